@@ -1,0 +1,68 @@
+"""Arguments and options that several commands take."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from nnspec.architecture import Architecture
+from nnspec.compiler.language.loader import load_spec, locate
+from nnspec.compiler.resolve import override, resolve
+from nnspec.compiler.resolve.model import Overrides
+
+
+class ReportFormat(StrEnum):
+    text = "text"
+    json = "json"
+    github = "github"
+
+
+class TableFormat(StrEnum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+
+
+SPEC_HELP = "A file or a bundled name, with an optional variant: yolo9:t, my.yaml:s."
+SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
+Targets = Annotated[list[str], typer.Argument(metavar="SPEC|DIR...", help=SPEC_HELP)]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Override a param. May be repeated."),
+]
+Report = Annotated[ReportFormat, typer.Option("--format", help="github writes annotations.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"nnspec {version('nnspec')}")
+        raise typer.Exit
+
+
+def common_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def overrides_of(settings: list[str] | None) -> Overrides:
+    found = {}
+    for setting in settings or ():
+        name, equals, value = (part.strip() for part in setting.partition("="))
+        if not (name and equals and value):
+            raise typer.BadParameter(f"expected NAME=VALUE, not {setting!r}", param_hint="--set")
+        found[name] = override(name, value)
+    return found
+
+
+def architecture(spec: str, settings: list[str] | None) -> Architecture:
+    path, variant = locate(spec)
+    return Architecture(resolve(load_spec(path), variant, overrides_of(settings)))

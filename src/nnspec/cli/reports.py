@@ -1,0 +1,57 @@
+"""Prints diagnostics for people, for programs, and as GitHub annotations."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import typer
+
+from nnspec.cli.options import ReportFormat
+from nnspec.compiler.diagnostics import Diagnostic, count
+
+
+def finish(
+    diagnostics: Sequence[Diagnostic],
+    form: ReportFormat,
+    passed: Sequence[str],
+    strict: bool = False,
+) -> NoReturn:
+    """Prints the outcome and exits. `passed` holds a line for each thing that went well."""
+    errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+    ok = not (diagnostics if strict else errors)
+    if form is ReportFormat.json:
+        print(json.dumps({"ok": ok, "diagnostics": list(map(_data, diagnostics))}, indent=2))
+    else:
+        for line in passed:
+            print(line, flush=True)
+        for diagnostic in diagnostics:
+            if form is ReportFormat.github:
+                print(_annotation(diagnostic))
+            else:
+                print(diagnostic, end="\n\n", file=sys.stderr)
+        totals = (count(errors, "error"), count(len(diagnostics) - errors, "warning"))
+        if diagnostics:
+            print(", ".join(total for total in totals if total[0] != "0"), file=sys.stderr)
+    raise typer.Exit(0 if ok else 1)
+
+
+def _data(diagnostic: Diagnostic) -> dict[str, Any]:
+    keys = ("file", "line", "column", "severity", "code", "message", "hint", "variants")
+    trail = [
+        {"file": span.source.name, "line": span.line, "column": span.column, "message": text}
+        for span, text in diagnostic.trail
+    ]
+    return {key: getattr(diagnostic, key) for key in keys} | {"trail": trail}
+
+
+def _annotation(diagnostic: Diagnostic) -> str:
+    def escaped(text: str, more: str = "") -> str:
+        return "".join(f"%{ord(c):02X}" if c in f"%\r\n{more}" else c for c in text)
+
+    file, span = escaped(diagnostic.file.replace("\\", "/"), ":,"), diagnostic.span
+    place = f"file={file},line={span.line},col={span.column},endColumn={span.column + span.length}"
+    message = escaped("\n".join([diagnostic.message, *diagnostic.details()]))
+    return f"::{diagnostic.severity} {place},title=nnspec {diagnostic.code}::{message}"

@@ -1,0 +1,10 @@
+"""From YAML to a checked graph, to PyTorch source, to a verified module.
+
+    language   files to a Spec: YAML, expressions, `extends`, `edits`, imports
+    ops        one definition for each primitive
+    resolve    a Spec and a variant to a checked Model (graph.py), with every shape known
+    codegen    a Model to Python source
+    runtime    source to a module; verification; weights
+
+Only `runtime` imports torch, which alone takes seconds.
+"""

@@ -1,0 +1,358 @@
+"""Writes the forward method of one class."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nnspec.compiler.codegen import python
+from nnspec.compiler.codegen.classes import ClassWriter, Step
+from nnspec.compiler.codegen.forms import structure
+from nnspec.compiler.codegen.python import INDENT, Namespace
+from nnspec.compiler.codegen.sites import CodeSite, Operand
+from nnspec.compiler.codegen.statements import Body, Statement
+from nnspec.compiler.codegen.values import INDEX, Case, Leaf
+from nnspec.compiler.graph import Call, Graph, Wire, copies_of, replaced
+from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
+from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.sources import Source
+from nnspec.compiler.tensors import Bundle, Tensor, Value, leaves
+
+# How the method holds a value: in one expression, or as a list of these.
+Held = Operand | list[Any]
+NOTHING = Operand("None")
+# torch.fx can follow these operations on a size that it does not know.
+TRACEABLE = {
+    "+",
+    "-",
+    "*",
+    "/",
+    "//",
+    "%",
+    "**",
+    "neg",
+    "abs",
+    "list",
+    "sqrt",
+    "log",
+    "floor",
+    "ceil",
+}
+
+
+def _text(held: Held) -> str:
+    return f"[{', '.join(map(_text, held))}]" if isinstance(held, list) else held.text
+
+
+def _item(held: Held, index: int) -> Held:
+    return held[index] if isinstance(held, list) else Operand(f"{held.text}[{index}]")
+
+
+def _annotation(values: Sequence[Value]) -> str:
+    def kind(value: Value) -> str:
+        if isinstance(value, Bundle):
+            return f"list[{_annotation(value.items) or 'Tensor'}]"
+        return "None" if value is None else "Tensor"
+
+    return " | ".join(sorted(dict.fromkeys(map(kind, values)), key=lambda name: name == "None"))
+
+
+class ForwardWriter:
+    def __init__(self, writer: ClassWriter) -> None:
+        self.writer, self.module, self.graphs = writer, writer.module, writer.graphs
+        self.body = Body(Namespace(["i", "_"]))
+        self.inputs = {name: self.body.parameter(name) for name in writer.block.inputs}
+        self.held: dict[str, Held] = {name: Operand(token) for name, token in self.inputs.items()}
+        self.counted = False  # whether the line in hand mentions `i`
+        self.site: CodeSite | None = None  # of the last op written
+        for step in writer.steps:
+            self.held[step.name] = self.write(step)
+
+    def at(self, wire: Wire | None) -> Held:
+        if wire is None:
+            return NOTHING
+        held = self.held[wire.name]
+        for index in wire.path:
+            held = _item(held, index)
+        return held
+
+    def ambient(self, what: str) -> str:
+        """The dtype, the device, or `shared NAME`: from what is at hand, or else from the caller."""
+        writer, model = self.writer, self.module.model
+        name = what.removeprefix("shared ")
+        if name != what and writer.root:
+            return f"self.{name}"
+        for source, value in self.graphs[0].inputs.items() if name == what else ():
+            for path, _ in leaves(value):
+                found = [graph.value(Wire(source, path)) for graph in self.graphs]
+                if all(
+                    isinstance(t, Tensor) and (what == "device" or t.dtype == "float")
+                    for t in found
+                ):
+                    return f"{_text(self.at(Wire(source, path)))}.{what}"
+        if writer.root:  # all inputs are integers, so a weight tells the precision
+            key = next((key for key, weight in model.weights().items() if weight.trained), None)
+            steps = [
+                f"[{part}]" if part.isdigit() else f".{part}" for part in (key or "").split(".")
+            ]
+            return f"self{''.join(steps)}.dtype" if key else "torch.get_default_dtype()"
+        if what not in writer.ambient:
+            writer.ambient[what] = self.body.names.claim(name)
+        return writer.ambient[what]
+
+    def namer(self, name: Name) -> str:
+        """Names a leaf inside `forward`."""
+        if name == INDEX:
+            self.counted = True
+            return "i"
+        leaf = self.writer.values.leaves.get(name.id)
+        if leaf is None:
+            return name.id  # a call of a helper
+        if leaf.kind == "shape":
+            return f"{_text(self.at(leaf.wire))}.shape[{leaf.axis + (leaf.axis >= 0)}]"
+        if leaf.kind == "live":
+            return f"({_text(self.at(leaf.wire))} is not None)"
+        text = self.writer.namer(name)
+        return text if leaf.kind == "model" else self.writer.keep(text, text)
+
+    def leaves_in(self, expr: Expr) -> list[Leaf]:
+        known = self.writer.values.leaves
+        return [known[name] for name in names_in(expr) if name in known]
+
+    def traceable(self, expr: Expr, wish: str) -> Expr:
+        """`expr`, with what torch.fx cannot follow moved into a function that it leaves whole."""
+        if not isinstance(expr, Apply) or all(
+            leaf.kind != "shape" for leaf in self.leaves_in(expr)
+        ):
+            return expr
+        decided = expr.operator == "if" and all(
+            f.kind != "shape" for f in self.leaves_in(expr.operands[0])
+        )
+        if expr.operator in TRACEABLE or decided:
+            return Apply(expr.operator, tuple(self.traceable(part, wish) for part in expr.operands))
+        passed = [Name(name) for name in names_in(expr)]
+        function = self.module.helper(wish, expr, passed)
+        return Name(f"{function}({', '.join(map(self.namer, passed))})")
+
+    def invoke(self, step: Step, cases: list[Case], module: str, inputs: list[Held]) -> str:
+        """The expression that runs these copies of a node."""
+        call, node = cases[0].call, step.node
+        assert call is not None
+        texts = [_text(held) for held in inputs]
+        if node.shared and self.writer.grouping.is_stored(node, call):
+            module = self.ambient(f"shared {node.shared}")
+        if isinstance(call.target, Graph):
+            callee = self.module.writer_of(call.target)
+            declared = list(callee.block.inputs.values())
+            while texts and texts[-1] == "None" and declared[len(texts) - 1].optional:
+                texts.pop()
+            texts += [f"{name}={self.ambient(what)}" for what, name in callee.ambient.items()]
+            return f"{module}({', '.join(texts)})"
+        if self.writer.grouping.is_stored(node, call):
+            return f"{module}({', '.join(texts)})" if texts else module
+
+        def find(name: str) -> Expr:
+            expr = self.writer.op_argument(step, cases, name, live=True)
+            return self.traceable(expr, f"{step.name}_{name}")
+
+        site = self.site = CodeSite(call, find, self.namer, self.ambient)
+        site.operands = [held if isinstance(held, Operand) else NOTHING for held in inputs]
+        site.whole_list = self.whole(node.wires) if node.mode == "single" else None
+        return call.target.spelled(call.operands).call(site)
+
+    def whole(self, wires: Sequence[Wire | None]) -> str | None:
+        """The variable that holds exactly these wires as its items, if there is one."""
+        if not wires or wires[0] is None or not wires[0].path:
+            return None
+        parent = Wire(wires[0].name, wires[0].path[:-1])
+        value, held = self.writer.widths.example(parent), self.at(parent)
+        items = (
+            [parent.item(n) for n in range(len(value.items))] if isinstance(value, Bundle) else []
+        )
+        return held.text if list(wires) == items and isinstance(held, Operand) else None
+
+    def write(self, step: Step) -> Held:
+        node, body = step.node, self.body
+        if not node.calls:
+            self.held[copies_of(step.name)] = []
+            return [] if node.mode == "each" else self.at(node.stands_for)
+        if not step.optional:
+            return self.compute(step)
+        otherwise = _text(
+            self.at(next(n for n in step.versions.values() if not n.calls).stands_for)
+        )
+        test, start = self.test(step), len(body.statements)
+        result = _text(self.compute(step))
+        inner = body.statements[start:]
+        del body.statements[start:]
+        if not inner or (len(inner) == 1 and inner[0].targets == [result]):
+            return Operand(
+                body.assign(
+                    step.name, f"{inner[0].value if inner else result} if {test} else {otherwise}"
+                )
+            )
+        token = body.variable(step.name)
+        lines = [line for s in inner for line in s.lines or [f"{', '.join(s.targets)} = {s.value}"]]
+        lines = [f"if {test}:", *(INDENT + line for line in (*lines, f"{token} = {result}"))]
+        lines += ["else:", f"{INDENT}{token} = {otherwise}"]
+        body.statements.append(
+            Statement([t for s in inner for t in s.targets] + [token], lines=lines)
+        )
+        return Operand(token)
+
+    def test(self, step: Step) -> str:
+        if step.stored:
+            return f"self.{step.name} is not None"
+        when = step.node.definition.when
+        kinds = (
+            {leaf.kind for leaf in self.leaves_in(self.writer.widths.lift(when, live=True))}
+            if when
+            else set()
+        )
+        if "live" in kinds and "shape" not in kinds:
+            condition = self.writer.condition(step, live=True)
+            text = python.expression(condition, self.namer, 2)
+            return text[1:-1] if isinstance(condition, Name) and text[0] == "(" else text
+        text = self.writer.text(self.writer.condition(step))
+        return self.writer.keep(text, text if text.isidentifier() else f"with_{step.name}")
+
+    def compute(self, step: Step) -> Held:
+        node = step.node
+        inputs = [self.at(wire) for wire in node.wires]
+        if node.mode == "single":
+            return self.bind(
+                step.name, node.calls[0], self.invoke(step, step.cases, f"self.{step.name}", inputs)
+            )
+        if self.writer.is_sequential(step):
+            return Operand(self.body.assign(step.name, f"self.{step.name}({_text(inputs[0])})"))
+        # A list that PyTorch returns, or a tuple that a block does, must be unpacked at once.
+        tupled = structure(node.calls[0].result) is not None
+        looped = step.uniform and not (tupled and isinstance(node.calls[0].target, Op))
+        if node.mode == "each":
+            return (
+                self.comprehension(step, inputs)
+                if looped and not tupled
+                else self.unrolled(step, inputs)
+            )
+        return self.loop(step, inputs) if looped else self.unrolled(step, inputs)
+
+    def bind(self, name: str, call: Call, value: str) -> Held:
+        target = call.target
+        if isinstance(target, Source):
+            bare = self.body.assign(name, value) if target.inline else value
+            bare += target.layout(site) if (site := self.site) and target.inline else ""
+            return Operand(f"{bare}[None]", bare)
+        if isinstance(target, Graph) and len(target.outputs) > 1:
+            wishes = [
+                f"{name}_{output}" if output.isdigit() else output.lower()
+                for output in target.outputs
+            ]
+        elif isinstance(target, Op) and isinstance(call.result, Bundle):
+            wishes = [f"{name}_{index}" for index in range(len(call.result.items))]
+        else:
+            return Operand(self.body.assign(name, value))
+        tokens = [self.body.variable(wish) for wish in wishes]
+        self.body.statements.append(Statement(tokens, value if len(tokens) > 1 else f"{value}[0]"))
+        return [Operand(token) for token in tokens]
+
+    def unrolled(self, step: Step, inputs: list[Held]) -> Held:
+        node, results = step.node, []
+        for index, call in enumerate(node.calls):
+            feeds = [self.at(node.items[index]), *inputs] if node.mode == "each" else inputs
+            alone = Step(node, step.versions, step.cases, False, False, step.stored)
+            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", feeds)
+            results.append(result := self.bind(step.name, call, value))
+            if node.mode == "repeat":
+                leading = result if isinstance(result, list) else [result]
+                inputs = [*leading, *inputs[len(leading) :]]
+        self.held[copies_of(step.name)] = results
+        return results if node.mode == "each" else results[-1]
+
+    def header(self, step: Step, lists: dict[str, str]) -> str:
+        """`for a, b in zip(...)`, over `lists` by variable, and over `i` if the line used it."""
+        if not lists:
+            count = python.expression(self.writer.count(step), self.namer)
+            return f"for {'i' if self.counted else '_'} in range({count})"
+        names, sources = ", ".join(lists), ", ".join(lists.values())
+        sources = f"zip({sources}, strict=True)" if len(lists) > 1 else sources
+        if self.counted:
+            return f"for i, {f'({names})' if len(lists) > 1 else names} in enumerate({sources})"
+        return f"for {names} in {sources}"
+
+    def loop_variable(self, wish: str) -> str:
+        """All loops share their variables, which hold nothing between them."""
+        if wish not in self.held:
+            self.held[wish] = Operand(self.body.names.claim(wish.strip()))
+        return _text(self.held[wish])
+
+    def comprehension(self, step: Step, inputs: list[Held]) -> Held:
+        node, item, layer = step.node, self.loop_variable(" item"), self.loop_variable(" block")
+        items = self.whole(node.items) or _text([self.at(wire) for wire in node.items])
+        self.counted = False
+        value = self.invoke(step, step.cases, layer, [Operand(item), *inputs])
+        lists = {layer: f"self.{step.name}", item: items} if step.stored else {item: items}
+        return Operand(self.body.assign(step.name, f"[{value} {self.header(step, lists)}]"))
+
+    def loop(self, step: Step, inputs: list[Held]) -> Held:
+        body, call, layer = self.body, step.node.calls[0], self.loop_variable(" block")
+        several = replaced(call) > 1
+        wishes = [f"{step.name}_{n}" for n in range(replaced(call))] if several else [step.name]
+        state = [body.assign(wish, _text(held)) for wish, held in zip(wishes, inputs, strict=False)]
+        self.counted = False
+        value = self.invoke(step, step.cases, layer, [*map(Operand, state), *inputs[len(state) :]])
+        result: Held = [Operand(token) for token in state] if several else Operand(state[0])
+        lines = [self.header(step, {layer: f"self.{step.name}"} if step.stored else {}) + ":"]
+        lines.append(f"{INDENT}{', '.join(state)} = {value}")
+        if self.writer.collects(step):
+            copies = body.assign(f"{step.name}_copies", "[]")
+            self.held[copies_of(step.name)] = Operand(copies)
+            lines.append(f"{INDENT}{copies}.append({_text(result)})")
+        body.statements.append(Statement(state, lines=lines))
+        return result
+
+    def method(self) -> list[str]:
+        writer, graphs = self.writer, self.graphs
+        outputs = graphs[0].outputs
+        if writer.root:
+            outputs = {name: outputs[name] for name in self.module.model.outputs}
+        texts = [_text(self.at(wire)) for wire in outputs.values()]
+        values = [[graph.value(wire) for graph in graphs] for wire in outputs.values()]
+        if len(graphs[0].outputs) == 1:
+            result, returns = texts[0], _annotation(values[0])
+        elif writer.root:
+            pairs = (
+                f"{python.literal(name)}: {text}" for name, text in zip(outputs, texts, strict=True)
+            )
+            result, returns = (
+                f"{{{', '.join(pairs)}}}",
+                f"dict[str, {_annotation([v[0] for v in values])}]",
+            )
+        else:
+            result, returns = ", ".join(texts), f"tuple[{', '.join(map(_annotation, values))}]"
+        self.body.statements.append(Statement([], result))
+        names = {name: self.body.fixed[token] for name, token in self.inputs.items()}
+        lines = [*(self.module.guards(names) if writer.root else ()), *self.body.lines()]
+        signature = f"def forward({', '.join(['self', *self.parameters(names)])}) -> {returns}:"
+        return [signature, *(INDENT + line for line in lines)]
+
+    def parameters(self, names: dict[str, str]) -> list[str]:
+        declared, found = self.writer.block.inputs, []
+        for position, (name, variable) in enumerate(names.items()):
+            values = [graph.inputs[name] for graph in self.graphs]
+            if declared[name].optional:
+                values = [*filter(None, values)] or [Tensor(())]
+                values.append(None)
+            omittable = all(later.optional for later in list(declared.values())[position:])
+            found.append(f"{variable}: {_annotation(values)}{' = None' * omittable}")
+        shared = self.module.model.shared
+        for what, variable in self.writer.ambient.items():
+            entry = shared.get(what.removeprefix("shared ")) if " " in what else None
+            kind = (
+                f"torch.{what}"
+                if entry is None
+                else "nn.Module"
+                if entry.inputs or isinstance(entry.target, Graph)
+                else "Tensor"
+            )
+            found += ["*"] * ("*" not in found) + [f"{variable}: {kind}"]
+        return found

@@ -1,0 +1,112 @@
+"""What an op sees when it writes its own line: its operands and arguments, as Python text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from nnspec.compiler.codegen import python
+from nnspec.compiler.graph import Call
+from nnspec.compiler.language.expressions import Apply, Const, Expr, apply
+from nnspec.compiler.ops.base import Op
+
+
+class Operand(NamedTuple):
+    text: str
+    bare: str | None = None  # for a source: the same tensor without its batch axis
+
+
+class BlankSite:
+    """Writes an op's line with blanks, which shows whether two calls would read the same."""
+
+    def __init__(self, call: Call) -> None:
+        assert isinstance(call.target, Op) and call.result is not None
+        self.op, self.inputs, self.result = call.target, call.operands, call.result
+        self.operands: Sequence[Operand] = [Operand(f"_{n}") for n in range(len(self.inputs))]
+        self.whole_list: str | None = None  # a variable that holds exactly the operands
+
+    def operand(self, index: int = 0) -> str:
+        return self.operands[index].text
+
+    def operand_list(self) -> str:
+        items = [self.stretched(index) for index in range(len(self.inputs))]
+        if self.whole_list and items == [operand.text for operand in self.operands]:
+            return self.whole_list
+        return f"[{', '.join(items)}]"
+
+    def aligned(self, index: int, rank: int) -> str:
+        tensor, (text, bare) = self.inputs[index], self.operands[index]
+        if tensor.batched:
+            return f"{text}[:{', None' * (rank - tensor.rank)}]" if tensor.rank < rank else text
+        # PyTorch right-aligns a source by itself, if another operand brings the batch axis.
+        pairs = zip(self.inputs, self.operands, strict=True)
+        carried = any(t.batched or (t.rank == rank and not other.bare) for t, other in pairs)
+        return bare if bare and carried else text
+
+    def stretched(self, index: int) -> str:
+        batched = [n for n, tensor in enumerate(self.inputs) if tensor.batched]
+        tensor = self.inputs[index]
+        if tensor.batched or not batched:
+            return self.operand(index)
+        sizes = f"{self.operand(batched[0])}.shape[0]{', -1' * len(tensor.shape)}"
+        return f"{self.loose(index)}.expand({sizes})"
+
+    def loose(self, index: int) -> str:
+        return self.operands[index].bare or self.operand(index)
+
+    def unbatched(self, index: int) -> str:
+        return self.operands[index].bare or f"{self.operand(index)}[0]"
+
+    def argument(self, name: str) -> str:
+        return name
+
+    def term(self, name: str) -> str:
+        return name
+
+    def items(self, name: str) -> list[str]:
+        value = getattr(self.op, name)
+        return [f"{name}[]"] * len(value) if isinstance(value, tuple) else [name]
+
+    def dtype(self) -> str:
+        return "dtype"
+
+    def device(self) -> str:
+        return "device"
+
+
+class CodeSite(BlankSite):
+    def __init__(
+        self,
+        call: Call,
+        find: Callable[[str], Expr],
+        name: python.Namer,
+        ambient: Callable[[str], str],
+    ) -> None:
+        super().__init__(call)
+        self.find, self.name, self.ambient = find, name, ambient
+
+    def argument(self, name: str) -> str:
+        return python.expression(self.find(name), self.name)
+
+    def term(self, name: str) -> str:
+        return python.expression(self.find(name), self.name, python.PRECEDENCE["neg"])
+
+    def items(self, name: str) -> list[str]:
+        value, expr = getattr(self.op, name), self.find(name)
+        parts = items_of(expr, len(value)) if isinstance(value, tuple) else [expr]
+        return [python.expression(part, self.name) for part in parts]
+
+    def dtype(self) -> str:
+        return self.ambient("dtype")
+
+    def device(self) -> str:
+        return self.ambient("device")
+
+
+def items_of(expr: Expr, length: int) -> list[Expr]:
+    """The items of an expression whose value is a list of this length."""
+    if isinstance(expr, Apply) and expr.operator == "list":
+        return list(expr.operands)
+    if isinstance(expr, Const) and isinstance(expr.value, tuple):
+        return [Const(item) for item in expr.value]
+    return [apply("index", expr, Const(index)) for index in range(length)]

@@ -1,0 +1,95 @@
+"""Applies `edits` to a document whose defaults have been written out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.compiler.language.document import (
+    Entry,
+    Item,
+    Mapping,
+    Scalar,
+    Sequence,
+    as_mapping,
+    section,
+)
+from nnspec.compiler.language.inherit import chained, input_names, with_defaults
+from nnspec.compiler.language.keys import EDIT_KEYS, NODE_KEYS, check_keys
+
+
+def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
+    edit = check_keys(as_mapping(item, "an edit"), EDIT_KEYS, "an edit")
+    name, _, node = target.text.partition(".")
+    if not name[:1].isupper():
+        return _edit_node(document, target.text, "the model", target, edit)
+    blocks = section(document, "blocks")
+    if name not in blocks:
+        hint = suggest(name, blocks.entries, "the blocks are")
+        raise Fault("unknown-target", f"there is no block `{name}` to edit", target.span, hint)
+    block = as_mapping(blocks.entries[name].value, f"block `{name}`")
+    if node:
+        block = _edit_node(block, node, f"`{name}`", target, edit)
+    elif "insert" in edit:
+        message = f"`insert` needs a node to follow, and `{name}` is a block"
+        raise Fault("unknown-target", message, target.span, f"write `{name}.NODE`")
+    else:
+        block = with_defaults(block.updated(section(edit, "set")))
+    return document.setting("blocks", blocks.setting(name, block))
+
+
+def _edit_node(graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapping) -> Mapping:
+    nodes = section(graph, "nodes")
+    inputs = [] if "set" in edit else input_names(graph)
+    if name not in nodes and name not in inputs:
+        hint = _target_hint(graph, name, [*inputs, *nodes.entries])
+        raise Fault("unknown-target", f"{owner} has no node `{name}` to edit", target.span, hint)
+    if "set" in edit:
+        node, changes = as_mapping(nodes.entries[name].value, "a node"), section(edit, "set")
+        if "op" in changes or "use" in changes:
+            node = node.without("op", "use", *(k for k in node.entries if k not in NODE_KEYS))
+        graph = with_defaults(graph.setting("nodes", nodes.setting(name, node.updated(changes))))
+    inserted = section(edit, "insert")
+    return _insert(graph, name, inserted, owner) if inserted.entries else graph
+
+
+def _target_hint(graph: Mapping, name: str, choices: Iterable[str]) -> str | None:
+    caller, _, inner = name.partition(".")
+    node = section(graph, "nodes").get(caller)
+    if inner and isinstance(node, Mapping) and isinstance(op := node.get("op"), Scalar):
+        return f"name the block, not the node that calls it: `{op.text}.{inner}`"
+    for key, block in section(graph, "blocks"):
+        if isinstance(block, Mapping) and name in section(block, "nodes"):
+            return f"did you mean `{key.text}.{name}`?"
+    return suggest(name, choices, "its nodes are")
+
+
+def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str) -> Mapping:
+    nodes = section(graph, "nodes")
+    for key, _ in inserted:
+        if key.text in nodes:
+            message = f"{owner} already has a node `{key.text}`"
+            raise Fault("duplicate-key", message, key.span, "give the new node another name")
+    last = next(reversed(inserted.entries))
+    new = chained(inserted, after).entries
+    entries = {} if after in nodes else dict(new)
+    for key, node in nodes:
+        if isinstance(node, Mapping):
+            for wiring in ("from", "each", "else"):
+                if (references := node.get(wiring)) is not None:
+                    node = node.setting(wiring, _redirect(references, after, last))
+        entries[key.text] = Entry(key, node)
+        if key.text == after:
+            entries |= new
+    outputs = _redirect(section(graph, "outputs"), after, last)
+    return graph.setting("nodes", Mapping(entries, nodes.span)).setting("outputs", outputs)
+
+
+def _redirect(item: Item, old: str, new: str) -> Item:
+    if isinstance(item, Sequence):
+        return Sequence([_redirect(part, old, new) for part in item.items], item.span)
+    if isinstance(item, Mapping):
+        entries = {key.text: Entry(key, _redirect(value, old, new)) for key, value in item}
+        return Mapping(entries, item.span)
+    name, dot, picks = item.text.partition(".")
+    return Scalar(new + dot + picks, item.span, item.quoted, item.implied) if name == old else item

@@ -1,0 +1,94 @@
+"""The syntax tree of an expression. Code generation reuses it for the widths it derives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from nnspec.compiler.diagnostics import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    id: str
+    span: Span | None = field(default=None, compare=False)
+    lone: bool = field(default=False, compare=False)  # the whole string, so it may be a word
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """An input or earlier node, and the picks that lead into its results: `backbone.b3`."""
+
+    name: str
+    picks: tuple[str, ...]
+    span: Span = field(compare=False)
+
+    def __str__(self) -> str:
+        return ".".join((self.name, *self.picks))
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    """A fact about a tensor: `x.shape`, `x.channels`, `x.features` or `x.given`."""
+
+    reference: Reference
+    attribute: str
+
+
+@dataclass(frozen=True, slots=True)
+class Apply:
+    """An operator, a function, or one of `list`, `index`, `slice` and `if`."""
+
+    operator: str
+    operands: tuple[Expr, ...]
+
+
+Expr: TypeAlias = Const | Name | Read | Apply
+
+ATTRIBUTES = ("shape", "channels", "features", "given")
+FUNCTIONS = ("min", "max", "abs", "round", "floor", "ceil", "sqrt", "log", "len", "sum", "upper")
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
+# How tightly each operator binds, as in Python.
+PRECEDENCE = {
+    "if": 1,
+    "or": 2,
+    "and": 3,
+    "not": 4,
+    **dict.fromkeys(COMPARISONS, 5),
+    **dict.fromkeys(["+", "-"], 6),
+    **dict.fromkeys(["*", "/", "//", "%"], 7),
+    "neg": 8,
+    "**": 9,
+}
+
+
+def apply(operator: str, *operands: Expr) -> Apply:
+    return Apply(operator, operands)
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    if isinstance(expr, Apply):
+        for operand in expr.operands:
+            yield from walk(operand)
+
+
+def names_in(expr: Expr) -> list[str]:
+    return list(dict.fromkeys(part.id for part in walk(expr) if isinstance(part, Name)))
+
+
+def reads_in(expr: Expr) -> list[Read]:
+    return [part for part in walk(expr) if isinstance(part, Read)]
+
+
+def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Applies `rule` to every part, innermost first."""
+    if isinstance(expr, Apply):
+        expr = Apply(expr.operator, tuple(rewrite(operand, rule) for operand in expr.operands))
+    return rule(expr)

@@ -1,0 +1,122 @@
+"""Lays a document over the one that it `extends`, and spells out defaults and variants."""
+
+from __future__ import annotations
+
+from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.compiler.language.document import (
+    Entry,
+    Item,
+    Mapping,
+    Scalar,
+    Sequence,
+    as_items,
+    as_mapping,
+    as_names,
+    as_scalar,
+    section,
+)
+
+
+def inherit(parent: Mapping, child: Mapping) -> Mapping:
+    """The child's whole document. Its variants no longer extend one another."""
+    merged = parent.updated(child.without("extends", "imports", "edits"))
+    params = params_of(child)
+    if "params" in merged:
+        merged = merged.setting("params", params_of(parent).updated(params))
+    for key in ("blocks", "shared"):
+        if key in merged:
+            merged = merged.setting(key, section(parent, key).updated(section(child, key)))
+    if "weights" in parent and "weights" in child:
+        merged = merged.setting(
+            "weights", _weights(*(section(d, "weights") for d in (parent, child)))
+        )
+    if "variants" in merged:
+        merged = merged.setting("variants", _variants(parent, child, params))
+    outputs = parent.get("outputs")
+    if "nodes" in child and "outputs" not in child and isinstance(outputs, Mapping):
+        written = [key for key, _ in outputs if not key.implied]
+        merged = merged if written else merged.without("outputs")
+    return merged
+
+
+def params_of(graph: Mapping) -> Mapping:
+    params = graph.get("params")
+    return Mapping({}, graph.span) if params is None else as_names(params, "`params`")
+
+
+def _weights(parent: Mapping, child: Mapping) -> Mapping:
+    own = section(child, "rename")
+    rename = own.updated(section(parent, "rename").without(*own.entries))
+    ignore = Sequence(as_items(child.get("ignore")) + as_items(parent.get("ignore")), child.span)
+    return parent.updated(child).setting("rename", rename).setting("ignore", ignore)
+
+
+def _variants(parent: Mapping, child: Mapping, params: Mapping) -> Mapping:
+    inherited = {
+        key.text: Entry(key, as_mapping(values, "a variant").without(*params.entries))
+        for key, values in section(parent, "variants")
+    }
+    declared = child.get("variants")
+    if declared is None:
+        return Mapping(inherited, parent.span)
+    complete: dict[str, Entry] = {}
+    written: dict[str, Mapping] = {}
+    for key, item in as_names(declared, "`variants`"):
+        own = as_mapping(item, f"variant `{key.text}`")
+        start = inherited.get(key.text)
+        if (base := own.get("extends")) is not None:
+            name = as_scalar(base, "`extends`").text
+            if name not in written and name not in inherited:
+                hint = suggest(name, [*inherited, *written], "the earlier variants are")
+                message = f"there is no earlier variant `{name}` to extend"
+                raise Fault("unknown-variant", message, base.span, hint)
+            start = start or complete.get(name) or inherited[name]
+            own = written[name].updated(own) if name in written else own
+        written[key.text] = own = own.without("extends")
+        values = as_mapping(start.value, "a variant").updated(own) if start else own
+        complete[key.text] = Entry(key, values)
+    return Mapping(complete, declared.span)
+
+
+def input_names(graph: Mapping) -> list[str]:
+    inputs = graph.get("inputs")
+    return ["x"] if inputs is None else list(as_names(inputs, "`inputs`").entries)
+
+
+def with_defaults(graph: Mapping) -> Mapping:
+    """`graph` with every `from` and its `outputs` written out, so that edits can move them."""
+    nodes = section(graph, "nodes")
+    if not nodes.entries:
+        return graph
+    nodes = chained(nodes, next(iter(input_names(graph)), None))
+    outputs = graph.get("outputs")
+    if outputs is None:
+        last = nodes.entries[next(reversed(nodes.entries))].key
+        outputs = Scalar(last.text, last.span, implied=True)
+    return graph.setting("nodes", nodes).setting("outputs", _named_outputs(outputs))
+
+
+def chained(nodes: Mapping, above: str | None) -> Mapping:
+    """Each node without `from` reads the one above it."""
+    entries = {}
+    for key, node in nodes:
+        if isinstance(node, Mapping) and node.get("from") is None and above is not None:
+            node = node.setting("from", Scalar(above, key.span, quoted=True, implied=True))
+        entries[key.text] = Entry(key, node)
+        above = key.text
+    return Mapping(entries, nodes.span)
+
+
+def _named_outputs(outputs: Item) -> Mapping:
+    if isinstance(outputs, Mapping):
+        pairs = [(k, k if isinstance(v, Scalar) and v.empty else v) for k, v in outputs]
+        return Mapping({key.text: Entry(key, value) for key, value in pairs}, outputs.span)
+    entries: dict[str, Entry] = {}
+    for item in as_items(outputs):
+        reference = as_scalar(item, "an output")
+        name = reference.text.rpartition(".")[2]
+        if name in entries:
+            hint = "name them: `outputs: {first: a.out, second: b.out}`"
+            raise Fault("duplicate-key", f"two outputs are named `{name}`", reference.span, hint)
+        entries[name] = Entry(Scalar(name, reference.span, implied=reference.implied), reference)
+    return Mapping(entries, outputs.span)

@@ -1,0 +1,110 @@
+"""The keys of each part of a spec, with the help that editors show for them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.compiler.language.document import Mapping
+
+FORMAT_VERSION = 1
+
+TEXT_KEYS = {
+    "label": "A short name for posters. `{expression}` is substituted.",
+    "doc": "A sentence for posters and docstrings. `{expression}` is substituted.",
+    "notes": "A list of remarks for the foot of the panel.",
+}
+NODE_KEYS = {
+    "op": "The primitive or block to call.",
+    "use": "Instead of `op`: an entry of `shared`, whose weights all its calls share.",
+    "from": "The inputs, in order. Default: the node above.",
+    "repeat": "Chains this many copies, each with weights of its own.",
+    "each": "Runs one copy for each item of a list, giving a list.",
+    "when": "If false, the node is not built and stands for `else`.",
+    "else": "What the node stands for when it is not built. Default: its first input.",
+    "expect": "The shape that the result must have, without the batch axis.",
+    **TEXT_KEYS,
+}
+BLOCK_KEYS = {
+    "params": "Named values. In a block, one without a value is required.",
+    "inputs": "The model maps names to shapes. A block lists names; its default is `[x]`.",
+    "nodes": "The steps of the graph, in order.",
+    "outputs": "A list of references, or names mapped to references. Default: the last node.",
+    "poster": "Hints for drawing.",
+    **TEXT_KEYS,
+}
+MODEL_KEYS = {
+    "nnspec": f"The format version, {FORMAT_VERSION}.",
+    "name": "Names generated files and the model's class.",
+    "title": "The poster's title. `{expression}` is substituted.",
+    "source": "Where the architecture comes from, for the poster's footer.",
+    "extends": "A spec to inherit everything from: a file beside this one, or a bundled spec.",
+    "imports": "Files whose blocks this spec may call.",
+    "edits": "Changes to inherited nodes and blocks, applied in order.",
+    "variants": "Named sets of param values. The first is the default.",
+    "shared": "Ops or blocks whose weights are shared by every node that has `use: NAME`.",
+    "blocks": "Reusable graphs. Their names start upper-case.",
+    "weights": "How state-dict keys map to a checkpoint's.",
+    "expect": "Output shapes and budgets that `nnspec check` asserts.",
+    **BLOCK_KEYS,
+}
+MODEL_INPUT_KEYS = {
+    "shape": "The shape, without the batch axis.",
+    "dtype": "`float` (default), `int` or `bool`.",
+    "label": TEXT_KEYS["label"],
+}
+BLOCK_INPUT_KEYS = {
+    "label": TEXT_KEYS["label"],
+    "optional": "If true, a caller may leave it out, and it is then `none`.",
+}
+EDIT_KEYS = {
+    "set": "Keys to overwrite. Setting `op` first clears the old arguments.",
+    "insert": "Nodes to add after the target. Whatever read the target reads the last of them.",
+}
+WEIGHTS_KEYS = {
+    "rename": "Our key segments mapped to the checkpoint's. `{n}` captures digits.",
+    "ignore": "Checkpoint keys that contain these segments need not be used.",
+}
+EXPECT_KEYS = {
+    "outputs": "Output names mapped to the shapes that they must have.",
+    "max_parameters": "The most parameters that the model may have.",
+    "max_flops": "The most FLOPs that one sample may take.",
+}
+BLOCK_POSTER_KEYS = {
+    "draw": "`panel` for a panel of its own, `inline` in its caller, or a closed `box`.",
+    "flow": "Whether its panel flows `down` or `right`.",
+    "kind": "The colour of its boxes.",
+}
+MODEL_POSTER_KEYS = {
+    "flow": BLOCK_POSTER_KEYS["flow"],
+    "table": "The params for the variant table. Default: those that the variants set.",
+    "symbols": "Params mapped to the letters that stand for them in the family view.",
+}
+# What a box does, which decides its colour.
+KINDS = (
+    "block",
+    "conv",
+    "linear",
+    "norm",
+    "activation",
+    "resample",
+    "attention",
+    "join",
+    "math",
+    "layout",
+    "weights",
+)
+POSTER_CHOICES = {"draw": ("panel", "inline", "box"), "flow": ("down", "right"), "kind": KINDS}
+
+
+def unknown_keys(mapping: Mapping, known: dict[str, str], where: str) -> Iterator[Fault]:
+    for key, _ in mapping:
+        if key.text not in known:
+            hint = suggest(key.text, known, "the keys are")
+            yield Fault("unknown-key", f"unknown key `{key.text}` in {where}", key.span, hint)
+
+
+def check_keys(mapping: Mapping, known: dict[str, str], where: str) -> Mapping:
+    for fault in unknown_keys(mapping, known, where):
+        raise fault
+    return mapping

@@ -1,0 +1,253 @@
+"""Parses expressions and `{expression}` text.
+
+The grammar is a small part of Python's, but Python's parser is not used: `neck.0.channels`
+is not Python, and a spec's text should never come near its compiler.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Fault, Span, listing, suggest
+from nnspec.compiler.language.document import Scalar
+from nnspec.compiler.language.expressions import (
+    ATTRIBUTES,
+    COMPARISONS,
+    FUNCTIONS,
+    PRECEDENCE,
+    Apply,
+    Const,
+    Expr,
+    Name,
+    Read,
+    Reference,
+    apply,
+)
+
+LITERALS = {"true": True, "false": False, "none": None, "True": True, "False": False, "None": None}
+_TOKEN = re.compile(
+    r"""\s*(?:
+        (?P<number>(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
+      | (?P<word>'[^'\\]*'|"[^"\\]*")
+      | (?P<symbol>not\s+in\b|\*\*|//|[=!<>]=|[-+*/%<>()\[\],:])
+      | (?P<name>[A-Za-z]\w*(?:\.\w+)*)
+      | (?P<other>\S)
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+_PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{((?:[^{}'"]|'[^']*'|"[^"]*")*+)\}|[{}]""")
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def parse_expression(scalar: Scalar) -> Expr:
+    expr = _Parser(scalar, 0, len(scalar.text)).whole()
+    return Name(expr.id, expr.span, lone=True) if isinstance(expr, Name) else expr
+
+
+def parse_text(scalar: Scalar) -> tuple[str | Expr, ...]:
+    """The literal runs and the expressions of a piece of text, in order."""
+    parts: list[str | Expr] = []
+    position = 0
+    for match in _PLACEHOLDER.finditer(scalar.text):
+        parts.append(scalar.text[position : match.start()])
+        position = match.end()
+        if match[1] is not None:
+            parts.append(_Parser(scalar, *match.span(1)).whole())
+        elif len(match[0]) == 2:
+            parts.append(match[0][0])
+        else:
+            hint = f"write `{match[0] * 2}` for a literal brace"
+            span = _span_within(scalar, match.start(), 1)
+            raise Fault("expression-syntax", f"unmatched `{match[0]}` in text", span, hint)
+    return tuple(part for part in (*parts, scalar.text[position:]) if part != "")
+
+
+def _span_within(scalar: Scalar, start: int, length: int) -> Span:
+    span = scalar.span
+    # Escapes, folded lines and anchors move the text from where it was written.
+    if span.length != len(scalar.text) + 2 * scalar.quoted:
+        return span
+    return Span(span.source, span.line, span.column + scalar.quoted + start, max(length, 1))
+
+
+class _Parser:
+    """Precedence climbing. `depth` bounds the height of the tree that is being built."""
+
+    def __init__(self, scalar: Scalar, start: int, end: int) -> None:
+        self.scalar, self.end = scalar, start + len(scalar.text[start:end].rstrip())
+        self.position, self.operators = start, 0
+        self.token = _Token("end", "", start)
+        self.advance()
+
+    def advance(self) -> _Token:
+        taken = self.token
+        if match := _TOKEN.match(self.scalar.text, self.position, self.end):
+            kind = str(match.lastgroup)
+            text = " ".join(match[kind].split()) if kind == "symbol" else match[kind]
+            self.token, self.position = _Token(kind, text, match.start(kind)), match.end()
+        else:
+            self.token = _Token("end", "", self.end)
+        return taken
+
+    def accept(self, text: str) -> bool:
+        found = self.token.text == text
+        if found:
+            self.advance()
+        return found
+
+    def require(self, text: str) -> None:
+        if not self.accept(text):
+            raise self.unexpected(f"`{text}`")
+
+    def span(self, token: _Token) -> Span:
+        return _span_within(self.scalar, token.start, len(token.text))
+
+    def unexpected(self, wanted: str) -> Fault:
+        found = f"`{self.token.text}`" if self.token.kind != "end" else "the end of the expression"
+        hint = {
+            "^": "write a power as `a ** b`",
+            "=": "compare with `==`",
+            "{": "braces belong in text; here, write the expression alone",
+            ",": "write a list in square brackets",
+            "&": "write `and`",
+            "|": "write `or`",
+            "×": "multiply with `*`",
+        }.get(self.token.text)
+        message = f"expected {wanted}, but found {found}"
+        return Fault("expression-syntax", message, self.span(self.token), hint)
+
+    def whole(self) -> Expr:
+        expr = self.expression(0, 0)
+        if self.token.kind != "end":
+            raise self.unexpected("an operator")
+        return expr
+
+    def check_size(self, depth: int) -> None:
+        if max(depth, self.operators) > limits.EXPRESSION_DEPTH:
+            message = f"an expression may have {limits.EXPRESSION_DEPTH} operators or brackets"
+            raise Fault("limit", message, self.span(self.token), "split it into params")
+
+    def expression(self, floor: int, depth: int) -> Expr:
+        """The longest expression whose operators all bind more tightly than `floor`."""
+        self.check_size(depth)
+        left = self.prefixed(depth + 1)
+        compared: Expr | None = None
+        while (symbol := self.token.text) not in ("not", "neg"):
+            level = PRECEDENCE.get(symbol, 0)
+            if level <= floor:
+                break
+            self.advance()
+            self.operators += 1
+            if symbol == "if":
+                test = self.expression(level, depth + 1)
+                self.require("else")
+                return apply("if", test, left, self.expression(0, depth + 1))
+            right = self.expression(level - (symbol == "**"), depth + 1)
+            if symbol in COMPARISONS and compared is not None:
+                if isinstance(compared, Apply):  # it is copied, so it counts again
+                    self.operators *= 2
+                left = apply("and", left, apply(symbol, compared, right))
+            else:
+                left = apply(symbol, left, right)
+            compared = right if symbol in COMPARISONS else None
+        return left
+
+    def prefixed(self, depth: int) -> Expr:
+        if self.accept("not"):
+            return apply("not", self.expression(PRECEDENCE["not"], depth))
+        if self.accept("+"):
+            return self.expression(PRECEDENCE["neg"], depth)
+        if self.accept("-"):
+            operand = self.expression(PRECEDENCE["neg"], depth)
+            if isinstance(operand, Const) and type(operand.value) in (int, float):
+                return Const(-operand.value)
+            return apply("neg", operand)
+        expr = self.atom(depth)
+        while self.accept("["):
+            self.operators += 1
+            expr = self.subscript(expr, depth)
+        return expr
+
+    def subscript(self, base: Expr, depth: int) -> Expr:
+        def bound() -> Expr:
+            return Const(None) if self.token.text in (":", "]") else self.expression(0, depth)
+
+        if self.token.text == "]":
+            raise self.unexpected("an index")
+        start = bound()
+        if self.accept("]"):
+            return apply("index", base, start)
+        if not self.accept(":"):
+            raise self.unexpected("`]`")
+        stop = bound()
+        step = bound() if self.accept(":") else Const(None)
+        self.require("]")
+        return apply("slice", base, start, stop, step)
+
+    def items(self, close: str, parse: Callable[[], Expr]) -> tuple[Expr, ...]:
+        found = []
+        while not self.accept(close):
+            found.append(parse())
+            if len(found) > limits.LIST_ITEMS:
+                message = f"a list may hold {limits.LIST_ITEMS:,} items"
+                raise Fault("limit", message, self.span(self.token))
+            if not self.accept(",") and self.token.text != close:
+                raise self.unexpected(f"`,` or `{close}`")
+        return tuple(found)
+
+    def atom(self, depth: int) -> Expr:
+        def inner() -> Expr:
+            return self.expression(0, depth)
+
+        token = self.token
+        if self.accept("["):
+            return Apply("list", self.items("]", inner))
+        if self.accept("("):
+            first = inner()
+            if self.accept(","):
+                return Apply("list", (first, *self.items(")", inner)))
+            self.require(")")
+            return first
+        if token.kind == "number":
+            self.advance()
+            digits = token.text.replace("_", "")
+            whole = digits.isdigit()
+            return number(int(digits[:30]) if whole else float(digits), self.span(token))
+        if token.kind == "word":
+            return Const(self.advance().text[1:-1])
+        if token.text in LITERALS:
+            return Const(LITERALS[self.advance().text])
+        if token.kind != "name" or keyword.iskeyword(token.text):
+            raise self.unexpected("a value")
+        self.advance()
+        if self.accept("("):
+            if token.text not in FUNCTIONS:
+                hint = suggest(token.text.split(".")[-1], FUNCTIONS, "the functions are")
+                message = f"unknown function `{token.text}`"
+                raise Fault("unknown-name", message, self.span(token), hint)
+            return Apply(token.text, self.items(")", inner))
+        if "." not in token.text:
+            return Name(token.text, self.span(token))
+        name, *picks, attribute = token.text.split(".")
+        if attribute not in ATTRIBUTES:
+            hint = suggest(attribute, ATTRIBUTES, "")
+            if name in ("nn", "torch", "F"):
+                hint = f"write `{attribute}` alone"
+            message = f"`{token.text}` must end in {listing([f'.{a}' for a in ATTRIBUTES], 'or')}"
+            raise Fault("expression-syntax", message, self.span(token), hint)
+        return Read(Reference(name, tuple(picks), self.span(token)), attribute)
+
+
+def number(value: int | float, span: Span) -> Const:
+    if isinstance(value, int) and abs(value) > limits.INTEGER:
+        raise Fault("limit", "the number does not fit in 64 bits", span)
+    return Const(value)

@@ -1,0 +1,152 @@
+"""A spec as plain data: inherited, edited and parsed, but not yet evaluated."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, suggest
+from nnspec.compiler.language.document import Mapping
+from nnspec.compiler.language.expressions import Expr, Name, Reference, walk
+from nnspec.compiler.tensors import Dtype
+
+
+class Formula(NamedTuple):
+    """An expression, and where and how it was written."""
+
+    expr: Expr
+    span: Span
+    text: str = ""
+
+
+class Text(NamedTuple):
+    parts: tuple[str | Expr, ...]
+    span: Span
+
+
+class Prose(NamedTuple):
+    label: Text | None = None
+    doc: Text | None = None
+    notes: tuple[Text, ...] = ()
+
+
+class Argument(NamedTuple):
+    key: Span
+    formula: Formula
+
+
+class Param(NamedTuple):
+    span: Span
+    value: Formula | None  # a param without a value must be given one
+
+
+class Input(NamedTuple):
+    span: Span
+    label: Text | None = None
+    optional: bool = False
+    shape: Formula | None = None  # the model's inputs have one; a block's do not
+    dtype: Dtype = "float"
+
+
+@dataclass(eq=False)
+class NodeDef:
+    """A node with neither `op` nor `use` could not be read, and has been reported."""
+
+    name: str
+    span: Span
+    op: Formula | None = None
+    use: Reference | None = None
+    arguments: dict[str, Argument] = field(default_factory=dict)
+    sources: tuple[Reference, ...] = ()
+    implied_source: bool = False  # `from` was left out, so an op without inputs ignores it
+    repeat: Formula | None = None
+    each: tuple[Reference, ...] | None = None
+    when: Formula | None = None
+    otherwise: Reference | None = None
+    expect: Formula | None = None
+    prose: Prose = field(default_factory=Prose)
+
+
+@dataclass(eq=False)
+class BlockDef:
+    """A block, or the model's own graph."""
+
+    name: str
+    span: Span
+    params: dict[str, Param] = field(default_factory=dict)
+    inputs: dict[str, Input] = field(default_factory=dict)
+    nodes: dict[str, NodeDef] = field(default_factory=dict)
+    outputs: dict[str, Reference] = field(default_factory=dict)
+    prose: Prose = field(default_factory=Prose)
+    hints: dict[str, str] = field(default_factory=dict)
+    broken: bool = False  # it could not be read, and has been reported
+
+    def __repr__(self) -> str:
+        return f"BlockDef({self.name})"
+
+
+@dataclass(eq=False)
+class Library:
+    """The blocks of one file and the files that it extends."""
+
+    blocks: dict[str, BlockDef] = field(default_factory=dict)
+    imports: list[Library] = field(default_factory=list)
+
+    def visible(self) -> dict[str, BlockDef]:
+        """Local names win, then later imports."""
+        imported = {name: block for other in self.imports for name, block in other.blocks.items()}
+        return imported | self.blocks
+
+
+class Rename(NamedTuple):
+    """A rule that maps some segments of our state-dict keys to a checkpoint's."""
+
+    pattern: str
+    replacement: Text
+
+    @property
+    def regex(self) -> re.Pattern[str]:
+        """Matches whole segments, with a group for each `{n}`."""
+        body = re.sub(r"\{(\w+)\}", r"(?P<\1>\\d+)", self.pattern.replace(".", r"\."))
+        return re.compile(rf"{body}(?=\.|$)")
+
+    def check(self, params: dict[str, Any]) -> None:
+        known = {*params, "variant", *self.regex.groupindex}
+        for part in self.replacement.parts:
+            for name in () if isinstance(part, str) else walk(part):
+                if isinstance(name, Name) and name.id not in known:
+                    hint = suggest(name.id, sorted(known), "")
+                    raise Fault("unknown-name", f"unknown name `{name.id}`", name.span, hint)
+
+
+class Expectations(NamedTuple):
+    outputs: dict[str, Argument]
+    budgets: dict[str, Formula]
+
+
+@dataclass(eq=False)
+class Spec:
+    name: str
+    file: Source
+    document: Mapping  # with `extends` and `edits` applied
+    library: Library
+    libraries: dict[Source, Library]  # the blocks that each file's expressions can see
+    graph: BlockDef | None = None  # a file of blocks alone has none
+    variants: dict[str, dict[str, Param]] = field(default_factory=dict)  # each one complete
+    shared: dict[str, NodeDef] = field(default_factory=dict)
+    title: Text | None = None
+    source: Text | None = None
+    renames: tuple[Rename, ...] = ()
+    ignored_keys: tuple[str, ...] = ()
+    expect: Expectations = field(default_factory=lambda: Expectations({}, {}))
+    table: tuple[str, ...] = ()
+    symbols: dict[str, str] = field(default_factory=dict)
+    # Mistakes that spoil one part only. The rest is still checked, to report them together.
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+    def sees_params(self, name: Name) -> bool:
+        """Whether `name` may mean a model param, which it may not in an imported block."""
+        return (
+            name.span is None or self.libraries.get(name.span.source, self.library) is self.library
+        )

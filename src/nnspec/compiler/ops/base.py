@@ -1,0 +1,258 @@
+"""What a primitive is. One class holds its arguments, shape rule, cost, code and caption.
+
+Shape rules are plain arithmetic on ints. That lets the same rule carry sizes that vary with
+the input (tensors.py) and widths written as expressions (codegen/widths.py).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from pydantic import BaseModel, ConfigDict
+
+from nnspec.compiler.diagnostics import Fault, count
+from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
+
+PRIMITIVES: dict[str, type[Op]] = {}
+
+Inputs = Sequence[Tensor]
+
+
+class OpFault(Fault):
+    """Blames some `arguments` for the fault, or else the inputs at `operands` (default: all)."""
+
+    def __init__(
+        self,
+        message: str,
+        *arguments: str,
+        operands: Sequence[int] | None = None,
+        hint: str | None = None,
+        code: str = "shape-mismatch",
+    ) -> None:
+        super().__init__(code, message, hint=hint)
+        self.arguments, self.operands = arguments, operands
+
+
+class Weight(NamedTuple):
+    shape: Shape
+    trained: bool = True  # false for a saved buffer
+
+
+class Caption(NamedTuple):
+    """A poster box: its title, and the settings worth showing beside the result's shape."""
+
+    title: str
+    facts: tuple[str, ...] = ()
+    shows_shape: bool = True
+
+
+class Site(Protocol):
+    """The place in generated code where an op is being written. All results are Python text."""
+
+    inputs: Inputs
+    result: Tensor | Bundle
+
+    def operand(self, index: int = 0) -> str: ...
+
+    def operand_list(self) -> str:
+        """All operands as one list, with sources stretched to the batch size."""
+
+    def aligned(self, index: int, rank: int) -> str:
+        """An operand ready to broadcast against tensors of `rank` axes."""
+
+    def stretched(self, index: int) -> str:
+        """An operand with the same batch size as the others."""
+
+    def loose(self, index: int) -> str:
+        """An operand whose batch axis of 1 may be missing, if it is a source."""
+
+    def unbatched(self, index: int) -> str:
+        """A source without its batch axis."""
+
+    def argument(self, name: str) -> str: ...
+
+    def term(self, name: str) -> str:
+        """An argument, bracketed if it could not stand beside an operator."""
+
+    def items(self, name: str) -> list[str]:
+        """The items of a list argument, or a lone value as a list of one."""
+
+    def dtype(self) -> str:
+        """The model's floating-point type."""
+
+    def device(self) -> str: ...
+
+
+class Op(BaseModel):
+    """A primitive, with its arguments as fields. A subclass with `abstract=True` is not listed."""
+
+    model_config = ConfigDict(defer_build=True, strict=True, frozen=True, extra="forbid")
+
+    kind: ClassVar[str] = "math"  # one of keys.KINDS
+    arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
+    # A symbol that stands for the op on a poster, in a circle.
+    symbol: ClassVar[str] = ""
+    # If false, axes read in the arguments are built into the model, not reread on every run.
+    rereads: ClassVar[bool] = True
+    # If true, `call` is the whole story. If false, the op is a module that `construct` makes,
+    # and `call` is used only when an argument must be reread.
+    inline: ClassVar[bool] = True
+    # The names of the functions and tensor methods that `read` understands.
+    traced_as: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__()
+        if not abstract:
+            PRIMITIVES[cls.__name__] = cls
+
+    @property
+    def op_name(self) -> str:
+        return type(self).__name__
+
+    def infer(self, inputs: Inputs) -> Tensor | Bundle:
+        """The result's type. Raises `OpFault` wherever PyTorch would refuse."""
+        raise NotImplementedError
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        """The constructor arguments that are inferred from the input."""
+        return {}
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        """Its state-dict entries. The key is empty if the op is itself the tensor."""
+        return {}
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        """Twice the multiply-adds of a convolution or matrix product, for one sample."""
+        return 0
+
+    def warning(self, inputs: Inputs) -> OpFault | None:
+        """Something that PyTorch accepts but the author probably did not mean."""
+        return None
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption(self.op_name)
+
+    def spelled(self, inputs: Inputs) -> Op:
+        """The op whose code this one is written with, for these inputs."""
+        return self
+
+    def construct(self, site: Site) -> str:
+        """The expression that makes its module or parameter."""
+        raise NotImplementedError
+
+    def call(self, site: Site) -> str:
+        """The expression that computes its result."""
+        raise NotImplementedError
+
+    @classmethod
+    def read(cls, *args: Any, **kwargs: Any) -> tuple[Op, Sequence[Any]]:
+        """The op and the operands of a traced call. Raises `TypeError` if it is something else.
+
+        By default the call takes one tensor, then the fields in order.
+        """
+        operand, *rest = args
+        if len(rest) > len(cls.model_fields):
+            raise TypeError
+        return cls.of(**dict(zip(cls.model_fields, rest, strict=False)), **kwargs), [operand]
+
+    @classmethod
+    def of(cls, **arguments: Any) -> Op:
+        """An op with unchecked arguments, as found in a trace."""
+        if not arguments.keys() <= cls.model_fields.keys():
+            raise TypeError
+        return cls.model_construct(**arguments)
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        """The arguments in one spelling, so that ops that do the same thing compare equal."""
+        return dict(self)
+
+    def keywords(self, site: Site, *leading: str) -> str:
+        """Arguments for a call: `leading` by position, then the rest that were given by name."""
+        given = [name for name in type(self).model_fields if name in self.model_fields_set]
+        named = [n for n in given if n not in leading and n not in ("inplace", "return_indices")]
+        return ", ".join(
+            [*map(site.argument, leading), *(f"{n}={site.argument(n)}" for n in named)]
+        )
+
+    def axis(self, argument: str, rank: int, value: int | None = None) -> int:
+        """The written axis, from 0, that `argument` names in a tensor of `rank` axes."""
+        dim: int = fixed(getattr(self, argument) if value is None else value)
+        if not -rank <= dim < rank:
+            message = f"`{argument}` is {dim}, but there are {count(rank, 'axis')} with the batch"
+            raise OpFault(message, argument)
+        if dim % rank == 0:
+            hint = "axis numbers count the batch, so the first written axis is 1"
+            message = f"`{argument}` is {dim}, the batch axis, which no op may move or resize"
+            raise OpFault(message, argument, hint=hint, code="batch-axis")
+        return dim % rank - 1
+
+    def per_axis(self, argument: str, axes: int) -> tuple[Any, ...]:
+        """An argument that is one value, or one for each of `axes`."""
+        value = getattr(self, argument)
+        if not isinstance(value, tuple):
+            return (value,) * axes
+        if len(value) != axes:
+            message = f"`{argument}` needs one value or a list of {axes}, not of {len(value)}"
+            raise OpFault(message, argument, code="bad-argument")
+        return value
+
+
+class Layer(Op, abstract=True):
+    """An op that is the `torch.nn` module of the same name."""
+
+    inline = False
+    # Arguments that people pass by position, after the inferred widths.
+    positional: ClassVar[tuple[str, ...]] = ()
+    # The same thing in torch.nn.functional, for arguments that are reread on every run.
+    function: ClassVar[str] = ""
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        super().__init_subclass__(abstract)
+        if "function" in vars(cls):
+            cls.traced_as = (cls.function,)
+        cls.rereads = cls.inline or bool(cls.function)
+
+    def construct(self, site: Site) -> str:
+        leading = (*self.widths(site.inputs), *self.positional)
+        return f"nn.{self.op_name}({self.keywords(site, *leading)})"
+
+    def call(self, site: Site) -> str:
+        arguments = ", ".join(filter(None, [site.operand(), self.keywords(site)]))
+        return f"F.{self.function}({arguments})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        found = {name: value for name, value in self if name != "inplace"}
+        return found | {name: found[name] or size for name, size in self.widths(inputs).items()}
+
+    def width(self, argument: str, size: int) -> int:
+        """An inferred width, which the spec may also state."""
+        stated = getattr(self, argument)
+        if stated is not None and stated != size:
+            hint = f"remove `{argument}`; it is inferred"
+            raise OpFault(
+                f"`{argument}` is {stated}, but the input has {size}", argument, hint=hint
+            )
+        width: int = fixed(size)
+        return width
+
+
+def floating(tensor: Tensor, operand: int = 0) -> Tensor:
+    if tensor.dtype != "float":
+        hint = "`{op: Mul, other: 1.0}` makes a float tensor"
+        raise OpFault("needs a float tensor", operands=[operand], hint=hint, code="wrong-dtype")
+    return tensor
+
+
+def image(tensor: Tensor, spatial: int) -> Tensor:
+    """A float tensor of channels and `spatial` more axes."""
+    if len(tensor.shape) != spatial + 1:
+        axes = ("length", "height × width", "depth × height × width")[spatial - 1]
+        hint = "written shapes leave the batch axis out" if tensor.shape[:1] == (1,) else None
+        raise OpFault(f"needs a tensor of channels × {axes}", hint=hint)
+    return floating(tensor)
+
+
+def compact(values: Sequence[Any]) -> str:
+    """`3` for equal values, else `3×5`."""
+    return "×".join(f"{v:g}" for v in (values if len(set(values)) > 1 else values[:1]))

@@ -1,0 +1,108 @@
+"""Linear layers and lookup tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from nnspec.compiler.ops.arguments import Count, Integer
+from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, Weight, floating
+from nnspec.compiler.tensors import Tensor, fixed
+
+
+def features(tensor: Tensor) -> int:
+    if not tensor.shape:
+        raise OpFault("needs an axis besides the batch")
+    return floating(tensor).shape[-1]
+
+
+def indices(tensor: Tensor, operand: int) -> Tensor:
+    if tensor.dtype != "int":
+        hint = "declare a model input as `{shape: [...], dtype: int}`"
+        raise OpFault("needs integer indices", operands=[operand], hint=hint, code="wrong-dtype")
+    return tensor
+
+
+class Linear(Layer):
+    """A learned linear map of the last axis."""
+
+    kind = "linear"
+    positional = ("out_features",)
+
+    in_features: Count | None = None
+    out_features: Count
+    bias: bool = True
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        return {"in_features": self.width("in_features", features(inputs[0]))}
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.widths(inputs)
+        return inputs[0].with_shape([*inputs[0].shape[:-1], self.out_features])
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        matrix = Weight((self.out_features, inputs[0].shape[-1]))
+        return {"weight": matrix} | ({"bias": Weight((self.out_features,))} if self.bias else {})
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        return 2 * prod(result.shape) * inputs[0].shape[-1]
+
+    def caption(self, inputs: Inputs) -> Caption:
+        widths = f"{inputs[0].shape[-1]} to {self.out_features}"
+        return Caption("Linear", (widths,) if self.bias else (widths, "no bias"), False)
+
+
+class Embedding(Layer):
+    """A learned vector for each integer index."""
+
+    kind = "linear"
+    positional = ("num_embeddings", "embedding_dim")
+
+    num_embeddings: Count
+    embedding_dim: Count
+    padding_idx: Integer | None = None
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        ids = indices(inputs[0], 0)
+        if not -self.num_embeddings <= (self.padding_idx or 0) < self.num_embeddings:
+            raise OpFault("`padding_idx` is outside the table", "padding_idx", code="bad-argument")
+        return Tensor((*ids.shape, self.embedding_dim), "float", ids.batched)
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return {"weight": Weight((self.num_embeddings, self.embedding_dim))}
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Embedding", (f"{self.num_embeddings} entries",))
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        index = self.padding_idx
+        return dict(self) | {"padding_idx": None if index is None else index % self.num_embeddings}
+
+
+class Lookup(Op):
+    """Rows of a table (the first input), picked by integer indices (the second)."""
+
+    kind = "linear"
+    arity = (2, 2)
+    traced_as = ("embedding", "getitem")
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        table, ids = inputs[0], indices(inputs[1], 1)
+        if table.batched or not table.shape:
+            message = "needs a table with rows that is the same for every sample"
+            raise OpFault(message, operands=[0], hint="the table comes first, then the indices")
+        fixed(table.shape[0])
+        return Tensor((*ids.shape, *table.shape[1:]), table.dtype, ids.batched)
+
+    def call(self, site: Site) -> str:
+        if site.inputs[0].rank == 3 and site.inputs[0].dtype == "float":
+            return f"F.embedding({site.operand(1)}, {site.unbatched(0)})"
+        return f"{site.unbatched(0)}[{site.operand(1)}]"
+
+    @classmethod
+    def read(cls, first: Any, second: Any, **options: Any) -> tuple[Op, Sequence[Any]]:
+        if isinstance(second, tuple | slice) or options.get("padding_idx") is not None:
+            raise TypeError
+        # A trace spells out F.embedding's options, and it takes the indices first.
+        return cls.of(), [second, first] if options else [first, second]

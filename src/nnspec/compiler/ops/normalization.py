@@ -1,0 +1,187 @@
+"""Normalisation and dropout."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, ClassVar
+
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.ops.arguments import Count, Counts, Fraction, NonNegative
+from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, floating, image
+from nnspec.compiler.ops.linear import features
+from nnspec.compiler.tensors import Shape, Tensor, fixed
+
+
+def _affine(shape: Shape, scale: bool, shift: bool = True) -> dict[str, Weight]:
+    return {name: Weight(shape) for name in ("weight", "bias")[: scale * (1 + shift)]}
+
+
+class ChannelNorm(Layer, abstract=True):
+    kind = "norm"
+    spatial: ClassVar[int]
+
+    num_features: Count | None = None
+    eps: NonNegative = 1e-5
+    momentum: Fraction | None = 0.1
+    affine: bool = True
+    track_running_stats: bool = True
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        return {"num_features": self.width("num_features", inputs[0].shape[0])}
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        x = self.checked(inputs[0])
+        self.widths(inputs)
+        return x
+
+    def checked(self, x: Tensor) -> Tensor:
+        if self.eps == 0:
+            raise OpFault("`eps` must be more than 0", "eps", code="bad-argument")
+        return image(x, self.spatial)
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        shape = inputs[0].shape[:1]
+        statistics = {"running_mean": shape, "running_var": shape, "num_batches_tracked": ()}
+        buffers = {k: Weight(s, False) for k, s in statistics.items() if self.track_running_stats}
+        return _affine(shape, self.affine) | buffers
+
+    def caption(self, inputs: Inputs) -> Caption:
+        given = [name for name in ("eps", "momentum") if name in self.model_fields_set]
+        return Caption(
+            self.op_name, tuple(f"{n}={show(getattr(self, n))}" for n in given), not given
+        )
+
+
+class BatchNorm1d(ChannelNorm):
+    """Batch normalisation over channels, or channels × length."""
+
+    spatial = 1
+
+    def checked(self, x: Tensor) -> Tensor:
+        super().checked(x.with_shape([*x.shape, 1]) if len(x.shape) == 1 else x)
+        return x
+
+
+class BatchNorm2d(ChannelNorm):
+    """Batch normalisation over channels × height × width."""
+
+    spatial = 2
+
+
+class BatchNorm3d(ChannelNorm):
+    """Batch normalisation over channels × depth × height × width."""
+
+    spatial = 3
+
+
+class InstanceNorm2d(ChannelNorm):
+    """Normalises each channel of each image on its own."""
+
+    spatial = 2
+
+    affine: bool = False
+    track_running_stats: bool = False
+
+    def checked(self, x: Tensor) -> Tensor:
+        if prod(super().checked(x).shape[1:]) == 1:
+            raise OpFault("needs more than one value in each channel")
+        return x
+
+
+class GroupNorm(Layer):
+    """Normalises each group of channels of each sample."""
+
+    kind = "norm"
+
+    num_groups: Count
+    num_channels: Count | None = None
+    eps: NonNegative = 1e-5
+    affine: bool = True
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        channels = self.width("num_channels", inputs[0].shape[0])
+        return {"num_groups": self.num_groups, "num_channels": channels}
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        features(inputs[0])
+        if (channels := self.widths(inputs)["num_channels"]) % self.num_groups:
+            message = (
+                f"`num_groups` is {self.num_groups}, which does not divide {channels} channels"
+            )
+            raise OpFault(message, "num_groups")
+        return inputs[0]
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return _affine(inputs[0].shape[:1], self.affine)
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("GroupNorm", (f"{self.num_groups} groups",))
+
+
+class FeatureNorm(Layer, abstract=True):
+    kind = "norm"
+
+    normalized_shape: Counts | None = None
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        return {"normalized_shape": self.normalized_shape or fixed(features(inputs[0]))}
+
+    def normalized(self, inputs: Inputs) -> Shape:
+        shape = self.widths(inputs)["normalized_shape"]
+        return shape if isinstance(shape, tuple) else (shape,)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        shape = self.normalized(inputs)
+        if self.normalized_shape == () or fixed(floating(inputs[0]).shape[-len(shape) :]) != shape:
+            message = f"`normalized_shape` is {show(self.normalized_shape)}, not the trailing axes"
+            raise OpFault(message, "normalized_shape", hint="remove it to normalise the last axis")
+        return inputs[0]
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(self) | {"normalized_shape": self.normalized(inputs)}
+
+
+class LayerNorm(FeatureNorm):
+    """Normalises the last axis to zero mean and unit variance."""
+
+    eps: NonNegative = 1e-5
+    elementwise_affine: bool = True
+    bias: bool = True
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return _affine(self.normalized(inputs), self.elementwise_affine, self.bias)
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return super().settings(inputs) | {"bias": self.bias and self.elementwise_affine}
+
+
+class RMSNorm(FeatureNorm):
+    """Divides the last axis by its root mean square."""
+
+    eps: NonNegative | None = None
+    elementwise_affine: bool = True
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return _affine(self.normalized(inputs), self.elementwise_affine, shift=False)
+
+
+class Dropout(Layer):
+    """Zeroes random elements while training."""
+
+    kind = "activation"
+
+    p: Fraction = 0.5
+    inplace: bool = False
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return floating(inputs[0])
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption(self.op_name, (f"p={show(self.p)}",))
+
+
+class Dropout2d(Dropout):
+    """Zeroes random channels while training."""
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return image(inputs[0], 2)

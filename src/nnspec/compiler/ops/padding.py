@@ -1,0 +1,103 @@
+"""Padding. As in PyTorch, amounts run from the last axis back: left, right, top, bottom."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.ops.arguments import Integers, Margins, Number
+from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, floating, image
+from nnspec.compiler.tensors import Tensor
+
+
+class Pad(Layer, abstract=True):
+    kind = "layout"
+    function = "pad"
+    positional = ("padding",)
+    spatial: ClassVar[int] = 2
+    mode: ClassVar[str] = "constant"
+
+    padding: Integers
+
+    def amounts(self) -> tuple[int, ...]:
+        return self.per_axis("padding", 2 * self.spatial)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        shape, amounts = list(inputs[0].shape), self.amounts()
+        if len(shape) < self.spatial:
+            raise OpFault(f"pads the last {self.spatial} axes, and the batch cannot be one of them")
+        for axis in range(self.spatial):
+            size, before, after = shape[-1 - axis], amounts[2 * axis], amounts[2 * axis + 1]
+            if size + min(before, 0) + min(after, 0) < 0 or size + before + after < 1:
+                raise OpFault(f"negative padding crops away all {size} of an axis", "padding")
+            if self.mode == "reflect" and max(before, after) >= size:
+                raise OpFault(f"cannot reflect more than {size - 1} of {size} values", "padding")
+            shape[-1 - axis] = size + before + after
+        return inputs[0].with_shape(shape)
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption(self.op_name, (f"p={show(self.padding)}",))
+
+    def call(self, site: Site) -> str:
+        amounts = site.items("padding")
+        amounts *= 2 * self.spatial // len(amounts)
+        options = "" if self.mode == "constant" else f', mode="{self.mode}"'
+        if "value" in self.model_fields_set:
+            options = f", value={site.argument('value')}"
+        return f"F.pad({site.operand()}, ({', '.join(amounts)}){options})"
+
+    @classmethod
+    def read(
+        cls, x: Any, pad: tuple[int, ...], mode: str = "constant", value: float | None = None
+    ) -> tuple[Op, Sequence[Any]]:
+        if (mode, len(pad)) != (cls.mode, 2 * cls.spatial):
+            raise TypeError
+        if (value is None) == ("value" in cls.model_fields):
+            raise TypeError
+        return cls.of(padding=pad, **({} if value is None else {"value": value})), [x]
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(self) | {"padding": self.amounts()}
+
+
+class ZeroPad1d(Pad):
+    """Pads the last axis with zeros. Negative amounts crop."""
+
+    spatial = 1
+
+
+class ZeroPad2d(Pad):
+    """Pads the last two axes with zeros: left, right, top, bottom. Negative amounts crop."""
+
+
+class ZeroPad3d(Pad):
+    """Pads the last three axes with zeros. Negative amounts crop."""
+
+    spatial = 3
+
+
+class ConstantPad2d(Pad):
+    """Pads the last two axes with a value."""
+
+    positional = ("padding", "value")
+    value: Number
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return super().infer([floating(inputs[0])])
+
+
+class ReflectionPad2d(Pad):
+    """Pads an image with its mirror image."""
+
+    mode = "reflect"
+    padding: Margins
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return super().infer([image(inputs[0], 2)])
+
+
+class ReplicationPad2d(ReflectionPad2d):
+    """Pads an image by repeating its edges."""
+
+    mode = "replicate"

@@ -1,0 +1,227 @@
+"""Matrix products, Einstein sums and fused attention."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import isclose, prod
+from string import ascii_letters
+from typing import Any
+
+from nnspec.compiler.ops.arguments import Finite
+from nnspec.compiler.ops.arithmetic import any_batched, broadcast
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.tensors import Dtype, Tensor, common
+
+_TERM = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
+_EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
+
+
+def _product_dtype(inputs: Inputs) -> Dtype:
+    if len({tensor.dtype for tensor in inputs}) > 1 or inputs[0].dtype == "bool":
+        raise OpFault("needs inputs that are all float or all int", code="wrong-dtype")
+    return inputs[0].dtype
+
+
+class MatMul(Op):
+    """The matrix product of each sample's last two axes. One written axis is a vector."""
+
+    kind = "attention"
+    arity = (2, 2)
+    traced_as = ("matmul", "bmm")
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        left, right = (tensor.shape for tensor in inputs)
+        if not left or not right:
+            raise OpFault("needs an axis besides the batch in both inputs")
+        rows = right[-2:][0]
+        if left[-1] != rows:
+            hint = "transpose the second input" if left[-1] == right[-1] else None
+            raise OpFault(f"the inner sizes {left[-1]} and {rows} differ", hint=hint)
+        common(left[-1], rows)
+        shape = (*broadcast([left[:-2], right[:-2]]), *left[-2:-1], *right[1:][-1:])
+        return Tensor(shape, _product_dtype(inputs), any_batched(inputs))
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        return 2 * prod(result.shape) * inputs[0].shape[-1]
+
+    def spelled(self, inputs: Inputs) -> Op:
+        left, right = (tensor.rank > 2 for tensor in inputs)
+        if left and right:
+            return self
+        # `@` would take the batch axis of a vector for the rows of a matrix.
+        rows, columns = "m" * left, "n" * right
+        return Einsum(equation=f"b...{rows}k,b...k{columns}->b...{rows}{columns}")
+
+    def call(self, site: Site) -> str:
+        rank = max(tensor.rank for tensor in site.inputs)
+        return f"{site.aligned(0, rank)} @ {site.aligned(1, rank)}"
+
+    @classmethod
+    def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(), [x, other]
+
+
+class Einsum(Op):
+    """A sum of products in Einstein notation, such as `bqc,bchw->bqhw`."""
+
+    kind = "attention"
+    arity = (1, None)
+    traced_as = ("einsum",)
+
+    equation: str
+
+    def terms(self, inputs: Inputs) -> list[str]:
+        """One letter for each axis of each input, and then of the result."""
+
+        def refuse(message: str, code: str = "bad-argument") -> OpFault:
+            return OpFault(message, "equation", code=code)
+
+        equation = self.equation.replace(" ", "")
+        if len(equation) > 500 or not _EQUATION.fullmatch(equation):
+            raise refuse("`equation` must look like `bqc,bchw->bqhw`")
+        left, arrow, output = equation.partition("->")
+        terms = left.split(",")
+        if len(terms) != len(inputs):
+            raise refuse(
+                f"the equation has {len(terms)} terms for {len(inputs)} inputs", "input-count"
+            )
+        if not arrow:
+            once = sorted(c for c in left if c.isalpha() and left.count(c) == 1)
+            output = "..." * ("..." in left) + "".join(once)
+        spare = "".join(letter for letter in ascii_letters if letter not in equation)
+        if "..." in equation and len(spare) < max(tensor.rank for tensor in inputs):
+            raise refuse("the equation uses too many letters to have `...` as well")
+        # A leading `...` covers the batch, which lines up on the left; the rest, on the right.
+        terms = [spare[:1] + t if t.startswith("...") else t for t in (*terms, output)]
+        hidden = [x.rank - len(t.replace("...", "")) for t, x in zip(terms, inputs, strict=False)]
+        for index, (term, extra) in enumerate(zip(terms, hidden, strict=False)):
+            if extra < 0 or (extra and "..." not in term):
+                message = f"`{left.split(',')[index]}` does not fit {inputs[index].rank} axes"
+                raise OpFault(message, operands=[index], hint="equations count the batch axis")
+        *terms, output = [
+            term.replace("...", spare[1 : 1 + extra][::-1])
+            for term, extra in zip(terms, [*hidden, max(hidden)], strict=True)
+        ]
+        if len(set(output)) < len(output) or not set(output) <= set("".join(terms)):
+            raise refuse("each letter of the result must appear there once, and in an input")
+        batch = terms[0][0]
+        if any(term[:1] != batch or batch in term[1:] for term in (*terms, output)):
+            raise refuse(
+                "every term and the result must start with the batch's letter", "batch-axis"
+            )
+        return [*terms, output]
+
+    def sizes(self, terms: list[str], inputs: Inputs) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for index, (term, tensor) in enumerate(zip(terms, inputs, strict=False)):
+            own: dict[str, int] = {}
+            for letter, size in zip(term[1:], tensor.shape, strict=True):
+                known = found.get(letter, size)
+                if own.setdefault(letter, size) != size or (
+                    known != size and 1 not in (known, size)
+                ):
+                    first = next(n for n, other in enumerate(terms) if letter in other)
+                    message = f"`{letter}` is both {known} and {size}"
+                    raise OpFault(message, operands=sorted({first, index}))
+                found[letter] = broadcast([(known,), (size,)])[0]
+        return found
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        terms = self.terms(inputs)
+        sizes = self.sizes(terms, inputs)
+        shape = tuple(sizes[letter] for letter in terms[-1][1:])
+        return Tensor(shape, _product_dtype(inputs), any_batched(inputs))
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        terms = [set(term[1:]) for term in self.terms(inputs)]
+        sizes = self.sizes(self.terms(inputs), inputs)
+        total, held = 0, terms[0]
+        for index in range(1, len(inputs)):  # pair by pair, from the left
+            later = set[str]().union(*terms[index + 1 :])
+            summed = (held & terms[index]) - later
+            held = (held | terms[index]) & later
+            total += 2 * prod(sizes[letter] for letter in held | summed) if summed else 0
+        return total
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Einsum")
+
+    def call(self, site: Site) -> str:
+        *terms, output = self.terms(site.inputs)
+        operands = ", ".join(site.operand(index) for index in range(len(terms)))
+        return f'torch.einsum("{",".join(terms)}->{output}", {operands})'
+
+    @classmethod
+    def read(cls, equation: str, *operands: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(equation=equation), operands
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        *terms, output = self.terms(inputs)
+        order = "".join(dict.fromkeys("".join(terms)))
+        table = str.maketrans(order, ascii_letters[: len(order)])
+        return {"equation": f"{','.join(terms)}->{output}".translate(table)}
+
+
+class ScaledDotProductAttention(Op):
+    """softmax(Q Kᵀ × scale + mask) V, from queries, keys, values and an optional mask.
+
+    Attention that a spec writes out with MatMul and Softmax compiles to this too.
+    """
+
+    kind = "attention"
+    arity = (3, 4)
+    traced_as = ("scaled_dot_product_attention",)
+
+    scale: Finite | None = None
+    is_causal: bool = False
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        query, key, value = (floating(x, index).shape for index, x in enumerate(inputs[:3]))
+        if min(map(len, (query, key, value))) < 2 or not query[:-2] == key[:-2] == value[:-2]:
+            message = "needs heads × tokens × width, with the same heads in each"
+            raise OpFault(message, operands=[0, 1, 2])
+        if query[-1] != key[-1]:
+            raise OpFault("queries and keys differ in width", operands=[0, 1])
+        if key[-2] != value[-2]:
+            raise OpFault("keys and values differ in number", operands=[1, 2])
+        scores = (*query[:-1], common(key[-2], value[-2]))
+        for mask in inputs[3:]:
+            if self.is_causal:
+                raise OpFault(
+                    "takes a mask or `is_causal`, not both", "is_causal", code="bad-argument"
+                )
+            pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
+            if len(mask.shape) > len(scores) or any(own not in (1, full) for own, full in pairs):
+                raise OpFault("the mask does not broadcast to queries × keys", operands=[0, 1, 3])
+            if mask.dtype == "int":
+                raise OpFault("needs a float or bool mask", operands=[3], code="wrong-dtype")
+            broadcast([scores, mask.shape])
+        return Tensor((*query[:-1], value[-1]), "float", any_batched(inputs))
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        query, key, value = (tensor.shape for tensor in inputs[:3])
+        return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Scaled dot-product attention", ("causal",) * self.is_causal)
+
+    def call(self, site: Site) -> str:
+        arguments = [site.stretched(index) for index in range(3)]
+        if len(site.inputs) > 3:
+            arguments.append(f"attn_mask={site.aligned(3, site.inputs[0].rank)}")
+        return (
+            f"F.{self.traced_as[0]}({', '.join(filter(None, [*arguments, self.keywords(site)]))})"
+        )
+
+    @classmethod
+    def read(
+        cls, query: Any, key: Any, value: Any, attn_mask: Any = None, **options: Any
+    ) -> tuple[Op, Sequence[Any]]:
+        return cls.of(**options), [query, key, value, *([] if attn_mask is None else [attn_mask])]
+
+    def usual_scale(self, inputs: Inputs) -> bool:
+        return self.scale is None or isclose(self.scale, inputs[0].shape[-1] ** -0.5, rel_tol=1e-14)
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(self) | {"scale": None if self.usual_scale(inputs) else self.scale}

@@ -1,0 +1,162 @@
+"""Ops without inputs. Their code makes the tensor as written; the batch axis is added at use.
+
+Only a Parameter is stored. The rest are made in `forward`, because an unsaved buffer holds
+garbage after a build on the meta device, and torch.fx would fold it out of the trace.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import ceil, isfinite, prod
+from typing import Annotated, Any, Literal
+
+from nnspec.compiler import limits
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes, Wants
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
+from nnspec.compiler.tensors import Dtype, Shape, Tensor, derived
+
+
+class Source(Op, abstract=True):
+    kind = "weights"
+    arity = (0, 0)
+
+    def layout(self, site: Site) -> str:
+        """A method call that gives the tensor its shape wherever it is used."""
+        return ""
+
+    def placement(self, site: Site, dtype: Dtype) -> str:
+        kind = (
+            site.dtype() if dtype == "float" else {"int": "torch.long", "bool": "torch.bool"}[dtype]
+        )
+        return f"dtype={kind}, device={site.device()}"
+
+
+class Parameter(Source):
+    """A learned tensor."""
+
+    rereads = False
+    inline = False
+
+    shape: Sizes
+    init: Finite | Literal["normal"] = 0
+    std: NonNegative = 1
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        if "std" in self.model_fields_set and self.init != "normal" and self.std != 1:
+            raise OpFault("`std` needs `init: normal`", "std", code="bad-argument")
+        return Tensor(self.shape, batched=False)
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return {"": Weight(self.shape)}
+
+    def construct(self, site: Site) -> str:
+        sizes = ", ".join(site.items("shape")) or "()"
+        if self.init == "normal":
+            scale = f" * {site.term('std')}" if "std" in self.model_fields_set else ""
+            return f"nn.Parameter(torch.randn({sizes}){scale})"
+        if "init" in self.model_fields_set:
+            return f"nn.Parameter({site.term('init')} * torch.ones({sizes}))"
+        return f"nn.Parameter(torch.zeros({sizes}))"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"shape": self.shape}
+
+
+def _nested_shape(value: Any) -> Shape:
+    if not isinstance(value, tuple):
+        return ()
+    shapes = {_nested_shape(item) for item in value}
+    if len(shapes) != 1:
+        raise OpFault("`value` must not be empty or ragged", "value", code="bad-argument")
+    return (len(value), *shapes.pop())
+
+
+def _numbers(value: Any) -> list[Any]:
+    return [n for item in value for n in _numbers(item)] if isinstance(value, tuple) else [value]
+
+
+class Constant(Source):
+    """A fixed tensor: one number that fills `shape`, or a list of numbers laid out in it."""
+
+    traced_as = ("tensor", "full")
+
+    value: Annotated[bool | int | float | tuple[Any, ...], Wants("a number or a list of them")]
+    shape: Sizes | None = None
+    dtype: Literal["float", "int", "bool"] = "float"
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        natural, numbers = _nested_shape(self.value), _numbers(self.value)
+        allowed = int | float if self.dtype == "float" else int
+        if not all(isinstance(number, allowed) for number in numbers):
+            kind = "numbers" if self.dtype == "float" else "integers"
+            raise OpFault(f"`value` must hold only {kind}", "value", code="bad-argument")
+        shape = natural if self.shape is None else self.shape
+        if natural and prod(shape) != len(numbers):
+            raise OpFault(f"{len(numbers)} values do not fill {show(shape)}", "shape", "value")
+        return Tensor(shape, self.dtype, batched=False)
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Constant", (show(self.value),) if len(_numbers(self.value)) <= 4 else ())
+
+    def call(self, site: Site) -> str:
+        value, placement = site.argument("value"), self.placement(site, self.dtype)
+        if not isinstance(self.value, tuple):
+            return f"torch.full({site.argument('shape') if self.shape else '()'}, {value}, {placement})"
+        return f"torch.tensor({value}, {placement})"
+
+    def layout(self, site: Site) -> str:
+        if self.shape is None or not isinstance(self.value, tuple):
+            return ""
+        return f".view({', '.join(site.items('shape')) or '()'})"
+
+    @classmethod
+    def read(cls, *args: Any, dtype: Any = None, device: Any = None) -> tuple[Op, Sequence[Any]]:
+        return cls.of(value=args[-1]), []
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"value": tuple(_numbers(self.value))}
+
+
+class Arange(Source):
+    """Evenly spaced numbers. They are integers if all arguments are, unless `dtype` says."""
+
+    traced_as = ("arange",)
+
+    end: Number
+    start: Number = 0
+    step: Number = 1
+    dtype: Literal["float", "int"] | None = None
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        bounds = (self.start, self.end, self.step)
+        whole = all(isinstance(number, int) for number in bounds)
+        if self.dtype == "int" and not whole:
+            raise OpFault("`dtype: int` needs integer arguments", "dtype", code="bad-argument")
+        if self.step == 0 or not all(map(isfinite, bounds)):
+            raise OpFault(
+                "needs finite bounds and a step other than 0", "step", code="bad-argument"
+            )
+        length = ceil(min(max((self.end - self.start) / self.step, 0), limits.INTEGER))
+        if length < 1:
+            raise OpFault(f"there is nothing from {self.start} to {self.end}", "end", "start")
+        return Tensor(
+            (derived(length, bounds),), self.dtype or ("int" if whole else "float"), False
+        )
+
+    def caption(self, inputs: Inputs) -> Caption:
+        last = self.start + (self.infer(inputs).shape[0] - 1) * self.step
+        return Caption("Arange", (f"{show(self.start)} to {show(last)}",), False)
+
+    def call(self, site: Site) -> str:
+        names = ["start", "end", "step"][: 2 + ("step" in self.model_fields_set)]
+        bounds = map(site.argument, names if self.model_fields_set & {"start", "step"} else ["end"])
+        return f"torch.arange({', '.join(bounds)}, {self.placement(site, self.infer(()).dtype)})"
+
+    @classmethod
+    def read(cls, *args: Any, dtype: Any = None, device: Any = None) -> tuple[Op, Sequence[Any]]:
+        names = ("end",) if len(args) == 1 else ("start", "end", "step")
+        return cls.of(**dict(zip(names, args, strict=False))), []
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"start": self.start, "end": self.end, "step": self.step}

@@ -1,0 +1,175 @@
+"""Applies one primitive or block to its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Fault, Span, SpecError, count, listing, suggest
+from nnspec.compiler.graph import Call, Graph
+from nnspec.compiler.language.spec import BlockDef, NodeDef
+from nnspec.compiler.ops.base import Op, OpFault
+from nnspec.compiler.resolve import primitives
+from nnspec.compiler.resolve.problems import lifted
+from nnspec.compiler.resolve.reporter import Feed, Reporter, wires_of, wiring_span
+from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt
+from nnspec.compiler.resolve.sharing import difference
+from nnspec.compiler.tensors import Bundle, Tensor, tensors
+
+if TYPE_CHECKING:
+    from nnspec.compiler.resolve.graphs import Resolver
+
+
+class Caller(Reporter):
+    def __init__(self, resolver: Resolver, graph: Graph) -> None:
+        super().__init__(graph)
+        self.resolver = resolver
+        self.scope = Scope(resolver.model, graph)
+
+    def call(self, node: NodeDef, index: int, feeds: list[Feed]) -> tuple[Call, list[Feed]]:
+        """One copy of `node`, and the inputs as its target takes them."""
+        self.scope.index = index
+        self.resolver.work += 1
+        if self.resolver.work > limits.DISTINCT_NODES:
+            message = f"the model has more than {limits.DISTINCT_NODES:,} distinct nodes"
+            raise over_limit(message, node.span)
+        if node.use is None:
+            return self.apply(node, node, self.scope, feeds)
+        model = self.resolver.model
+        entry = model.spec.shared.get(node.use.name)
+        if entry is None:
+            hint = suggest(node.use.name, model.spec.shared, "the shared entries are")
+            message = f"there is no shared entry `{node.use.name}`"
+            raise Fault("unknown-op", message, node.use.span, hint or "define it under `shared`")
+        scope = Scope(model, Graph(BlockDef("shared", entry.span), {}, {}))
+        call, feeds = self.apply(node, entry, scope, feeds)
+        call.prose = scope.prose(entry.prose)
+        if call.result is not UNKNOWN:
+            first = self.resolver.shared.setdefault(entry.name, call)
+            if why := difference(first, call, entry.name):
+                message = f"this call of `{entry.name}` cannot share the first call's module: {why}"
+                raise Fault("shared-mismatch", message, node.use.span)
+        return call, feeds
+
+    def apply(
+        self, node: NodeDef, entry: NodeDef, scope: Scope, feeds: list[Feed]
+    ) -> tuple[Call, list[Feed]]:
+        """Calls the op that `entry` names. It is `node` itself, unless that is a `use`."""
+        if entry.op is None:
+            raise Spoilt
+        name = scope.built_in(entry.op)
+        try:
+            target = self.resolver.target(name, entry.op)
+        except Fault as fault:
+            raise self.refuse(fault.code, fault.message, entry.op, fault.hint) from None
+        takes_none = not target.inputs if isinstance(target, BlockDef) else target.arity[1] == 0
+        if takes_none and node.implied_source and node.each is None:
+            feeds = []
+        if isinstance(target, BlockDef):
+            return self.apply_block(node, entry, target, scope, feeds)
+        feeds = spread(feeds)
+        return self.apply_primitive(node, entry, target, scope, feeds), feeds
+
+    def apply_block(
+        self, node: NodeDef, entry: NodeDef, block: BlockDef, scope: Scope, feeds: list[Feed]
+    ) -> tuple[Call, list[Feed]]:
+        if block.broken:
+            raise Spoilt
+        self.resolver.check_depth(block, entry.op.span if entry.op else node.span)
+        required = [name for name, param in block.params.items() if param.value is None]
+        faults = primitives.argument_faults(entry, block.name, block.params, required)
+        faults += _input_faults(node, block, feeds)
+        for fault in faults:
+            self.report(fault)
+        arguments = {
+            name: self.attempt(UNKNOWN, scope.built_in, entry.arguments[name].formula)
+            for name in block.params
+            if name in entry.arguments
+        }
+        feeds = (feeds + [(None, None, "none")] * len(block.inputs))[: len(block.inputs)]
+        inputs = [UNKNOWN if faults else value for _, value, _ in feeds]
+        walk = self.resolver.block(block, arguments, inputs)
+        for problem in walk.problems.values():
+            self.record(
+                lifted(problem, block, entry, list(wires_of(feeds)), scope.graph, self.place)
+            )
+        result = UNKNOWN if faults or walk.failed else walk.graph.result
+        if any(tensor is UNKNOWN for tensor in tensors(result)):
+            result = UNKNOWN
+        return Call(walk.graph, arguments, tuple(inputs), result), feeds
+
+    def apply_primitive(
+        self, node: NodeDef, entry: NodeDef, kind: type[Op], scope: Scope, feeds: list[Feed]
+    ) -> Call:
+        fields = kind.model_fields
+        required = [name for name, field in fields.items() if field.is_required()]
+        faults = primitives.argument_faults(entry, kind.__name__, fields, required)
+        for fault in faults:
+            self.report(fault)
+        values = {
+            name: self.attempt(UNKNOWN, primitives.argument_value, scope, kind, name, given.formula)
+            for name, given in entry.arguments.items()
+            if name in fields
+        }
+        known = {name: value for name, value in values.items() if value is not UNKNOWN}
+        op, refusals = primitives.make_op(kind, known)
+        for refusal in refusals:
+            self.report_op(refusal, node, entry, kind, feeds)
+        inputs = [value for _, value, _ in feeds if isinstance(value, Tensor)]
+        if any(value is UNKNOWN for value in inputs):
+            raise Spoilt
+        try:
+            primitives.check_arity(kind, len(feeds))
+            for position, (_, value, label) in enumerate(feeds):
+                if value is None:
+                    hint = f"add `when: {label}.given`" if label != "none" else None
+                    message = "`none` may only reach an optional input or an output"
+                    raise OpFault(message, operands=[position], hint=hint, code="missing-input")
+            if op is None or faults or len(known) < len(values):
+                raise Spoilt
+            result = primitives.infer(op, inputs)
+        except OpFault as fault:
+            self.report_op(fault, node, entry, kind, feeds)
+            raise Spoilt from None
+        if warning := op.warning(inputs):
+            self.report_op(warning, node, entry, kind, feeds, "warning")
+        return Call(op, values, tuple(inputs), result)
+
+
+def over_limit(message: str, span: Span) -> SpecError:
+    """Ends the whole walk, which may otherwise not end."""
+    return SpecError([Fault("limit", message, span).diagnostic()])
+
+
+def spread(feeds: list[Feed]) -> list[Feed]:
+    """Each list replaced by its items."""
+    found: list[Feed] = []
+    for wire, value, label in feeds:
+        if isinstance(value, Bundle) and wire is not None:
+            for index, item in enumerate(value.items):
+                name = value.names[index] if value.names else index
+                found.append((wire.item(index), item, f"{label}.{name}"))
+        else:
+            found.append((wire, value, label))
+    return found
+
+
+def _input_faults(node: NodeDef, block: BlockDef, feeds: list[Feed]) -> Iterator[Fault]:
+    span = wiring_span(node)
+    if len(feeds) > len(block.inputs):
+        names = f" ({listing(block.inputs)})" if block.inputs else ""
+        message = (
+            f"`{block.name}` takes {count(len(block.inputs), 'input')}{names}, not {len(feeds)}"
+        )
+        yield Fault("input-count", message, span)
+    given = dict(zip(block.inputs, feeds, strict=False))
+    needed = [name for name, declared in block.inputs.items() if not declared.optional]
+    if missing := [name for name in needed if name not in given]:
+        hint = "list its inputs in `from`"
+        if any(isinstance(value, Bundle) for _, value, _ in feeds):
+            hint = "a list is passed whole to a block; list its items in `from`"
+        yield Fault("input-count", f"`{block.name}` is not given {listing(missing)}", span, hint)
+    for name in (name for name in needed if name in given and given[name][1] is None):
+        message = f"`{given[name][2]}` is `none`, but `{block.name}` needs its input `{name}`"
+        yield Fault("missing-input", message, span, f"declare it as `{name}: {{optional: true}}`")

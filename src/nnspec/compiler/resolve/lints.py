@@ -1,0 +1,109 @@
+"""Warnings that need no shapes: parts of a spec that nothing uses.
+
+Inherited blocks and params are left alone, since a child cannot remove them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from nnspec.compiler.diagnostics import Diagnostic, Span, suggest
+from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
+from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef, Prose, Spec, Text
+from nnspec.compiler.ops import PRIMITIVES
+
+
+def lint(spec: Spec) -> Iterator[Diagnostic]:
+    blocks = list(spec.library.blocks.values())
+    mentioned = {block: _names(_block_parts(block)) for block in blocks}
+    used = _names(_model_parts(spec)) | {*spec.table, *spec.symbols}
+    for block in blocks:
+        used |= {name for name in mentioned[block] if name not in block.params}
+        # A default such as `act: act` reads the model's param of the same name.
+        used |= _names(param.value for param in block.params.values())
+        for name, param in block.params.items():
+            if name not in mentioned[block] and param.span.source is spec.file:
+                yield _warning(param.span, "unused-param", f"`{block.name}` never uses `{name}`")
+    graphs = blocks if spec.graph is None else [spec.graph, *blocks]
+    for graph in graphs:
+        yield from _dead_nodes(graph, spec)
+    if spec.graph is None:
+        return
+    for block in blocks:
+        if block.name not in used and block.span.source is spec.file:
+            yield _warning(block.span, "unused-block", f"nothing calls `{block.name}`")
+    called = {node.use.name for graph in graphs for node in graph.nodes.values() if node.use}
+    for entry in spec.shared.values():
+        if entry.name not in called and entry.span.source is spec.file:
+            yield _warning(entry.span, "unused-block", f"nothing has `use: {entry.name}`")
+    for name, param in next(iter(spec.variants.values())).items():
+        if name not in used and param.span.source is spec.file:
+            hint = suggest(name, sorted(n for n in used if n[:1].islower()), "")
+            yield _warning(param.span, "unused-param", f"nothing uses the param `{name}`", hint)
+
+
+def _warning(span: Span, code: str, message: str, hint: str | None = None) -> Diagnostic:
+    return Diagnostic(span, code, message, hint, "warning")
+
+
+def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
+    read = {reference.name for reference in block.outputs.values()}
+    for node in block.nodes.values():
+        references = [*(node.each or ()), node.otherwise]
+        if not (node.implied_source and _takes_nothing(node, spec)):
+            references += node.sources
+        formulas = [node.repeat, node.when, *(given.formula for given in node.arguments.values())]
+        references += [part.reference for part in _walk(formulas) if isinstance(part, Read)]
+        read.update(reference.name for reference in references if reference)
+    for node in block.nodes.values():
+        removed = node.when is not None and node.when.expr == Const(False)
+        if node.name not in read and not removed:
+            hint = "read it with `from`, list it in `outputs`, or remove it"
+            yield _warning(node.span, "unused-node", f"`{node.name}` feeds nothing", hint)
+
+
+def _takes_nothing(node: NodeDef, spec: Spec) -> bool:
+    op = (spec.shared.get(node.use.name, node) if node.use else node).op
+    name = op.expr.id if op and isinstance(op.expr, Name) else ""
+    if block := spec.library.visible().get(name):
+        return not block.inputs
+    return name in PRIMITIVES and PRIMITIVES[name].arity[1] == 0
+
+
+Part = Formula | Text | None
+
+
+def _walk(parts: Iterable[Part]) -> Iterator[Expr]:
+    for part in filter(None, parts):
+        for expr in [part.expr] if isinstance(part, Formula) else part.parts:
+            yield from () if isinstance(expr, str) else walk(expr)
+
+
+def _names(parts: Iterable[Part]) -> set[str]:
+    found = (part for part in _walk(parts) if isinstance(part, Name | Const))
+    return {part.id if isinstance(part, Name) else str(part.value) for part in found}
+
+
+def _prose_parts(prose: Prose) -> list[Part]:
+    return [prose.label, prose.doc, *prose.notes]
+
+
+def _node_parts(node: NodeDef) -> list[Part]:
+    arguments = [given.formula for given in node.arguments.values()]
+    return [node.op, node.repeat, node.when, node.expect, *arguments, *_prose_parts(node.prose)]
+
+
+def _block_parts(block: BlockDef) -> Iterator[Part]:
+    yield from (param.value for param in block.params.values())
+    yield from (part for given in block.inputs.values() for part in (given.label, given.shape))
+    yield from (part for node in block.nodes.values() for part in _node_parts(node))
+    yield from _prose_parts(block.prose)
+
+
+def _model_parts(spec: Spec) -> Iterator[Part]:
+    yield from _block_parts(spec.graph) if spec.graph else ()
+    yield from (param.value for params in spec.variants.values() for param in params.values())
+    yield from (part for entry in spec.shared.values() for part in _node_parts(entry))
+    yield from (spec.title, spec.source, *(rule.replacement for rule in spec.renames))
+    yield from (given.formula for given in spec.expect.outputs.values())
+    yield from spec.expect.budgets.values()

@@ -1,0 +1,297 @@
+"""Resolves a whole model: its params, its inputs, its graph and its own assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, nearest, suggest
+from nnspec.compiler.graph import Graph, Model
+from nnspec.compiler.language.document import Scalar, Sequence
+from nnspec.compiler.language.evaluate import describe, misspelling, show
+from nnspec.compiler.language.expressions import Const, Name, names_in
+from nnspec.compiler.language.reader import formula as read_formula
+from nnspec.compiler.language.spec import Formula, Input, Spec
+from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
+from nnspec.compiler.resolve.lints import lint
+from nnspec.compiler.resolve.problems import Problem, traced_to_param
+from nnspec.compiler.resolve.scope import UNKNOWN, Globals
+from nnspec.compiler.tensors import Axis, Tensor, varying
+
+Overrides = Mapping[str, Formula]
+
+
+def override(name: str, value: object, origin: str = "--set") -> Formula:
+    """A caller's value for a param. Text is an expression, as it would be in the spec."""
+    written = f"{name}={value}"
+    source = Source(origin, written.encode(errors="replace"), distance=0)
+    span = Span(source, 1, len(name) + 2, len(written) - len(name) - 1)
+
+    def item(value: object) -> Scalar | Sequence:
+        if isinstance(value, list | tuple):
+            return Sequence([item(part) for part in value], span)
+        if isinstance(value, type):  # nn.ReLU means ReLU
+            return Scalar(value.__name__, span)
+        if isinstance(value, Real) and not isinstance(value, Integral):
+            return Scalar(repr(float(value)).replace("inf", ".inf"), span)
+        if value is None or isinstance(value, Integral | str):
+            return Scalar(str(value), span, quoted=value == "")
+        message = f"`{name}` cannot be a {type(value).__name__}"
+        raise Fault("bad-value", message, span, "give a number, a word, a bool, None or a list")
+
+    try:
+        return read_formula(item(value))
+    except Fault as fault:
+        raise SpecError([fault.diagnostic(span)]) from None
+
+
+class Checked(NamedTuple):
+    models: list[Model]  # the variants without errors
+    diagnostics: list[Diagnostic]
+
+
+def resolve(spec: Spec, variant: str | None = None, overrides: Overrides | None = None) -> Model:
+    """One variant, by default the first. Raises `SpecError` with all of its mistakes."""
+    if spec.graph is None:
+        message = f"`{spec.name}` holds only blocks, so it is no model"
+        hint = f"use its blocks from another spec, with `imports: [{spec.name}]`"
+        raise SpecError([Diagnostic(spec.document.span, "missing-key", message, hint)])
+    model, found = _resolve(spec, variant or next(iter(spec.variants)), overrides or {})
+    if model is None:
+        raise SpecError(_in_order(d for d in found if d.severity == "error"))
+    return model
+
+
+def check(spec: Spec, variant: str | None = None, overrides: Overrides | None = None) -> Checked:
+    """Every variant, unless one is named, with each mistake reported once."""
+    names = [variant] if variant else list(spec.variants)
+    models: list[Model] = []
+    reports: dict[tuple[Span, str], tuple[Diagnostic, list[str]]] = {}
+    for name in names if spec.graph else ():
+        model, found = _resolve(spec, name, overrides or {})
+        models += [model] if model else []
+        for diagnostic in found:
+            reports.setdefault((diagnostic.span, diagnostic.code), (diagnostic, []))[1].append(name)
+        if any(diagnostic.code == "limit" for diagnostic in found):
+            names = names[: names.index(name) + 1]  # each further try could take as long
+            break
+    diagnostics = [
+        replace(diagnostic, variants=tuple(affected)) if len(affected) < len(names) else diagnostic
+        for diagnostic, affected in reports.values()
+    ]
+    diagnostics = diagnostics if spec.graph else list(spec.diagnostics)
+    # A mistake often leaves something unused, which is not worth a second report.
+    if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        diagnostics += lint(spec)
+    return Checked(models, _in_order(diagnostics))
+
+
+def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return sorted(diagnostics, key=lambda d: (d.span.source.distance, d.file, d.line, d.column))
+
+
+def _resolve(
+    spec: Spec, variant: str, overrides: Overrides, advise: bool = True
+) -> tuple[Model | None, list[Diagnostic]]:
+    try:
+        walk = ModelWalk(spec, variant, overrides)
+        model = walk.model()
+    except Fault as fault:
+        return None, [*spec.diagnostics, fault.diagnostic()]
+    except SpecError as error:
+        return None, [*spec.diagnostics, *error.diagnostics]
+    problems = [traced_to_param(problem, walk.formulas) for problem in walk.problems.values()]
+    if advise and walk.failed:
+        problems = _with_size_advice(problems, walk)
+    unique = {(p.span, p.diagnostic.code): p.diagnostic for p in reversed(problems)}
+    found = [*spec.diagnostics, *reversed(unique.values())]
+    if walk.failed or spec.diagnostics:
+        return None, found
+    model.warnings = found
+    return model, found
+
+
+class ModelWalk(GraphWalk):
+    def __init__(self, spec: Spec, variant: str, overrides: Overrides) -> None:
+        assert spec.graph is not None
+        super().__init__(Resolver(Globals(spec, variant)), Graph(spec.graph, {}, {}), root=True)
+        self.spec, self.variant, self.overrides = spec, variant, dict(overrides)
+        self.formulas = self.choose_formulas()
+        self.axes: dict[str, tuple[Axis, ...]] = {}
+
+    def model(self) -> Model:
+        spec, graph, scope = self.spec, self.graph, self.scope
+        params = self.evaluate_params()
+        for name, declared in graph.definition.inputs.items():
+            graph.inputs[name] = self.attempt(UNKNOWN, self.declare_input, name, declared)
+        self.link_params_to_axes(params)
+        self.run({})
+        title = self.attempt(None, scope.show, spec.title)
+        source = self.attempt(None, scope.show, spec.source)
+        shared = {
+            name: self.resolver.shared[name] for name in spec.shared if name in self.resolver.shared
+        }
+        model = Model(
+            spec,
+            self.variant,
+            self.formulas,
+            params,
+            self.overrides,
+            graph,
+            shared,
+            self.axes,
+            "",
+            source,
+            [],
+        )
+        model.title = title or model.name
+        if not self.failed and not spec.diagnostics:
+            self.attempt(None, self.check_assertions, model)
+            for rule in spec.renames:
+                self.attempt(None, rule.check, params)
+        return model
+
+    def choose_formulas(self) -> dict[str, Formula]:
+        spec = self.spec
+        if self.variant not in spec.variants:
+            declared = spec.document.entries.get("variants")
+            hint = suggest(self.variant, spec.variants, "the variants are") if declared else None
+            span = declared.key.span if declared else spec.document.span
+            raise Fault(
+                "unknown-variant", f"`{spec.name}` has no variant `{self.variant}`", span, hint
+            )
+        params = spec.variants[self.variant]
+        for name, formula in self.overrides.items():
+            if name not in params:
+                span = formula.span._replace(column=1, length=len(name))
+                hint = suggest(name, params, "its params are")
+                raise Fault("unknown-param", f"`{spec.name}` has no param `{name}`", span, hint)
+        formulas = {}
+        for name, param in params.items():
+            if (chosen := self.overrides.get(name, param.value)) is None:
+                hint = f"give it one here, in the variant, or with `--set {name}=...`"
+                raise Fault(
+                    "missing-argument", f"the param `{name}` has no value", param.span, hint
+                )
+            formulas[name] = chosen
+        return formulas
+
+    def evaluate_params(self) -> dict[str, Any]:
+        needs = {
+            name: [other for other in names_in(formula.expr) if other in self.formulas]
+            for name, formula in self.formulas.items()
+        }
+        try:
+            order = list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            span = nearest(
+                formula.span for name, formula in self.formulas.items() if name in set(cycle[:12])
+            )
+            message = f"params depend on each other: {' → '.join(islice(cycle, 12))}"
+            raise Fault("cycle", message, span) from None
+        values = self.scope.model.values
+        values.update(dict.fromkeys(self.formulas, UNKNOWN))
+        for name in order:
+            self.place = f"param `{name}`"
+            values[name] = self.attempt(UNKNOWN, self.scope.peek, self.formulas[name])
+        return {name: values[name] for name in order}
+
+    def declare_input(self, name: str, declared: Input) -> Tensor:
+        assert declared.shape is not None
+        self.place = f"input `{name}`"
+        shape, parts = self.scope.peek(declared.shape), _axis_formulas(declared.shape)
+        if not isinstance(shape, tuple) or len(shape) > limits.AXES:
+            message = f"the shape of `{name}` must be a list of up to {limits.AXES} sizes, not {describe(shape)}"
+            raise self.refuse("bad-value", message, declared.shape, misspelling(shape))
+        parts = parts if len(parts) == len(shape) else [declared.shape] * len(shape)
+        axes = []
+        for number, (size, part) in enumerate(zip(shape, parts, strict=True), 1):
+            if type(size) is not int or size < 1:
+                hint = "leave the batch axis out" if number == 1 and size in (None, -1) else None
+                message = f"the sizes of `{name}` must be positive integers, not {describe(size)}"
+                raise self.refuse("bad-value", message, part, hint or misspelling(size))
+            named = isinstance(part.expr, Name) and part is not declared.shape
+            axes.append(Axis(names_in(part.expr)[0] if named else f"axis {number}", size))
+            for param in self.ancestry(names_in(part.expr)):
+                self.scope.model.axes.setdefault(param, set()).add(axes[-1])
+        self.axes[name] = tuple(axes)
+        return Tensor(tuple(varying(axis.size, [axis]) for axis in axes), declared.dtype)
+
+    def ancestry(self, names: Iterable[str]) -> list[str]:
+        """The params among `names`, and all that they are worked out from."""
+        found = [name for name in names if name in self.formulas]
+        seen = set(found)
+        for name in found:
+            fresh = {*names_in(self.formulas[name].expr)} & self.formulas.keys() - seen
+            found += sorted(fresh)
+            seen |= fresh
+        return found
+
+    def link_params_to_axes(self, order: Iterable[str]) -> None:
+        """A param that is worked out from an input's size carries that axis with it."""
+        linked = self.scope.model.axes
+        for name in order:
+            for other in names_in(self.formulas[name].expr):
+                linked.setdefault(name, set()).update(linked.get(other, ()))
+
+    def check_assertions(self, model: Model) -> None:
+        graph, expect = self.graph, self.spec.expect
+        if not model.outputs:
+            span = next(iter(graph.definition.outputs.values())).span
+            raise Fault("missing-input", "every output of the model is `none`", span)
+        for name, wanted in expect.outputs.items():
+            value = graph.value(graph.outputs[name])
+            if value is not None:
+                self.attempt(None, self.expect, wanted.formula, f"the output `{name}`", value)
+        for key, formula in expect.budgets.items():
+            budget = self.scope.peek(formula)
+            if isinstance(budget, bool) or not isinstance(budget, int | float):
+                message = f"`{key}` must be a number, not {describe(budget)}"
+                raise self.refuse("bad-value", message, formula, misspelling(budget))
+            what, used = (
+                ("FLOPs", model.flops) if key == "max_flops" else ("parameters", model.parameters)
+            )
+            if used > budget:
+                message = f"the model has {used:,} {what}, over the budget of {budget:,.0f}"
+                self.report(Fault("over-budget", message, formula.span))
+
+
+def _axis_formulas(shape: Formula) -> list[Formula]:
+    parts = shape.expr.operands if getattr(shape.expr, "operator", "") == "list" else ()  # type: ignore[union-attr]
+    return [Formula(part, getattr(part, "span", None) or shape.span) for part in parts]
+
+
+def _with_size_advice(problems: list[Problem], walk: ModelWalk) -> list[Problem]:
+    """If the input's size is what does not fit, says so, with sizes that are known to."""
+    errors = [p for p in problems if p.diagnostic.severity == "error"]
+    if not all(problem.axes for problem in errors):
+        return problems
+    misfits = {
+        axis.name: axis
+        for axes in walk.axes.values()
+        for axis in axes
+        if axis.size % axis.stride and axis.name in walk.formulas
+    }
+    if not misfits:
+        return problems
+    span = nearest(walk.formulas[name].span for name in misfits)
+    larger = {
+        n: Formula(Const(a.size - a.size % a.stride + a.stride), span) for n, a in misfits.items()
+    }
+    if _resolve(walk.spec, walk.variant, walk.overrides | larger, advise=False)[0] is None:
+        return problems
+    advice = []
+    for name, axis in misfits.items():
+        below = axis.size - axis.size % axis.stride
+        sizes = " or ".join(show(size) for size in (below, below + axis.stride) if size)
+        advice.append(
+            f"`{name}` must be a multiple of the model's stride, {axis.stride}: try {sizes}"
+        )
+    first = errors[0].moved(span, "the input")
+    return [replace(first, diagnostic=replace(first.diagnostic, hint="; ".join(advice)))]

@@ -1,0 +1,122 @@
+"""Checks a primitive's arguments and inputs, and applies its shape rule."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from math import prod
+from typing import Any
+
+from pydantic import ValidationError
+
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Fault, count, listing, plural, suggest
+from nnspec.compiler.language.evaluate import describe, misspelling
+from nnspec.compiler.language.keys import NODE_KEYS
+from nnspec.compiler.language.spec import Formula, NodeDef
+from nnspec.compiler.ops.arguments import choices, wants
+from nnspec.compiler.ops.base import Inputs, Op, OpFault
+from nnspec.compiler.resolve.scope import Scope
+from nnspec.compiler.tensors import Bundle, Tensor, tensors
+
+# What people call an argument elsewhere, and the names that it may have here.
+_SYNONYMS = {
+    "k": ["kernel_size"],
+    "s": ["stride"],
+    "p": ["padding"],
+    "g": ["groups"],
+    "axis": ["dim"],
+    "out": ["out_channels", "out_features"],
+    "channels": ["out_channels", "out"],
+    "filters": ["out_channels", "out"],
+    "units": ["out_features"],
+    "kernel_size": ["k"],
+    "stride": ["s"],
+    "groups": ["g"],
+    "out_channels": ["out", "out_features"],
+    "input": ["from"],
+    "inputs": ["from"],
+    "repeats": ["repeat"],
+    "n": ["repeat"],
+}
+
+
+def argument_faults(
+    node: NodeDef, owner: str, known: Collection[str], required: Collection[str]
+) -> list[Fault]:
+    """Arguments that `owner` does not take, and those that it needs but lacks."""
+    faults, meant = [], ""
+    for name, argument in node.arguments.items():
+        if name not in known:
+            options = [*(key for key in known if key not in node.arguments), *NODE_KEYS]
+            synonym = next((s for s in _SYNONYMS.get(name, ()) if s in options), name)
+            hint = suggest(synonym, options, "")
+            meant += hint or ""
+            hint = hint or (f"it takes {listing(known)}" if known else "it takes no arguments")
+            message = f"`{owner}` has no argument `{name}`"
+            faults.append(Fault("unknown-argument", message, argument.key, hint))
+    if missing := [n for n in required if n not in node.arguments and f"`{n}`" not in meant]:
+        message = f"`{owner}` needs the {plural(len(missing), 'argument')} {listing(missing)}"
+        faults.append(Fault("missing-argument", message, node.op.span if node.op else node.span))
+    return faults
+
+
+def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) -> Any:
+    # `nearest-exact` and GELU's `none` are choices, though they would parse as something else.
+    words = choices(kind.model_fields[name])
+    if formula.text in words and not formula.text.isidentifier():
+        return formula.text
+    value = scope.reread(formula) if kind.rereads else scope.built_in(formula)
+    return "none" if value is None and "none" in words else value
+
+
+def make_op(kind: type[Op], values: dict[str, Any]) -> tuple[Op | None, list[OpFault]]:
+    """The op, which keeps its values as they are, or else what is wrong with them."""
+    try:
+        kind.model_validate({name: _plain(value) for name, value in values.items()})
+    except ValidationError as error:
+        problems = {
+            str(item["loc"][0]): item for item in error.errors() if item["type"] != "missing"
+        }
+        return None, [_bad_argument(kind, name, values[name]) for name in problems]
+    return kind.model_construct(**values), []
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return str(value) if isinstance(value, str) else value
+
+
+def _bad_argument(kind: type[Op], name: str, value: Any) -> OpFault:
+    field = kind.model_fields[name]
+    hint = misspelling(value)
+    if isinstance(value, str):
+        hint = suggest(value, choices(field), "") or hint
+        if value in ("yes", "no", "on", "off"):
+            hint = "write `true` or `false`"
+    elif "integer" in wants(field) and "." in describe(value):
+        hint = "`/` always gives a fraction; use `//` or `round()`"
+    message = f"`{name}` must be {wants(field)}, not {describe(value)}"
+    return OpFault(message, name, hint=hint, code="bad-argument")
+
+
+def check_arity(kind: type[Op], given: int) -> None:
+    fewest, most = kind.arity
+    if given < fewest or (most is not None and given > most):
+        wanted = count(fewest, "input") if most == fewest else f"{fewest} to {most} inputs"
+        wanted = f"at least {count(fewest, 'input')}" if most is None else wanted
+        hint = (
+            "pick one from a list with `name.0`, or run on all with `each`" if most == 1 else None
+        )
+        message = f"takes {wanted}, not {given}"
+        raise OpFault(message, operands=[], hint=hint if given > 1 else None, code="input-count")
+
+
+def infer(op: Op, inputs: Inputs) -> Tensor | Bundle:
+    result = op.infer(inputs)
+    for tensor in tensors(result)[:1]:
+        if len(tensor.shape) > limits.AXES:
+            raise OpFault(f"the result has more than {limits.AXES} axes", code="limit")
+        if prod(map(int, tensor.shape)) > limits.INTEGER:
+            raise OpFault("the result's size does not fit in 64 bits", code="limit")
+    return result

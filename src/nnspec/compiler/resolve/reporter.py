@@ -1,0 +1,101 @@
+"""Collects the problems of one graph, each with what is to blame for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from nnspec.compiler.diagnostics import Fault, Span, nearest
+from nnspec.compiler.graph import Graph, Wire
+from nnspec.compiler.language.expressions import Name, names_in
+from nnspec.compiler.language.spec import Formula, NodeDef
+from nnspec.compiler.ops.base import Op, OpFault
+from nnspec.compiler.resolve.problems import Problem, traced_to_edit
+from nnspec.compiler.resolve.scope import Spoilt
+from nnspec.compiler.tensors import Value, axes_of, tensors
+
+T = TypeVar("T")
+# One input of a call: where it comes from, what it is, and how the spec names it.
+Feed = tuple[Wire | None, Value, str]
+
+
+def wires_of(feeds: list[Feed]) -> tuple[Wire | None, ...]:
+    return tuple(wire for wire, _, _ in feeds)
+
+
+def wiring_span(node: NodeDef) -> Span:
+    """The node, or its `from` if an edit has rewired it."""
+    return nearest([node.span, *(reference.span for reference in node.sources)])
+
+
+class Reporter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.problems: dict[tuple[Span, str], Problem] = {}
+        self.place = f"`{graph.name}`"  # the node in hand
+
+    @property
+    def failed(self) -> bool:
+        return any(p.diagnostic.severity == "error" for p in self.problems.values())
+
+    def attempt(self, otherwise: T, step: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return step(*arguments)
+        except Fault as fault:
+            self.report(fault)
+        except Spoilt:
+            pass
+        return otherwise
+
+    def report(self, fault: Fault, *blamed: Formula, **details: Any) -> None:
+        """Records `fault`, blaming the params that the `blamed` formulas are made from."""
+        problem = Problem(fault.diagnostic(self.graph.definition.span), self.place, **details)
+        names = fault.names.union(*(names_in(formula.expr) for formula in blamed))
+        exact = any(isinstance(formula.expr, Name) for formula in blamed[:1]) or bool(fault.names)
+        self.record(replace(problem, exact=exact).blaming(names, self.graph.definition))
+
+    def record(self, problem: Problem) -> None:
+        problem = traced_to_edit(problem, self.graph)
+        self.problems.setdefault((problem.span, problem.diagnostic.code), problem)
+
+    def refuse(self, code: str, message: str, formula: Formula, hint: str | None = None) -> Spoilt:
+        self.report(Fault(code, message, formula.span, hint), formula)
+        return Spoilt()
+
+    def report_op(
+        self,
+        fault: OpFault,
+        node: NodeDef,
+        entry: NodeDef,
+        kind: type[Op],
+        feeds: list[Feed],
+        severity: Any = "error",
+    ) -> None:
+        """Puts an op's fault in the spec's words: the node, its inputs' names and their shapes."""
+        blamed = [
+            entry.arguments[name].formula for name in fault.arguments if name in entry.arguments
+        ]
+        about_shapes = fault.code != "bad-argument"
+        chosen = feeds if fault.operands is None else [feeds[index] for index in fault.operands]
+        chosen = chosen[:4] if about_shapes else []
+        inputs = " and ".join(f"`{name}` is {value or '`none`'}" for _, value, name in chosen)
+        subject = f"`{node.name}` ({kind.__name__})"
+        verb = fault.message.startswith(("needs", "takes", "cannot", "pads"))
+        message = (
+            f"{subject}{' ' if verb else ': '}{fault.message}{f'; {inputs}' if inputs else ''}"
+        )
+        span = blamed[0].span if blamed else node.span
+        if not blamed and node.sources and not node.implied_source and about_shapes:
+            span = wiring_span(node)
+        # A fraction where an integer belongs is this expression's doing, whatever it was given.
+        own = fault.hint is not None and "`//`" in fault.hint
+        blamed = [formula for formula in blamed if not own or isinstance(formula.expr, Name)]
+        sizes = tuple(tensor.shape for _, value, _ in chosen for tensor in tensors(value))
+        wires = tuple(filter(None, wires_of(chosen)))
+        found = Fault(fault.code, message, span, fault.hint)
+        problem = Problem(replace(found.diagnostic(), severity=severity), self.place)
+        exact = any(isinstance(formula.expr, Name) for formula in blamed[:1])
+        problem = replace(problem, wires=wires, axes=axes_of(sizes), exact=exact)
+        names = [name for formula in blamed for name in names_in(formula.expr)]
+        self.record(problem.blaming(names, self.graph.definition))

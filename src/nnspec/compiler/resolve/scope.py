@@ -1,0 +1,209 @@
+"""What names and references mean inside one graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from nnspec.compiler.diagnostics import Fault, count, listing, suggest
+from nnspec.compiler.graph import COPIES, Graph, Prose, Wire, copies_of
+from nnspec.compiler.language import spec as syntax
+from nnspec.compiler.language.evaluate import BATCH, Evaluator, Word
+from nnspec.compiler.language.expressions import Name, Read, Reference
+from nnspec.compiler.language.reader import NONE
+from nnspec.compiler.language.spec import Formula, Spec
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.tensors import Axis, Bundle, Tensor, Value, fixed
+
+# Stands for a value that a reported mistake has spoilt, so that it causes no second report.
+UNKNOWN = Tensor((-1,))
+
+
+class Spoilt(Exception):
+    """An expression needs an `UNKNOWN` value."""
+
+
+class Globals:
+    """The model's params, and the input axes that each would build into the model."""
+
+    def __init__(self, spec: Spec, variant: str) -> None:
+        self.spec = spec
+        self.values: dict[str, Any] = {"variant": variant}
+        self.axes: dict[str, set[Axis]] = {}
+
+
+class Scope(Evaluator):
+    def __init__(self, model: Globals, graph: Graph) -> None:
+        super().__init__()
+        self.model, self.graph = model, graph
+        self.index: int | None = None
+        self.pinning = self.in_text = False
+
+    def peek(self, formula: Formula) -> Any:
+        """A value that is only checked or shown, and so builds nothing into the model."""
+        return self._run(formula, pinning=False)
+
+    def reread(self, formula: Formula) -> Any:
+        """A value whose tensor axes are read again on every run. Its params are built in."""
+        return self._run(formula, pinning=True)
+
+    def built_in(self, formula: Formula) -> Any:
+        """A value that is fixed at the declared input size."""
+        value = self._run(formula, pinning=True)
+        for axes in self.touched:
+            for axis in axes:
+                axis.pinned = True
+        return fixed(value)
+
+    def _run(self, formula: Formula, pinning: bool) -> Any:
+        self.pinning, self.in_text = pinning, False
+        self.touched.clear()
+        try:
+            return self.evaluate(formula.expr)
+        except Fault as fault:
+            fault.span = fault.span or formula.span
+            raise
+
+    def show(self, text: syntax.Text | None) -> str | None:
+        if text is None:
+            return None
+        self.pinning, self.in_text = False, True
+        try:
+            return self.text(text.parts)
+        except Fault as fault:
+            fault.span = fault.span or text.span
+            raise
+
+    def prose(self, written: syntax.Prose) -> Prose:
+        notes = tuple(self.show(note) or "" for note in written.notes)
+        return Prose(self.show(written.label), self.show(written.doc), notes)
+
+    def lookup(self, name: Name) -> Any:
+        key = name.id
+        if key == "i" and self.index is not None:
+            return self.index
+        if key in self.graph.params:
+            value = self.graph.params[key]
+        elif key in self.model.values and self.model.spec.sees_params(name):
+            value = self.model.values[key]
+            for axis in self.model.axes.get(key, ()) if self.pinning else ():
+                axis.pinned = True
+        elif (name.lone and key != "i") or (key[0].isupper() and not self._misspelt(key)):
+            word = Word(key)
+            assert name.span is not None
+            word.span, word.hint = name.span, self._hint(name)
+            return word
+        else:
+            raise Fault("unknown-name", f"unknown name `{key}`", name.span, self._hint(name)())
+        if value is UNKNOWN:
+            raise Spoilt
+        return value
+
+    def _misspelt(self, word: str) -> bool:
+        """In text, a capitalised name is a word only if it names an op or a block."""
+        known = word in PRIMITIVES or word in self.model.spec.library.visible()
+        return self.in_text and not known
+
+    def _hint(self, name: Name) -> Callable[[], str | None]:
+        def hint() -> str | None:
+            key, definition = name.id, self.graph.definition
+            if key == "i":
+                return "`i` counts the copies of a node with `repeat` or `each`, in its arguments"
+            if key in definition.nodes or key in definition.inputs:
+                return (
+                    f"`{key}` is a tensor; read its size with `{key}.channels` or `{key}.features`"
+                )
+            if key in self.model.values and not self.model.spec.sees_params(name):
+                return f"an imported block cannot see the model's params; pass `{key}` to it"
+            if key in definition.params and key not in self.graph.params:
+                return "a default sees only the params before it"
+            return suggest(key, [*self.graph.params, *self.model.values], "")
+
+        return hint
+
+    def read(self, read: Read) -> Any:
+        reference = read.reference
+        wire, value = self.follow(reference)
+        self.graph.read_wires[read] = wire
+        if value is UNKNOWN:
+            raise Spoilt
+        if read.attribute == "given":
+            return value is not None
+        if not isinstance(value, Tensor):
+            what = "`none`" if value is None else "a list"
+            hint = (
+                f"test `{reference}.given` first" if value is None else f"pick one: `{reference}.0`"
+            )
+            message = f"`{reference}` is {what}, which has no `.{read.attribute}`"
+            raise Fault("bad-reference", message, reference.span, hint)
+        if read.attribute == "shape":
+            return (BATCH, *value.shape)
+        if not value.shape:
+            raise Fault("batch-axis", f"`{reference}` has no axis but the batch", reference.span)
+        return value.shape[0 if read.attribute == "channels" else -1]
+
+    def follow(self, reference: Reference) -> tuple[Wire | None, Value]:
+        """The wire that `reference` names, and what it carries."""
+        graph, name = self.graph, reference.name
+        if name == NONE:
+            return None, None
+        if name not in graph.inputs and name not in graph.nodes:
+            later = name in graph.definition.nodes
+            message = (
+                f"`{name}` is not defined yet" if later else f"there is no input or node `{name}`"
+            )
+            hint = None if later else suggest(name, [*graph.inputs, *graph.nodes], "")
+            raise Fault("unknown-reference", message, reference.span, hint)
+        wire, picks = Wire(name), reference.picks
+        value = graph.value(wire)
+        if picks and (node := graph.nodes.get(name)) and not _has(value, picks[0]):
+            block = node.calls[-1].target if node.calls else None
+            if picks[0] == COPIES and node.mode == "repeat":
+                wire, picks = Wire(copies_of(name)), picks[1:]
+                value = graph.value(wire)
+            elif isinstance(block, Graph) and list(block.outputs) == [picks[0]]:
+                picks = picks[1:] if node.mode != "each" else picks  # a sole output may be named
+        for pick in picks:
+            if value is UNKNOWN:
+                break
+            if not isinstance(value, Bundle) or not _has(value, pick):
+                raise _bad_pick(reference, pick, value)
+            index = value.names.index(pick) if pick in value.names else int(pick)
+            wire, value = wire.item(index), value.items[index]
+        return wire, value
+
+
+def _has(value: Value, pick: str) -> bool:
+    if not isinstance(value, Bundle):
+        return False
+    return pick in value.names or (
+        pick.isdigit() and len(pick) < 9 and int(pick) < len(value.items)
+    )
+
+
+def _bad_pick(reference: Reference, pick: str, value: Value) -> Fault:
+    owner = ".".join([reference.name, *reference.picks[: reference.picks.index(pick)]])
+    hint = None
+    if not isinstance(value, Bundle):
+        message = (
+            f"`{owner}` is {'`none`' if value is None else 'one tensor'}, so it has no `.{pick}`"
+        )
+    elif value.names:
+        message = f"`{owner}` has no result `{pick}`"
+        hint = suggest(pick, value.names, "") or f"its results are {listing(value.names)}"
+    else:
+        message = (
+            f"`{owner}` has {count(len(value.items), 'result')}, counted from 0, and no `{pick}`"
+        )
+    return Fault("bad-reference", message, reference.span, hint)
+
+
+def memo_key(values: Mapping[str, Any]) -> tuple[object, ...]:
+    """Tells apart values that Python finds equal: 1, 1.0 and true, or words of two files."""
+
+    def key(value: Any) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(key, value))
+        return value, value.span.source if isinstance(value, Word) else type(value)
+
+    return tuple(map(key, values.values()))

@@ -1,0 +1,177 @@
+"""What flows along a wire: a tensor's type, a list of them, or nothing.
+
+A size that depends on an axis of the model's input is a `Size`, an int that remembers those
+axes through arithmetic. Whatever builds such a size into the model calls `fixed`, and the
+compiled model then refuses other sizes on those axes.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+Dtype = Literal["bool", "int", "float"]
+DTYPES: tuple[Dtype, ...] = ("bool", "int", "float")  # in order of promotion
+Shape: TypeAlias = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Axis:
+    """One written axis of a model input."""
+
+    name: str
+    size: int
+    pinned: bool = False
+    stride: int = 1  # the most that any layer has shrunk it
+
+
+class Tracked(int):
+    """An int whose subclass decides what the results of shape arithmetic remember."""
+
+    @classmethod
+    def combine(cls, symbol: str, left: int, right: int, value: int) -> int:
+        raise NotImplementedError
+
+
+def _track(name: str, symbol: str, function: Callable[[Any, Any], Any]) -> None:
+    def apply(kind: type[Tracked], left: Any, right: Any) -> Any:
+        if not (isinstance(left, int) and isinstance(right, int)):
+            return NotImplemented
+        return kind.combine(symbol, left, right, function(int(left), int(right)))
+
+    setattr(Tracked, f"__{name}__", lambda self, other: apply(type(self), self, other))
+    setattr(Tracked, f"__r{name}__", lambda self, other: apply(type(self), other, self))
+
+
+_track("add", "+", operator.add)
+_track("sub", "-", operator.sub)
+_track("mul", "*", operator.mul)
+_track("floordiv", "//", operator.floordiv)
+
+
+class Size(Tracked):
+    """A size that changes with the input's."""
+
+    axes: frozenset[Axis]
+    stride: int = 1
+
+    @classmethod
+    def combine(cls, symbol: str, left: int, right: int, value: int) -> int:
+        size = derived(value, left, right)
+        if isinstance(left, Size) and isinstance(size, Size):
+            size.stride = left.stride
+            if symbol == "//" and right > 0:
+                size.stride *= int(right)
+                for axis in left.axes:
+                    axis.stride = max(axis.stride, size.stride)
+        return size
+
+
+class Measure(float):
+    """A fraction that changes with the input's size, such as `x.shape[2] / 2`."""
+
+    axes: frozenset[Axis]
+
+
+def axes_of(value: object) -> frozenset[Axis]:
+    if isinstance(value, Size | Measure):
+        return value.axes
+    if isinstance(value, tuple):
+        return frozenset().union(*map(axes_of, value))
+    return frozenset()
+
+
+def varying(value: Any, axes: Iterable[Axis]) -> Any:
+    """`value`, with each number in it marked as depending on `axes` too."""
+    if isinstance(value, tuple):
+        return tuple(varying(item, axes) for item in value)
+    if not axes or isinstance(value, bool) or not isinstance(value, int | float):
+        return value
+    marked = Size(value) if isinstance(value, int) else Measure(value)
+    marked.axes = axes_of(value).union(axes)
+    return marked
+
+
+def derived(value: int, *sources: object) -> int:
+    """A size worked out from `sources` by more than arithmetic."""
+    size: int = varying(value, axes_of(sources))
+    return size
+
+
+def fixed(value: Any) -> Any:
+    """`value` as built into the model, which pins the input axes that it depends on."""
+    if isinstance(value, tuple):
+        return tuple(map(fixed, value))
+    if not isinstance(value, Size | Measure):
+        return value
+    for axis in value.axes:
+        axis.pinned = True
+    return int(value) if isinstance(value, Size) else float(value)
+
+
+def common(left: int, right: int) -> int:
+    """The size of two equal axes. If only one of them could vary, it no longer may."""
+    if isinstance(left, Size) != isinstance(right, Size):
+        fixed((left, right))
+        return int(left)
+    return left
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    shape: Shape  # as written, without the batch axis
+    dtype: Dtype = "float"
+    batched: bool = True  # false for a source, whose batch of 1 stretches to fit
+
+    @property
+    def rank(self) -> int:
+        """The number of axes in PyTorch, where the batch counts."""
+        return len(self.shape) + 1
+
+    def with_shape(self, shape: Iterable[int]) -> Tensor:
+        return Tensor(tuple(shape), self.dtype, self.batched)
+
+    def __str__(self) -> str:
+        return show_shape(self.shape) + ("" if self.dtype == "float" else f" ({self.dtype})")
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    """The language's list: several results, named if they are a block's outputs."""
+
+    items: tuple[Value, ...]
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"[{', '.join('none' if item is None else str(item) for item in self.items)}]"
+
+
+Value: TypeAlias = Tensor | Bundle | None
+
+
+def show_shape(shape: Iterable[object]) -> str:
+    return " × ".join(map(str, shape)) or "a scalar"
+
+
+def leaves(value: Value, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Value]]:
+    """Every tensor or `none` inside `value`, with the indices that lead to it."""
+    if isinstance(value, Bundle):
+        for index, item in enumerate(value.items):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def tensors(value: Value) -> list[Tensor]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, Tensor)]
+
+
+def identity(value: Value) -> object:
+    """A hashable key that, unlike equality, tells varying sizes from fixed ones."""
+    if isinstance(value, Tensor):
+        return value, tuple(getattr(size, "axes", None) for size in value.shape)
+    if isinstance(value, Bundle):
+        return value.names, tuple(map(identity, value.items))
+    return None
