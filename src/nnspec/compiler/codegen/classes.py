@@ -199,7 +199,7 @@ class ClassWriter:
             )
             return f"{self.text(kind, python.ATOM)}()"
         site = CodeSite(call, lambda name: self.op_argument(step, cases, name), self.namer, str)
-        return call.target.construct(site)
+        return call.target.module(site)
 
     def _construct_block(self, step: Step, cases: list[Case], callee: ClassWriter) -> str:
         texts, by_position = [], True

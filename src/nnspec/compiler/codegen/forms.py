@@ -102,7 +102,7 @@ class Grouping:
             elif self.is_chosen(node, call, block):
                 found = "chosen"
             elif self.is_stored(node, call):
-                found = op.construct(BlankSite(call))
+                found = op.module(BlankSite(call))
             else:
                 found = op.spelled(call.operands).call(BlankSite(call))
                 found = found, op.layout(BlankSite(call)) if isinstance(op, Source) else ""

@@ -95,7 +95,7 @@ class Op(BaseModel):
     symbol: ClassVar[str] = ""
     # If false, axes read in the arguments are built into the model, not reread on every run.
     rereads: ClassVar[bool] = True
-    # If true, `call` is the whole story. If false, the op is a module that `construct` makes,
+    # If true, `call` is the whole story. If false, the op is a module that `module` makes,
     # and `call` is used only when an argument must be reread.
     inline: ClassVar[bool] = True
     # The names of the functions and tensor methods that `read` understands.
@@ -137,7 +137,7 @@ class Op(BaseModel):
         """The op whose code this one is written with, for these inputs."""
         return self
 
-    def construct(self, site: Site) -> str:
+    def module(self, site: Site) -> str:
         """The expression that makes its module or parameter."""
         raise NotImplementedError
 
@@ -213,7 +213,7 @@ class Layer(Op, abstract=True):
             cls.traced_as = (cls.function,)
         cls.rereads = cls.inline or bool(cls.function)
 
-    def construct(self, site: Site) -> str:
+    def module(self, site: Site) -> str:
         leading = (*self.widths(site.inputs), *self.positional)
         return f"nn.{self.op_name}({self.keywords(site, *leading)})"
 

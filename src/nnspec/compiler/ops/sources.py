@@ -50,7 +50,7 @@ class Parameter(Source):
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return {"": Weight(self.shape)}
 
-    def construct(self, site: Site) -> str:
+    def module(self, site: Site) -> str:
         sizes = ", ".join(site.items("shape")) or "()"
         if self.init == "normal":
             scale = f" * {site.term('std')}" if "std" in self.model_fields_set else ""
