@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec.compiler.diagnostics import Diagnostic
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.loader import load_spec, locate
 from nnspec.compiler.resolve import override, resolve
+from nnspec.files import write_files
 
 if TYPE_CHECKING:
     import torch
@@ -75,6 +77,34 @@ class Architecture:
         from nnspec.renderers.summary import summarise
 
         return summarise(self.checked, depth)
+
+    def render(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        view: str = "poster",
+        panel: str | None = None,
+        theme: str = "light",
+        scale: float = 1,
+    ) -> Path:
+        """Draws the poster. The suffix picks .svg, .png, .pdf, .html or .dot.
+
+        `view` is `poster`, `overview` or `family`; `panel` names one block to draw alone.
+        """
+        from nnspec.renderers.formats import Look, render
+
+        file = Path(path)
+        write_files({file: render(self.checked, file.suffix.lower(), Look(view, panel, theme, scale))})
+        return file
+
+    def svg(self, *, view: str = "poster", panel: str | None = None, theme: str = "light") -> str:
+        """The poster as SVG text."""
+        from nnspec.renderers.formats import Look, render
+
+        return str(render(self.checked, ".svg", Look(view, panel, theme)))
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
 
     def source(self) -> str:
         """A Python module that needs only torch and defines `build()`."""

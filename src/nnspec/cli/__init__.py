@@ -13,7 +13,7 @@ from nnspec.cli.options import common_options
 from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
 
 app = typer.Typer(
-    help="Compile a YAML spec of a neural network to PyTorch, a poster, and a proof that they agree.",
+    help="Compile a YAML spec of a neural network to PyTorch and a poster, and prove it.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

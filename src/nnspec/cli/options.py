@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from nnspec.architecture import Architecture
+from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.language.loader import load_spec, locate
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
@@ -25,6 +28,11 @@ class TableFormat(StrEnum):
     markdown = "markdown"
 
 
+class Theme(StrEnum):
+    light = "light"
+    dark = "dark"
+
+
 SPEC_HELP = "A file or a bundled name, with an optional variant: yolo9:t, my.yaml:s."
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
 Targets = Annotated[list[str], typer.Argument(metavar="SPEC|DIR...", help=SPEC_HELP)]
@@ -34,6 +42,19 @@ Settings = Annotated[
 ]
 Report = Annotated[ReportFormat, typer.Option("--format", help="github writes annotations.")]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+
+
+ThemeOption = Annotated[Theme, typer.Option("--theme")]
+Scale = Annotated[float, typer.Option(min=0.01, help="Pixels of a PNG for each unit of the SVG.")]
+
+
+@contextmanager
+def wrong_usage() -> Iterator[None]:
+    """Reports an error as a mistake in the command line, which exits with status 2."""
+    try:
+        yield
+    except NnspecError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _show_version(wanted: bool) -> None:

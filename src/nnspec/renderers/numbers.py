@@ -22,4 +22,5 @@ def flops_text(flops: float) -> str:
 
 def cost_text(parameters: int, flops: int) -> str:
     """`2.04 M parameters · 7.79 GFLOPs`"""
-    return f"{rounded(parameters)} parameters · {flops_text(flops)}"
+    weights = f"{rounded(parameters)} parameters" if parameters else "No parameters"
+    return f"{weights} · {flops_text(flops)}" if flops else weights

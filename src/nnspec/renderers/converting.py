@@ -1,0 +1,84 @@
+"""PNG and PDF, both converted from the SVG so that all three agree."""
+
+from __future__ import annotations
+
+import io
+import unicodedata
+from math import floor, isfinite, sqrt
+
+from nnspec.compiler.diagnostics import RenderError
+from nnspec.extras import require
+from nnspec.renderers.layout.sheet import Sheet
+from nnspec.renderers.svg import draw_svg
+from nnspec.renderers.typography import FAMILY, FONTS, foreign_characters
+
+MOST_PIXELS = 150_000_000
+LONGEST_SIDE = 32_767  # the most that browsers and most viewers open
+_CELL = 32
+
+
+def draw_png(sheet: Sheet, theme: str = "light", scale: float = 1) -> bytes:
+    if not isfinite(scale) or scale * min(sheet.width, sheet.height) < 1:
+        raise RenderError(f"a scale of {scale:g} gives no picture")
+    most = min(
+        LONGEST_SIDE / max(sheet.width, sheet.height),
+        sqrt(MOST_PIXELS / sheet.width / sheet.height),
+    )
+    if scale > most:
+        size = f"{sheet.width * scale:,.0f} × {sheet.height * scale:,.0f}"
+        largest = floor(most * 100) / 100
+        raise RenderError(
+            f"a PNG of {size} pixels is too large; the largest scale that works is {largest:g}"
+        )
+    svg = draw_svg(sheet, theme, embed_fonts=False)
+    return _rasterised(svg, scale, system_fonts=_needs_system_fonts(svg))
+
+
+def draw_pdf(sheet: Sheet, theme: str = "light") -> bytes:
+    converter = require("vl_convert", "pdf", "PDF output")
+    svg = draw_svg(sheet, theme, embed_fonts=False)
+    _needs_system_fonts(svg)
+    converter.register_font_directory(str(FONTS))
+    return bytes(converter.svg_to_pdf(svg))
+
+
+def _rasterised(svg: str, scale: float, system_fonts: bool) -> bytes:
+    import resvg_py
+
+    fonts = [str(FONTS / "regular.ttf"), str(FONTS / "bold.ttf")]
+    return bytes(
+        resvg_py.svg_to_bytes(svg, zoom=scale, font_files=fonts, skip_system_fonts=not system_fonts)
+    )
+
+
+def _needs_system_fonts(svg: str) -> bool:
+    """Refuses text that no installed font can draw, which resvg would silently spoil."""
+    foreign = foreign_characters(svg)
+    if missing := _undrawable(foreign) if foreign else []:
+        script = unicodedata.name(missing[0], "").partition(" ")[0].partition("-")[0]
+        families = {"CJK": "CJK", "HIRAGANA": "CJK", "KATAKANA": "CJK", "HANGUL": "CJK"}
+        font = f"Noto Sans {families.get(script, script.title())}"
+        if unicodedata.category(missing[0])[0] == "S":
+            font = "Noto Emoji" if ord(missing[0]) > 0x1F000 else "Noto Sans Symbols or Math"
+        shown = ", ".join(f"{c} (U+{ord(c):04X})" for c in missing[:5])
+        raise RenderError(
+            f"no installed font has {shown}; install one that does, such as {font}, or write an SVG"
+        )
+    return bool(foreign)
+
+
+def _undrawable(characters: list[str]) -> list[str]:
+    """Draws each character, and finds those that come out blank or as the missing-glyph box."""
+    from PIL import Image
+
+    probes = [" ", "\U000efffd", *characters]  # a blank, and a code point that no font has
+    cells = [(n % 64 * _CELL, n // 64 * _CELL) for n in range(len(probes))]
+    texts = "".join(
+        f'<text x="{x + 4}" y="{y + 22}">{c}</text>'
+        for c, (x, y) in zip(probes, cells, strict=True)
+    )
+    size = f'width="{64 * _CELL}" height="{cells[-1][1] + _CELL}"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="{FAMILY}">{texts}</svg>'
+    picture = Image.open(io.BytesIO(_rasterised(svg, 1, system_fonts=True)))
+    drawn = [picture.crop((x, y, x + _CELL, y + _CELL)).tobytes() for x, y in cells]
+    return [c for c, pixels in zip(characters, drawn[2:], strict=True) if pixels in drawn[:2]]

@@ -1,0 +1,75 @@
+"""A box's size, from its text."""
+
+from __future__ import annotations
+
+from math import ceil
+
+from nnspec.renderers.layout.geometry import Face
+from nnspec.renderers.poster.content import Box, Section
+from nnspec.renderers.typography import DETAIL, LABEL, TAG, cleaned, measure, wrap
+
+PADDING = 12
+CIRCLE = 30
+TAG_HEIGHT = 26
+DOC_LINES = 3  # the page's inspector shows the rest
+
+
+def even(size: float) -> int:
+    """Even sizes have their centres on whole pixels."""
+    return 2 * ceil(size / 2)
+
+
+def faces(sections: list[Section]) -> dict[Box, Face]:
+    """The boxes of a panel. Those that flow down share one width, apart from side inputs.
+
+    Those that flow sideways are as narrow as they can be, but equal in every section.
+    """
+    groups: dict[Box, str] = {}
+    widths: dict[str, float] = {}
+    for section in sections:
+        sideways = section.flow == "right"
+        least, comfortable, most = (88, 130, 170) if sideways else (150, 214, 264)
+        for box in section.boxes:
+            aside = box.optional or (box.kind == "weights" and not box.doc)
+            group = groups[box] = box.id.partition("/")[2] if sideways or aside else ""
+            natural = (
+                _natural_width(box, 0 if aside else comfortable, most) if box.form == "box" else 0
+            )
+            widths[group] = max(widths.get(group, 0), natural, 88 if aside else least)
+    return {box: _face(box, even(widths[group])) for box, group in groups.items()}
+
+
+def _natural_width(box: Box, comfortable: int, most: int) -> float:
+    line = measure("; ".join(box.facts), DETAIL)
+    needed = [
+        measure(cleaned(box.title), LABEL),
+        *(measure(f"{fact};", DETAIL) for fact in box.facts),
+    ]
+    liked = max(line, measure(cleaned(box.doc), DETAIL))
+    width = max(*needed, min(liked, comfortable - 2 * PADDING)) + 2 * PADDING
+    if width > most:  # it will wrap, so it need be no wider than its longest line
+        lines = [measure(text, LABEL) for text in wrap(box.title, LABEL, most - 2 * PADDING)]
+        width = max([*lines, *needed[1:], min(liked, comfortable - 2 * PADDING)]) + 2 * PADDING
+    return min(most, width)
+
+
+def _face(box: Box, width: int) -> Face:
+    if box.form == "circle":
+        return Face(CIRCLE, CIRCLE, [box.title], [])
+    if box.form == "tag":
+        lines = wrap(box.title, TAG, 200)
+        width = even(max([24, *(measure(line, TAG) for line in lines)]) + 2 * PADDING)
+        return Face(width, TAG_HEIGHT + TAG.leading * (len(lines) - 1), lines, [])
+    room = width - 2 * PADDING
+    details: list[str] = []
+    for fact in box.facts:
+        if details and measure(joined := f"{details[-1]}; {cleaned(fact)}", DETAIL) <= room:
+            details[-1] = joined
+        else:
+            details += wrap(fact, DETAIL, room)
+    doc = wrap(box.doc, DETAIL, room)
+    if len(doc) > DOC_LINES:
+        doc[DOC_LINES - 1 :] = [doc[DOC_LINES - 1][:-3] + "…"]
+    title = wrap(box.title, LABEL, room)
+    height = 12 + LABEL.leading * len(title) + DETAIL.leading * len(details + doc)
+    return Face(width, even(max(height, 34)), title, details + doc)

@@ -1,0 +1,77 @@
+"""A poster's content: panels of boxes and edges, with no positions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from nnspec.compiler.graph import Graph, Node
+
+
+@dataclass(eq=False)
+class Box:
+    id: str
+    title: str
+    kind: str
+    # A tag is a stub that continues under the same name elsewhere. A circle holds one symbol.
+    form: Literal["box", "circle", "tag"] = "box"
+    facts: tuple[str, ...] = ()
+    doc: str = ""
+    stacked: bool = False  # it stands for several copies
+    shared: bool = False
+    optional: bool = False
+    level: tuple[int, ...] = ()  # the spatial size of its result
+    mark: str = ""  # one of themes.MARKS, in a diff
+    # For each call of the panel's block, the graph and the nodes that the box stands for.
+    members: list[tuple[Graph, list[Node]]] = field(default_factory=list)
+    defined_in: list[str] = field(default_factory=list)  # the panels of the block that it calls
+
+
+class Edge(NamedTuple):
+    """The edges into a box come in operand order."""
+
+    source: Box
+    target: Box
+    port: tuple[int, ...] = ()  # which of the source's results
+
+
+@dataclass
+class Section:
+    """One diagram. Its boxes come after those that feed them."""
+
+    boxes: list[Box]
+    edges: list[Edge]
+    title: str = ""
+    flow: str = ""  # `down` or `right`; empty leaves it to the layout
+
+
+@dataclass(eq=False)
+class Panel:
+    name: str
+    title: str
+    sections: list[Section]
+    main: bool = False  # a part of the model itself, not a block's definition
+    subtitle: str = ""
+    notes: list[str] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [box for section in self.sections for box in section.boxes]
+
+
+class Table(NamedTuple):
+    rows: list[list[str]]  # the first is the heading
+    current: int | None  # the row of the variant that is drawn
+
+
+@dataclass
+class Poster:
+    title: str
+    subtitle: str
+    panels: list[Panel]
+    table: Table | None = None
+    remarks: list[str] = field(default_factory=list)
+    source: str = ""
+    fingerprint: str = ""
+    bare: bool = False  # panels alone, for a page that brings its own heading

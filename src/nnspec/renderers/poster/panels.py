@@ -1,0 +1,316 @@
+"""Which blocks get a panel, and how the model's main parts link up.
+
+If the model's own graph only chains blocks that nothing else calls, those parts are the top
+row, and a tensor that passes between them is a tag at both ends. Otherwise the model's graph
+comes first. Every other block is drawn once for each way that it is wired.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+
+from nnspec.compiler.diagnostics import count
+from nnspec.compiler.graph import Graph, Model, Node, Wire
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.language.spec import BlockDef
+from nnspec.compiler.tensors import Bundle, tensors
+from nnspec.renderers.numbers import cost_text
+from nnspec.renderers.poster.captions import is_tag
+from nnspec.renderers.poster.content import Box, Edge, Panel, Section
+from nnspec.renderers.poster.merging import merged_box, shape_facts, side_by_side
+from nnspec.renderers.poster.sketch import Item, Port, Sketch, drawn_as, sketch, wiring
+
+MOST_SECTIONS = 6
+Tagger = Callable[[Item], str | None]  # the tag of an input or output, if it has one
+
+
+def times_called(model: Model) -> Counter[Graph]:
+    """How often each graph runs in one pass through the model."""
+    times = Counter({model.graph: 1})
+    for graph in reversed(model.graph.descendants()):
+        for node in graph.nodes.values():
+            for call, copies in Counter(node.calls).items():
+                if isinstance(call.target, Graph):
+                    times[call.target] += copies * times[graph]
+    return times
+
+
+class Panels:
+    def __init__(self, model: Model) -> None:
+        self.model, self.root = model, model.graph
+        self.times = times_called(model)
+        self.sketch = cache(sketch)
+        self.names = Counter[str]()
+        # Whether a tensor of three axes is an image, going by the layers that the model has.
+        self.images = any(
+            getattr(call.target, "kind", "") == "conv"
+            for graph in self.times
+            for node in graph.nodes.values()
+            for call in node.calls[:1]
+        )
+
+    def all(self) -> list[Panel]:
+        built = [node for node in self.root.nodes.values() if node.calls]
+        callers = Counter(
+            block
+            for graph in self.times
+            for node in graph.nodes.values()
+            for block in {c.target.definition for c in node.calls if isinstance(c.target, Graph)}
+        )
+        parts = [node for node in built if _is_part(node, callers)]
+        if len(built) == len(parts) > 1:
+            panels = [self.part(node, linked=True) for node in parts]
+        else:
+            panels = [
+                self.whole_model(),
+                *(self.part(n, False) for n in parts if n.mode == "single"),
+            ]
+        drawn = {graph.definition for panel in panels for graph in panel.graphs}
+        for block, graphs in self.reachable().items():
+            panels += self.definitions(graphs) if block not in drawn else []
+        link(panels)
+        return panels
+
+    def reachable(self) -> dict[BlockDef, list[Graph]]:
+        """The calls of each block that gets a panel, in reading order: outermost first."""
+        found: dict[BlockDef, list[Graph]] = {}
+        queue = {self.root: None}
+        pending = [self.root]
+        for graph in pending:
+            for item in self.sketch(graph).values():
+                for child in _called(item.nodes):
+                    if child not in queue and drawn_as(child) != "box":
+                        queue[child] = None
+                        pending.append(child)
+                        found.setdefault(child.definition, []).append(child)
+        return found
+
+    def claim(self, name: str) -> str:
+        self.names[name] += 1
+        return name if self.names[name] == 1 else f"{name}-{self.names[name]}"
+
+    def whole_model(self) -> Panel:
+        root, name = self.root, self.claim(self.model.spec.name)
+        section = self.section(
+            name, [root], lambda item: item.name if item.role == "output" else None
+        )
+        cost = cost_text(self.model.parameters, self.model.flops)
+        return Panel(
+            name, root.prose.label or "Model", [section], True, cost, self.notes([root]), [root]
+        )
+
+    def part(self, node: Node, linked: bool) -> Panel:
+        """A block that only the model's own graph calls."""
+        graphs = [call.target for call in node.calls if isinstance(call.target, Graph)]
+        name, sections = self.claim(graphs[0].name), []
+        for index, (call, graph) in enumerate(zip(node.calls, graphs, strict=True)):
+            tagger = self.linking_tagger(node, index) if linked else self.output_tagger(graph)
+            if node.mode == "single":
+                sections.append(self.section(name, [graph], tagger))
+            else:
+                sections.append(section := self.section(f"{name}.{index}", [graph], tagger))
+                section.title = call.prose.label or f"{node.name}.{index}"
+                section.flow = section.flow or "right"
+        label = node.calls[0].prose.label if node.mode == "single" and linked else None
+        doc = [*filter(None, [node.calls[0].prose.doc]), *node.calls[0].prose.notes] * linked
+        notes = doc + self.notes(graphs)
+        if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
+            notes += self.root.prose.notes
+        cost = (
+            cost_text(node.parameters, node.flops)
+            if node.parameters or node.flops
+            else "No weights"
+        )
+        return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs)
+
+    def definitions(self, graphs: list[Graph]) -> list[Panel]:
+        """A panel for each wiring of one block."""
+        groups: dict[object, list[Graph]] = {}
+        for graph in graphs:
+            groups.setdefault(wiring(self.sketch(graph)), []).append(graph)
+        panels = []
+        for alike, title in zip(groups.values(), _titles(list(groups.values())), strict=True):
+            name = self.claim(alike[0].name)
+            section = self.section(name, alike, self.output_tagger(alike[0]))
+            times = sum(self.times[graph] for graph in alike)
+            runs = "Runs once" if times == 1 else f"Runs {count(times, 'time')}"
+            panels.append(Panel(name, title, [section], False, runs, self.notes(alike), alike))
+        return panels
+
+    def notes(self, graphs: list[Graph]) -> list[str]:
+        """The block's own doc and notes, then those of its nodes."""
+
+        def texts(graph: Graph) -> dict[object, str]:
+            own = [graph.prose.doc * (graph is not self.root)] if graph.prose.doc else []
+            found: dict[object, str] = dict(enumerate([*own, *graph.prose.notes]))
+            for item in self.sketch(graph).values():
+                notes = item.call.prose.notes if item.nodes else ()
+                found |= {(item.key, n): note for n, note in enumerate(notes)}
+            return found
+
+        columns = [texts(graph) for graph in graphs]
+        keys = dict.fromkeys(key for column in columns for key in column)
+        return [text for key in keys if (text := side_by_side(c[key] for c in columns if key in c))]
+
+    def output_tagger(self, graph: Graph) -> Tagger:
+        """A block's outputs need no tag if there is one, and it is plainly the end."""
+        items = list(self.sketch(graph).values())
+        outputs = [item for item in items if item.role == "output"]
+        steps = [item for item in items if item.role == "node"]
+        read = {port.key for item in steps for port in item.feeds}
+        ends = [[Port(item.key)] for item in steps if item.key not in read]
+        plain = len(outputs) == 1 and ends == [outputs[0].feeds]
+        return lambda item: item.name if item.role == "output" and not plain else None
+
+    def linking_tagger(self, node: Node, index: int) -> Tagger:
+        wires = (*node.items[index : index + 1], *node.wires)
+        result = Wire(node.name, (index,) * (node.mode == "each"))
+
+        def tagger(item: Item) -> str | None:
+            if item.role == "output":
+                several = len(item.graph.outputs) > 1
+                return self.tag(
+                    result.item(list(item.graph.outputs).index(item.name)) if several else result
+                )
+            wire = self.root.origin(wires[list(item.graph.inputs).index(item.name)])
+            return self.tag(wire) if wire and wire.name in self.root.nodes else None
+
+        return tagger
+
+    def tag(self, wire: Wire) -> str:
+        """The name of a tensor between parts: its model output's, or its label."""
+        for name, output in self.root.outputs.items():
+            output = self.root.origin(output)
+            if output and wire.name == output.name and wire.path[: len(output.path)] == output.path:
+                return ".".join([name, *map(str, wire.path[len(output.path) :])])
+        node = self.root.nodes[wire.name]
+        block = node.calls[0].target
+        if (
+            node.mode == "single"
+            and isinstance(block, Graph)
+            and len(wire.path) == 1 < len(block.outputs)
+        ):
+            name, inner = list(block.outputs.items())[wire.path[0]]
+            others = [g for g in self.root.children() if g is not block and name in g.outputs]
+            label = next(
+                (
+                    c.prose.label
+                    for c in getattr(block.nodes.get(inner.name if inner else ""), "calls", ())
+                ),
+                None,
+            )
+            if not others:
+                return (
+                    label if label and is_tag(label) else name.upper() if len(name) <= 3 else name
+                )
+            return f"{wire.name}.{name}"
+        return ".".join([wire.name, *map(str, wire.path)])
+
+    def section(self, prefix: str, graphs: list[Graph], tagger: Tagger) -> Section:
+        sketches = [self.sketch(graph) for graph in graphs]
+        fullest: Sketch = max(sketches, key=len)
+        section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""))
+        boxes: dict[str, Box] = {}
+        read: dict[str, set[tuple[int, ...]]] = {key: set() for key in fullest}
+        for port in (port for item in fullest.values() for port in item.feeds):
+            read[port.key].add(port.path)
+        wired: set[Box] = set()
+        for key, item in fullest.items():
+            items = [found[key] for found in sketches if key in found]
+            tag = None if item.role == "node" else tagger(item)
+            if item.role == "output" and tag is None:
+                continue
+            if item.role == "node":
+                box = merged_box(f"{prefix}/{key}", items, self.images, read[key])
+                _name_skip(box, [boxes[port.key] for port in item.feeds])
+            else:
+                box = self.terminal(
+                    f"{prefix}/{key}", items, tag, optional=len(items) < len(sketches)
+                )
+            box.members = [(member.graph, member.nodes) for member in items]
+            for port in item.feeds:
+                source = boxes[port.key]
+                # A tag is repeated beside each distant reader, which saves a long wire.
+                if source.form == "tag" and source in wired and len(item.feeds) > 1:
+                    source = Box(f"{source.id}-{len(section.boxes)}", source.title, "input", "tag")
+                    source.members = boxes[port.key].members
+                    section.boxes.append(source)
+                section.edges.append(Edge(source, box, port.path))
+                wired.add(source)
+            section.boxes.append(boxes.setdefault(key, box))
+        return section
+
+    def terminal(self, box_id: str, items: list[Item], tag: str | None, optional: bool) -> Box:
+        item, shapes = items[0], shape_facts([member.value for member in items], self.images)
+        level = next((tensor.shape[1:] for tensor in tensors(item.value)), ())
+        if tag is not None and (item.role == "output" or not isinstance(item.value, Bundle)):
+            # In a sideways section the tag is the only place for the input's shape.
+            if item.role == "output" or len(item.graph.inputs) > 1:
+                return Box(box_id, tag, "input", "tag", level=level)
+        labels = [label for member in items if (label := member.graph.input_labels.get(item.name))]
+        plain = "Input" if item.name == "x" else item.name.replace("_", " ").capitalize()
+        kinds = [tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype != "float"]
+        facts = (*shapes, *kinds, *["optional"] * optional)
+        title = tag or side_by_side(labels) or plain
+        return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
+
+
+def _name_skip(box: Box, sources: list[Box]) -> None:
+    """`Concat with B4`, if just one of two inputs has a name."""
+    names = [
+        s.title if s.form == "tag" else s.title.rpartition(" (")[2][:-1] * s.title.endswith(")")
+        for s in sources
+    ]
+    named = [name for name in names if name and is_tag(name)]
+    if box.kind == "join" and " " not in box.title and len(sources) == 2 and len(named) == 1:
+        box.title += f" with {named[0]}"
+
+
+def _called(nodes: list[Node]) -> list[Graph]:
+    targets = (call.target for node in nodes for call in node.calls)
+    return list(dict.fromkeys(target for target in targets if isinstance(target, Graph)))
+
+
+def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
+    blocks = _called([node])
+    if node.shared or node.mode == "repeat" or len(node.calls) > MOST_SECTIONS:
+        return False
+    whole = all(isinstance(call.target, Graph) for call in node.calls)
+    one = len({block.definition for block in blocks}) == 1
+    return whole and one and callers[blocks[0].definition] == 1 and drawn_as(blocks[0]) == "panel"
+
+
+def _title(graphs: list[Graph]) -> str:
+    labels = {graph.prose.label for graph in graphs}
+    return (labels.pop() if len(labels) == 1 else None) or graphs[0].name
+
+
+def _titles(groups: list[list[Graph]]) -> list[str]:
+    """Titles that tell a block's wirings apart: by label, by node, by param, or by number."""
+    titles = [_title(graphs) for graphs in groups]
+    if len(set(titles)) == len(titles):
+        return titles
+    built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
+    extra = [
+        [name for name in names if not all(name in other for other in built)] for names in built
+    ]
+    by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
+    options = [by_node] + [
+        [f" ({name}={side_by_side(show(g.params[name]) for g in graphs)})" for graphs in groups]
+        for name in groups[0][0].params
+        if all(len({repr(g.params[name]) for g in graphs}) == 1 for graphs in groups)
+    ]
+    numbered = [f" ({number})" for number in range(1, len(groups) + 1)]
+    suffixes = next((option for option in options if len(set(option)) == len(groups)), numbered)
+    return [title + suffix for title, suffix in zip(titles, suffixes, strict=True)]
+
+
+def link(panels: list[Panel]) -> None:
+    """Tells each box which panels define the block that it calls."""
+    homes = {graph: panel.name for panel in panels for graph in panel.graphs}
+    for panel in panels:
+        for box in panel.boxes:
+            called = (graph for _, nodes in box.members for graph in _called(nodes))
+            box.defined_in = list(dict.fromkeys(homes[graph] for graph in called if graph in homes))

@@ -1,0 +1,194 @@
+"""One graph as the boxes of a panel, with plumbing folded away.
+
+A run of reshapes is one box, a transpose belongs to the product that reads it, and a block
+that only rearranges or rescales is a closed box without a panel.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of
+from nnspec.compiler.ops.arithmetic import Binary
+from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.products import MatMul
+from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
+from nnspec.compiler.tensors import Bundle, Value
+
+RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
+
+
+class Port(NamedTuple):
+    key: str
+    path: tuple[int, ...] = ()
+
+
+Flow = Port | list[Any] | None
+
+
+@dataclass(eq=False)
+class Item:
+    """A box of one call's sketch."""
+
+    key: str
+    role: Literal["input", "output", "node"]
+    graph: Graph
+    name: str
+    value: Value
+    nodes: list[Node] = field(default_factory=list)  # the last one gives the result
+    feeds: list[Port] = field(default_factory=list)
+
+    @property
+    def call(self) -> Call:
+        return self.nodes[-1].calls[0]
+
+    @property
+    def optional(self) -> bool:
+        return self.role == "input" and self.graph.definition.inputs[self.name].optional
+
+
+Sketch = dict[str, Item]
+
+
+def substance(graph: Graph) -> list[Call]:
+    """The calls that do more than rearrange a tensor or combine it with a constant."""
+    found = []
+    for node in graph.nodes.values():
+        for call in node.calls[:2]:
+            op = call.target
+            if isinstance(op, Graph):
+                found += [call, call] if drawn_as(op) != "box" else substance(op)
+            elif op.kind not in ("layout", "weights"):
+                varying = sum(tensor.batched for tensor in call.operands)
+                found += [call] * (not isinstance(op, Binary) or varying > 1)
+        if len(found) > 1:
+            break
+    return found
+
+
+def drawn_as(graph: Graph) -> str:
+    """`panel`, `inline` or `box`."""
+    if hint := graph.definition.hints.get("draw"):
+        return hint
+    return (
+        "box"
+        if len(graph.inputs) <= 1 == len(graph.outputs) and len(substance(graph)) <= 1
+        else "panel"
+    )
+
+
+def sketch(graph: Graph) -> Sketch:
+    items = {
+        f"in-{name}": Item(f"in-{name}", "input", graph, name, value)
+        for name, value in graph.inputs.items()
+        if value is not None
+    }
+    inputs: list[Flow] = [
+        None if v is None else Port(f"in-{name}") for name, v in graph.inputs.items()
+    ]
+    for name, flow in _add_nodes(graph, "", inputs, items).items():
+        if feeds := _ports([flow], items):
+            value = graph.value(graph.outputs[name])
+            items[f"out-{name}"] = Item(f"out-{name}", "output", graph, name, value, feeds=feeds)
+    _fold(items)
+    return items
+
+
+def _add_nodes(graph: Graph, prefix: str, inputs: list[Flow], items: Sketch) -> dict[str, Flow]:
+    flows: dict[str, Flow] = dict(zip(graph.inputs, inputs, strict=True))
+
+    def at(wire: Wire | None) -> Flow:
+        flow = flows[wire.name] if wire and graph.value(wire) is not None else None
+        for index in wire.path if wire else ():
+            flow = (
+                flow[index]
+                if isinstance(flow, list)
+                else flow and Port(flow.key, (*flow.path, index))
+            )
+        return flow
+
+    for name, node in graph.nodes.items():
+        key, feeds = prefix + name, [at(wire) for wire in (*node.items, *node.wires)]
+        block = node.calls[0].target if node.mode == "single" and not node.shared else None
+        if not node.calls:
+            flows[name], flows[copies_of(name)] = at(node.stands_for), []
+        elif isinstance(block, Graph) and drawn_as(block) == "inline":
+            results = list(_add_nodes(block, f"{key}.", feeds, items).values())
+            flows[name] = results[0] if len(results) == 1 else results
+        else:
+            items[key] = Item(key, "node", graph, name, node.result, [node], _ports(feeds, items))
+            flows[name], flows[copies_of(name)] = Port(key), [Port(key)] * len(node.calls)
+    return {name: at(wire) for name, wire in graph.outputs.items()}
+
+
+def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
+    """One wire for each flow, and for each list whose items all travel together."""
+    ports: list[Port] = []
+    for flow in flows:
+        ports += (
+            list(dict.fromkeys(_ports(flow, items)))
+            if isinstance(flow, list)
+            else filter(None, [flow])
+        )
+        if ports and ports[-1].path:
+            owner = items[ports[-1].key]
+            listed = owner.role == "input" or owner.nodes[-1].mode == "each"
+            size = len(owner.value.items) if isinstance(owner.value, Bundle) else 0
+            if listed and size and ports[-size:] == [Port(owner.key, (n,)) for n in range(size)]:
+                ports[-size:] = [Port(owner.key)]
+    return ports
+
+
+def _plain_op(item: Item) -> Op | None:
+    """The op of a box that is one call of a primitive."""
+    if item.role != "node" or item.nodes[-1].mode != "single":
+        return None
+    return item.call.target if isinstance(item.call.target, Op) else None
+
+
+def _fold(items: Sketch) -> None:
+    readers = Counter(port.key for item in items.values() for port in item.feeds)
+    for item in list(items.values()):
+        op = _plain_op(item)
+        for position, port in enumerate(item.feeds):
+            above = items[port.key]
+            inner = _plain_op(above)
+            if readers[port.key] > 1 or not isinstance(inner, RESHAPES) or any(above.call.prose):
+                continue
+            transposes = (
+                isinstance(inner, Transpose) and len(above.nodes) == 1 and _swaps_last(above.call)
+            )
+            if isinstance(op, RESHAPES) or (
+                isinstance(op, MatMul) and transposes and position == 1
+            ):
+                item.nodes[:0] = above.nodes
+                item.feeds[position] = above.feeds[0]
+                del items[port.key]
+
+
+def _swaps_last(call: Call) -> bool:
+    assert isinstance(call.target, Transpose)
+    order = call.target.order(call.operands[0])
+    return order[-2:] == [len(order) - 1, len(order) - 2]
+
+
+def wiring(items: Sketch) -> tuple[object, ...]:
+    """Equal for sketches that one panel can show: they may differ in numbers, in their
+    activations, and in optional inputs that they only pass on."""
+
+    def what(call: Call) -> object:
+        if isinstance(call.target, Graph):
+            return call.target.definition
+        return call.target.kind if call.target.kind == "activation" else type(call.target)
+
+    return tuple(
+        (
+            item.key,
+            tuple(port for port in item.feeds if not items[port.key].optional),
+            tuple(frozenset(map(what, node.calls)) for node in item.nodes),
+        )
+        for item in items.values()
+        if not item.optional
+    )

@@ -1,0 +1,148 @@
+"""The variant table, and the family view, whose widths are symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import permutations
+
+from nnspec.compiler.diagnostics import SpecError
+from nnspec.compiler.graph import Model
+from nnspec.compiler.language.document import Mapping, section
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.resolve import resolve
+from nnspec.renderers.numbers import rounded
+from nnspec.renderers.poster.content import Panel, Table
+from nnspec.renderers.poster.merging import NUMBER
+
+MOST_COLUMNS = 14
+MOST_ROWS = 24
+
+
+def siblings(model: Model) -> list[Model]:
+    """The spec's variants under the same overrides, leaving out any that those break."""
+    names = list(model.spec.variants)
+    start = max(0, min(names.index(model.variant) - MOST_ROWS // 2, len(names) - MOST_ROWS))
+    found = []
+    for name in names[start : start + MOST_ROWS]:
+        try:
+            found.append(
+                model if name == model.variant else resolve(model.spec, name, model.overrides)
+            )
+        except SpecError:
+            continue
+    return found
+
+
+def table_params(models: list[Model]) -> list[str]:
+    """Those that the spec asks for, or else those that its variants set."""
+    spec = models[0].spec
+    variants = [values for _, values in section(spec.document, "variants")]
+    written = dict.fromkeys(name for v in variants if isinstance(v, Mapping) for name in v.entries)
+    return list(spec.table or written)[:MOST_COLUMNS]
+
+
+def variant_table(models: list[Model], current: Model | None, symbols: dict[str, str]) -> Table:
+    params = list(dict.fromkeys([*table_params(models), *symbols]))
+    headings = [
+        f"{name} ({symbols[name]})" if symbols.get(name, name) != name else name for name in params
+    ]
+    rows = [["Variant", *headings, "Parameters", "FLOPs"]]
+    for model in models:
+        values = [show(model.params[name])[:40] for name in params]
+        rows.append([model.variant, *values, rounded(model.parameters), rounded(model.flops)])
+    return Table(rows, None if current is None else models.index(current) + 1)
+
+
+def outline(panels: list[Panel]) -> object:
+    """Equal for variants that share their wiring."""
+    return [
+        (
+            panel.name,
+            [(box.id, box.kind) for box in part.boxes],
+            [(a.id, b.id, p) for a, b, p in part.edges],
+        )
+        for panel in panels
+        for part in panel.sections
+    ]
+
+
+class Family:
+    """Rewrites the numbers that differ between variants as formulas that hold for all of them."""
+
+    def __init__(self, models: list[Model]) -> None:
+        spec = models[0].spec
+        names = dict.fromkeys([*spec.symbols, *table_params(models)])
+        columns = {name: tuple(model.params[name] for model in models) for name in names}
+        self.columns = {
+            spec.symbols.get(name, name): values
+            for name, values in columns.items()
+            if len(set(values)) > 1 and all(type(value) is int and value for value in values)
+        }
+        self.symbols = {name: spec.symbols[name] for name in spec.symbols}
+
+    def merge(self, versions: list[list[Panel]]) -> list[Panel]:
+        """Changes the first variant's panels into the family's."""
+        for panels in zip(*versions, strict=True):
+            first = panels[0]
+            first.title = self.text([panel.title for panel in panels])
+            first.subtitle = (
+                first.subtitle if len({panel.subtitle for panel in panels}) == 1 else ""
+            )
+            first.notes = self.texts([panel.notes for panel in panels])
+            for boxes in zip(*(panel.boxes for panel in panels), strict=True):
+                boxes[0].title = self.text([box.title for box in boxes])
+                boxes[0].doc = self.text([box.doc for box in boxes])
+                boxes[0].facts = tuple(self.texts([box.facts for box in boxes]))
+        return versions[0]
+
+    def texts(self, lists: Sequence[Sequence[str]]) -> list[str]:
+        if len({len(texts) for texts in lists}) > 1:
+            return [self.text(["; ".join(texts) for texts in lists])]
+        return [self.text(column) for column in zip(*lists, strict=True)]
+
+    def text(self, texts: Sequence[str]) -> str:
+        if len(set(texts)) == 1:
+            return texts[0]
+        if len({NUMBER.sub("0", text) for text in texts}) > 1:
+            return " | ".join(texts)
+        columns = zip(*(NUMBER.findall(text) for text in texts), strict=True)
+        return NUMBER.sub(lambda _: self.number(next(columns)), texts[0])
+
+    def number(self, texts: tuple[str, ...]) -> str:
+        if len(set(texts)) == 1:
+            return texts[0]
+        whole = all(text.isdigit() for text in texts)
+        formulas = self.formulas([int(text) for text in texts]) if whole else iter(())
+        return next(formulas, f"{{{' | '.join(texts)}}}")
+
+    def formulas(self, values: list[int]) -> Iterator[str]:
+        """Formulas that give `values`, simplest first."""
+        multiples = []
+        for symbol, column in self.columns.items():
+            ratios = {Fraction(value, size) for value, size in zip(values, column, strict=True)}
+            if len(ratios) == 1 and (ratio := ratios.pop()).denominator <= 8:
+                factor = (
+                    "" if ratio.numerator == 1 else f"{ratio.numerator}{'·' * (len(symbol) > 1)}"
+                )
+                divisor = "" if ratio.denominator == 1 else f"/{ratio.denominator}"
+                multiples.append(
+                    (ratio.numerator * ratio.denominator, f"{factor}{symbol}{divisor}")
+                )
+        yield from (text for _, text in sorted(multiples, key=lambda pair: pair[0]))
+        for (a, left), (b, right) in permutations(self.columns.items(), 2):
+            triples = list(zip(values, left, right, strict=True))
+            tests = {
+                "+": lambda v, x, y: v == x + y,
+                "−": lambda v, x, y: v == x - y,
+                "/": lambda v, x, y: v * y == x,
+            }
+            yield from (
+                f"({a}{sign}{b})" for sign, test in tests.items() if all(test(*t) for t in triples)
+            )
+        for symbol, column in self.columns.items():
+            if (
+                len(offsets := {value - size for value, size in zip(values, column, strict=True)})
+                == 1
+            ):
+                yield f"({symbol}{offsets.pop():+})"

@@ -1,0 +1,91 @@
+"""Puts a poster's content together for each view."""
+
+from __future__ import annotations
+
+import hashlib
+
+from nnspec.compiler.diagnostics import RenderError, listing, plural, suggest
+from nnspec.compiler.graph import Graph, Model
+from nnspec.renderers.numbers import cost_text
+from nnspec.renderers.poster.content import Panel, Poster
+from nnspec.renderers.poster.panels import Panels, link
+from nnspec.renderers.poster.variants import Family, outline, siblings, variant_table
+
+VIEWS = ("poster", "overview", "family")
+COUNTING = (
+    "Shapes leave the batch axis out. FLOPs are twice the multiply-adds of convolutions and"
+    " matrix products, for one unfused sample. Shared weights count once as parameters, and"
+    " at every call as FLOPs."
+)
+
+
+def poster_of(model: Model, view: str = "poster", panel: str | None = None) -> Poster:
+    if view not in VIEWS:
+        raise RenderError(f"there is no view `{view}`; choose {listing(VIEWS, 'or')}")
+    poster = _family(model) if view == "family" else _variant(model, view == "poster" and not panel)
+    if panel is not None:
+        chosen = [
+            p for p in poster.panels if panel.lower() in _names(p.name, p.graphs[0].name, p.title)
+        ]
+        poster.panels, poster.bare = chosen or _closed_block(model, panel), True
+    elif view == "overview":
+        poster.panels = [panel for panel in poster.panels if panel.main]
+    return poster
+
+
+def _names(*names: str) -> list[str]:
+    return [name.lower() for name in names]
+
+
+def _closed_block(model: Model, name: str) -> list[Panel]:
+    """A panel for a block that the poster draws as a closed box or inline."""
+    graphs = model.graph.descendants()
+    if chosen := [graph for graph in graphs[:-1] if graph.name.lower() == name.lower()]:
+        link(panels := Panels(model).definitions(chosen))
+        return panels
+    if name.lower() == model.spec.name.lower():
+        return [Panels(model).whole_model()]
+    names = dict.fromkeys(graph.name for graph in graphs)
+    hint = suggest(name, names, "") or f"it has {listing(list(names)[:40])}"
+    raise RenderError(f"{model.name} has no block `{name}`; {hint}")
+
+
+def _variant(model: Model, with_table: bool) -> Poster:
+    cost = cost_text(model.parameters, model.flops)
+    subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}."]))
+    poster = Poster(model.title, subtitle, Panels(model).all(), remarks=[COUNTING])
+    poster.source, poster.fingerprint = model.source or "", fingerprint([model])
+    if with_table and len(models := siblings(model)) > 1:
+        poster.table = variant_table(models, model, {})
+    return poster
+
+
+def _family(model: Model) -> Poster:
+    drawn = {other: Panels(other).all() for other in siblings(model)}
+    alike = [other for other, panels in drawn.items() if outline(panels) == outline(drawn[model])]
+    family = Family(alike)
+    title = f"{model.spec.name} family: {', '.join(other.variant for other in alike)}"
+    subtitle = family.text([other.graph.prose.doc or "" for other in alike])
+    remarks = [COUNTING, "A size that fits no formula is listed by variant, as {a | b}."]
+    if others := tuple(other.variant for other in drawn if other not in alike):
+        names = f"{plural(others, 'Variant')} {listing(others).replace('`', '')}"
+        remarks.append(f"{names}: wired differently, and not shown.")
+    panels = family.merge([drawn[other] for other in alike])
+    table = variant_table(alike, None, family.symbols)
+    return Poster(title, subtitle, panels, table, remarks, model.source or "", fingerprint(alike))
+
+
+def fingerprint(models: list[Model]) -> str:
+    """A digest of the resolved network. Comments, labels and the file's layout do not count."""
+    digests: dict[Graph, str] = {}
+    for graph in (graph for model in models for graph in model.graph.descendants()):
+        steps: list[object] = [list(graph.inputs.items()), list(graph.outputs.items())]
+        for node in graph.nodes.values():
+            targets = [call.target for call in node.calls]
+            calls = [
+                digests[t] if isinstance(t, Graph) else (t.op_name, sorted(vars(t).items()))
+                for t in targets
+            ]
+            steps.append((node.name, node.mode, node.shared, node.reads(), calls))
+        digests[graph] = hashlib.sha256(repr(steps).encode()).hexdigest()
+    return hashlib.sha256("".join(digests[m.graph] for m in models).encode()).hexdigest()[:12]

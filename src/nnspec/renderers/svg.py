@@ -1,0 +1,90 @@
+"""Draws a laid-out sheet as SVG. Its structure is public; docs/posters.md describes it."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from functools import cache
+from itertools import pairwise
+
+from nnspec.compiler.diagnostics import RenderError, listing
+from nnspec.renderers import typography
+from nnspec.renderers.layout.geometry import Label, Point, Rect, Shape
+from nnspec.renderers.layout.sheet import Sheet
+from nnspec.renderers.themes import KINDS, MARKS, THEMES, Theme, mix
+from nnspec.renderers.typography import DETAIL, LABEL, TAG, Style
+from nnspec.templates import render_template
+
+
+def theme_named(name: str) -> Theme:
+    if name not in THEMES:
+        raise RenderError(f"there is no theme `{name}`; choose {listing(THEMES, 'or')}")
+    return THEMES[name]
+
+
+def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True) -> str:
+    return render_template(
+        "poster.svg.jinja",
+        sheet=sheet,
+        fonts=font_faces() if embed_fonts else "",
+        style=style_sheet(theme),
+        cleaned=typography.cleaned,
+        classes=_classes,
+        box_text=_box_text,
+        path=_path,
+        stack=_stack,
+    )
+
+
+@cache
+def style_sheet(theme: str) -> str:
+    return render_template(
+        "poster.css.jinja",
+        theme=theme_named(theme),
+        kinds=KINDS,
+        marks=MARKS,
+        mix=mix,
+        family=typography.FAMILY,
+    )
+
+
+@cache
+def font_faces() -> str:
+    rules = []
+    for name, weight in (("regular", 400), ("bold", 700)):
+        data = b64encode((typography.FONTS / f"{name}.woff2").read_bytes()).decode()
+        source = f"src:url(data:font/woff2;base64,{data})"
+        rules.append(
+            f'@font-face{{font-family:"{typography.FAMILY}";font-weight:{weight};{source}}}\n'
+        )
+    return "".join(rules)
+
+
+def _classes(shape: Shape) -> str:
+    box = shape.box
+    flags = ["shared"] * box.shared + ["optional"] * box.optional + [box.mark] * bool(box.mark)
+    return " ".join(["outline", f"k-{box.kind if box.form == 'box' else 'input'}", *flags])
+
+
+def _box_text(shape: Shape) -> list[Label]:
+    box, face, rect = shape
+    x, y = rect.centre
+    if box.form == "circle":
+        return [Label(box.title, x, y + 7, Style(20), anchor="middle")]
+    lines = [(line, TAG if box.form == "tag" else LABEL, "ink") for line in face.title]
+    lines += [(line, DETAIL, "muted") for line in face.details]
+    y -= (sum(style.leading for _, style, _ in lines) + 1) // 2
+    labels = []
+    for text, style, role in lines:
+        labels.append(Label(text, x, y + style.size, style, role, "middle"))
+        y += style.leading
+    return labels
+
+
+def _path(points: list[Point]) -> str:
+    steps = (f"V{y}" if x == before else f"H{x}" for (before, _), (x, y) in pairwise(points))
+    return f"M{points[0][0]} {points[0][1]}{''.join(steps)}"
+
+
+def _stack(rect: Rect) -> str:
+    """The edge of a second card, showing behind a box that has copies."""
+    return f"M{rect.right} {rect.y + 4}q4 0 4 5V{rect.bottom - 2}q0 6-6 6H{rect.x + 9}q-5 0-5-4"
