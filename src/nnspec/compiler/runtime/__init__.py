@@ -1,8 +1,10 @@
 """Everything that needs torch.
 
-build     runs generated source
-expected  the steps that the spec calls for, written out flat
-trace     the steps that a module takes, read from torch.fx
-verify    compares the two
-weights   loads checkpoints
+build       runs generated source
+expected    the steps that the spec calls for, written out flat
+capture     the torch.fx graphs of what calling a module does
+trace       the steps in such a graph, read as our ops
+comparison  matches the two lists of steps, and explains the first difference
+verify      puts those together, and checks the module's state
+weights     loads checkpoints
 """

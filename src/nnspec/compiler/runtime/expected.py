@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
+from nnspec.compiler.attention import fuse_attention
 from nnspec.compiler.diagnostics import Span
 from nnspec.compiler.graph import Call, Graph, Model, Node, Wire, copies_of, replaced
 from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.normalization import Dropout
 from nnspec.compiler.tensors import Bundle, Tensor
 
 
@@ -22,12 +25,19 @@ class Step:
     result: Tensor | Bundle
     op: Op | None = None
     operands: tuple[Port, ...] = ()
-    weights: str | None = None  # the path of its module or parameter, if it has state
+    # The path of its module or parameter, if another with the same arguments would not do.
+    owner: str | None = None
+    fused_in: str | None = None  # the prefix of its block, if it stands for written-out attention
 
 
-class Port(NamedTuple):
+def is_random(op: Op | None) -> bool:
+    return isinstance(op, Dropout) and op.p > 0
+
+
+@dataclass(frozen=True)
+class Port:
     step: Step
-    index: int | None = None  # type: ignore[assignment]  # which of several results
+    index: int | None = None  # which of several results
 
     @property
     def tensor(self) -> Tensor:
@@ -44,8 +54,10 @@ Flow = Port | list[Any] | None
 
 
 class Expected:
-    def __init__(self, model: Model, rewrite: Callable[[Graph], Graph]) -> None:
-        self.rewrite = rewrite
+    """Attention is fused, except in the blocks whose prefixes are in `written_out`."""
+
+    def __init__(self, model: Model, written_out: Container[str] = ()) -> None:
+        self.written_out, self.fuse = written_out, cache(fuse_attention)
         graph = model.graph
         self.inputs = [
             Step(name, graph.definition.inputs[name].span, value)
@@ -58,17 +70,21 @@ class Expected:
 
     def _graph(self, graph: Graph, shown: str, stored: str, inputs: list[Flow]) -> dict[str, Flow]:
         """`shown` and `stored` prefix node paths and weight paths, which part at a `use`."""
-        graph = self.rewrite(graph)
+        written = graph.nodes
+        if shown not in self.written_out:
+            graph = self.fuse(graph)
         flows: dict[str, Flow] = dict(zip(graph.inputs, inputs, strict=True))
 
         def at(wire: Wire | None) -> Flow:
-            flow: Any = flows[wire.name] if wire else None
+            flow = flows[wire.name] if wire else None
             for index in wire.path if wire else ():
+                assert isinstance(flow, list)
                 flow = flow[index]
-            return flow  # type: ignore[no-any-return]
+            return flow
 
         for name, node in graph.nodes.items():
             feeds, results = [at(wire) for wire in node.wires], []
+            start = len(self.steps)
             for index, call in enumerate(node.calls):
                 path = shown + name + ("" if node.mode == "single" else f".{index}")
                 first = [at(wire) for wire in node.items[index : index + 1]]
@@ -79,6 +95,9 @@ class Expected:
                         result if replaced(call) > 1 and isinstance(result, list) else [result]
                     )
                     feeds = leading + feeds[len(leading) :]
+            if node is not written.get(name):
+                for step in self.steps[start:]:
+                    step.fused_in = shown
             flows[copies_of(name)] = results
             flows[name] = (
                 results if node.mode == "each" else results[-1] if results else at(node.stands_for)
@@ -96,8 +115,8 @@ class Expected:
             self.steps.append(Step(path, span, partial, op, tuple(ports[:2])))
             ports[:2] = [Port(self.steps[-1])]
         assert call.result is not None
-        weights = stored if op.weights(call.operands) else None
-        self.steps.append(step := Step(path, span, call.result, op, tuple(ports), weights))
+        owner = stored if op.weights(call.operands) or is_random(op) else None
+        self.steps.append(step := Step(path, span, call.result, op, tuple(ports), owner))
         if isinstance(call.result, Bundle):
             return [Port(step, index) for index in range(len(call.result.items))]
         return Port(step)
