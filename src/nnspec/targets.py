@@ -91,7 +91,7 @@ def _looks_like_spec(path: Path) -> bool:
     except OSError:
         return True
     keys = {line.lstrip(" \t{\"'").partition(":")[0].rstrip(" \"'") for line in source.lines}
-    unreadable = bool(source.data.strip()) and not source.lines and b"nnspec" in source.data
+    unreadable = not source.lines and b"nnspec" in source.data.replace(b"\0", b"")
     return (
         unreadable
         or "nnspec" in keys

@@ -9,12 +9,13 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from yaml.reader import Reader, ReaderError
 
 EXCERPT_WIDTH = 160
+_SEARCHED = 400  # choices that are compared with a misspelt name
 
 
 @dataclass(eq=False)
@@ -107,7 +108,10 @@ class Diagnostic:
 
 
 class Fault(Exception):
-    """One mistake in a spec. `names` are the params whose values are to blame for it."""
+    """One mistake in a spec. `names` are the params whose values are to blame for it.
+
+    If it is `exact`, the value is wrong, and not the expression that uses it.
+    """
 
     def __init__(
         self,
@@ -116,10 +120,11 @@ class Fault(Exception):
         span: Span | None = None,
         hint: str | None = None,
         names: Iterable[str] = (),
+        exact: bool = False,
     ) -> None:
         super().__init__(message)
         self.code, self.message, self.span, self.hint = code, message, span, hint
-        self.names = frozenset(names)
+        self.names, self.exact = frozenset(names), exact
 
     def diagnostic(self, fallback: Span | None = None) -> Diagnostic:
         span = self.span or fallback
@@ -158,12 +163,36 @@ class RenderError(NnspecError):
 
 def suggest(name: str, choices: Iterable[str], what: str = "the choices are") -> str | None:
     """A hint that names the nearest choice, or else lists them."""
-    from difflib import get_close_matches
+    known = tuple(dict.fromkeys(choices))
+    if near := closest(name, known):
+        return f"did you mean `{near}`?"
+    return f"{what} {listing(known)}" if 0 < len(known) <= 20 and what else None
 
-    known = {choice.lower(): choice for choice in choices}
-    if near := get_close_matches(name.lower()[:100], known, n=1, cutoff=0.7):
-        return f"did you mean `{known[near[0]]}`?"
-    return f"{what} {listing(known.values())}" if 0 < len(known) <= 20 and what else None
+
+def closest(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` is probably a misspelling of. Later choices are searched first."""
+    return _closest(name[:100], tuple(choices)[-_SEARCHED:])
+
+
+@lru_cache(maxsize=256)
+def _closest(name: str, choices: tuple[str, ...]) -> str | None:
+    from difflib import SequenceMatcher
+
+    wanted = name.lower()
+    matcher = SequenceMatcher(b=wanted)
+
+    def overlap(choice: str) -> float:
+        matcher.set_seq1(choice.lower()[:100])
+        return matcher.quick_ratio()
+
+    def likeness(choice: str) -> float:
+        matcher.set_seq1(choice.lower()[:100])
+        # Two swapped letters are a small slip, though they cost a short name half its match.
+        return max(matcher.ratio(), 0.8 * (sorted(choice.lower()) == sorted(wanted)))
+
+    likely = sorted((c for c in choices if c != name), key=overlap, reverse=True)[:5]
+    best = max(likely, key=likeness, default=None)
+    return best if best is not None and likeness(best) >= 0.7 else None
 
 
 def listing(names: Iterable[str], last: str = "and") -> str:

@@ -153,11 +153,13 @@ class Graph:
     def value(self, wire: Wire | None) -> Value:
         if wire is None:
             return None
-        name, _, copies = wire.name.partition(".")
-        if copies:
-            value: Value = Bundle(tuple(call.result for call in self.nodes[name].calls))
+        if wire.name in self.inputs:
+            value = self.inputs[wire.name]
+        elif wire.name in self.nodes:
+            value = self.nodes[wire.name].result
         else:
-            value = self.inputs[name] if name in self.inputs else self.nodes[name].result
+            copies = self.nodes[wire.name.removesuffix(f".{COPIES}")].calls
+            value = Bundle(tuple(call.result for call in copies))
         for index in wire.path:
             assert isinstance(value, Bundle)
             value = value.items[index]

@@ -62,6 +62,8 @@ class Size(Tracked):
         size = derived(value, left, right)
         if isinstance(left, Size) and isinstance(size, Size):
             size.stride = left.stride
+            if symbol == "*" and right > 0:
+                size.stride = max(1, size.stride // int(right))
             if symbol == "//" and right > 0:
                 size.stride *= int(right)
                 for axis in left.axes:

@@ -33,8 +33,8 @@ class Scalar:
             return _WORDS[text]
         if text[0] not in "0123456789+-.":
             return text
-        if len(text) < 100 and _INTEGER.fullmatch(text):
-            return int(text, 0 if text[:2] in ("0x", "0o") else 10)
+        if _INTEGER.fullmatch(text):
+            return int(text, 0) if text[:2] in ("0x", "0o") else decimal(text)
         return float(text) if _FLOAT.fullmatch(text) else text
 
     @property
@@ -81,13 +81,17 @@ class Mapping:
         return Mapping(self.entries | {key: Entry(written, value)}, self.span)
 
     def without(self, *keys: str) -> Mapping:
-        return Mapping({k: entry for k, entry in self.entries.items() if k not in keys}, self.span)
+        entries = dict(self.entries)
+        for key in keys:
+            entries.pop(key, None)
+        return Mapping(entries, self.span)
 
 
 Item: TypeAlias = Scalar | Sequence | Mapping
 
 _INTEGER = re.compile(r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TERM = re.compile(r"\w{1,32}|\s{32}|\S")
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -95,6 +99,12 @@ _WORDS: dict[str, Any] = {
     **{f"{s}.{w}": float(f"{s}inf") for s in ("", "+", "-") for w in ("inf", "Inf", "INF")},
 }
 QUOTE_HINT = 'inside {} or [], quote a value that holds a comma, bracket or brace: "max(a, w[0])"'
+
+
+def decimal(text: str) -> int:
+    """An integer. Python refuses thousands of digits, and 30 are already past the limit."""
+    magnitude = int(text.lstrip("+-0")[:30] or "0")
+    return -magnitude if text[0] == "-" else magnitude
 
 
 def describe(item: Item) -> str:
@@ -190,8 +200,8 @@ class Parser:
                 raise Fault("yaml-syntax", "YAML tags are not supported", span, "remove the tag")
             if kind is yaml.ScalarEvent:
                 item = Scalar(event.value, span, bool(event.style or event.tag))
-                anchor, size, height = event.anchor, 1, 0
-                self.values += 1
+                anchor, size, height = event.anchor, _terms(event.value), 0
+                self.values += size
             elif kind is yaml.AliasEvent:
                 if event.anchor not in anchors:
                     message = f"the anchor `&{event.anchor}` is not defined above this alias"
@@ -205,6 +215,8 @@ class Parser:
                 continue
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 done = stack.pop()
+                if done.start.flow_style and done.span.line == end.line + 1:
+                    done.span = done.span._replace(length=end.column + 1 - done.span.column)
                 item, anchor, height = _finish(done), done.start.anchor, done.height
                 size = self.values - done.values_before
             else:
@@ -223,10 +235,24 @@ class Parser:
 
     def _check_limits(self, depth: int, span: Span) -> None:
         if depth > limits.YAML_DEPTH:
-            raise Fault("limit", f"YAML is nested more than {limits.YAML_DEPTH} deep", span)
+            raise _too_deep(span)
+        self.add_values(0, span)
+
+    def add_values(self, number: int, span: Span) -> None:
+        self.values += number
         if self.values > limits.YAML_VALUES:
-            message = f"the spec holds more than {limits.YAML_VALUES:,} values, aliases expanded"
-            raise Fault("limit", message, span)
+            message = f"the spec holds more than {limits.YAML_VALUES:,} values"
+            hint = "aliases, variants and edits count as all that they copy"
+            raise Fault("limit", message, span, hint)
+
+
+def _too_deep(span: Span) -> Fault:
+    return Fault("limit", f"YAML is nested more than {limits.YAML_DEPTH} deep", span)
+
+
+def _terms(text: str) -> int:
+    """A string counts by its terms, since each has to be parsed wherever it is aliased."""
+    return 1 if len(text) < 32 and text.isalnum() else len(_TERM.findall(text)) or 1
 
 
 def _finish(collection: _Collection) -> Item:
@@ -236,15 +262,16 @@ def _finish(collection: _Collection) -> Item:
     if isinstance(collection.start, yaml.SequenceStartEvent):
         return Sequence(items, span)
     entries: list[Entry] = []
-    merged = Mapping({}, span)
+    merged: dict[str, Entry] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         key = as_scalar(key, "a key")
         if key.text == "<<" and not key.quoted:
             for base in as_items(value):
-                merged = as_mapping(base, "the value of `<<`").updated(merged)
+                for entry in as_mapping(base, "the value of `<<`"):
+                    merged.setdefault(entry.key.text, entry)
         else:
             entries.append(Entry(key, value))
-    return Mapping(merged.entries | mapping_of(entries, span).entries, span)
+    return Mapping(merged | mapping_of(entries, span).entries, span)
 
 
 def _refuse_split_calls(items: list[Item]) -> None:
@@ -261,23 +288,35 @@ def _refuse_split_calls(items: list[Item]) -> None:
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, source: Source) -> Fault:
+    """Says what went wrong in the user's words, for the slips that people make most."""
     mark = error.problem_mark or error.context_mark
     assert mark is not None
-    span = Span(source, mark.line + 1, mark.column + 1)
-    line, context = source.line(span.line), error.context or ""
-    character = line[mark.column : mark.column + 1]
-    if character == "\t" or "tab character" in (error.problem or ""):
+    opened = error.context_mark or mark
+    span, start = (Span(source, m.line + 1, m.column + 1) for m in (mark, opened))
+    line, context, problem = source.line(span.line), error.context or "", error.problem or ""
+    before, character = line[: mark.column], line[mark.column : mark.column + 1]
+    if character == "\t" or "tab character" in problem:
         return Fault("tab", "YAML does not allow a tab as indentation", span, "indent with spaces")
-    opened = error.context_mark
-    if "flow" in context and character in ("[", "{") and opened and opened.line == mark.line:
-        return Fault("needs-quotes", f"an unquoted `{character}` ends the value", span, QUOTE_HINT)
-    hint = None
-    if re.search(r": +\{[^:]*\}", line[: mark.column + 1]):
+    if "nesting depth" in problem:  # libyaml's own limit, which its look-ahead may meet first
+        return _too_deep(span)
+    if "quoted scalar" in context and "unexpected" in problem:
+        return Fault("yaml-syntax", "this quote is never closed", start)
+    if brace := re.search(r"[:-] +(\{[^:{}]*\})[^:]*$", before[-200:]):
+        span = Span(source, span.line, span.column - len(brace.string) + brace.start(1))
         hint = "quote text that starts with `{`"
-    elif "flow" in context and opened:
-        hint = f"close the bracket that opens on line {opened.line + 1}, or add a missing comma"
-    elif "mapping values are not allowed" in (error.problem or ""):
+        return Fault("needs-quotes", "YAML takes this `{` for the start of a mapping", span, hint)
+    if "flow" in context and character in ("[", "{") and start.line == span.line:
+        return Fault("needs-quotes", f"an unquoted `{character}` ends the value", span, QUOTE_HINT)
+    if "flow" in context and "expected ','" in problem:
+        bracket = "}" if "mapping" in context else "]"
+        hint = f"add a comma, or close the bracket that opens on line {start.line}"
+        return Fault(
+            "yaml-syntax", f"a `,` or `{bracket}` is missing before this point", span, hint
+        )
+    if "mapping values are not allowed" in problem:
         hint = "quote text that holds `: `, and check the indentation"
-    elif "block" in context:
-        hint = "check the indentation of this line and the one above"
-    return Fault("yaml-syntax", f"invalid YAML: {error.problem} {context}".strip(), span, hint)
+        return Fault("yaml-syntax", "YAML does not allow a key here", span, hint)
+    if "block" in context and "did not find expected" in problem and not before.strip():
+        hint = "items of one mapping or list start in the same column"
+        return Fault("yaml-syntax", "this line does not line up with those above it", span, hint)
+    return Fault("yaml-syntax", f"invalid YAML: {problem} {context}".strip(), span)

@@ -14,18 +14,28 @@ from nnspec.compiler.language.document import (
     as_mapping,
     section,
 )
-from nnspec.compiler.language.inherit import chained, input_names, with_defaults
-from nnspec.compiler.language.keys import EDIT_KEYS, NODE_KEYS, check_keys
+from nnspec.compiler.language.inherit import (
+    chained,
+    input_names,
+    with_defaults,
+    without_stale_outputs,
+)
+from nnspec.compiler.language.keys import EDIT_KEYS, NODE_KEYS, unknown_keys
 
 
 def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
-    edit = check_keys(as_mapping(item, "an edit"), EDIT_KEYS, "an edit")
+    edit = as_mapping(item, "an edit")
+    for fault in unknown_keys(edit, EDIT_KEYS, "an edit"):
+        if not str(fault.hint).endswith("?"):
+            fault.hint = "change keys under `set`, and add nodes under `insert`"
+        raise fault
     name, _, node = target.text.partition(".")
     if not name[:1].isupper():
         return _edit_node(document, target.text, "the model", target, edit)
     blocks = section(document, "blocks")
     if name not in blocks:
         hint = suggest(name, blocks.entries, "the blocks are")
+        hint = hint or "an imported block cannot be edited; define one of the same name"
         raise Fault("unknown-target", f"there is no block `{name}` to edit", target.span, hint)
     block = as_mapping(blocks.entries[name].value, f"block `{name}`")
     if node:
@@ -34,8 +44,15 @@ def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
         message = f"`insert` needs a node to follow, and `{name}` is a block"
         raise Fault("unknown-target", message, target.span, f"write `{name}.NODE`")
     else:
-        block = with_defaults(block.updated(section(edit, "set")))
+        changes = section(edit, "set")
+        block = with_defaults(without_stale_outputs(block.updated(changes), changes))
     return document.setting("blocks", blocks.setting(name, block))
+
+
+def edited_nodes(document: Mapping, target: Scalar) -> int:
+    """The size of the graph that an edit rewrites."""
+    block = section(document, "blocks").get(target.text.partition(".")[0])
+    return len(section(block if isinstance(block, Mapping) else document, "nodes").entries)
 
 
 def _edit_node(graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapping) -> Mapping:

@@ -22,7 +22,12 @@ class Word(str):
     """A name that is no param: an op, a block, a choice such as `nearest`, or a misspelling."""
 
     span: Span
-    hint: Callable[[], str | None]
+    hint: Callable[[], str | None]  # what it was probably meant as, if anything
+
+
+def _is_slip(value: object) -> bool:
+    """Whether it is a word such as `flase`, which Python would happily test, index or measure."""
+    return isinstance(value, Word) and value[0].islower() and value.hint() is not None
 
 
 def show(value: object) -> str:
@@ -66,10 +71,12 @@ class Evaluator:
     def read(self, read: Read) -> Any:
         raise NotImplementedError
 
+    def spend(self, steps: int) -> None:
+        """Told of all work, so that a subclass can bound it."""
+
     def evaluate(self, expr: Expr) -> Any:
-        if type(expr) is Const:
-            return expr.value
         value = self._visit(expr)
+        self.spend(1 + _bulk(value))
         if value is BATCH or (type(value) is tuple and BATCH in value):
             hint = "axis 0 is the batch; `x.shape[1:]` is the shape as written"
             raise Fault("batch-axis", "the batch size cannot be read", hint=hint)
@@ -91,7 +98,7 @@ class Evaluator:
         mark = len(self.touched)
         if symbol in ("if", "and", "or"):
             test = self.evaluate(operands[0])
-            if isinstance(test, Word) and test[0].islower():
+            if _is_slip(test):
                 raise _wrong_operands(expr, (test,))
             deciding = frozenset().union(*self.touched[mark:])
             if symbol == "if":
@@ -127,6 +134,13 @@ class Bindings(Evaluator):
         raise Fault("unknown-name", "no tensor can be read here", read.reference.span)
 
 
+def _bulk(value: object) -> int:
+    """The steps that it takes to pass a list or a long word around."""
+    if isinstance(value, tuple):
+        return len(value) + sum(_bulk(item) for item in value if isinstance(item, tuple | str))
+    return len(value) // 32 if isinstance(value, str) else 0
+
+
 def _too_large() -> Fault:
     return Fault("limit", "the result does not fit in 64 bits")
 
@@ -137,7 +151,7 @@ def _too_long() -> Fault:
 
 def _multiply(left: Any, right: Any) -> Any:
     for many, times in ((left, right), (right, left)):
-        if isinstance(many, Word):
+        if _is_slip(many):
             raise TypeError
         if isinstance(many, tuple | str) and len(many) * operator.index(times) > limits.LIST_ITEMS:
             raise _too_long()
@@ -203,16 +217,18 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 def _compute(expr: Apply, values: tuple[Any, ...]) -> Any:
     symbol = expr.operator
     try:
-        # A misspelt param is a word, which Python would happily negate, index or measure.
-        if symbol in ("not", "index", "len") and values and isinstance(values[0], Word):
+        if symbol in ("not", "index", "slice", "len") and values and _is_slip(values[0]):
             raise TypeError
         value = OPERATIONS[symbol](*values)
     except TypeError:
         raise _wrong_operands(expr, values) from None
     except ZeroDivisionError:
-        raise Fault("bad-value", "division by zero", names=names_in(expr.operands[-1])) from None
+        divisor = expr.operands[-1]
+        names, exact = names_in(divisor), isinstance(divisor, Name)
+        raise Fault("bad-value", "division by zero", names=names, exact=exact) from None
     except IndexError:
-        message = f"index {values[1]} is out of range for a list of {len(values[0])}"
+        items = _listed(values[:1])
+        message = f"index {values[1]} is out of range for {items}, which has {len(values[0])}"
         raise Fault("bad-value", message, names=names_in(expr)) from None
     except OverflowError:
         raise _too_large() from None
@@ -250,10 +266,12 @@ def _listed(values: tuple[Any, ...]) -> str:
 
 
 def _wrong_operands(expr: Apply, values: tuple[Any, ...]) -> Fault:
-    name = {"neg": "`-`", "index": "indexing", "slice": "slicing"}.get(expr.operator)
+    names = {"neg": "`-`", "index": "indexing", "slice": "slicing", "if": "the test of an `if`"}
+    name = names.get(expr.operator)
     pairs = zip(expr.operands, values, strict=False)
     odd = [
         part.id for part, v in pairs if isinstance(part, Name) and not isinstance(v, int | float)
     ]
     message = f"{name or f'`{expr.operator}`'} cannot take {_listed(values)}"
-    return Fault("bad-value", message, hint=misspelling(*values), names=odd)
+    hint = misspelling(*values)
+    return Fault("bad-value", message, hint=hint, names=odd, exact=hint is not None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, suggest
 from nnspec.compiler.language.document import (
     Entry,
@@ -31,12 +32,30 @@ def inherit(parent: Mapping, child: Mapping) -> Mapping:
             "weights", _weights(*(section(d, "weights") for d in (parent, child)))
         )
     if "variants" in merged:
-        merged = merged.setting("variants", _variants(parent, child, params))
-    outputs = parent.get("outputs")
-    if "nodes" in child and "outputs" not in child and isinstance(outputs, Mapping):
-        written = [key for key, _ in outputs if not key.implied]
-        merged = merged if written else merged.without("outputs")
-    return merged
+        variants = _variants(parent, child, params)
+        merged = merged.setting("variants", variants)
+        merged = merged if variants.entries else merged.without("variants")
+    if "inputs" in child and "nodes" not in child:
+        merged = _without_defaults_that_read(merged, {*input_names(parent)} - {*input_names(child)})
+    return without_stale_outputs(merged, child)
+
+
+def without_stale_outputs(graph: Mapping, changes: Mapping) -> Mapping:
+    """If `changes` replaced the nodes, the old last node is no longer the default output."""
+    outputs = graph.get("outputs")
+    implied = isinstance(outputs, Mapping) and any(key.implied for key, _ in outputs)
+    return graph.without("outputs") if implied and "nodes" in changes else graph
+
+
+def _without_defaults_that_read(graph: Mapping, gone: set[str]) -> Mapping:
+    """A node that read the first input by default still does once that has another name."""
+    nodes = section(graph, "nodes")
+    for key, node in list(nodes)[:1]:
+        source = node.get("from") if isinstance(node, Mapping) else None
+        if isinstance(source, Scalar) and source.implied and source.text in gone:
+            freed = as_mapping(node, "a node").without("from")
+            return graph.setting("nodes", nodes.setting(key.text, freed))
+    return graph
 
 
 def params_of(graph: Mapping) -> Mapping:
@@ -61,7 +80,10 @@ def _variants(parent: Mapping, child: Mapping, params: Mapping) -> Mapping:
         return Mapping(inherited, parent.span)
     complete: dict[str, Entry] = {}
     written: dict[str, Mapping] = {}
-    for key, item in as_names(declared, "`variants`"):
+    variants = as_names(declared, "`variants`")
+    if len(variants.entries) > limits.VARIANTS:
+        raise Fault("limit", f"a spec may have {limits.VARIANTS} variants", declared.span)
+    for key, item in variants:
         own = as_mapping(item, f"variant `{key.text}`")
         start = inherited.get(key.text)
         if (base := own.get("extends")) is not None:
@@ -71,7 +93,8 @@ def _variants(parent: Mapping, child: Mapping, params: Mapping) -> Mapping:
                 message = f"there is no earlier variant `{name}` to extend"
                 raise Fault("unknown-variant", message, base.span, hint)
             start = start or complete.get(name) or inherited[name]
-            own = written[name].updated(own) if name in written else own
+            extended = written[name] if name in written else inherited[name].value
+            own = as_mapping(extended, "a variant").updated(own)
         written[key.text] = own = own.without("extends")
         values = as_mapping(start.value, "a variant").updated(own) if start else own
         complete[key.text] = Entry(key, values)
@@ -114,7 +137,7 @@ def _named_outputs(outputs: Item) -> Mapping:
     entries: dict[str, Entry] = {}
     for item in as_items(outputs):
         reference = as_scalar(item, "an output")
-        name = reference.text.rpartition(".")[2]
+        name = reference.text.rpartition(".")[2] or reference.text
         if name in entries:
             hint = "name them: `outputs: {first: a.out, second: b.out}`"
             raise Fault("duplicate-key", f"two outputs are named `{name}`", reference.span, hint)

@@ -9,17 +9,19 @@ from pathlib import Path
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, suggest
 from nnspec.compiler.language.document import (
+    Entry,
     Item,
     Mapping,
     Parser,
     Scalar,
+    Sequence,
     as_items,
     as_mapping,
     as_scalar,
     section,
 )
-from nnspec.compiler.language.edits import apply_edit
-from nnspec.compiler.language.inherit import inherit, with_defaults
+from nnspec.compiler.language.edits import apply_edit, edited_nodes
+from nnspec.compiler.language.inherit import inherit, params_of, with_defaults
 from nnspec.compiler.language.keys import FORMAT_VERSION, MODEL_KEYS, unknown_keys
 from nnspec.compiler.language.names import FILE_NAME
 from nnspec.compiler.language.reader import Reader
@@ -99,18 +101,43 @@ class _Loader:
         for fault in unknown_keys(own, MODEL_KEYS, "the spec"):
             if fault.hint and fault.hint.startswith("did you mean"):
                 raise fault  # what it was meant to hold would be missed everywhere
-            self.reader.diagnostics.append(fault.diagnostic())
+            self.reader.report(fault)
+        if isinstance(inputs := own.get("inputs"), Sequence):
+            message = "the model's `inputs` must be a mapping, not a list"
+            hint = "name each input: `inputs: {image: [3, 224, 224]}`"
+            raise Fault("wrong-structure", message, inputs.span, hint)
         if (base := own.get("extends")) is not None:
             parent = self.load(_find(base, path), base.span, chain)
         else:
             parent = _File(Mapping({}, own.span), [], [])
-        imports = [self._import(name, path, chain) for name in as_items(own.get("imports"))]
+        names = {as_scalar(n, "the name of a spec").text: n for n in as_items(own.get("imports"))}
+        if len(names) > limits.FILES:
+            raise Fault("limit", f"a spec may span {limits.FILES} files", own.span)
+        imports = [self._import(name, path, chain) for name in names.values()]
         document = _with_defaults(inherit(parent.document, own))
         document = Mapping(document.entries, own.span)
         _check_version(document)
-        for target, edit in section(own, "edits"):
-            document = apply_edit(document, target, edit)
-        return _File(document, [source, *parent.sources], parent.imports + imports)
+        variants = section(document, "variants")  # each of which holds every param
+        self.parser.add_values(
+            len(variants.entries) * len(params_of(document).entries), variants.span
+        )
+        document = self._edited(document, section(own, "edits"))
+        libraries = list(dict.fromkeys(reversed(parent.imports + imports)))[::-1]
+        return _File(document, [source, *parent.sources], libraries)
+
+    def _edited(self, document: Mapping, edits: Mapping) -> Mapping:
+        reported = len(self.reader.diagnostics)
+        for target, edit in edits:
+            self.parser.add_values(edited_nodes(document, target), target.span)
+            try:
+                document = apply_edit(document, target, edit)
+            except Fault as fault:
+                self.reader.report(fault)
+                if isinstance(edit, Mapping) and "insert" in edit:
+                    break  # later edits may name what it would have added
+        if len(self.reader.diagnostics) > reported:
+            raise SpecError(self.reader.diagnostics)
+        return document
 
     def library(self, file: _File) -> Library:
         library = Library(self.reader.blocks(file.document), file.imports)
@@ -120,7 +147,10 @@ class _Loader:
     def _import(self, name: Item, importer: Path, chain: tuple[Path, ...]) -> Library:
         path = _find(name, importer)
         if path.resolve() not in self.imported:
-            self.imported[path.resolve()] = self.library(self.load(path, name.span, chain))
+            library = self.library(self.load(path, name.span, chain))
+            self.imported[path.resolve()] = library
+            for block in library.blocks.values():
+                block.imported = True
         return self.imported[path.resolve()]
 
     def _read(self, path: Path, mention: Span | None, distance: int) -> Source:
@@ -159,9 +189,8 @@ def _find(item: Item, referrer: Path) -> Path:
 def _with_defaults(document: Mapping) -> Mapping:
     blocks = section(document, "blocks")
     filled = {
-        key.text: entry._replace(value=with_defaults(as_mapping(entry.value, f"`{key.text}`")))
-        for entry in blocks
-        for key in [entry.key]
+        key.text: Entry(key, with_defaults(as_mapping(block, f"`{key.text}`")))
+        for key, block in blocks
     }
     if filled:
         document = document.setting("blocks", Mapping(filled, blocks.span))

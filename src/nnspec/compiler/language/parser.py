@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, listing, suggest
-from nnspec.compiler.language.document import Scalar
+from nnspec.compiler.language.document import Scalar, decimal
 from nnspec.compiler.language.expressions import (
     ATTRIBUTES,
     COMPARISONS,
@@ -68,7 +68,8 @@ def parse_text(scalar: Scalar) -> tuple[str | Expr, ...]:
             hint = f"write `{match[0] * 2}` for a literal brace"
             span = _span_within(scalar, match.start(), 1)
             raise Fault("expression-syntax", f"unmatched `{match[0]}` in text", span, hint)
-    return tuple(part for part in (*parts, scalar.text[position:]) if part != "")
+    parts.append(scalar.text[position:].rstrip("\n"))  # which `>` and `|` leave at the end
+    return tuple(part for part in parts if part != "")
 
 
 def _span_within(scalar: Scalar, start: int, length: int) -> Span:
@@ -113,6 +114,8 @@ class _Parser:
 
     def unexpected(self, wanted: str) -> Fault:
         found = f"`{self.token.text}`" if self.token.kind != "end" else "the end of the expression"
+        if self.token.kind == "other" and not self.token.text.isprintable():
+            found = f"the invisible character U+{ord(self.token.text[0]):04X}"
         hint = {
             "^": "write a power as `a ** b`",
             "=": "compare with `==`",
@@ -121,6 +124,12 @@ class _Parser:
             "&": "write `and`",
             "|": "write `or`",
             "×": "multiply with `*`",
+            "!": "write `not`",
+            "?": "write a choice as `a if condition else b`",
+            "is": "compare with `==` or `!=`",
+            ".": "pick from a list of tensors with a dot: `x.0.channels`",
+            "'": "close the quote",
+            '"': "close the quote",
         }.get(self.token.text)
         message = f"expected {wanted}, but found {found}"
         return Fault("expression-syntax", message, self.span(self.token), hint)
@@ -139,7 +148,7 @@ class _Parser:
     def expression(self, floor: int, depth: int) -> Expr:
         """The longest expression whose operators all bind more tightly than `floor`."""
         self.check_size(depth)
-        left = self.prefixed(depth + 1)
+        left = self.prefixed(floor, depth + 1)
         compared: Expr | None = None
         while (symbol := self.token.text) not in ("not", "neg"):
             level = PRECEDENCE.get(symbol, 0)
@@ -155,25 +164,25 @@ class _Parser:
             if symbol in COMPARISONS and compared is not None:
                 if isinstance(compared, Apply):  # it is copied, so it counts again
                     self.operators *= 2
-                left = apply("and", left, apply(symbol, compared, right))
+                left = apply("and", left, _binary(symbol, compared, right))
             else:
-                left = apply(symbol, left, right)
+                left = _binary(symbol, left, right)
             compared = right if symbol in COMPARISONS else None
         return left
 
-    def prefixed(self, depth: int) -> Expr:
-        if self.accept("not"):
+    def prefixed(self, floor: int, depth: int) -> Expr:
+        if floor <= PRECEDENCE["not"] and self.accept("not"):
             return apply("not", self.expression(PRECEDENCE["not"], depth))
-        if self.accept("+"):
-            return self.expression(PRECEDENCE["neg"], depth)
-        if self.accept("-"):
+        if self.token.text in ("+", "-"):
+            negative = self.advance().text == "-"
             operand = self.expression(PRECEDENCE["neg"], depth)
             if isinstance(operand, Const) and type(operand.value) in (int, float):
-                return Const(-operand.value)
-            return apply("neg", operand)
+                return Const(-operand.value) if negative else operand
+            return apply("neg", operand) if negative else apply("-", operand, Const(0))
         expr = self.atom(depth)
         while self.accept("["):
             self.operators += 1
+            self.check_size(depth)
             expr = self.subscript(expr, depth)
         return expr
 
@@ -221,7 +230,7 @@ class _Parser:
             self.advance()
             digits = token.text.replace("_", "")
             whole = digits.isdigit()
-            return number(int(digits[:30]) if whole else float(digits), self.span(token))
+            return number(decimal(digits) if whole else float(digits), self.span(token))
         if token.kind == "word":
             return Const(self.advance().text[1:-1])
         if token.text in LITERALS:
@@ -239,12 +248,21 @@ class _Parser:
             return Name(token.text, self.span(token))
         name, *picks, attribute = token.text.split(".")
         if attribute not in ATTRIBUTES:
+            if name in ("nn", "torch", "F", "math"):
+                message, hint = f"`{token.text}` is Python's name", f"write `{attribute}` alone"
+                raise Fault("expression-syntax", message, self.span(token), hint)
             hint = suggest(attribute, ATTRIBUTES, "")
-            if name in ("nn", "torch", "F"):
-                hint = f"write `{attribute}` alone"
             message = f"`{token.text}` must end in {listing([f'.{a}' for a in ATTRIBUTES], 'or')}"
             raise Fault("expression-syntax", message, self.span(token), hint)
         return Read(Reference(name, tuple(picks), self.span(token)), attribute)
+
+
+def _binary(symbol: str, *operands: Expr) -> Apply:
+    shapes = all(isinstance(side, Read) and side.attribute == "shape" for side in operands)
+    if shapes and symbol in ("==", "!="):  # every tensor has the same batch, so it is not read
+        written = Const(1), Const(None), Const(None)
+        operands = tuple(apply("slice", side, *written) for side in operands)
+    return Apply(symbol, operands)
 
 
 def number(value: int | float, span: Span) -> Const:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, listing, suggest
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.document import (
     QUOTE_HINT,
@@ -30,6 +31,7 @@ from nnspec.compiler.language.keys import check_keys, unknown_keys
 from nnspec.compiler.language.names import checked_name
 from nnspec.compiler.language.parser import number, parse_expression, parse_text
 from nnspec.compiler.language.spec import (
+    UNREADABLE,
     Argument,
     BlockDef,
     Expectations,
@@ -60,7 +62,13 @@ class Reader:
         try:
             yield
         except Fault as fault:
-            self.diagnostics.append(fault.diagnostic())
+            self.report(fault)
+
+    def report(self, fault: Fault) -> None:
+        if (diagnostic := fault.diagnostic()) not in self.diagnostics:  # aliases repeat mistakes
+            self.diagnostics.append(diagnostic)
+        if len(self.diagnostics) >= limits.REPORTS:
+            raise SpecError([*self.diagnostics, gave_up(self.diagnostics[-1].span)])
 
     def blocks(self, document: Mapping) -> dict[str, BlockDef]:
         blocks = {}
@@ -69,7 +77,7 @@ class Reader:
             with self.reporting():
                 checked_name(key, "block")
                 body = check_keys(as_mapping(item, "a block"), keys.BLOCK_KEYS, f"`{key.text}`")
-                block.params = _params(params_of(body))
+                block.params = self._params(params_of(body))
                 block.inputs = _block_inputs(body, key)
                 self._graph(block, body, keys.BLOCK_POSTER_KEYS)
         return blocks
@@ -83,12 +91,14 @@ class Reader:
             return spec
         spec.graph = graph = BlockDef(name, document.entries["name"].value.span, broken=True)
         for key, item in as_mapping(_required(document, "inputs"), "the model's `inputs`"):
-            graph.inputs[checked_name(key, "input")] = _model_input(key, item)
+            graph.inputs[key.text] = Input(key.span, shape=Formula(UNREADABLE, key.span))
+            with self.reporting():
+                graph.inputs[checked_name(key, "input")] = _model_input(key, item)
         if not graph.inputs:
             raise Fault(
                 "missing-key", "the model needs an input", document.entries["inputs"].key.span
             )
-        spec.variants = _variants(document)
+        spec.variants = self._variants(document)
         self._graph(graph, document, keys.MODEL_POSTER_KEYS)
         for key, item in section(document, "shared"):
             spec.shared[key.text] = NodeDef(key.text, key.span)
@@ -103,6 +113,25 @@ class Reader:
         with self.reporting():
             _read_table(spec, section(document, "poster"))
         return spec
+
+    def _params(self, mapping: Mapping) -> dict[str, Param]:
+        params = {}
+        for key, item in mapping:
+            params[key.text] = Param(key.span, Formula(UNREADABLE, key.span))
+            with self.reporting():
+                value = None if isinstance(item, Scalar) and item.empty else formula(item)
+                params[checked_name(key, "param")] = Param(key.span, value)
+        return params
+
+    def _variants(self, document: Mapping) -> dict[str, dict[str, Param]]:
+        base = self._params(params_of(document))
+        declared = section(document, "variants")
+        variants = {
+            checked_name(key, "variant"): base | self._params(as_mapping(item, "a variant"))
+            for key, item in declared
+        }
+        _check_same_names(variants, declared)
+        return variants or {DEFAULT_VARIANT: base}
 
     def _graph(self, block: BlockDef, body: Mapping, poster_keys: dict[str, str]) -> None:
         nodes = section(body, "nodes")
@@ -124,14 +153,21 @@ class Reader:
             block.prose = _prose(body)
         with self.reporting():
             block.hints = _hints(check_keys(section(body, "poster"), poster_keys, "`poster`"))
-        with self.reporting():
-            for key, item in section(body, "outputs"):
-                name = key.text if key.text.isdigit() else checked_name(key, "output")
-                block.outputs[name] = _reference(item)
-                _check_reference(block.outputs[name], known, nodes)
-            if not block.outputs:
-                raise Fault("missing-key", f"`{block.name}` needs an output", block.span)
-            block.broken = False
+        outputs = section(body, "outputs")
+        if not outputs.entries:
+            raise Fault("missing-key", f"`{block.name}` needs an output", outputs.span)
+        for key, item in outputs:
+            with self.reporting():
+                reference = _reference(item)
+                _check_reference(reference, known, nodes)
+                if not (key.text in known or (key.text.isascii() and key.text.isdigit())):
+                    checked_name(key, "output")
+                block.outputs[key.text] = reference
+        block.broken = len(block.outputs) < len(outputs.entries)
+
+
+def gave_up(span: Span) -> Diagnostic:
+    return Diagnostic(span, "limit", f"checking stopped after {limits.REPORTS} errors")
 
 
 def formula(item: Item) -> Formula:
@@ -193,34 +229,24 @@ def _hints(poster: Mapping) -> dict[str, str]:
     }
 
 
-def _params(mapping: Mapping) -> dict[str, Param]:
-    return {
-        checked_name(key, "param"): Param(
-            key.span, None if isinstance(item, Scalar) and item.empty else formula(item)
-        )
-        for key, item in mapping
-    }
-
-
-def _variants(document: Mapping) -> dict[str, dict[str, Param]]:
-    base = _params(params_of(document))
-    declared = section(document, "variants")
-    variants = {
-        checked_name(key, "variant"): base | _params(as_mapping(item, "a variant"))
-        for key, item in declared
-    }
-    everywhere = [
-        n for n in next(iter(variants.values()), {}) if all(n in v for v in variants.values())
-    ]
-    for name, params in variants.items():
-        for param in (p for p in params if p not in everywhere):
-            lacking = [other for other in variants if param not in variants[other]]
-            near = suggest(param, {n for v in variants.values() for n in v} - set(params), "")
-            near = near or suggest(param, everywhere, "")
-            message = f"variant `{name}` sets `{param}`, which {listing(lacking)} would lack"
-            hint = near or "give it a default under `params`, or set it in every variant"
-            raise Fault("variant-mismatch", message, params[param].span, hint)
-    return variants or {DEFAULT_VARIANT: base}
+def _check_same_names(variants: dict[str, dict[str, Param]], declared: Mapping) -> None:
+    names = dict.fromkeys(name for params in variants.values() for name in params)
+    setters = {name: [v for v, params in variants.items() if name in params] for name in names}
+    partial = [name for name in names if len(setters[name]) < len(variants)]
+    if not partial:
+        return
+    # The rarest name, and then the latest, is the likeliest to be a misspelling of another.
+    name = min(reversed(partial), key=lambda name: len(setters[name]))
+    setter, lacking = setters[name][0], [v for v in variants if v not in setters[name]]
+    span, key = variants[setter][name].span, declared.entries[lacking[0]].key
+    hint = "give it a default under `params`, or set it in every variant"
+    if inherited := key.span.source.distance < span.source.distance:
+        hint = "a variant inherits from the parent's of the same name, or the one that it `extends`"
+    if inherited or len(lacking) < len(setters[name]):
+        message = f"variant `{key.text}` lacks `{name}`, which `{setter}` sets"
+        raise Fault("variant-mismatch", message, key.span, hint)
+    message = f"variant `{setter}` sets `{name}`, which {listing(lacking)} would lack"
+    raise Fault("variant-mismatch", message, span, suggest(name, names, "") or hint)
 
 
 def _model_input(key: Scalar, item: Item) -> Input:
@@ -257,28 +283,37 @@ def _block_inputs(body: Mapping, name: Scalar) -> dict[str, Input]:
 def _reference(item: Item) -> Reference:
     if isinstance(item, Scalar) and (item.value is None or item.text in (NONE, "None")):
         return Reference(NONE, (), item.span)
-    if not isinstance(item, Scalar) or not (item.implied or _REFERENCE.fullmatch(item.text)):
-        hint = "name an input or an earlier node, and pick from a list with `split.0`"
-        raise Fault("unknown-reference", f"{describe(item)} is not a reference", item.span, hint)
+    if not isinstance(item, Scalar):
+        raise Fault("unknown-reference", f"{describe(item)} is not a reference", item.span)
+    if item.implied or not _REFERENCE.fullmatch(item.text):
+        return Reference(item.text, (), item.span)
     name, *picks = item.text.split(".")
     return Reference(name, tuple(picks), item.span)
 
 
 def _check_reference(reference: Reference, known: Collection[str], nodes: Mapping) -> None:
-    name = reference.name
+    name, span = reference.name, reference.span
     if name in known or name == NONE:
         return
     if name in nodes:
         message = f"`{name}` is not defined yet: it is on line {nodes.entries[name].key.span.line}"
+        raise Fault("unknown-reference", message, span, "a node reads only those above it")
+    if _REFERENCE.fullmatch(name):
+        message = f"there is no input or node `{name}`"
         raise Fault(
-            "unknown-reference", message, reference.span, "a node reads only those above it"
+            "unknown-reference", message, span, suggest(name, known, "the names so far are")
         )
-    hint = suggest(name, known, "the names so far are")
-    raise Fault("unknown-reference", f"there is no input or node `{name}`", reference.span, hint)
+    hint = "name an input or an earlier node, and pick from a list with `split.0`"
+    if "," in name:
+        hint = f"write a list in square brackets: `[{name}]`"
+    raise Fault("unknown-reference", f"`{name[:60]}` is not a reference", span, hint)
 
 
 def _argument(key: Scalar, item: Item) -> Argument:
     if isinstance(item, Scalar) and item.empty:
+        if " " in key.text:
+            message = f"an unquoted comma ends the value before `{key.text}`"
+            raise Fault("needs-quotes", message, key.span, QUOTE_HINT)
         hint = "put a space after the colon" if ":" in key.text else QUOTE_HINT
         raise Fault("needs-quotes", f"`{key.text}` has no value", key.span, hint)
     if key.text == "equation":
@@ -303,7 +338,9 @@ def _node(key: Scalar, item: Item) -> NodeDef:
                 hint = f"set it on `{node.use.name}` under `shared`"
                 raise Fault("conflicting-keys", message, item.entries[extra].key.span, hint)
     elif node.op is None:
-        raise Fault("missing-key", f"node `{name}` needs `op` or `use`", key.span)
+        meant = [k for k in node.arguments if k.lower() in ("op", "ops", "type", "module", "block")]
+        hint = f"write `op` in place of `{meant[0]}`" if meant else None
+        raise Fault("missing-key", f"node `{name}` needs `op` or `use`", key.span, hint)
     node.repeat, node.when = _formula(item, "repeat"), _formula(item, "when")
     node.expect = _formula(item, "expect")
     sources = item.get("from")
@@ -314,6 +351,8 @@ def _node(key: Scalar, item: Item) -> NodeDef:
                 "conflicting-keys", "a node cannot have both `each` and `repeat`", each.span
             )
         node.each = tuple(map(_reference, as_items(each)))
+        if not node.each:
+            raise Fault("wrong-structure", "`each` needs a list or some references", each.span)
         sources = None if node.implied_source else sources
     node.sources = tuple(map(_reference, as_items(sources)))
     if "else" in item:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, suggest
 from nnspec.compiler.language.document import Mapping
-from nnspec.compiler.language.expressions import Expr, Name, Reference, walk
+from nnspec.compiler.language.expressions import Const, Expr, Name, Reference, walk
 from nnspec.compiler.tensors import Dtype
+
+UNREADABLE = Const(...)  # stands for an expression whose mistake has been reported
 
 
 class Formula(NamedTuple):
@@ -80,6 +82,7 @@ class BlockDef:
     outputs: dict[str, Reference] = field(default_factory=dict)
     prose: Prose = field(default_factory=Prose)
     hints: dict[str, str] = field(default_factory=dict)
+    imported: bool = False  # so it cannot see the model's params
     broken: bool = False  # it could not be read, and has been reported
 
     def __repr__(self) -> str:
@@ -92,6 +95,10 @@ class Library:
 
     blocks: dict[str, BlockDef] = field(default_factory=dict)
     imports: list[Library] = field(default_factory=list)
+
+    def find(self, name: str) -> BlockDef | None:
+        holders = (self, *reversed(self.imports))
+        return next((holder.blocks[name] for holder in holders if name in holder.blocks), None)
 
     def visible(self) -> dict[str, BlockDef]:
         """Local names win, then later imports."""
@@ -112,11 +119,11 @@ class Rename(NamedTuple):
         return re.compile(rf"{body}(?=\.|$)")
 
     def check(self, params: dict[str, Any]) -> None:
-        known = {*params, "variant", *self.regex.groupindex}
+        own = ["variant", *re.findall(r"\{(\w+)\}", self.pattern)]
         for part in self.replacement.parts:
             for name in () if isinstance(part, str) else walk(part):
-                if isinstance(name, Name) and name.id not in known:
-                    hint = suggest(name.id, sorted(known), "")
+                if isinstance(name, Name) and name.id not in params and name.id not in own:
+                    hint = suggest(name.id, [*params, *own], "")
                     raise Fault("unknown-name", f"unknown name `{name.id}`", name.span, hint)
 
 

@@ -1,6 +1,7 @@
 """From a `Spec` and a variant to a checked `Model`.
 
 model       params, inputs and the spec's own assertions
+overrides   a caller's value for a param
 graphs      walks a graph's nodes, and the blocks that they call
 calls       applies one primitive or block to its inputs
 primitives  checks an op's arguments and applies its shape rule
@@ -8,9 +9,11 @@ scope       what names and references mean inside a graph
 sharing     whether two calls can be one module
 reporter    collects a graph's problems
 problems    carries a fault out to the place where the user can fix it
-lints       warnings that need no shapes
+advice      which input sizes would fit
+lints       checks that need no shapes
 """
 
-from nnspec.compiler.resolve.model import Checked, check, override, resolve
+from nnspec.compiler.resolve.model import Checked, check, resolve
+from nnspec.compiler.resolve.overrides import override
 
 __all__ = ["Checked", "check", "override", "resolve"]

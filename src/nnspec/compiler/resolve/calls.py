@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, SpecError, count, listing, suggest
+from nnspec.compiler.diagnostics import Fault, Span, count, listing, suggest
 from nnspec.compiler.graph import Call, Graph
 from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve import primitives
 from nnspec.compiler.resolve.problems import lifted
 from nnspec.compiler.resolve.reporter import Feed, Reporter, wires_of, wiring_span
-from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt
+from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt, over_limit
 from nnspec.compiler.resolve.sharing import difference
-from nnspec.compiler.tensors import Bundle, Tensor, tensors
+from nnspec.compiler.tensors import Bundle, Tensor, Value, tensors
 
 if TYPE_CHECKING:
     from nnspec.compiler.resolve.graphs import Resolver
@@ -34,6 +34,7 @@ class Caller(Reporter):
         if self.resolver.work > limits.DISTINCT_NODES:
             message = f"the model has more than {limits.DISTINCT_NODES:,} distinct nodes"
             raise over_limit(message, node.span)
+        self.spend_on([value for _, value, _ in feeds], node.span)
         if node.use is None:
             return self.apply(node, node, self.scope, feeds)
         model = self.resolver.model
@@ -52,6 +53,11 @@ class Caller(Reporter):
                 raise Fault("shared-mismatch", message, node.use.span)
         return call, feeds
 
+    def spend_on(self, values: list[Value], span: Span) -> None:
+        """Counts the work of passing tensors around, which long lists would otherwise hide."""
+        for value in values:
+            self.resolver.model.spend(1 + 2 * list_size(value, span), span)
+
     def apply(
         self, node: NodeDef, entry: NodeDef, scope: Scope, feeds: list[Feed]
     ) -> tuple[Call, list[Feed]]:
@@ -63,8 +69,7 @@ class Caller(Reporter):
             target = self.resolver.target(name, entry.op)
         except Fault as fault:
             raise self.refuse(fault.code, fault.message, entry.op, fault.hint) from None
-        takes_none = not target.inputs if isinstance(target, BlockDef) else target.arity[1] == 0
-        if takes_none and node.implied_source and node.each is None:
+        if takes_nothing(target) and node.implied_source and node.each is None:
             feeds = []
         if isinstance(target, BlockDef):
             return self.apply_block(node, entry, target, scope, feeds)
@@ -77,8 +82,7 @@ class Caller(Reporter):
         if block.broken:
             raise Spoilt
         self.resolver.check_depth(block, entry.op.span if entry.op else node.span)
-        required = [name for name, param in block.params.items() if param.value is None]
-        faults = primitives.argument_faults(entry, block.name, block.params, required)
+        faults = primitives.block_argument_faults(entry, block)
         faults += _input_faults(node, block, feeds)
         for fault in faults:
             self.report(fault)
@@ -90,11 +94,13 @@ class Caller(Reporter):
         feeds = (feeds + [(None, None, "none")] * len(block.inputs))[: len(block.inputs)]
         inputs = [UNKNOWN if faults else value for _, value, _ in feeds]
         walk = self.resolver.block(block, arguments, inputs)
+        self.resolver.model.spend(len(block.params) + 20 * len(walk.problems), node.span)
         for problem in walk.problems.values():
             self.record(
-                lifted(problem, block, entry, list(wires_of(feeds)), scope.graph, self.place)
+                lifted(problem, walk.graph, entry, list(wires_of(feeds)), scope.graph, self.place)
             )
         result = UNKNOWN if faults or walk.failed else walk.graph.result
+        self.spend_on([result, *inputs], node.span)
         if any(tensor is UNKNOWN for tensor in tensors(result)):
             result = UNKNOWN
         return Call(walk.graph, arguments, tuple(inputs), result), feeds
@@ -102,8 +108,7 @@ class Caller(Reporter):
     def apply_primitive(
         self, node: NodeDef, entry: NodeDef, kind: type[Op], scope: Scope, feeds: list[Feed]
     ) -> Call:
-        fields = kind.model_fields
-        required = [name for name, field in fields.items() if field.is_required()]
+        fields, required = primitives.signature(kind)
         faults = primitives.argument_faults(entry, kind.__name__, fields, required)
         for fault in faults:
             self.report(fault)
@@ -134,25 +139,45 @@ class Caller(Reporter):
             raise Spoilt from None
         if warning := op.warning(inputs):
             self.report_op(warning, node, entry, kind, feeds, "warning")
+        self.spend_on([result], node.span)
         return Call(op, values, tuple(inputs), result)
 
 
-def over_limit(message: str, span: Span) -> SpecError:
-    """Ends the whole walk, which may otherwise not end."""
-    return SpecError([Fault("limit", message, span).diagnostic()])
+def takes_nothing(target: type[Op] | BlockDef) -> bool:
+    return not target.inputs if isinstance(target, BlockDef) else target.arity[1] == 0
+
+
+def items_of(feed: Feed) -> list[Feed]:
+    """The items of a list, or a lone value as a list of one."""
+    wire, value, label = feed
+    if not isinstance(value, Bundle) or wire is None:
+        return [feed]
+    return [
+        (wire.item(index), item, f"{label}.{value.names[index] if value.names else index}")
+        for index, item in enumerate(value.items)
+    ]
 
 
 def spread(feeds: list[Feed]) -> list[Feed]:
-    """Each list replaced by its items."""
+    """A primitive's inputs: each list replaced by its items, however deeply they are nested."""
     found: list[Feed] = []
-    for wire, value, label in feeds:
-        if isinstance(value, Bundle) and wire is not None:
-            for index, item in enumerate(value.items):
-                name = value.names[index] if value.names else index
-                found.append((wire.item(index), item, f"{label}.{name}"))
-        else:
-            found.append((wire, value, label))
+    for feed in feeds:
+        found += spread(items_of(feed)) if feed[0] and isinstance(feed[1], Bundle) else [feed]
     return found
+
+
+def list_size(value: Value, span: Span) -> int:
+    """The items of a list of tensors, nested ones included, which must be within the limits."""
+    level, total = [value], 0
+    for _ in range(limits.LIST_DEPTH + 1):
+        lists = [item for item in level if isinstance(item, Bundle)]
+        if not lists:
+            return total
+        total += sum(len(inner.items) for inner in lists)
+        if total > limits.LIST_ITEMS:
+            raise over_limit(f"a list may hold {limits.LIST_ITEMS:,} tensors", span)
+        level = [item for inner in lists for item in inner.items]
+    raise over_limit(f"lists may be nested {limits.LIST_DEPTH} deep", span)
 
 
 def _input_faults(node: NodeDef, block: BlockDef, feeds: list[Feed]) -> Iterator[Fault]:
@@ -171,5 +196,6 @@ def _input_faults(node: NodeDef, block: BlockDef, feeds: list[Feed]) -> Iterator
             hint = "a list is passed whole to a block; list its items in `from`"
         yield Fault("input-count", f"`{block.name}` is not given {listing(missing)}", span, hint)
     for name in (name for name in needed if name in given and given[name][1] is None):
-        message = f"`{given[name][2]}` is `none`, but `{block.name}` needs its input `{name}`"
+        message = f"`{block.name}` needs its input `{name}`, but is given `none`"
+        message += "" if given[name][2] == "none" else f" by `{given[name][2]}`"
         yield Fault("missing-input", message, span, f"declare it as `{name}: {{optional: true}}`")

@@ -6,23 +6,26 @@ can, so that independent mistakes are found together and none is reported twice.
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, count, suggest
-from nnspec.compiler.graph import Call, Graph, Node, Prose, replaced
-from nnspec.compiler.language.evaluate import Word, describe, misspelling, show
+from nnspec.compiler.graph import Call, Graph, Node, Prose, Wire, replaced
+from nnspec.compiler.language.evaluate import Word, describe, misspelling
 from nnspec.compiler.language.expressions import Name, Reference, names_in
-from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
+from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.resolve.calls import Caller, over_limit, spread
+from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
 from nnspec.compiler.resolve.problems import place_of
 from nnspec.compiler.resolve.reporter import Feed, wires_of
-from nnspec.compiler.resolve.scope import UNKNOWN, Globals, Spoilt, memo_key
+from nnspec.compiler.resolve.scope import UNKNOWN, Globals, Spoilt, memo_key, over_limit
 from nnspec.compiler.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
 
 Target = type[Op] | BlockDef
+# What other libraries call an op.
+_OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}
 
 
 class Resolver:
@@ -35,28 +38,32 @@ class Resolver:
         self.shared: dict[str, Call] = {}
         self.work = 0
 
-    def target(self, name: object, formula: Formula) -> Target:
-        """The block or primitive that `name` means in the file where it was written."""
-        spec = self.model.spec
+    def library(self, name: object, formula: Formula) -> Library:
+        """The blocks of the file where `name` was written."""
         source = (name.span if isinstance(name, Word) else formula.span).source
-        library = spec.libraries.get(source, spec.library)
-        if isinstance(name, str):
-            for holder in (library, *reversed(library.imports)):
-                if name in holder.blocks:
-                    return holder.blocks[name]
-            if name in PRIMITIVES:
-                return PRIMITIVES[name]
-            hint = suggest(name, [*PRIMITIVES, *library.visible()], "") or misspelling(name)
-            if name in spec.shared:
-                hint = f"call a shared entry with `use: {name}`"
-            hint = hint or "define it under `blocks`, or name its file in `imports`"
-            fault = Fault(
-                "unknown-op", f"there is no op or block `{name[:60]}`", formula.span, hint
-            )
-        else:
+        return self.model.spec.libraries.get(source, self.model.spec.library)
+
+    def find(self, name: str, formula: Formula) -> Target | None:
+        return self.library(name, formula).find(name) or PRIMITIVES.get(name)
+
+    def target(self, name: object, formula: Formula) -> Target:
+        """The block or primitive that `name` means."""
+        if not isinstance(name, str):
             message = f"`op` must name an op or a block, not {describe(name)}"
-            fault = Fault("unknown-op", message, formula.span)
-        raise fault
+            hint = "`Identity` does nothing" if name is None else None
+            raise Fault("unknown-op", message, formula.span, hint)
+        if target := self.find(name, formula):
+            return target
+        if name in self.model.spec.shared:
+            hint = f"call a shared entry with `use: {name}`"
+        else:
+            choices = [*self.library(name, formula).visible(), *PRIMITIVES]
+            self.model.spend(len(choices) // 16, formula.span)
+            known = _OP_SYNONYMS.get(name)
+            hint = f"did you mean `{known}`?" if known else suggest(name, choices, "")
+            hint = hint or misspelling(name)
+        hint = hint or "define it under `blocks`, or name its file in `imports`"
+        raise Fault("unknown-op", f"there is no op or block `{name[:60]}`", formula.span, hint)
 
     def block(self, block: BlockDef, params: dict[str, Any], inputs: list[Value]) -> GraphWalk:
         key = block, tuple(params), memo_key(params), tuple(map(identity, inputs))
@@ -72,7 +79,9 @@ class Resolver:
     def check_depth(self, block: BlockDef, span: Span) -> None:
         if block in self.calling:
             names = [step.name for step in (*self.calling[self.calling.index(block) :], block)]
-            raise Fault("cycle", f"a block cannot call itself: {' → '.join(names)}", span)
+            hides = f"it hides the op `{block.name}`; give the block another name"
+            hint = hides if block.name in PRIMITIVES else None
+            raise Fault("cycle", f"a block cannot call itself: {' → '.join(names)}", span, hint)
         if len(self.calling) >= limits.BLOCK_DEPTH:
             raise over_limit(f"blocks are nested more than {limits.BLOCK_DEPTH} deep", span)
 
@@ -84,6 +93,7 @@ class GraphWalk(Caller):
 
     def run(self, arguments: dict[str, Any]) -> GraphWalk:
         graph, scope, block = self.graph, self.scope, self.graph.definition
+        self.resolver.model.spend(4 * len(block.nodes) + len(block.outputs), block.span)
         for name, param in block.params.items():
             value = arguments.get(name, UNKNOWN)
             if name not in arguments and param.value is not None:
@@ -93,8 +103,9 @@ class GraphWalk(Caller):
             self.place, scope.index = place_of(node, graph, self.root), None
             failed = Node(node, "skipped", (), (), UNKNOWN)
             graph.nodes[node.name] = built = self.attempt(failed, self.node, node)
-            if built.calls and node.prose != Prose():
+            if built.calls and any(node.prose):
                 self.attempt(None, self.describe, built)
+            self.resolver.model.spend(len(built.calls) // 16, node.span)
             graph.size += len(built.calls)
             graph.size += sum(c.target.size for c in built.calls if isinstance(c.target, Graph))
             if graph.size > limits.EXPANDED_NODES:
@@ -109,55 +120,83 @@ class GraphWalk(Caller):
                 graph.input_labels[name] = label
         return self
 
-    def feeds(self, references: tuple[Reference, ...]) -> list[Feed]:
-        return [(*self.scope.follow(reference), str(reference)) for reference in references]
+    def feeds(self, references: Iterable[Reference]) -> list[Feed]:
+        lost: tuple[Wire | None, Value] = None, UNKNOWN
+        found: list[Feed] = []
+        for reference in references:
+            wire, value = self.attempt(lost, self.scope.follow, reference)
+            self.spend_on([value], reference.span)
+            found.append((wire, value, str(reference)))
+        return found
 
     def node(self, node: NodeDef) -> Node:
         if node.op is None and node.use is None:
             raise Spoilt
-        feeds, items = self.feeds(node.sources), spread(self.feeds(node.each or ()))
         if node.when is not None and not self.condition(node.when):
-            return self.skipped(node, "skipped", self.feeds(node.each or ()) + feeds)
+            return self.skipped(node, "skipped")
         if node.repeat is not None:
-            return self.repeated(node, node.repeat, feeds)
-        if node.each is None:
-            call, feeds = self.call(node, 0, feeds)
-            self.check_expectation(node, call)
-            return Node(node, "single", (call,), wires_of(feeds), call.result)
+            return self.repeated(node, node.repeat)
+        if node.each is not None:
+            return self.mapped(node, node.each)
+        call, feeds = self.call(node, 0, self.feeds(node.sources))
+        self.check_expectation(node, call)
+        return Node(node, "single", (call,), wires_of(feeds), call.result)
+
+    def mapped(self, node: NodeDef, each: tuple[Reference, ...]) -> Node:
+        lists, feeds = self.feeds(each), self.feeds(node.sources)
+        items = [item for feed in lists for item in items_of(feed)]
         calls, further = [], feeds
         for index, item in enumerate(items):
             call, taken = self.call(node, index, [item, *feeds])
+            if call.result is UNKNOWN or item[1] is UNKNOWN:
+                raise Spoilt
             self.check_expectation(node, call)
             calls.append(call)
-            further = taken[1:]
-        if any(value is UNKNOWN for _, value, _ in items):
-            raise Spoilt
-        listed = self.scope.follow(node.each[0])[1] if len(node.each) == 1 else None
-        result = Bundle(tuple(c.result for c in calls), getattr(listed, "names", ()))
+            further = taken[1:] if isinstance(call.target, Graph) else spread(feeds)
+        names = getattr(lists[0][1], "names", ()) if len(lists) == 1 else ()
+        result = Bundle(tuple(call.result for call in calls), names)
+        self.spend_on([result], node.span)
         return Node(node, "each", tuple(calls), wires_of(further), result, wires_of(items))
 
     def condition(self, formula: Formula) -> bool:
         value = self.scope.built_in(formula)
         if not isinstance(value, bool):
-            hint = misspelling(value) or ("compare it: `n > 0`" if type(value) is int else None)
             message = f"`when` must be true or false, not {describe(value)}"
-            raise self.refuse("bad-value", message, formula, hint)
+            if isinstance(formula.expr, Name) and not isinstance(value, str):
+                test = "> 0" if isinstance(value, int | float) else "!= none"
+                hint = f"give `{formula.text}` such a value, or write `{formula.text} {test}`"
+                raise Fault("bad-value", message, formula.span, hint, [formula.text])
+            raise self.refuse("bad-value", message, formula, misspelling(value))
         return value
 
-    def skipped(self, node: NodeDef, mode: Any, feeds: list[Feed]) -> Node:
+    def skipped(self, node: NodeDef, mode: Literal["skipped", "repeat"]) -> Node:
         """A node that is not built, which stands for `else` or for its first input."""
-        named = node.op.expr.id if node.op and isinstance(node.op.expr, Name) else ""
-        kind = (
-            None if named in self.resolver.model.spec.library.visible() else PRIMITIVES.get(named)
-        )
         if node.otherwise is not None and mode == "skipped":
-            feeds = self.feeds((node.otherwise,))
-        elif kind is not None and node.each is None:
-            feeds = spread(feeds) if kind.arity[1] != 0 else []
+            feeds = self.feeds([node.otherwise])
+        elif node.each is not None:
+            feeds = self.feeds(node.each[:1])
+        else:
+            feeds = self.feeds(node.sources[:1])
+            target = self.intended(node)
+            if target is not None and node.implied_source and takes_nothing(target):
+                feeds = []
+            elif target is not None and not isinstance(target, BlockDef):
+                feeds = spread(feeds)
         wire, value, _ = feeds[0] if feeds else (None, None, "")
         return Node(node, mode, (), (wire,), value, stands_for=wire)
 
-    def repeated(self, node: NodeDef, formula: Formula, feeds: list[Feed]) -> Node:
+    def intended(self, node: NodeDef) -> Target | None:
+        """What a node would have called. As it is not built, it need not name anything."""
+        entry = self.resolver.model.spec.shared.get(node.use.name, node) if node.use else node
+        if entry.op is None:
+            return None
+        try:
+            name = self.scope.peek(entry.op)
+        except (Fault, Spoilt):
+            return None
+        return self.resolver.find(name, entry.op) if isinstance(name, str) else None
+
+    def repeated(self, node: NodeDef, formula: Formula) -> Node:
         copies = self.scope.built_in(formula)
         if type(copies) is not int or copies < 0:
             message = f"`repeat` must be an integer from 0, not {describe(copies)}"
@@ -166,25 +205,30 @@ class GraphWalk(Caller):
             message = f"`repeat` may be {limits.COPIES:,} at most, not {copies:,}"
             raise self.refuse("limit", message, formula)
         if copies == 0:
-            return self.skipped(node, "repeat", feeds)
-        call, feeds = self.call(node, 0, feeds)
+            return self.skipped(node, "repeat")
+        call, feeds = self.call(node, 0, self.feeds(node.sources))
         calls, wires = [call], wires_of(feeds)
-        if not feeds or replaced(call) > len(feeds):
-            message = f"`{call.name}` cannot repeat: its {count(replaced(call), 'result')} would"
-            raise Fault(
-                "input-count", f"{message} replace {count(len(feeds), 'input')}", formula.span
-            )
+        if call.result is not UNKNOWN and replaced(call) > len(feeds):
+            gives, takes = count(replaced(call), "result"), count(len(feeds), "input")
+            message = f"`{call.name}` cannot repeat: it gives {gives} but takes {takes}"
+            hint = "each copy's results become the next copy's leading inputs"
+            raise Fault("input-count", message, formula.span, hint)
+        counts_copies = _counts_copies(node)
         while len(calls) < copies and call.result is not UNKNOWN:
-            results = call.result.items if replaced(call) > 1 else [call.result]  # type: ignore[union-attr]
+            result = call.result
+            results = (
+                result.items if isinstance(result, Bundle) and replaced(call) > 1 else [result]
+            )
             label = f"{node.name}.{len(calls) - 1}"
-            following = [(f[0], result, label) for f, result in zip(feeds, results, strict=False)]
+            following = [(f[0], value, label) for f, value in zip(feeds, results, strict=False)]
             following += feeds[len(following) :]
             same = [identity(f[1]) for f in following] == [identity(f[1]) for f in feeds]
-            if same and not _counts_copies(node):
+            if same and not counts_copies:
                 calls += [call] * (copies - len(calls))
                 break
             call, feeds = self.call(node, len(calls), following)
             calls.append(call)
+        self.scope.index = copies - 1
         self.check_expectation(node, call)
         return Node(node, "repeat", tuple(calls), wires, call.result)
 
@@ -193,46 +237,43 @@ class GraphWalk(Caller):
             self.attempt(None, self.expect, node.expect, f"`{node.name}`", call.result)
 
     def expect(self, formula: Formula, what: str, value: Value) -> None:
+        """Asserts the shape of a tensor, or the shapes of a list of them."""
         wanted = self.scope.peek(formula)
-        if isinstance(value, Tensor):
-            if not isinstance(wanted, tuple) or not all(_is_size(size) for size in wanted):
-                message = f"`expect` must be a list of integers, not {describe(wanted)}"
-                raise Fault("bad-value", message, formula.span, misspelling(wanted))
+        if isinstance(value, Tensor) and _is_shape(wanted):
             if wanted != value.shape:
-                message = (
-                    f"{what} is {show_shape(value.shape)}, not the expected {show_shape(wanted)}"
-                )
-                hint = (
-                    "written shapes leave the batch axis out" if wanted[1:] == value.shape else None
-                )
-                self.report(
-                    Fault("unexpected-shape", message, formula.span, hint),
-                    axes=axes_of(value.shape),
-                )
-        elif (
-            isinstance(value, Bundle)
-            and isinstance(wanted, tuple)
-            and wanted
-            and type(wanted[0]) is tuple
-        ):
+                shapes = f"{show_shape(value.shape)}, not the expected {show_shape(wanted)}"
+                hint = "leave the batch axis out" if wanted[1:] == value.shape else None
+                fault = Fault("unexpected-shape", f"{what} is {shapes}", formula.span, hint)
+                self.report(fault, axes=axes_of(value.shape))
+        elif isinstance(value, Bundle) and wanted and _is_shapes(wanted):
             if wanted != tuple(getattr(item, "shape", None) for item in value.items):
-                message = f"{what} is {value}, not the expected {show(wanted)}"
-                raise Fault("unexpected-shape", message, formula.span)
-        else:
-            found = "`none`" if value is None else f"a list of {len(value.items)}"
+                shapes = f"{value}, not the expected [{', '.join(map(show_shape, wanted))}]"
+                raise Fault("unexpected-shape", f"{what} is {shapes}", formula.span)
+        elif _is_shape(wanted):
+            found = f"a list of {len(value.items)}" if isinstance(value, Bundle) else "`none`"
             raise Fault("unexpected-shape", f"{what} is {found}, not one tensor", formula.span)
+        else:
+            message = f"`expect` must be a list of integers, not {describe(wanted)}"
+            raise Fault("bad-value", message, formula.span, misspelling(wanted))
 
     def describe(self, node: Node) -> None:
         """Fills in the text of each copy, which may read the node's own result."""
         written = node.definition
-        for index, call in enumerate(node.calls if _counts_copies(written) else set(node.calls)):
+        calls = node.calls if _counts_copies(written) else dict.fromkeys(node.calls)
+        for index, call in enumerate(calls):
             self.scope.index = index
-            own = self.scope.prose(written.prose)
-            call.prose = Prose(*(a or b for a, b in zip(own, call.prose, strict=True)))  # type: ignore[arg-type]
+            own, shared = self.scope.prose(written.prose), call.prose
+            label, doc = own.label or shared.label, own.doc or shared.doc
+            call.prose = Prose(label, doc, own.notes or shared.notes)
 
 
-def _is_size(value: object) -> bool:
-    return isinstance(value, int) and not isinstance(value, bool)
+def _is_shape(value: object) -> bool:
+    sizes = value if isinstance(value, tuple) else [None]
+    return all(isinstance(size, int) and not isinstance(size, bool) for size in sizes)
+
+
+def _is_shapes(value: object) -> bool:
+    return isinstance(value, tuple) and all(map(_is_shape, value))
 
 
 def _counts_copies(node: NodeDef) -> bool:

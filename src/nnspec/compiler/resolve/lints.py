@@ -1,4 +1,4 @@
-"""Warnings that need no shapes: parts of a spec that nothing uses.
+"""Checks that need no shapes, chiefly for parts of a spec that nothing uses.
 
 Inherited blocks and params are left alone, since a child cannot remove them.
 """
@@ -6,14 +6,22 @@ Inherited blocks and params are left alone, since a child cannot remove them.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from nnspec.compiler.diagnostics import Diagnostic, Span, suggest
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, suggest
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
-from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef, Prose, Spec, Text
+from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.resolve.calls import takes_nothing
+from nnspec.compiler.resolve.primitives import argument_faults, block_argument_faults, signature
 
 
 def lint(spec: Spec) -> Iterator[Diagnostic]:
+    return islice(_unused(spec), limits.REPORTS)
+
+
+def _unused(spec: Spec) -> Iterator[Diagnostic]:
     blocks = list(spec.library.blocks.values())
     mentioned = {block: _names(_block_parts(block)) for block in blocks}
     used = _names(_model_parts(spec)) | {*spec.table, *spec.symbols}
@@ -36,10 +44,30 @@ def lint(spec: Spec) -> Iterator[Diagnostic]:
     for entry in spec.shared.values():
         if entry.name not in called and entry.span.source is spec.file:
             yield _warning(entry.span, "unused-block", f"nothing has `use: {entry.name}`")
-    for name, param in next(iter(spec.variants.values())).items():
+    params = next(iter(spec.variants.values()))
+    for name, param in params.items():
         if name not in used and param.span.source is spec.file:
-            hint = suggest(name, sorted(n for n in used if n[:1].islower()), "")
+            hint = suggest(name, [other for other in params if other in used], "")
             yield _warning(param.span, "unused-param", f"nothing uses the param `{name}`", hint)
+
+
+def misspelt_calls(spec: Spec) -> Iterator[Diagnostic]:
+    """Wrong ops and arguments in a file of blocks, where no model's walk would find them."""
+    nodes = (node for block in spec.library.blocks.values() for node in block.nodes.values())
+    faults = (fault for node in nodes for fault in _call_faults(node, spec.library))
+    return (fault.diagnostic() for fault in islice(faults, limits.REPORTS))
+
+
+def _call_faults(node: NodeDef, library: Library) -> list[Fault]:
+    name = node.op.expr.id if node.op and isinstance(node.op.expr, Name) else ""
+    if node.op is None or not name[:1].isupper():
+        return []
+    if block := library.find(name):
+        return [] if block.broken else block_argument_faults(node, block)
+    if name in PRIMITIVES:
+        return argument_faults(node, name, *signature(PRIMITIVES[name]))
+    hint = suggest(name, [*library.visible(), *PRIMITIVES], "")
+    return [Fault("unknown-op", f"there is no op or block `{name[:60]}`", node.op.span, hint)]
 
 
 def _warning(span: Span, code: str, message: str, hint: str | None = None) -> Diagnostic:
@@ -52,7 +80,8 @@ def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
         references = [*(node.each or ()), node.otherwise]
         if not (node.implied_source and _takes_nothing(node, spec)):
             references += node.sources
-        formulas = [node.repeat, node.when, *(given.formula for given in node.arguments.values())]
+        formulas = [node.op, node.repeat, node.when]
+        formulas += [given.formula for given in node.arguments.values()]
         references += [part.reference for part in _walk(formulas) if isinstance(part, Read)]
         read.update(reference.name for reference in references if reference)
     for node in block.nodes.values():
@@ -65,9 +94,8 @@ def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
 def _takes_nothing(node: NodeDef, spec: Spec) -> bool:
     op = (spec.shared.get(node.use.name, node) if node.use else node).op
     name = op.expr.id if op and isinstance(op.expr, Name) else ""
-    if block := spec.library.visible().get(name):
-        return not block.inputs
-    return name in PRIMITIVES and PRIMITIVES[name].arity[1] == 0
+    target = spec.library.find(name) or PRIMITIVES.get(name)
+    return target is not None and takes_nothing(target)
 
 
 Part = Formula | Text | None
@@ -102,7 +130,8 @@ def _block_parts(block: BlockDef) -> Iterator[Part]:
 
 def _model_parts(spec: Spec) -> Iterator[Part]:
     yield from _block_parts(spec.graph) if spec.graph else ()
-    yield from (param.value for params in spec.variants.values() for param in params.values())
+    values = (param.value for params in spec.variants.values() for param in params.values())
+    yield from {id(value): value for value in values}.values()  # variants share most of them
     yield from (part for entry in spec.shared.values() for part in _node_parts(entry))
     yield from (spec.title, spec.source, *(rule.replacement for rule in spec.renames))
     yield from (given.formula for given in spec.expect.outputs.values())

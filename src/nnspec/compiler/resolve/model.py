@@ -5,49 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import islice
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, nearest, suggest
+from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, SpecError, nearest, suggest
 from nnspec.compiler.graph import Graph, Model
-from nnspec.compiler.language.document import Scalar, Sequence
-from nnspec.compiler.language.evaluate import describe, misspelling, show
-from nnspec.compiler.language.expressions import Const, Name, names_in
-from nnspec.compiler.language.reader import formula as read_formula
+from nnspec.compiler.language.evaluate import describe, misspelling
+from nnspec.compiler.language.expressions import Apply, Const, Name, names_in
+from nnspec.compiler.language.reader import gave_up
 from nnspec.compiler.language.spec import Formula, Input, Spec
+from nnspec.compiler.resolve.advice import with_size_advice
 from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
-from nnspec.compiler.resolve.lints import lint
-from nnspec.compiler.resolve.problems import Problem, traced_to_param
+from nnspec.compiler.resolve.lints import lint, misspelt_calls
+from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.tensors import Axis, Tensor, varying
 
 Overrides = Mapping[str, Formula]
-
-
-def override(name: str, value: object, origin: str = "--set") -> Formula:
-    """A caller's value for a param. Text is an expression, as it would be in the spec."""
-    written = f"{name}={value}"
-    source = Source(origin, written.encode(errors="replace"), distance=0)
-    span = Span(source, 1, len(name) + 2, len(written) - len(name) - 1)
-
-    def item(value: object) -> Scalar | Sequence:
-        if isinstance(value, list | tuple):
-            return Sequence([item(part) for part in value], span)
-        if isinstance(value, type):  # nn.ReLU means ReLU
-            return Scalar(value.__name__, span)
-        if isinstance(value, Real) and not isinstance(value, Integral):
-            return Scalar(repr(float(value)).replace("inf", ".inf"), span)
-        if value is None or isinstance(value, Integral | str):
-            return Scalar(str(value), span, quoted=value == "")
-        message = f"`{name}` cannot be a {type(value).__name__}"
-        raise Fault("bad-value", message, span, "give a number, a word, a bool, None or a list")
-
-    try:
-        return read_formula(item(value))
-    except Fault as fault:
-        raise SpecError([fault.diagnostic(span)]) from None
 
 
 class Checked(NamedTuple):
@@ -77,14 +51,14 @@ def check(spec: Spec, variant: str | None = None, overrides: Overrides | None = 
         models += [model] if model else []
         for diagnostic in found:
             reports.setdefault((diagnostic.span, diagnostic.code), (diagnostic, []))[1].append(name)
-        if any(diagnostic.code == "limit" for diagnostic in found):
+        if any(diagnostic.code in ("limit", "cycle") for diagnostic in found):
             names = names[: names.index(name) + 1]  # each further try could take as long
             break
     diagnostics = [
         replace(diagnostic, variants=tuple(affected)) if len(affected) < len(names) else diagnostic
         for diagnostic, affected in reports.values()
     ]
-    diagnostics = diagnostics if spec.graph else list(spec.diagnostics)
+    diagnostics = diagnostics if spec.graph else [*spec.diagnostics, *misspelt_calls(spec)]
     # A mistake often leaves something unused, which is not worth a second report.
     if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         diagnostics += lint(spec)
@@ -96,7 +70,7 @@ def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
 
 
 def _resolve(
-    spec: Spec, variant: str, overrides: Overrides, advise: bool = True
+    spec: Spec, variant: str, overrides: Overrides
 ) -> tuple[Model | None, list[Diagnostic]]:
     try:
         walk = ModelWalk(spec, variant, overrides)
@@ -106,14 +80,24 @@ def _resolve(
     except SpecError as error:
         return None, [*spec.diagnostics, *error.diagnostics]
     problems = [traced_to_param(problem, walk.formulas) for problem in walk.problems.values()]
-    if advise and walk.failed:
-        problems = _with_size_advice(problems, walk)
+    if walk.failed:
+        problems = with_size_advice(problems, walk)
     unique = {(p.span, p.diagnostic.code): p.diagnostic for p in reversed(problems)}
     found = [*spec.diagnostics, *reversed(unique.values())]
+    if walk.errors >= limits.REPORTS:
+        found.append(gave_up(_in_order(found)[-1].span))
     if walk.failed or spec.diagnostics:
         return None, found
     model.warnings = found
     return model, found
+
+
+class Side(NamedTuple):
+    """A size in the inputs' shapes that the user can change, and the axes that have it."""
+
+    size: int
+    span: Span
+    axes: list[Axis]
 
 
 class ModelWalk(GraphWalk):
@@ -123,6 +107,20 @@ class ModelWalk(GraphWalk):
         self.spec, self.variant, self.overrides = spec, variant, dict(overrides)
         self.formulas = self.choose_formulas()
         self.axes: dict[str, tuple[Axis, ...]] = {}
+        self.sides: dict[str, Side] = {}  # by a param's name, or as "axis 2 of `image`"
+        self.trial_sizes: dict[str, int] = {}
+
+    def resized(self, sizes: dict[str, int]) -> ModelWalk:
+        """The same walk, done again with other sizes for some of its `sides`."""
+        params = {
+            name: Formula(Const(size), self.sides[name].span)
+            for name, size in sizes.items()
+            if name in self.formulas
+        }
+        trial = ModelWalk(self.spec, self.variant, self.overrides | params)
+        trial.trial_sizes = sizes
+        trial.model()
+        return trial
 
     def model(self) -> Model:
         spec, graph, scope = self.spec, self.graph, self.scope
@@ -132,22 +130,19 @@ class ModelWalk(GraphWalk):
         self.link_params_to_axes(params)
         self.run({})
         title = self.attempt(None, scope.show, spec.title)
-        source = self.attempt(None, scope.show, spec.source)
-        shared = {
-            name: self.resolver.shared[name] for name in spec.shared if name in self.resolver.shared
-        }
+        used = self.resolver.shared
         model = Model(
-            spec,
-            self.variant,
-            self.formulas,
-            params,
-            self.overrides,
-            graph,
-            shared,
-            self.axes,
-            "",
-            source,
-            [],
+            spec=spec,
+            variant=self.variant,
+            formulas=self.formulas,
+            params=params,
+            overrides=self.overrides,
+            graph=graph,
+            shared={name: used[name] for name in spec.shared if name in used},
+            axes=self.axes,
+            title="",
+            source=self.attempt(None, scope.show, spec.source),
+            warnings=[],
         )
         model.title = title or model.name
         if not self.failed and not spec.diagnostics:
@@ -190,11 +185,11 @@ class ModelWalk(GraphWalk):
             order = list(TopologicalSorter(needs).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
-            span = nearest(
-                formula.span for name, formula in self.formulas.items() if name in set(cycle[:12])
-            )
-            message = f"params depend on each other: {' → '.join(islice(cycle, 12))}"
-            raise Fault("cycle", message, span) from None
+            span = nearest(self.formulas[name].span for name in cycle)
+            shown = cycle if len(cycle) <= 12 else [*cycle[:10], "…", cycle[-1]]
+            message = f"params depend on each other: {' → '.join(shown)}"
+            hint = "a param cannot build on the value that it replaces" if len(cycle) == 2 else None
+            raise Fault("cycle", message, span, hint) from None
         values = self.scope.model.values
         values.update(dict.fromkeys(self.formulas, UNKNOWN))
         for name in order:
@@ -207,7 +202,8 @@ class ModelWalk(GraphWalk):
         self.place = f"input `{name}`"
         shape, parts = self.scope.peek(declared.shape), _axis_formulas(declared.shape)
         if not isinstance(shape, tuple) or len(shape) > limits.AXES:
-            message = f"the shape of `{name}` must be a list of up to {limits.AXES} sizes, not {describe(shape)}"
+            wanted = f"a list of up to {limits.AXES} sizes"
+            message = f"the shape of `{name}` must be {wanted}, not {describe(shape)}"
             raise self.refuse("bad-value", message, declared.shape, misspelling(shape))
         parts = parts if len(parts) == len(shape) else [declared.shape] * len(shape)
         axes = []
@@ -216,10 +212,15 @@ class ModelWalk(GraphWalk):
                 hint = "leave the batch axis out" if number == 1 and size in (None, -1) else None
                 message = f"the sizes of `{name}` must be positive integers, not {describe(size)}"
                 raise self.refuse("bad-value", message, part, hint or misspelling(size))
-            named = isinstance(part.expr, Name) and part is not declared.shape
-            axes.append(Axis(names_in(part.expr)[0] if named else f"axis {number}", size))
-            for param in self.ancestry(names_in(part.expr)):
-                self.scope.model.axes.setdefault(param, set()).add(axes[-1])
+            param = (
+                part.expr.id if isinstance(part.expr, Name) and part is not declared.shape else ""
+            )
+            side = param or f"axis {number} of `{name}`"
+            axes.append(Axis(param or f"axis {number}", self.trial_sizes.get(side, size)))
+            span = self.formulas.get(param, part).span
+            self.sides.setdefault(side, Side(size, span, [])).axes.append(axes[-1])
+            for ancestor in self.ancestry(names_in(part.expr)):
+                self.scope.model.axes.setdefault(ancestor, set()).add(axes[-1])
         self.axes[name] = tuple(axes)
         return Tensor(tuple(varying(axis.size, [axis]) for axis in axes), declared.dtype)
 
@@ -228,17 +229,19 @@ class ModelWalk(GraphWalk):
         found = [name for name in names if name in self.formulas]
         seen = set(found)
         for name in found:
-            fresh = {*names_in(self.formulas[name].expr)} & self.formulas.keys() - seen
-            found += sorted(fresh)
-            seen |= fresh
+            others = names_in(self.formulas[name].expr)
+            self.scope.spend(2 + len(others))
+            found += [other for other in others if other in self.formulas and other not in seen]
+            seen.update(others)
         return found
 
     def link_params_to_axes(self, order: Iterable[str]) -> None:
         """A param that is worked out from an input's size carries that axis with it."""
         linked = self.scope.model.axes
         for name in order:
-            for other in names_in(self.formulas[name].expr):
-                linked.setdefault(name, set()).update(linked.get(other, ()))
+            for other in linked.keys() & names_in(self.formulas[name].expr):
+                self.scope.spend(len(linked[other]) // 16)
+                linked.setdefault(name, set()).update(linked[other])
 
     def check_assertions(self, model: Model) -> None:
         graph, expect = self.graph, self.spec.expect
@@ -263,35 +266,6 @@ class ModelWalk(GraphWalk):
 
 
 def _axis_formulas(shape: Formula) -> list[Formula]:
-    parts = shape.expr.operands if getattr(shape.expr, "operator", "") == "list" else ()  # type: ignore[union-attr]
+    written = shape.expr
+    parts = written.operands if isinstance(written, Apply) and written.operator == "list" else ()
     return [Formula(part, getattr(part, "span", None) or shape.span) for part in parts]
-
-
-def _with_size_advice(problems: list[Problem], walk: ModelWalk) -> list[Problem]:
-    """If the input's size is what does not fit, says so, with sizes that are known to."""
-    errors = [p for p in problems if p.diagnostic.severity == "error"]
-    if not all(problem.axes for problem in errors):
-        return problems
-    misfits = {
-        axis.name: axis
-        for axes in walk.axes.values()
-        for axis in axes
-        if axis.size % axis.stride and axis.name in walk.formulas
-    }
-    if not misfits:
-        return problems
-    span = nearest(walk.formulas[name].span for name in misfits)
-    larger = {
-        n: Formula(Const(a.size - a.size % a.stride + a.stride), span) for n, a in misfits.items()
-    }
-    if _resolve(walk.spec, walk.variant, walk.overrides | larger, advise=False)[0] is None:
-        return problems
-    advice = []
-    for name, axis in misfits.items():
-        below = axis.size - axis.size % axis.stride
-        sizes = " or ".join(show(size) for size in (below, below + axis.stride) if size)
-        advice.append(
-            f"`{name}` must be a multiple of the model's stride, {axis.stride}: try {sizes}"
-        )
-    first = errors[0].moved(span, "the input")
-    return [replace(first, diagnostic=replace(first.diagnostic, hint="; ".join(advice)))]

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import cache
+from itertools import islice
 from math import prod
 from typing import Any
 
 from pydantic import ValidationError
 
 from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, count, listing, plural, suggest
+from nnspec.compiler.diagnostics import Fault, closest, count, listing, plural, suggest
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import NODE_KEYS
-from nnspec.compiler.language.spec import Formula, NodeDef
+from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
 from nnspec.compiler.ops.arguments import choices, wants
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.resolve.scope import Scope
 from nnspec.compiler.tensors import Bundle, Tensor, tensors
 
+FRACTION_HINT = "`/` and decimals give floats, even whole ones; use `//` or `round()`"
 # What people call an argument elsewhere, and the names that it may have here.
 _SYNONYMS = {
     "k": ["kernel_size"],
@@ -25,6 +28,7 @@ _SYNONYMS = {
     "p": ["padding"],
     "g": ["groups"],
     "axis": ["dim"],
+    "epsilon": ["eps"],
     "out": ["out_channels", "out_features"],
     "channels": ["out_channels", "out"],
     "filters": ["out_channels", "out"],
@@ -40,29 +44,42 @@ _SYNONYMS = {
 }
 
 
+@cache
+def signature(kind: type[Op]) -> tuple[dict[str, list[str]], list[str]]:
+    """Its arguments, each with the words that it accepts, and those that are required."""
+    fields = kind.model_fields
+    required = [name for name, field in fields.items() if field.is_required()]
+    return {name: choices(field) for name, field in fields.items()}, required
+
+
 def argument_faults(
     node: NodeDef, owner: str, known: Collection[str], required: Collection[str]
 ) -> list[Fault]:
     """Arguments that `owner` does not take, and those that it needs but lacks."""
-    faults, meant = [], ""
-    for name, argument in node.arguments.items():
-        if name not in known:
-            options = [*(key for key in known if key not in node.arguments), *NODE_KEYS]
-            synonym = next((s for s in _SYNONYMS.get(name, ()) if s in options), name)
-            hint = suggest(synonym, options, "")
-            meant += hint or ""
-            hint = hint or (f"it takes {listing(known)}" if known else "it takes no arguments")
-            message = f"`{owner}` has no argument `{name}`"
-            faults.append(Fault("unknown-argument", message, argument.key, hint))
-    if missing := [n for n in required if n not in node.arguments and f"`{n}`" not in meant]:
+    faults, meant = [], set()
+    for name in islice((name for name in node.arguments if name not in known), limits.REPORTS):
+        options = [*(key for key in known if key not in node.arguments), *NODE_KEYS]
+        near = next((s for s in _SYNONYMS.get(name, ()) if s in options), None)
+        near = near or closest(name, options)
+        meant.add(near)
+        takes = f"it takes {listing(islice(known, 20))}" if known else "it takes no arguments"
+        hint = f"did you mean `{near}`?" if near else takes
+        message = f"`{owner}` has no argument `{name}`"
+        faults.append(Fault("unknown-argument", message, node.arguments[name].key, hint))
+    if missing := [name for name in required if name not in node.arguments and name not in meant]:
         message = f"`{owner}` needs the {plural(len(missing), 'argument')} {listing(missing)}"
         faults.append(Fault("missing-argument", message, node.op.span if node.op else node.span))
     return faults
 
 
+def block_argument_faults(node: NodeDef, block: BlockDef) -> list[Fault]:
+    required = [name for name, param in block.params.items() if param.value is None]
+    return argument_faults(node, block.name, block.params, required)
+
+
 def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) -> Any:
     # `nearest-exact` and GELU's `none` are choices, though they would parse as something else.
-    words = choices(kind.model_fields[name])
+    words = signature(kind)[0][name]
     if formula.text in words and not formula.text.isidentifier():
         return formula.text
     value = scope.reread(formula) if kind.rereads else scope.built_in(formula)
@@ -92,12 +109,14 @@ def _bad_argument(kind: type[Op], name: str, value: Any) -> OpFault:
     hint = misspelling(value)
     if isinstance(value, str):
         hint = suggest(value, choices(field), "") or hint
-        if value in ("yes", "no", "on", "off"):
-            hint = "write `true` or `false`"
-    elif "integer" in wants(field) and "." in describe(value):
-        hint = "`/` always gives a fraction; use `//` or `round()`"
+    elif "integer" in wants(field) and _holds_float(value):
+        hint = FRACTION_HINT
     message = f"`{name}` must be {wants(field)}, not {describe(value)}"
     return OpFault(message, name, hint=hint, code="bad-argument")
+
+
+def _holds_float(value: Any) -> bool:
+    return any(map(_holds_float, value)) if isinstance(value, tuple) else isinstance(value, float)
 
 
 def check_arity(kind: type[Op], given: int) -> None:

@@ -10,12 +10,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
 from nnspec.compiler.diagnostics import Diagnostic, Span, nearest
 from nnspec.compiler.graph import Graph, Node, Wire
+from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import Name, names_in
 from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
+from nnspec.compiler.resolve.scope import UNKNOWN
 from nnspec.compiler.tensors import Axis
+
+_TRAIL = 12  # a longer trail loses steps from its middle
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Problem:
     # The tensors to blame, in the current graph, and the input axes that their sizes follow.
     wires: tuple[Wire, ...] = ()
     axes: frozenset[Axis] = frozenset()
+    carried: bool = False  # its span is no longer where it showed
 
     @property
     def span(self) -> Span:
@@ -37,15 +43,21 @@ class Problem:
     def moved(self, span: Span, place: str) -> Problem:
         if span == self.span:
             return self
-        trail = ((self.span, f"in {self.place}"), *self.diagnostic.trail)
+        step = f"{'through' if self.carried else 'in'} {self.place}"
+        trail = ((self.span, step), *self.diagnostic.trail)
+        trail = trail if len(trail) <= _TRAIL else (trail[0], *trail[1 - _TRAIL :])
         return replace(
-            self, diagnostic=replace(self.diagnostic, span=span, trail=trail), place=place
+            self,
+            diagnostic=replace(self.diagnostic, span=span, trail=trail),
+            place=place,
+            carried=True,
         )
 
     def blaming(self, names: Iterable[str], block: BlockDef) -> Problem:
         names = frozenset(names)
-        local = names & block.params.keys()
-        return replace(self, local=local, model=self.model | (names - local))
+        local = frozenset(name for name in names if name in block.params)
+        model = self.model if block.imported else self.model | (names - local)
+        return replace(self, local=local, model=model)
 
 
 def place_of(node: NodeDef, graph: Graph, root: bool) -> str:
@@ -54,24 +66,29 @@ def place_of(node: NodeDef, graph: Graph, root: bool) -> str:
 
 def lifted(
     problem: Problem,
-    callee: BlockDef,
+    called: Graph,
     node: NodeDef,
     wires: list[Wire | None],
     caller: Graph,
     place: str,
 ) -> Problem:
-    """`problem`, which arose in `callee`, as seen from the `node` that calls it."""
+    """`problem`, which arose in `called`, as seen from the `node` that calls it."""
+    callee = called.definition
     pending, given, defaulted = sorted(problem.local), [], False
+    order = {name: index for index, name in enumerate(callee.params)}
+    seen, model = set(pending), set(problem.model)
     for name in pending:  # a default passes the blame on to what it is made from
         if name in node.arguments:
             given.append(node.arguments[name].formula)
         elif (default := callee.params[name].value) is not None:
             defaulted = True
-            earlier = list(callee.params)[: list(callee.params).index(name)]
-            pending += [n for n in names_in(default.expr) if n in earlier and n not in pending]
-            problem = replace(
-                problem, model=problem.model | set(names_in(default.expr)) - {*earlier}
-            )
+            for other in names_in(default.expr):
+                if order.get(other, len(order)) >= order[name]:
+                    model.add(other)
+                elif other not in seen:
+                    seen.add(other)
+                    pending.append(other)
+    problem = problem if callee.imported else replace(problem, model=frozenset(model))
     inner = problem.wires
     feeds = dict(zip(callee.inputs, wires, strict=False))
     direct = [feeds[wire.name] for wire in inner if wire.name in feeds]
@@ -83,15 +100,26 @@ def lifted(
         return problem.moved(formula.span, place).blaming(names_in(formula.expr), caller.definition)
     at_callee = problem.place.startswith(f"`{callee.name}")
     nearer = node.span.source.distance < problem.span.source.distance
-    if nearer or (at_callee and inner and (outer is direct or defaulted)):
+    # A mistake that neither an input nor a default brought about is the block's own.
+    if (nearer and (inner or defaulted)) or (
+        at_callee and inner and (outer is direct or defaulted)
+    ):
         return problem.moved(node.span, place)
-    trail = (*problem.diagnostic.trail, (node.span, f"called from {place}"))
+    step = f"called from {place}{_with_arguments(called, node) if inner else ''}"
+    trail = (*problem.diagnostic.trail, (node.span, step))
     return replace(problem, diagnostic=replace(problem.diagnostic, trail=trail))
+
+
+def _with_arguments(called: Graph, node: NodeDef) -> str:
+    """The call's arguments, which may be what made the shapes differ."""
+    values = {name: called.params.get(name, UNKNOWN) for name in islice(node.arguments, 6)}
+    shown = [f"{name}: {show(v)[:40]}" for name, v in values.items() if v is not UNKNOWN]
+    return f" with `{', '.join(shown)}`" if shown else ""
 
 
 def traced_to_edit(problem: Problem, graph: Graph) -> Problem:
     """A mismatch in an inherited node, moved to the nearest node above it that the user wrote."""
-    if problem.span.source.distance <= 1:
+    if problem.span.source.distance <= 1 or not problem.wires:
         return problem
     inside = cache(lambda graph: nearest(span for n in graph.nodes.values() for span in spans(n)))
 
@@ -124,6 +152,7 @@ def traced_to_param(problem: Problem, formulas: dict[str, Formula]) -> Problem:
         if exact or formula.span.source.distance < problem.span.source.distance:
             problem = problem.moved(formula.span, f"param `{name}`")
         exact = exact and isinstance(formula.expr, Name)
-        pending += [n for n in names_in(formula.expr) if n in formulas and n not in seen]
-        seen.update(pending)
+        fresh = [n for n in names_in(formula.expr) if n in formulas and n not in seen]
+        pending += fresh
+        seen.update(fresh)
     return problem

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, nearest
 from nnspec.compiler.graph import Graph, Wire
-from nnspec.compiler.language.expressions import Name, names_in
+from nnspec.compiler.language.expressions import Apply, Name, names_in, walk
 from nnspec.compiler.language.spec import Formula, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
+from nnspec.compiler.resolve.primitives import FRACTION_HINT
 from nnspec.compiler.resolve.problems import Problem, traced_to_edit
 from nnspec.compiler.resolve.scope import Spoilt
 from nnspec.compiler.tensors import Value, axes_of, tensors
@@ -29,17 +31,24 @@ def wiring_span(node: NodeDef) -> Span:
     return nearest([node.span, *(reference.span for reference in node.sources)])
 
 
+def _divides(formula: Formula) -> bool:
+    return any(isinstance(part, Apply) and part.operator == "/" for part in walk(formula.expr))
+
+
 class Reporter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.problems: dict[tuple[Span, str], Problem] = {}
         self.place = f"`{graph.name}`"  # the node in hand
+        self.errors = 0
 
     @property
     def failed(self) -> bool:
-        return any(p.diagnostic.severity == "error" for p in self.problems.values())
+        return self.errors > 0
 
     def attempt(self, otherwise: T, step: Callable[..., T], *arguments: Any) -> T:
+        if self.errors >= limits.REPORTS:
+            return otherwise
         try:
             return step(*arguments)
         except Fault as fault:
@@ -52,12 +61,17 @@ class Reporter:
         """Records `fault`, blaming the params that the `blamed` formulas are made from."""
         problem = Problem(fault.diagnostic(self.graph.definition.span), self.place, **details)
         names = fault.names.union(*(names_in(formula.expr) for formula in blamed))
-        exact = any(isinstance(formula.expr, Name) for formula in blamed[:1]) or bool(fault.names)
+        exact = any(isinstance(formula.expr, Name) for formula in blamed[:1]) or fault.exact
         self.record(replace(problem, exact=exact).blaming(names, self.graph.definition))
 
     def record(self, problem: Problem) -> None:
+        error = problem.diagnostic.severity == "error"
+        if (self.errors if error else len(self.problems)) >= limits.REPORTS:
+            return
         problem = traced_to_edit(problem, self.graph)
-        self.problems.setdefault((problem.span, problem.diagnostic.code), problem)
+        if (key := (problem.span, problem.diagnostic.code)) not in self.problems:
+            self.problems[key] = problem
+            self.errors += error
 
     def refuse(self, code: str, message: str, formula: Formula, hint: str | None = None) -> Spoilt:
         self.report(Fault(code, message, formula.span, hint), formula)
@@ -76,7 +90,7 @@ class Reporter:
         blamed = [
             entry.arguments[name].formula for name in fault.arguments if name in entry.arguments
         ]
-        about_shapes = fault.code != "bad-argument"
+        about_shapes = fault.code not in ("bad-argument", "batch-axis") or not blamed
         chosen = feeds if fault.operands is None else [feeds[index] for index in fault.operands]
         chosen = chosen[:4] if about_shapes else []
         inputs = " and ".join(f"`{name}` is {value or '`none`'}" for _, value, name in chosen)
@@ -88,12 +102,14 @@ class Reporter:
         span = blamed[0].span if blamed else node.span
         if not blamed and node.sources and not node.implied_source and about_shapes:
             span = wiring_span(node)
-        # A fraction where an integer belongs is this expression's doing, whatever it was given.
-        own = fault.hint is not None and "`//`" in fault.hint
-        blamed = [formula for formula in blamed if not own or isinstance(formula.expr, Name)]
+        hint = fault.hint
+        if hint == FRACTION_HINT and any(_divides(formula) for formula in blamed):
+            blamed = []  # it is this expression's doing, whatever params it was given
+        elif hint == FRACTION_HINT and not any(names_in(formula.expr) for formula in blamed):
+            hint = None
         sizes = tuple(tensor.shape for _, value, _ in chosen for tensor in tensors(value))
         wires = tuple(filter(None, wires_of(chosen)))
-        found = Fault(fault.code, message, span, fault.hint)
+        found = Fault(fault.code, message, span, hint)
         problem = Problem(replace(found.diagnostic(), severity=severity), self.place)
         exact = any(isinstance(formula.expr, Name) for formula in blamed[:1])
         problem = replace(problem, wires=wires, axes=axes_of(sizes), exact=exact)

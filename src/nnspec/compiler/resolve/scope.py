@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nnspec.compiler.diagnostics import Fault, count, listing, suggest
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Fault, Span, SpecError, count, listing, suggest
 from nnspec.compiler.graph import COPIES, Graph, Prose, Wire, copies_of
 from nnspec.compiler.language import spec as syntax
 from nnspec.compiler.language.evaluate import BATCH, Evaluator, Word
 from nnspec.compiler.language.expressions import Name, Read, Reference
 from nnspec.compiler.language.reader import NONE
-from nnspec.compiler.language.spec import Formula, Spec
+from nnspec.compiler.language.spec import UNREADABLE, Formula, Spec
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.tensors import Axis, Bundle, Tensor, Value, fixed
 
@@ -23,6 +24,11 @@ class Spoilt(Exception):
     """An expression needs an `UNKNOWN` value."""
 
 
+def over_limit(message: str, span: Span) -> SpecError:
+    """Ends the whole walk, which may otherwise not end."""
+    return SpecError([Fault("limit", message, span).diagnostic()])
+
+
 class Globals:
     """The model's params, and the input axes that each would build into the model."""
 
@@ -30,6 +36,12 @@ class Globals:
         self.spec = spec
         self.values: dict[str, Any] = {"variant": variant}
         self.axes: dict[str, set[Axis]] = {}
+        self.steps = 0
+
+    def spend(self, steps: int, span: Span) -> None:
+        self.steps += steps
+        if self.steps > limits.STEPS:
+            raise over_limit(f"the model takes more than {limits.STEPS:,} steps to check", span)
 
 
 class Scope(Evaluator):
@@ -38,6 +50,10 @@ class Scope(Evaluator):
         self.model, self.graph = model, graph
         self.index: int | None = None
         self.pinning = self.in_text = False
+        self.span = graph.definition.span  # of what is being evaluated
+
+    def spend(self, steps: int) -> None:
+        self.model.spend(steps, self.span)
 
     def peek(self, formula: Formula) -> Any:
         """A value that is only checked or shown, and so builds nothing into the model."""
@@ -56,7 +72,9 @@ class Scope(Evaluator):
         return fixed(value)
 
     def _run(self, formula: Formula, pinning: bool) -> Any:
-        self.pinning, self.in_text = pinning, False
+        if formula.expr is UNREADABLE:
+            raise Spoilt
+        self.pinning, self.in_text, self.span = pinning, False, formula.span
         self.touched.clear()
         try:
             return self.evaluate(formula.expr)
@@ -67,7 +85,9 @@ class Scope(Evaluator):
     def show(self, text: syntax.Text | None) -> str | None:
         if text is None:
             return None
-        self.pinning, self.in_text = False, True
+        self.pinning, self.in_text, self.span = False, True, text.span
+        self.touched.clear()
+        self.spend(len(text.parts))
         try:
             return self.text(text.parts)
         except Fault as fault:
@@ -86,8 +106,10 @@ class Scope(Evaluator):
             value = self.graph.params[key]
         elif key in self.model.values and self.model.spec.sees_params(name):
             value = self.model.values[key]
-            for axis in self.model.axes.get(key, ()) if self.pinning else ():
-                axis.pinned = True
+            if self.pinning and (axes := self.model.axes.get(key)):
+                self.spend(len(axes) // 16)
+                for axis in axes:
+                    axis.pinned = True
         elif (name.lone and key != "i") or (key[0].isupper() and not self._misspelt(key)):
             word = Word(key)
             assert name.span is not None
@@ -101,7 +123,9 @@ class Scope(Evaluator):
 
     def _misspelt(self, word: str) -> bool:
         """In text, a capitalised name is a word only if it names an op or a block."""
-        known = word in PRIMITIVES or word in self.model.spec.library.visible()
+        known = word in PRIMITIVES or any(
+            library.find(word) for library in self.model.spec.libraries.values()
+        )
         return self.in_text and not known
 
     def _hint(self, name: Name) -> Callable[[], str | None]:
@@ -117,7 +141,11 @@ class Scope(Evaluator):
                 return f"an imported block cannot see the model's params; pass `{key}` to it"
             if key in definition.params and key not in self.graph.params:
                 return "a default sees only the params before it"
-            return suggest(key, [*self.graph.params, *self.model.values], "")
+            if key in ("yes", "no", "on", "off"):
+                return "write `true` or `false`"
+            names = [*self.model.values, *self.graph.params, "true", "false", "none"]
+            self.spend(len(names) // 16)
+            return suggest(key, names, "")
 
         return hint
 
@@ -145,7 +173,7 @@ class Scope(Evaluator):
     def follow(self, reference: Reference) -> tuple[Wire | None, Value]:
         """The wire that `reference` names, and what it carries."""
         graph, name = self.graph, reference.name
-        if name == NONE:
+        if name == NONE and name not in graph.nodes:
             return None, None
         if name not in graph.inputs and name not in graph.nodes:
             later = name in graph.definition.nodes
@@ -161,6 +189,7 @@ class Scope(Evaluator):
             if picks[0] == COPIES and node.mode == "repeat":
                 wire, picks = Wire(copies_of(name)), picks[1:]
                 value = graph.value(wire)
+                self.model.spend(len(node.calls) // 8, reference.span)
             elif isinstance(block, Graph) and list(block.outputs) == [picks[0]]:
                 picks = picks[1:] if node.mode != "each" else picks  # a sole output may be named
         for pick in picks:

@@ -23,14 +23,18 @@ def difference(first: Call, other: Call, path: str) -> str | None:
             return f"`{key}` would be both {shapes}"
     for name, value in first.arguments.items():
         if not getattr(a, "rereads", False) and value != other.arguments[name]:
-            return f"`{name}` of `{path}` would be both {show(value)} and {show(other.arguments[name])}"
+            return _both(name, path, value, other.arguments[name])
     return None
+
+
+def _both(name: str, path: str, first: object, other: object) -> str:
+    return f"`{name}` of `{path}` would be both {show(first)} and {show(other)}"
 
 
 def _graph_difference(a: Graph, b: Graph, path: str) -> str | None:
     for name, value in a.params.items():
         if value != b.params[name]:
-            return f"`{name}` of `{path}` would be both {show(value)} and {show(b.params[name])}"
+            return _both(name, path, value, b.params[name])
     for one, two in zip(a.nodes.values(), b.nodes.values(), strict=True):
         if one.shared:
             continue
