@@ -109,7 +109,7 @@ class Expected:
             flows = list(self._graph(call.target, f"{path}.", f"{stored}.", inputs).values())
             return flows[0] if len(flows) == 1 else flows
         op, span = call.target.spelled(call.operands), node.definition.span
-        ports = [flow for flow in inputs if isinstance(flow, Port)]
+        ports = _spread(inputs)
         while isinstance(op, Binary) and len(ports) > 2:  # a + b + c is two steps
             partial = op.infer([port.tensor for port in ports[:2]])
             self.steps.append(Step(path, span, partial, op, tuple(ports[:2])))
@@ -120,3 +120,10 @@ class Expected:
         if isinstance(call.result, Bundle):
             return [Port(step, index) for index in range(len(call.result.items))]
         return Port(step)
+
+
+def _spread(flow: Flow) -> list[Port]:
+    """A primitive takes the items of a list as inputs of their own."""
+    if isinstance(flow, list):
+        return [port for item in flow for port in _spread(item)]
+    return [] if flow is None else [flow]
