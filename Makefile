@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint generate bench
+
+# Compiles, verifies and draws YOLO9-T and EoMT-s, into build/demo.
+demo: .venv/.base
+	$(BIN)/nnspec compile yolo9:t -o build/demo/yolo9_t.py
+	$(BIN)/nnspec compile eomt:s -o build/demo/eomt_s.py
+	$(BIN)/nnspec verify yolo9:t eomt:s
+	$(BIN)/nnspec render yolo9:t -o build/demo/yolo9-t.png
+	$(BIN)/nnspec render eomt:s -o build/demo/eomt-s.png
+	$(BIN)/nnspec render yolo9:t -o build/demo/yolo9.html
+
+# One thread for each worker, or they fight over the cores.
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -rs $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+generate: .venv/.base
+	$(BIN)/nnspec generate
+	$(BIN)/python scripts/write_op_reference.py
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch $@ .venv/.base
