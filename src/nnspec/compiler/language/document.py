@@ -297,6 +297,8 @@ def _syntax_fault(error: yaml.MarkedYAMLError, source: Source) -> Fault:
     before, character = line[: mark.column], line[mark.column : mark.column + 1]
     if character == "\t" or "tab character" in problem:
         return Fault("tab", "YAML does not allow a tab as indentation", span, "indent with spaces")
+    if line.startswith("```"):
+        return Fault("yaml-syntax", "this is a Markdown fence, not YAML", span, "remove the line")
     if "nesting depth" in problem:  # libyaml's own limit, which its look-ahead may meet first
         return _too_deep(span)
     if "quoted scalar" in context and "unexpected" in problem:
@@ -313,6 +315,10 @@ def _syntax_fault(error: yaml.MarkedYAMLError, source: Source) -> Fault:
         return Fault(
             "yaml-syntax", f"a `,` or `{bracket}` is missing before this point", span, hint
         )
+    for number in (span.line, max(span.line - 1, 1)):  # YAML notices it only at the next key
+        if (column := source.line(number).find(":\xa0")) >= 0:
+            span, hint = Span(source, number, column + 2), "replace it with an ordinary space"
+            return Fault("yaml-syntax", "a no-break space follows this colon", span, hint)
     if "mapping values are not allowed" in problem:
         hint = "quote text that holds `: `, and check the indentation"
         return Fault("yaml-syntax", "YAML does not allow a key here", span, hint)

@@ -185,6 +185,8 @@ def formula(item: Item) -> Formula:
 def _required(mapping: Mapping, key: str) -> Item:
     item = mapping.get(key)
     if item is None:
+        if key in mapping:
+            raise Fault("missing-key", f"`{key}` has no value", mapping.entries[key].key.span)
         raise Fault("missing-key", f"`{key}` is missing", mapping.span)
     return item
 
