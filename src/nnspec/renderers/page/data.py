@@ -1,0 +1,45 @@
+"""The JSON that a page reads: a sheet for each variant."""
+
+from __future__ import annotations
+
+from nnspec.compiler.diagnostics import RenderError
+from nnspec.compiler.graph import Model
+from nnspec.renderers.layout.sheet import lay_out
+from nnspec.renderers.page.inspector import Inspector, Json
+from nnspec.renderers.poster.variants import siblings
+from nnspec.renderers.poster.views import poster_of
+from nnspec.renderers.svg import draw_svg
+
+
+def page_data(
+    model: Model,
+    view: str = "poster",
+    panel: str | None = None,
+    theme: str = "light",
+    all_variants: bool = True,
+) -> Json:
+    """The SVGs leave the fonts out, since the page holds them once for all."""
+    sheets = []
+    for variant in siblings(model) if all_variants else [model]:
+        try:
+            sheets.append(_sheet(variant, view, panel, theme))
+        except RenderError:  # another variant may lack the block that `panel` names
+            if variant is model:
+                raise
+    return {"theme": theme, "variant": model.variant, "sheets": sheets}
+
+
+def _sheet(model: Model, view: str, panel: str | None, theme: str) -> Json:
+    poster = poster_of(model, view, panel)
+    sheet = lay_out(poster)
+    inspector = Inspector(model, poster, family=view == "family")
+    return {
+        "variant": model.variant,
+        "name": model.name,
+        "width": sheet.width,
+        "height": sheet.height,
+        "svg": draw_svg(sheet, theme, embed_fonts=False),
+        "model": inspector.overview(),
+        "panels": [inspector.panel(panel) for panel in poster.panels],
+        "boxes": [inspector.box(panel, box) for panel in poster.panels for box in panel.boxes],
+    }

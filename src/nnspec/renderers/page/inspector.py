@@ -1,0 +1,262 @@
+"""What the page's inspector says about the model, each panel and each box.
+
+A box in a block's panel stands for that node in every call of the block. Its costs are totals
+over one pass through the model, and its `calls` list each distinct way that it runs.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nnspec.compiler.diagnostics import Span
+from nnspec.compiler.graph import Call, Graph, Model, Node
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.tensors import Bundle, Value
+from nnspec.renderers.numbers import rounded
+from nnspec.renderers.page.excerpts import excerpts, node_spans
+from nnspec.renderers.poster.content import Box, Panel, Poster
+from nnspec.renderers.poster.merging import side_by_side
+from nnspec.renderers.poster.panels import Panels, times_called
+from nnspec.renderers.themes import KINDS
+from nnspec.renderers.typography import cleaned
+
+Json = dict[str, Any]
+Row = list[str]  # a name and a value
+LONGEST_VALUE = 200
+
+
+class Inspector:
+    def __init__(self, model: Model, poster: Poster, family: bool) -> None:
+        self.model, self.poster = model, poster
+        self.times, self.built = times_called(model), times_built(model)
+        self.numbers = {graph: number for number, graph in enumerate(model.graph.descendants())}
+        # A family's sheet is made from its first variant's panels, but the figures are this one's.
+        own = Panels(model).all() if family else []
+        self.own_panels = {panel.name: panel for panel in own}
+        self.own_boxes = {box.id: box for panel in own for box in panel.boxes}
+        self.drawn = {panel.name for panel in poster.panels}
+        self.tags = dict.fromkeys(
+            box.title
+            for panel in poster.panels
+            for box in panel.boxes
+            if panel.main and box.form == "tag"
+        )
+
+    def overview(self) -> Json:
+        model = self.model
+        return {
+            "title": model.title,
+            "description": _unique([model.graph.prose.doc, *model.graph.prose.notes]),
+            "inputs": _shapes(model.graph.inputs.items()),
+            "outputs": _shapes(model.outputs.items()),
+            "arguments": _values(model.params),
+            "source": model.source or "",
+            **self.costs(model.parameters, model.flops),
+        }
+
+    def panel(self, panel: Panel) -> Json:
+        graphs = self.own_panels.get(panel.name, panel).graphs
+        definition = graphs[0].definition
+        if graphs == [self.model.graph]:
+            parameters, flops = self.model.parameters, self.model.flops
+            spans = [node.span for node in definition.nodes.values()]
+        else:
+            parameters = sum(self.built[graph] * graph.parameters for graph in set(graphs))
+            flops = sum(self.times[graph] * graph.flops for graph in set(graphs))
+            spans = [definition.span]
+        return {
+            "id": panel.name,
+            "title": panel.title,
+            "kind": "Main part" if panel.main else "Block definition",
+            "main": panel.main,
+            "description": panel.notes,
+            "times": sum(self.times[graph] for graph in set(graphs)),
+            "excerpts": excerpts(spans),
+            **self.costs(parameters, flops),
+        }
+
+    def box(self, panel: Panel, box: Box) -> Json:
+        own = self.own_boxes.get(box.id, box)
+        details = (
+            self.step(self.own_panels.get(panel.name, panel), own)
+            if own.members[0][1]
+            else self.terminal(panel, own)
+        )
+        return {
+            "id": box.id,
+            "panel": panel.name,
+            "title": details["op"] if box.form == "circle" else box.title,
+            "facts": list(box.facts),
+            "kind": "Tensor" if box.form == "tag" else KINDS[box.kind].legend,
+            "definitions": [name for name in box.defined_in if name in self.drawn],
+            **details,
+        }
+
+    def step(self, panel: Panel, box: Box) -> Json:
+        """A box that stands for nodes."""
+        nodes = [node for _, group in box.members for node in group]
+        calls = [call for _, group in box.members for call in dict.fromkeys(group[-1].calls)]
+        shared = dict.fromkeys(node.shared for node in nodes if node.shared)
+        parameters = sum(self.model.shared[name].parameters for name in shared)
+        flops = 0
+        forms: dict[str, Json] = {}
+        for graph, runs, copies, group in self.members(panel, box):
+            parameters += copies * sum(node.parameters for node in group)
+            flops += runs * sum(node.flops for node in group)
+            for call, repeats in Counter(group[-1].calls).items():
+                form = _form(group, call)
+                form = forms.setdefault(
+                    json.dumps(form), {**form, "times": 0, "within": [], "enters": []}
+                )
+                form["times"] += runs * repeats
+                # With these, a jump to a definition can show the very call that it came from.
+                form["within"].append(self.numbers[graph])
+                if isinstance(call.target, Graph):
+                    form["enters"].append(self.numbers[call.target])
+        names = _unique(call.name for call in calls)
+        definitions = dict.fromkeys(node.definition for node in nodes)
+        return {
+            "op": " / ".join(names),
+            "groups": [f"op {name}" for name in names],
+            "description": _description(calls),
+            "shared": list(shared),
+            "times": sum(form["times"] for form in forms.values()),
+            "calls": list(forms.values()),
+            "excerpts": excerpts(s for d in definitions for s in node_spans(d, self.model.spec)),
+            **self.costs(parameters, flops),
+        }
+
+    def members(self, panel: Panel, box: Box) -> Iterator[tuple[Graph, int, int, list[Node]]]:
+        """The box's nodes in each of the panel's graphs, with how often that runs and is built.
+
+        A member's own graph will not do: a block that is drawn inline has boxes for each caller.
+        """
+        if panel.main:
+            yield from ((graph, 1, 1, nodes) for graph, nodes in box.members)
+        else:
+            for graph, (_, nodes) in zip(panel.graphs, box.members, strict=True):
+                yield graph, self.times[graph], self.built[graph], nodes
+
+    def terminal(self, panel: Panel, box: Box) -> Json:
+        """An input, an output, or a tag for either."""
+        role, name = box.id.rpartition("/")[2].split("-")[:2]
+        forms: dict[str, Json] = {}
+        for graph, _ in box.members:
+            value = graph.inputs[name] if role == "in" else graph.value(graph.outputs[name])
+            shapes = _shapes([(name, value)])
+            form = forms.setdefault(str(shapes), {"tensors": shapes, "times": 0, "within": []})
+            form["times"] += 1 if panel.main else self.times[graph]
+            form["within"].append(self.numbers[graph])
+        block = box.members[0][0].definition
+        span = (block.inputs if role == "in" else block.outputs)[name].span
+        written: list[Span] = [span] if span != block.span else []  # `x` need not be declared
+        return {
+            "op": "",
+            "groups": self.tag_groups(panel, box),
+            "description": [f"The {role}put `{name}` of {block.name}."],
+            "calls": list(forms.values()),
+            "excerpts": excerpts(written),
+        }
+
+    def tag_groups(self, panel: Panel, box: Box) -> list[str]:
+        """Only main parts pass tensors by tag. `raw` also continues `raw.0` and `raw.1`."""
+        if not panel.main:
+            return [f"tag {panel.name}/{box.title}"]
+        return [f"tag {tag}" for tag in self.tags if f"{tag}.".startswith(f"{box.title}.")]
+
+    def costs(self, parameters: int, flops: int) -> Json:
+        return {
+            "parameters": _cost(parameters, self.model.parameters),
+            "flops": _cost(flops, self.model.flops),
+        }
+
+
+def times_built(model: Model) -> Counter[Graph]:
+    """How many sets of weights each graph has. A shared one has one, however often it runs."""
+    shared = (call.target for call in model.shared.values() if isinstance(call.target, Graph))
+    built = Counter([model.graph, *shared])
+    for graph in reversed(model.graph.descendants()):
+        for node in graph.nodes.values():
+            for call in () if node.shared else node.calls:
+                if isinstance(call.target, Graph):
+                    built[call.target] += built[graph]
+    return built
+
+
+def _cost(amount: int, whole: int) -> Json:
+    """The counts are text, since JavaScript's numbers would round the largest."""
+    share = amount / whole if whole else 0
+    return {"short": rounded(amount), "exact": f"{amount:,}", "share": float(f"{share:.6g}")}
+
+
+def _form(nodes: list[Node], call: Call) -> Json:
+    """One call of the last of `nodes`. The others are the reshapes that are folded into its box."""
+    inputs, arguments = list(call.inputs), _arguments(call)
+    if len(nodes) > 1:
+        arguments = [
+            [f"{node.name}.{name}", value]
+            for node in nodes
+            for name, value in _arguments(node.calls[0])
+        ]
+        inputs[-1] = nodes[0].calls[0].inputs[0]
+    if isinstance(call.target, Graph):
+        named, results = list(call.target.inputs.items()), list(call.target.outputs)
+    else:
+        named = [(str(n) * (len(inputs) > 1), value) for n, value in enumerate(inputs, 1)]
+        results = []
+    return {
+        "op": call.name,
+        "inputs": _shapes(named),
+        "outputs": _shapes([(results[0] if len(results) == 1 else "", call.result)]),
+        "arguments": arguments,
+        "parameters": f"{call.parameters:,}",
+        "flops": f"{call.flops:,}",
+    }
+
+
+def _arguments(call: Call) -> list[Row]:
+    """Defaults and inferred widths included."""
+    if isinstance(call.target, Graph):
+        return _values(call.target.params)
+    values = vars(call.target) | call.target.widths(call.operands)
+    return _values({name: value for name, value in values.items() if value is not None})
+
+
+def _values(values: dict[str, Any]) -> list[Row]:
+    texts = {name: show(value) for name, value in values.items()}
+    return [[k, v[:LONGEST_VALUE] + "…" * (len(v) > LONGEST_VALUE)] for k, v in texts.items()]
+
+
+def _shapes(values: Iterable[tuple[str, Value]]) -> list[Row]:
+    """A row for each tensor, named as a reference would pick it."""
+    rows = []
+    for name, value in values:
+        if isinstance(value, Bundle):
+            picks = value.names or map(str, range(len(value.items)))
+            names = (f"{name}.{pick}".lstrip(".") for pick in picks)
+            rows += _shapes(zip(names, value.items, strict=True))
+        elif value is not None:
+            rows.append([name, str(value)])
+    return rows
+
+
+def _description(calls: list[Call]) -> list[str]:
+    """What the spec says of the node, then what is said of the block or op that it calls."""
+    texts: dict[object, list[str]] = {}
+    for call in calls:
+        if isinstance(call.target, Graph):
+            about = [call.target.prose.doc, *call.target.prose.notes]
+        else:
+            about = [" ".join((type(call.target).__doc__ or "").partition("\n\n")[0].split())]
+        for owner, said in (("", [call.prose.doc, *call.prose.notes]), (call.name, about)):
+            for position, text in enumerate(said):
+                if text:
+                    texts.setdefault((owner, position), []).append(cleaned(text))
+    return _unique(map(side_by_side, texts.values()))
+
+
+def _unique(texts: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))
