@@ -94,7 +94,9 @@ class Architecture:
         from nnspec.renderers.formats import Look, render
 
         file = Path(path)
-        write_files({file: render(self.checked, file.suffix.lower(), Look(view, panel, theme, scale))})
+        write_files(
+            {file: render(self.checked, file.suffix.lower(), Look(view, panel, theme, scale))}
+        )
         return file
 
     def svg(self, *, view: str = "poster", panel: str | None = None, theme: str = "light") -> str:
@@ -105,6 +107,12 @@ class Architecture:
 
     def _repr_svg_(self) -> str:
         return self.svg()
+
+    def resolved(self) -> str:
+        """This variant as YAML that stands alone, with no `extends`, `edits` or `imports`."""
+        from nnspec.renderers.resolved import resolved_text
+
+        return resolved_text(self.checked)
 
     def source(self) -> str:
         """A Python module that needs only torch and defines `build()`."""

@@ -33,6 +33,12 @@ class Theme(StrEnum):
     dark = "dark"
 
 
+class View(StrEnum):
+    poster = "poster"
+    overview = "overview"
+    family = "family"
+
+
 SPEC_HELP = "A file or a bundled name, with an optional variant: yolo9:t, my.yaml:s."
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
 Targets = Annotated[list[str], typer.Argument(metavar="SPEC|DIR...", help=SPEC_HELP)]
@@ -44,6 +50,13 @@ Report = Annotated[ReportFormat, typer.Option("--format", help="github writes an
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
 
 
+ViewOption = Annotated[
+    View,
+    typer.Option("--view", help="overview is the main parts alone; family has symbolic widths."),
+]
+PanelOption = Annotated[
+    str | None, typer.Option("--panel", metavar="NAME", help="Draw one block alone.")
+]
 ThemeOption = Annotated[Theme, typer.Option("--theme")]
 Scale = Annotated[float, typer.Option(min=0.01, help="Pixels of a PNG for each unit of the SVG.")]
 

@@ -1,29 +1,30 @@
 """Commands that write modules and posters."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nnspec.cli.options import (
+    PanelOption,
+    Report,
+    ReportFormat,
     Scale,
     Settings,
     SpecArgument,
     Theme,
     ThemeOption,
+    View,
+    ViewOption,
     architecture,
     wrong_usage,
 )
+from nnspec.cli.reports import finish
+from nnspec.compiler.diagnostics import SpecError, count
 from nnspec.files import write_files
+from nnspec.targets import check_targets, is_folder
 
 commands = typer.Typer()
-
-
-class View(StrEnum):
-    poster = "poster"
-    overview = "overview"
-    family = "family"
 
 
 @commands.command()
@@ -36,10 +37,8 @@ def render(
         ),
     ] = None,
     settings: Settings = None,
-    view: Annotated[
-        View, typer.Option(help="overview is the main parts alone; family has symbolic widths.")
-    ] = View.poster,
-    panel: Annotated[str | None, typer.Option(metavar="NAME", help="Draw one block alone.")] = None,
+    view: ViewOption = View.poster,
+    panel: PanelOption = None,
     theme: ThemeOption = Theme.light,
     scale: Scale = 1,
 ) -> None:
@@ -72,3 +71,38 @@ def compile_spec(
         print(f"wrote {output}")
     else:
         typer.echo(source.encode(), nl=False)
+
+
+@commands.command()
+def generate(
+    targets: Annotated[
+        list[str] | None, typer.Argument(metavar="[SPEC|DIR]...", help="Default: the folder specs.")
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("generated"),
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and fail if a file is out of date.")
+    ] = False,
+    png: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME:VARIANT", help="Also keep a PNG of these from now on, or of `none`."
+        ),
+    ] = None,
+    form: Report = ReportFormat.text,
+) -> None:
+    """Write a module and a poster for every variant, a page for every spec, and a gallery."""
+    from nnspec.generate import plan
+
+    targets = targets or ["specs"]
+    findings = check_targets(targets)
+    if findings.failed:
+        finish(findings.diagnostics, form, [])
+    try:
+        found = plan(findings.models, output, any(map(is_folder, targets)), png)
+        if check:
+            finish(found.findings, form, [f"{output}: up to date"] * (not found.findings))
+        found.carry_out()
+    except SpecError as error:
+        finish(error.diagnostics, form, [])
+    done = f"wrote {count(len(found.writes), 'file')}, removed {len(found.removals)}"
+    finish([], form, [f"{output}: {done}, left {found.current}"])

@@ -16,6 +16,7 @@ from nnspec.compiler.diagnostics import Diagnostic
 from nnspec.compiler.language.expressions import Read
 from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef, Spec
 from nnspec.compiler.ops.base import Op, Weight
+from nnspec.compiler.task import Task
 from nnspec.compiler.tensors import Axis, Bundle, Tensor, Value
 
 COPIES = "copies"  # `body.copies` lists the result of every copy of a `repeat`
@@ -224,6 +225,7 @@ class Model:
     title: str
     source: str | None
     warnings: list[Diagnostic]
+    task: Task | None = None
 
     @property
     def name(self) -> str:

@@ -16,7 +16,7 @@ def text_table(rows: Rows, numeric: Collection[int] = ()) -> str:
         pairs = enumerate(zip(cells, widths, strict=True))
         return "  ".join(c.rjust(w) if n in numeric else c.ljust(w) for n, (c, w) in pairs).rstrip()
 
-    return "\n".join(map(line, [rows[0], ["-" * width for width in widths], *rows[1:]]))
+    return "\n".join(map(line, [rows[0], ["-" * min(width, 60) for width in widths], *rows[1:]]))
 
 
 def markdown_text(text: str) -> str:

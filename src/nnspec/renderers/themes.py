@@ -27,7 +27,7 @@ KINDS = {
     "layout": Kind("Reshape or slice", "#8894a5", 0.08),
     "weights": Kind("Parameter or constant", "#8c6d46", 0.16),
 }
-MARKS = {"added": "#009e73", "changed": "#e69f00", "removed": "#d55e00"}
+MARKS = {"added": "#009e73", "changed": "#0072b2", "removed": "#d55e00"}
 
 
 def mix(base: str, other: str, share: float) -> str:
@@ -55,6 +55,6 @@ class Theme(NamedTuple):
 THEMES = {
     "light": Theme("#ffffff", "#f8fafc", "#111827", "#414c5e", "#3b4759", "#64748b", "#c3ccd9", 1),
     "dark": Theme(
-        "#0f141b", "#151c26", "#f1f5f9", "#c4cedb", "#a9b6c8", "#8091a7", "#3a4657", 1.35
+        "#0f141b", "#151c26", "#f1f5f9", "#d3dbe6", "#a9b6c8", "#8091a7", "#3a4657", 1.35
     ),
 }

@@ -45,6 +45,7 @@ MODEL_KEYS = {
     "shared": "Ops or blocks whose weights are shared by every node that has `use: NAME`.",
     "blocks": "Reusable graphs. Their names start upper-case.",
     "weights": "How state-dict keys map to a checkpoint's.",
+    "task": "How `nnspec predict` prepares a photo and reads the outputs.",
     "expect": "Output shapes and budgets that `nnspec check` asserts.",
     **BLOCK_KEYS,
 }

@@ -77,7 +77,7 @@ class Reader:
             with self.reporting():
                 checked_name(key, "block")
                 body = check_keys(as_mapping(item, "a block"), keys.BLOCK_KEYS, f"`{key.text}`")
-                block.params = self._params(params_of(body))
+                block.document, block.params = body, self._params(params_of(body))
                 block.inputs = _block_inputs(body, key)
                 self._graph(block, body, keys.BLOCK_POSTER_KEYS)
         return blocks
@@ -110,6 +110,8 @@ class Reader:
             _read_weights(spec, section(document, "weights"))
         with self.reporting():
             spec.expect = _expectations(section(document, "expect"), graph)
+        with self.reporting():
+            spec.task = {key.text: _argument(key, item) for key, item in section(document, "task")}
         with self.reporting():
             _read_table(spec, section(document, "poster"))
         return spec

@@ -82,6 +82,7 @@ class BlockDef:
     outputs: dict[str, Reference] = field(default_factory=dict)
     prose: Prose = field(default_factory=Prose)
     hints: dict[str, str] = field(default_factory=dict)
+    document: Mapping | None = None  # as written, with its edits applied
     imported: bool = False  # so it cannot see the model's params
     broken: bool = False  # it could not be read, and has been reported
 
@@ -147,6 +148,7 @@ class Spec:
     renames: tuple[Rename, ...] = ()
     ignored_keys: tuple[str, ...] = ()
     expect: Expectations = field(default_factory=lambda: Expectations({}, {}))
+    task: dict[str, Argument] = field(default_factory=dict)
     table: tuple[str, ...] = ()
     symbols: dict[str, str] = field(default_factory=dict)
     # Mistakes that spoil one part only. The rest is still checked, to report them together.

@@ -136,3 +136,4 @@ def _model_parts(spec: Spec) -> Iterator[Part]:
     yield from (spec.title, spec.source, *(rule.replacement for rule in spec.renames))
     yield from (given.formula for given in spec.expect.outputs.values())
     yield from spec.expect.budgets.values()
+    yield from (given.formula for given in spec.task.values())

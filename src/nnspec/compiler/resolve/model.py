@@ -19,6 +19,7 @@ from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
 from nnspec.compiler.resolve.lints import lint, misspelt_calls
 from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
+from nnspec.compiler.task import Task, checked_task
 from nnspec.compiler.tensors import Axis, Tensor, varying
 
 Overrides = Mapping[str, Formula]
@@ -147,9 +148,14 @@ class ModelWalk(GraphWalk):
         model.title = title or model.name
         if not self.failed and not spec.diagnostics:
             self.attempt(None, self.check_assertions, model)
+            model.task = self.attempt(None, self.read_task, model) if spec.task else None
             for rule in spec.renames:
                 self.attempt(None, rule.check, params)
         return model
+
+    def read_task(self, model: Model) -> Task:
+        values = {name: self.scope.peek(given.formula) for name, given in self.spec.task.items()}
+        return checked_task(self.spec.task, values, model)
 
     def choose_formulas(self) -> dict[str, Formula]:
         spec = self.spec

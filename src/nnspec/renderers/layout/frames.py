@@ -16,6 +16,7 @@ from nnspec.renderers.typography import NOTE, PANEL_TITLE, SECTION_TITLE, Style,
 
 PADDING = 22
 SECTION_GAP = 26
+LOOSEST = 26  # the most that rows move apart to fill a tall frame
 FOLD_HEIGHT = 420  # no column of a folded diagram is much shorter than this
 
 
@@ -85,6 +86,10 @@ class Option:
             y = bottom_of(title, y + spare // 3 - 8) + 8
             whole.labels += title
             x = rect.x + (rect.width - bounds.width) // 2
+            if diagram.cuts and len(self.diagrams) == 1:
+                diagram = diagram.loosened(
+                    min(LOOSEST, (rect.height - self.height) // (len(diagram.cuts) + 1))
+                )
             whole.extend(diagram.moved(x - bounds.x, y - bounds.y))
             y += bounds.height + SECTION_GAP + spare - spare // 3
         top = rect.bottom - PADDING + 4 - bottom_of(self._notes(0, 0, rect.width), 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -89,6 +90,22 @@ class Diagram:
             [label._replace(x=label.x + dx, y=label.y + dy) for label in self.labels],
             [band.moved(dx, dy) for band in self.bands],
             [(y + dy, wires) for y, wires in self.cuts],
+        )
+
+    def loosened(self, extra: int) -> Diagram:
+        """With `extra` more room between its rows."""
+        cuts = [y for y, _ in self.cuts]
+
+        def lowered(x: int, y: int) -> Point:
+            return x, y + extra * bisect(cuts, y)
+
+        return replace(
+            self,
+            shapes=[s._replace(rect=Rect(*lowered(*s.rect[:2]), *s.rect[2:])) for s in self.shapes],
+            routes=[
+                Route(edge, [lowered(*point) for point in points]) for edge, points in self.routes
+            ],
+            dots=[lowered(*dot) for dot in self.dots],
         )
 
     def transposed(self) -> Diagram:

@@ -127,13 +127,15 @@ class Layers:
         heights: dict[Cell, int] = {}
         for cell in reversed(self.cells):
             heights[cell] = max((heights[other] + 1 for other in cell.below()), default=0)
-        parents = {cell: _leader(cell.above(), depths) for cell in self.cells}
-        heirs = {
-            cell: _leader(
-                [c for c in cell.below() if parents[c] is cell and c.row == cell.row + 1], heights
-            )
-            for cell in self.cells
-        }
+        parents: dict[Cell, Cell | None] = {}
+        for cell in self.cells:
+            above = cell.above()
+            branches = all(other.feeds and len(other.below()) == 1 for other in above)
+            parents[cell] = _leader(above, depths, parallel=branches)
+        heirs = {}
+        for cell in self.cells:
+            below = [c for c in cell.below() if parents[c] is cell and c.row == cell.row + 1]
+            heirs[cell] = _leader(below, heights, parallel=True)
         for cell in self.cells:
             if parent := parents[cell]:
                 from_parent = [feed.index for feed in cell.feeds if feed.signal.cell is parent]
@@ -166,12 +168,14 @@ class Layers:
                 )
 
 
-def _leader(cells: list[Cell], lengths: dict[Cell, int]) -> Cell | None:
-    """The one on the longest path. An even number of equals has none, and is centred later."""
+def _leader(cells: list[Cell], lengths: dict[Cell, int], parallel: bool) -> Cell | None:
+    """The one on the longest path, or the middle one of three or more `parallel` branches.
+
+    An even number of equals has no leader, and is centred later.
+    """
     longest = max((lengths[cell] for cell in cells), default=0)
-    best = [cell for cell in cells if lengths[cell] == longest]
-    balanced = len(best) % 2 == 0 and (len(best) == len(cells) or len(cells) > 3)
-    return None if balanced else best[(len(best) - 1) // 2]
+    best = cells if parallel and len(cells) > 2 else [c for c in cells if lengths[c] == longest]
+    return None if best == cells and len(best) % 2 == 0 else best[(len(best) - 1) // 2]
 
 
 def _seat_stubs(section: Section, cells: dict[Box, Cell]) -> list[Edge]:
@@ -200,8 +204,8 @@ def _seat_stubs(section: Section, cells: dict[Box, Cell]) -> list[Edge]:
         if box.form == "tag" and len(edges) == 1 and not readers[box]:
             owner = cells[edges[0].source]
             goes_on = readers[owner.box] > 1 and not edges[0].port and owner.box.form != "circle"
-            if goes_on and (side := next((s for s in (1, -1) if s not in owner.stubs), None)):
-                owner.stubs[side] = cells[box], edges[0]
+            if goes_on and (free := [side for side in (1, -1) if side not in owner.stubs]):
+                owner.stubs[free[0]] = cells[box], edges[0]
                 readers[owner.box] -= 1
                 seated.add(box)
     return [edge for edge in section.edges if not {edge.source, edge.target} & seated]

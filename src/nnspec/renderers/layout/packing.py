@@ -1,14 +1,16 @@
 """Packs panels into shelves, and picks the sheet width that wastes least.
 
-A shelf is a row of stacks, and its panels stretch to fill it, so that all edges line up.
-The main parts open the first shelf, in order. The rest keep their order as far as they can:
-each shelf takes the first panel that is left, then whichever later ones fit.
+A shelf is a line of stacks, and a stack is a pile of rows of panels. Panels stretch to fill
+their places, so that all edges line up. The main parts open the first shelf, in order, and
+set its height. Each later shelf takes the first panel that is left, then whichever fit.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import log, sqrt
+from typing import NamedTuple
 
 from nnspec.renderers.layout.frames import Frame, Option
 from nnspec.renderers.layout.geometry import Rect
@@ -16,46 +18,77 @@ from nnspec.renderers.layout.geometry import Rect
 GAP = 20
 LOOKAHEAD = 16  # how many waiting panels a shelf may choose from
 FOLD_COST = 0.16  # the share of a panel's area that each fold must save to be worth it
-IDEAL_ASPECT = 0.75  # height over width
+IDEAL_ASPECT = 0.8  # height over width
 
 Choices = list[Option]
 
 
-@dataclass
+def _span(sizes: list[int]) -> int:
+    return sum(sizes) + GAP * (len(sizes) - 1)
+
+
+@dataclass(slots=True)
+class Stack:
+    rows: list[list[Option]]
+    width: int
+    height: int
+    # Of the last row.
+    row_width: int
+    row_height: int
+
+    @classmethod
+    def of(cls, option: Option) -> Stack:
+        return cls([[option]], option.width, option.height, option.width, option.height)
+
+    def add(self, option: Option, most_width: int, most_height: int) -> bool:
+        """Puts a panel beside the last one, or else below it."""
+        width, height = self.row_width + GAP + option.width, max(self.row_height, option.height)
+        if (
+            len(self.rows) > 1
+            and width <= most_width
+            and self.height - self.row_height + height <= most_height
+        ):
+            self.rows[-1].append(option)
+            self.height += height - self.row_height
+        elif option.width <= most_width and self.height + GAP + option.height <= most_height:
+            self.rows.append([option])
+            width, height = option.width, option.height
+            self.height += GAP + height
+        else:
+            return False
+        self.width, self.row_width, self.row_height = max(self.width, width), width, height
+        return True
+
+
+@dataclass(slots=True)
 class Shelf:
     height: int
-    stacks: list[list[Option]] = field(default_factory=list)
-    widths: list[int] = field(default_factory=list)
-    heights: list[int] = field(default_factory=list)
+    stacks: list[Stack] = field(default_factory=list)
+    width: int = -GAP
     filled: float = 0
-
-    @property
-    def width(self) -> int:
-        return sum(self.widths) + GAP * (len(self.widths) - 1)
+    mains: int = 0
 
     def add(self, choices: Choices, limit: int) -> bool:
-        """Puts a panel under one that is about as wide, or else at the end of the row."""
+        """Puts a panel under another if there is room, or else at the end of the shelf."""
         option = next((option for option in choices if option.height <= self.height), None)
         if option is None:
             return False
-        spare = limit - self.width
-        for number, width in enumerate(self.widths):
-            fits = self.heights[number] + GAP + option.height <= self.height
-            alike = 0.55 * width <= option.width <= min(1.4 * width, width + spare)
-            # A main part goes under another only when the row has no room for it.
-            in_order = number == len(self.widths) - 1 and GAP + option.width > spare
-            if fits and alike and (in_order or not option.panel.main):
-                self.stacks[number].append(option)
-                self.widths[number] = max(width, option.width)
-                self.heights[number] += GAP + option.height
+        spare, main = limit - self.width, option.panel.main
+        room = GAP + option.width <= spare
+        # A main part goes under another only when the shelf has no room for it.
+        for stack in self.stacks[len(self.stacks) - (not room) :] if main else self.stacks:
+            before = stack.width
+            # It may widen the stack, but by less than a stack of its own would cost.
+            if stack.add(option, before + min(spare, option.width // 2), self.height):
+                self.width += stack.width - before
                 break
         else:
-            if GAP + option.width > spare:
+            if not room:
                 return False
-            self.stacks.append([option])
-            self.widths.append(option.width)
-            self.heights.append(option.height)
+            self.stacks.append(Stack.of(option))
+            self.width += GAP + option.width
         self.filled += _area(choices) * (1 - FOLD_COST * min(option.folds, 2))
+        self.mains += main
         return True
 
 
@@ -63,26 +96,34 @@ def _area(choices: Choices) -> int:
     return (choices[0].width + GAP) * (choices[0].height + GAP)
 
 
-def pack(panels: list[Choices], least_width: int, extra_height: int) -> tuple[int, list[Shelf]]:
-    """The width and the shelves. `extra_height` is what the sheet adds above and below."""
-    area = sum(map(_area, panels))
-    narrowest = max(least_width, *(choices[0].width for choices in panels))
-    ideal = sqrt(area / IDEAL_ASPECT)
-    steps = range(-6, 9) if len(panels) <= 40 else [0]
-    widths = sorted({max(narrowest, round(ideal * 1.07**step)) for step in steps} | {2 * narrowest})
+class Packing(NamedTuple):
+    cost: float
+    width: int
+    shelves: list[Shelf]
 
-    def attempt(limit: int) -> tuple[float, int, list[Shelf]]:
-        shelves = _shelves(panels, limit)
+
+def pack(panels: list[Choices], least_width: int, extra_height: int) -> Packing:
+    """`extra_height` is what the sheet adds above and below the panels."""
+    mains = [choices for choices in panels if choices[0].panel.main]
+    narrowest = max(least_width, *(choices[0].width for choices in panels))
+    ideal = sqrt(sum(map(_area, panels)) / IDEAL_ASPECT)
+    widths = {round(ideal * 1.08**step) for step in (range(-4, 7) if len(panels) <= 40 else [0])}
+    widths |= {_span([choices[0].width for choices in mains]), 2 * narrowest}
+    by_height = [*mains, *sorted(panels[len(mains) :], key=lambda choices: -choices[0].height)]
+
+    def attempt(order: list[Choices], limit: int) -> Packing:
+        shelves = _shelves(order, limit)
         width = max(least_width, *(shelf.width for shelf in shelves))
         height = sum(shelf.height + GAP for shelf in shelves)
         waste = log(width * height / sum(shelf.filled for shelf in shelves))
         aspect = abs(log((height + extra_height) / width / IDEAL_ASPECT))
-        mains = sum(choices[0].panel.main for choices in panels)
-        strays = mains - sum(stack[0].panel.main for stack in shelves[0].stacks)
-        return waste + 0.12 * aspect + max(0, aspect - 0.55) + 0.25 * strays, width, shelves
+        strays = len(mains) - sum(stack.rows[0][0].panel.main for stack in shelves[0].stacks)
+        disorder = 0.25 * strays + 0.04 * (order is not panels)
+        return Packing(waste + 0.12 * aspect + max(0, aspect - 0.55) + disorder, width, shelves)
 
-    _, width, shelves = min(map(attempt, widths), key=lambda found: found[0])
-    return width, shelves
+    limits = sorted({max(narrowest, width) for width in widths})
+    attempts = (attempt(order, limit) for order in (panels, by_height) for limit in limits)
+    return min(attempts, key=lambda packing: packing.cost)
 
 
 def _shelves(panels: list[Choices], limit: int) -> list[Shelf]:
@@ -90,9 +131,11 @@ def _shelves(panels: list[Choices], limit: int) -> list[Shelf]:
     while waiting:
         near = waiting[:LOOKAHEAD]
         heights = {option.height for choices in near for option in choices}
-        heights |= {
-            a[0].height + GAP + b[0].height for a, b in zip(near[:3], near[1:], strict=False)
-        }
+        if not near[0][0].panel.main:
+            heights |= {a[0].height + GAP + b[0].height for a, b in pairwise(near[:4])}
+        elif len(mains := [choices for choices in near if choices[0].panel.main]) > 1:
+            tallest = max(choices[0].height for choices in mains)
+            heights = {height for height in heights if height <= 1.25 * tallest}
         lowest = min(option.height for option in near[0] if option.width <= limit)
         tries = [_fill(near, height, limit) for height in sorted(heights) if height >= lowest]
         shelf, taken = max(tries, key=lambda found: _merit(found[0], len(found[1]) == len(waiting)))
@@ -108,32 +151,35 @@ def _fill(panels: list[Choices], height: int, limit: int) -> tuple[Shelf, set[in
             taken.add(number)
         elif number == 0 or choices[0].panel.main:
             break  # nothing may come before a main part
-    shelf.height = max(shelf.heights, default=height)
+    shelf.height = max((stack.height for stack in shelf.stacks), default=height)
     return shelf, taken
 
 
 def _merit(shelf: Shelf, finishes: bool) -> tuple[int, float]:
-    mains = sum(option.panel.main for stack in shelf.stacks for option in stack)
-    return mains, shelf.filled / (shelf.height + GAP) * (1.15 if finishes else 1)
+    return shelf.mains, shelf.filled / (shelf.height + GAP) * (1.15 if finishes else 1)
 
 
-def _shares(sizes: list[int], total: int) -> list[int]:
-    """`sizes`, grown evenly until they and the gaps between them make `total`."""
-    spare, count = total - sum(sizes) - GAP * (len(sizes) - 1), len(sizes)
-    return [size + (spare + number) // count for number, size in enumerate(sizes)]
+def _places(start: int, sizes: list[int], total: int) -> list[tuple[int, int]]:
+    """Where each of `sizes` starts and how large it is, grown evenly to fill `total`."""
+    spare, places = total - _span(sizes), []
+    for number, size in enumerate(sizes):
+        places.append((start, size + (spare + number) // len(sizes)))
+        start += places[-1][1] + GAP
+    return places
 
 
 def frames_of(shelves: list[Shelf], left: int, top: int, width: int) -> list[Frame]:
     frames = []
     for shelf in shelves:
-        x = left
-        for stack, stack_width in zip(shelf.stacks, _shares(shelf.widths, width), strict=True):
-            y = top
-            for option, height in zip(
-                stack, _shares([o.height for o in stack], shelf.height), strict=True
+        columns = _places(left, [stack.width for stack in shelf.stacks], width)
+        for stack, (stack_x, stack_width) in zip(shelf.stacks, columns, strict=True):
+            heights = [max(option.height for option in row) for row in stack.rows]
+            for row, (y, height) in zip(
+                stack.rows, _places(top, heights, shelf.height), strict=True
             ):
-                frames.append(option.placed(Rect(x, y, stack_width, height)))
-                y += height + GAP
-            x += stack_width + GAP
+                cells = _places(stack_x, [option.width for option in row], stack_width)
+                frames += [
+                    o.placed(Rect(x, y, w, height)) for o, (x, w) in zip(row, cells, strict=True)
+                ]
         top += shelf.height + GAP
     return frames

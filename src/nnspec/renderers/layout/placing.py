@@ -39,7 +39,7 @@ def place_columns(layers: Layers, sideways: bool) -> None:
     for row, nets in enumerate(layers.gaps, 1):
         arriving = {feed: net for net in nets for feed in net.readers}
         for number, column in enumerate(rows[row]):
-            if (cell := column.cells[row]) and cell.feeds:
+            if (reader := column.cells[row]) and reader.feeds:
                 for side in SIDES:
                     neighbour = (
                         rows[row][number + side] if 0 <= number + side < len(rows[row]) else None
@@ -49,7 +49,7 @@ def place_columns(layers: Layers, sideways: bool) -> None:
                         if neighbour
                         else inf
                     )
-                    _meet_wires(cell, side, arriving, room - LANE_GAP, sideways)
+                    _meet_wires(reader, side, arriving, room - LANE_GAP, sideways)
 
 
 def _reach(column: Column, row: int, side: int) -> int:
@@ -84,7 +84,7 @@ def _spread_pins(cell: Cell) -> None:
             cell.feeds, _offsets(len(cell.feeds), cell.spine, half), strict=True
         ):
             feed.offset = offset
-    pins = [pin.offset for pin in (*cell.feeds, *cell.signals)]
+    pins = [feed.offset for feed in cell.feeds] + [signal.offset for signal in cell.signals]
     for side in SIDES:
         farthest = max((side * offset for offset in pins), default=0)
         cell.edge[side] = half if cell.box.form == "circle" else max(half, farthest + INSET)

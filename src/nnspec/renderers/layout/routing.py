@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import count
+from math import sqrt
 
+from nnspec.renderers.layout.folding import folded
 from nnspec.renderers.layout.geometry import Diagram, Face, Point, Rect, Route, Shape, straightened
 from nnspec.renderers.layout.layers import Cell, Layers, Net, Signal
 from nnspec.renderers.layout.ordering import order_columns
@@ -15,6 +17,7 @@ ROW_GAP = 24
 TRACK_GAP = 12
 FIRST_TRACK = 13  # below the row above
 LAST_TRACK = 19  # above the row below, which leaves room for an arrowhead
+LONGEST_LINE = 2000  # a sideways diagram any longer wraps, as text does
 CLEARANCE = 6  # two upright wires any closer would read as one
 
 
@@ -46,7 +49,11 @@ def layered(section: Section, faces: dict[Box, Face], sideways: bool = False) ->
     order_columns(layers)
     place_columns(layers, sideways)
     diagram = _Router(layers, faces).diagram
-    return diagram.transposed() if sideways else diagram
+    if not sideways:
+        return diagram
+    size = diagram.bounds()
+    lines = round(sqrt(size.height / (size.width + 60) / 1.5)) if size.height > LONGEST_LINE else 1
+    return (folded(diagram, lines) if lines > 1 else diagram).transposed()
 
 
 def _bottoms(net: Net) -> list[int]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from nnspec.renderers.layout.frames import Frame, bottom_of, options_for, paragraph
 from nnspec.renderers.layout.geometry import Label, Rect
-from nnspec.renderers.layout.packing import GAP, Shelf, frames_of, pack
+from nnspec.renderers.layout.packing import GAP, Shelf, Stack, frames_of, pack
 from nnspec.renderers.poster.content import Poster, Table
 from nnspec.renderers.themes import KINDS, MARKS
 from nnspec.renderers.typography import (
@@ -52,7 +52,7 @@ def lay_out(poster: Poster) -> Sheet:
     table_width = sum(_column_widths(poster.table)) if poster.table else 0
     footer = 130 + (ROW * len(poster.table.rows) if poster.table else 60)
     options = [options_for(panel) for panel in poster.panels]
-    width, shelves = pack(options, max(LEAST_WIDTH, table_width), 150 + footer)
+    _, width, shelves = pack(options, max(LEAST_WIDTH, table_width), 150 + footer)
     sheet = _compose(poster, shelves, width)
     if sheet.height > ASPECTS[1] * sheet.width:
         sheet = _compose(poster, shelves, ceil(sheet.height / ASPECTS[1]))
@@ -69,7 +69,7 @@ def _bare(poster: Poster) -> Sheet:
         first, *rest = options_for(panel)
         narrow = [option for option in rest if option.width <= COLUMN_WIDTH]
         option = narrow[-1] if narrow and first.height > 1.2 * COLUMN_WIDTH else first
-        shelves.append(Shelf(option.height, [[option]], [option.width], [option.height]))
+        shelves.append(Shelf(option.height, [Stack.of(option)], option.width))
     height = sum(shelf.height + GAP for shelf in shelves) - GAP + 16
     width = max(ceil(height / ASPECTS[1]), *(shelf.width for shelf in shelves))
     extra = max(0, ceil(ASPECTS[0] * (width + 16)) - height)
@@ -86,6 +86,9 @@ def _compose(poster: Poster, shelves: list[Shelf], width: int) -> Sheet:
     )
     sheet.frames = frames_of(shelves, MARGIN, bottom_of(labels, MARGIN) + 24, width)
     top = sheet.frames[-1].rect.bottom + 28
+    # The order of the frames is the order in which a keyboard and a screen reader meet them.
+    places = {panel: number for number, panel in enumerate(poster.panels)}
+    sheet.frames.sort(key=lambda frame: places[frame.panel])
     left, bottom = MARGIN, top
     if poster.table:
         bottom = _add_table(sheet, poster.table, top)

@@ -113,12 +113,10 @@ def _sets_width(name: str, call: Call) -> bool:
 
 
 def _worth_showing(name: str, call: Call, block: Graph) -> bool:
+    """An argument that the call gives, or a number that its default works out."""
     default = block.definition.params[name].value
-    return (
-        name in call.arguments
-        or not (default and isinstance(default.expr, Const))
-        and not isinstance(block.params[name], str)
-    )
+    worked_out = default is not None and not isinstance(default.expr, Const)
+    return name in call.arguments or (worked_out and not isinstance(block.params[name], str))
 
 
 def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:

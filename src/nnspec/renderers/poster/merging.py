@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
 
 from nnspec.compiler.graph import Call, Graph
 from nnspec.compiler.ops.base import Op
@@ -24,13 +23,19 @@ def side_by_side(texts: Iterable[str]) -> str:
     if len(rows) <= 1:
         return "".join(rows[0]) if rows else ""
     rows.sort(key=lambda row: [float(token) for token in row if NUMBER.fullmatch(token)])
-    room = min(map(len, rows)) - 1
-    head = len(commonprefix(rows)[:room])
-    tail = len(commonprefix([row[::-1] for row in rows])[: max(0, room - head)])
+    room = max(0, min(map(len, rows)) - 1)
+    head = min(room, _in_common(rows))
+    tail = min(room - head, _in_common([row[::-1] for row in rows]))
     middles = ["".join(row[head : len(row) - tail]).strip() for row in rows]
     joint = "; " if any(" to " in middle or "," in middle for middle in middles) else " / "
     middle = joint.join(middles) if len(rows) <= MOST else f"{middles[0]} … {middles[-1]}"
     return "".join([*rows[0][:head], middle, *rows[0][len(rows[0]) - tail :]])
+
+
+def _in_common(rows: list[list[str]]) -> int:
+    """How many tokens all rows start with."""
+    columns = enumerate(zip(*rows, strict=False))
+    return next((number for number, column in columns if len(set(column)) > 1), min(map(len, rows)))
 
 
 def shape_facts(values: Sequence[Value], images: bool) -> list[str]:
@@ -79,9 +84,9 @@ def merged_box(box_id: str, items: list[Item], images: bool, read: set[tuple[int
     box.stacked, box.shared = node.mode != "single" and copies != "1", bool(node.shared)
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
-    if isinstance(op, Op) and op.symbol and node.mode == "single" and not any(call.prose[:2]):
-        if 1 < len(items[0].feeds) <= 3:  # a circle has three sides to spare
-            box.form, box.title = "circle", op.symbol
+    plain = node.mode == "single" and not any(call.prose[:2])
+    if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
+        box.form, box.title = "circle", op.symbol  # it has three sides to spare
     return box
 
 
@@ -118,4 +123,6 @@ def _merged_words(words: list[Words], calls: list[tuple[Item, Call]]) -> tuple[s
         if given.formula.text and not name.startswith("out")
         if len({repr(call.arguments.get(name)) for _, call in calls}) > 1
     ]
-    return titles[0] if len(titles) == 1 else " / ".join(names), formulas + common
+    stems = {title.partition(", ")[0] for title in titles}  # `Conv2d 3×3` of `Conv2d 3×3, s=2`
+    title = titles[0] if len(titles) == 1 else stems.pop() if len(stems) == 1 else " / ".join(names)
+    return title, formulas + common

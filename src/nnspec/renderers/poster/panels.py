@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
-from nnspec.compiler.diagnostics import count
 from nnspec.compiler.graph import Graph, Model, Node, Wire
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.spec import BlockDef
@@ -96,6 +95,7 @@ class Panels:
         section = self.section(
             name, [root], lambda item: item.name if item.role == "output" else None
         )
+        _name_blocks(section)
         cost = cost_text(self.model.parameters, self.model.flops)
         return Panel(
             name, root.prose.label or "Model", [section], True, cost, self.notes([root]), [root]
@@ -118,11 +118,7 @@ class Panels:
         notes = doc + self.notes(graphs)
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
             notes += self.root.prose.notes
-        cost = (
-            cost_text(node.parameters, node.flops)
-            if node.parameters or node.flops
-            else "No weights"
-        )
+        cost = cost_text(node.parameters, node.flops)
         return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs)
 
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
@@ -135,7 +131,7 @@ class Panels:
             name = self.claim(alike[0].name)
             section = self.section(name, alike, self.output_tagger(alike[0]))
             times = sum(self.times[graph] for graph in alike)
-            runs = "Runs once" if times == 1 else f"Runs {count(times, 'time')}"
+            runs = "Runs " + {1: "once", 2: "twice"}.get(times, f"{times:,} times")
             panels.append(Panel(name, title, [section], False, runs, self.notes(alike), alike))
         return panels
 
@@ -245,16 +241,26 @@ class Panels:
     def terminal(self, box_id: str, items: list[Item], tag: str | None, optional: bool) -> Box:
         item, shapes = items[0], shape_facts([member.value for member in items], self.images)
         level = next((tensor.shape[1:] for tensor in tensors(item.value)), ())
-        if tag is not None and (item.role == "output" or not isinstance(item.value, Bundle)):
-            # In a sideways section the tag is the only place for the input's shape.
-            if item.role == "output" or len(item.graph.inputs) > 1:
-                return Box(box_id, tag, "input", "tag", level=level)
+        # A part's only input is a box, which has room for its shape.
+        one_of_several = len(item.graph.inputs) > 1 and not isinstance(item.value, Bundle)
+        if tag is not None and (item.role == "output" or one_of_several):
+            return Box(box_id, tag, "input", "tag", level=level)
         labels = [label for member in items if (label := member.graph.input_labels.get(item.name))]
         plain = "Input" if item.name == "x" else item.name.replace("_", " ").capitalize()
         kinds = [tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype != "float"]
         facts = (*shapes, *kinds, *["optional"] * optional)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
+
+
+def _name_blocks(section: Section) -> None:
+    """Where the author has labelled nothing, node names tell the calls of one block apart."""
+    calls = {box: nodes[-1] for box in section.boxes for _, nodes in box.members[:1] if nodes}
+    if not any(node.calls[0].prose.label for node in calls.values()):
+        times = Counter(node.calls[0].name for node in calls.values())
+        for box, node in calls.items():
+            if box.kind == "block" and times[node.calls[0].name] > 1:
+                box.title += f" ({node.name})"
 
 
 def _name_skip(box: Box, sources: list[Box]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
@@ -10,6 +11,7 @@ from nnspec.compiler.diagnostics import SpecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.document import Mapping, section
 from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.resolve import resolve
 from nnspec.renderers.numbers import rounded
 from nnspec.renderers.poster.content import Panel, Table
@@ -72,14 +74,18 @@ class Family:
 
     def __init__(self, models: list[Model]) -> None:
         spec = models[0].spec
-        names = dict.fromkeys([*spec.symbols, *table_params(models)])
+        # A derived param would hide what it is made from: `hidden` says less than `4E`.
+        basic = [
+            name for name in table_params(models) if not names_in(models[0].formulas[name].expr)
+        ]
+        names = list(spec.symbols or basic)
         columns = {name: tuple(model.params[name] for model in models) for name in names}
         self.columns = {
             spec.symbols.get(name, name): values
             for name, values in columns.items()
             if len(set(values)) > 1 and all(type(value) is int and value for value in values)
         }
-        self.symbols = {name: spec.symbols[name] for name in spec.symbols}
+        self.symbols = spec.symbols
 
     def merge(self, versions: list[list[Panel]]) -> list[Panel]:
         """Changes the first variant's panels into the family's."""
@@ -131,15 +137,13 @@ class Family:
                 )
         yield from (text for _, text in sorted(multiples, key=lambda pair: pair[0]))
         for (a, left), (b, right) in permutations(self.columns.items(), 2):
-            triples = list(zip(values, left, right, strict=True))
-            tests = {
-                "+": lambda v, x, y: v == x + y,
-                "−": lambda v, x, y: v == x - y,
-                "/": lambda v, x, y: v * y == x,
-            }
-            yield from (
-                f"({a}{sign}{b})" for sign, test in tests.items() if all(test(*t) for t in triples)
-            )
+            for sign, operation in (
+                ("+", operator.add),
+                ("−", operator.sub),
+                ("/", operator.truediv),
+            ):
+                if list(map(operation, left, right)) == values:
+                    yield f"({a}{sign}{b})"
         for symbol, column in self.columns.items():
             if (
                 len(offsets := {value - size for value, size in zip(values, column, strict=True)})

@@ -1,0 +1,22 @@
+"""Runs the benchmarks that are named, or all of them. Use an idle machine."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import tool
+
+BENCHMARKS = {job.__name__: job for job in (tool.commands, tool.live, tool.scaling, tool.preview)}
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(BENCHMARKS)
+    if not set(names) <= BENCHMARKS.keys():
+        sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
+    if len(names) > 1:
+        # A process each, since a child's peak memory starts from its parent's.
+        for name in names:
+            subprocess.run([sys.executable, __file__, name], check=True)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            BENCHMARKS[names[0]](Path(folder))

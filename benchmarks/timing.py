@@ -1,0 +1,53 @@
+"""Times things side by side. Rounds are interleaved, so that drift affects every entry alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+NNSPEC = str(Path(sys.executable).with_name("nnspec"))
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float = 0
+
+
+def process(*command, cwd=None):
+    """A job that runs a cold process, and gives its peak memory."""
+
+    def job():
+        child = subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            raise RuntimeError(f"{command} failed")
+        return Cost(0, usage.ru_maxrss / 1024)
+
+    return job
+
+
+def race(jobs, rounds=5):
+    """The median cost of each job, after a round that warms the disk cache."""
+    costs = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            result = job()
+            memory = result.megabytes if isinstance(result, Cost) else 0
+            costs[name].append((time.perf_counter() - start, memory))
+    return {
+        name: Cost(*map(statistics.median, zip(*found[1:], strict=True)))
+        for name, found in costs.items()
+    }
+
+
+def show(title, costs, baseline=None):
+    print(f"\n{title}")
+    for name, cost in costs.items():
+        ratio = f"{costs[baseline].seconds / cost.seconds:7.2f}×" if baseline else ""
+        memory = f"{cost.megabytes:7.0f} MB" if cost.megabytes else ""
+        print(f"  {name:<52}{cost.seconds:9.3f} s{memory}{ratio}", flush=True)

@@ -1,0 +1,137 @@
+"""The JSON Schema for editors and the op reference, both derived from the definitions."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from nnspec.compiler.language import keys
+from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.ops import PRIMITIVES, Op
+from nnspec.compiler.ops.arguments import GLOSSARY, choices, wants
+from nnspec.compiler.tensors import DTYPES
+from nnspec.renderers.tables import markdown_table
+
+Schema = dict[str, Any]
+# Any value may be an expression, so only `nnspec check` can tell whether it is right.
+VALUE: Schema = {"type": ["string", "number", "boolean", "array", "null"]}
+TEXT: Schema = {"type": ["string", "number", "boolean", "null"]}
+NAMES: Schema = {"type": ["string", "array", "object", "null"]}
+
+
+def about(kind: type[Op]) -> str:
+    return " ".join((inspect.getdoc(kind) or "").split())
+
+
+def argument_help(name: str, field: FieldInfo) -> str:
+    default = "Required." if field.is_required() else f"Default: `{show(field.default)}`."
+    meaning = field.description or GLOSSARY.get(name, "")
+    return f"{meaning} It must be {wants(field)}. {default}".strip()
+
+
+def _object(described: dict[str, str], closed: bool = True, **schemas: Schema) -> Schema:
+    properties = {
+        key: schemas.get(key, VALUE) | {"description": text} for key, text in described.items()
+    }
+    return {
+        "type": ["object", "null"],
+        "properties": properties,
+        "additionalProperties": not closed,
+    }
+
+
+def _each(schema: Schema, *other_types: str) -> Schema:
+    return {"type": ["object", "null", *other_types], "additionalProperties": schema}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _arguments(kind: type[Op]) -> Schema:
+    properties = {}
+    for name, field in kind.model_fields.items():
+        suggested = [True, False] if field.annotation is bool else choices(field)
+        value = {"anyOf": [{"enum": suggested}, VALUE]} if suggested else VALUE
+        properties[name] = value | {"description": argument_help(name, field)}
+    return {"properties": properties}
+
+
+def json_schema() -> Schema:
+    ops = [{"const": name, "description": about(kind)} for name, kind in sorted(PRIMITIVES.items())]
+    node = _object(
+        keys.NODE_KEYS, False, op={"anyOf": [*ops, {"type": "string"}]}, label=TEXT, doc=TEXT
+    )
+    node["allOf"] = [
+        {
+            "if": {"properties": {"op": {"const": name}}, "required": ["op"]},
+            "then": _arguments(kind),
+        }
+        for name, kind in sorted(PRIMITIVES.items())
+        if kind.model_fields
+    ]
+    hints = {key: {"enum": list(words)} for key, words in keys.POSTER_CHOICES.items()}
+    graph = {"params": _each(VALUE, "array"), "nodes": _each(_ref("node")), "outputs": NAMES}
+    block_input = _object(keys.BLOCK_INPUT_KEYS)
+    block_poster = _object(keys.BLOCK_POSTER_KEYS, True, **hints)
+    block = _object(
+        keys.BLOCK_KEYS,
+        True,
+        **graph,
+        inputs=_each(block_input, "array", "string"),
+        poster=block_poster,
+    )
+    model_input = _object(keys.MODEL_INPUT_KEYS, dtype={"enum": list(DTYPES)})
+    edit = _object(
+        keys.EDIT_KEYS, set={"anyOf": [_ref("node"), _ref("block")]}, insert=_each(_ref("node"))
+    )
+    model = _object(
+        keys.MODEL_KEYS,
+        True,
+        **graph,
+        nnspec={"const": keys.FORMAT_VERSION},
+        inputs=_each(model_input | {"type": ["object", "array", "string"]}),
+        variants=_each(_each(VALUE), "array"),
+        shared=_each(_ref("node")),
+        blocks=_each(_ref("block")),
+        edits=_each(edit),
+        weights=_object(keys.WEIGHTS_KEYS, rename=_each(TEXT)),
+        task=_each(VALUE),
+        expect=_object(keys.EXPECT_KEYS, outputs=_each(VALUE)),
+        poster=_object(keys.MODEL_POSTER_KEYS, True, **hints, symbols=_each(TEXT)),
+    )
+    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "nnspec spec"}
+    return head | model | {"definitions": {"node": node, "block": block}}
+
+
+def op_reference() -> str:
+    """The tables of docs/ops.md."""
+    groups: dict[str, list[type[Op]]] = {}
+    for kind in PRIMITIVES.values():
+        groups.setdefault(kind.__module__.rpartition(".")[2].capitalize(), []).append(kind)
+    parts, arguments = [], set[str]()
+    for title, kinds in sorted(groups.items()):
+        rows = [["Op", "Inputs", "Arguments", "What it does"]]
+        for kind in kinds:
+            fewest, most = kind.arity
+            inputs = (
+                str(fewest)
+                if fewest == most
+                else f"{fewest} or more"
+                if most is None
+                else f"{fewest} to {most}"
+            )
+            fields = kind.model_fields.items()
+            listed = [
+                f"**`{n}`**" if f.is_required() else f"`{n}={show(f.default)}`" for n, f in fields
+            ]
+            rows.append([f"`{kind.__name__}`", inputs, " ".join(listed), about(kind)])
+            arguments.update(kind.model_fields)
+        parts += [f"## {title}", markdown_table(rows)]
+    glossary = [
+        ["Argument", "Meaning"],
+        *([f"`{name}`", GLOSSARY[name]] for name in sorted(arguments)),
+    ]
+    return "\n\n".join([*parts, "## Arguments", markdown_table(glossary)]) + "\n"
