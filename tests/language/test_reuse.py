@@ -76,9 +76,9 @@ def test_new_inputs_feed_the_first_node_under_their_own_name(child):
 
 def test_a_childs_rename_rules_come_first_and_ignored_keys_add_up(child):
     spec = child("weights: {rename: {body: stack, join: cat}, ignore: [aux]}").checked.spec
-    rules = [(rule.pattern, *rule.replacement.parts) for rule in spec.renames]
+    rules = [(rule.pattern, *rule.replacement.parts) for rule in spec.layouts["renamed"].rename]
     assert rules == [("body", "stack"), ("join", "cat"), ("fc", "first")]
-    assert set(spec.ignored_keys) == {"aux", "loss"}
+    assert set(spec.layouts["renamed"].ignore) == {"aux", "loss"}
 
 
 def test_set_overwrites_keys_and_keeps_the_rest(child):

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from nnspec.compiler.diagnostics import Fault, SpecError, WeightsError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.evaluate import Bindings
-from nnspec.compiler.language.spec import Rename
+from nnspec.compiler.language.weights import Rename
 
 
 def renamed_keys(model: Model, keys: Iterable[str]) -> dict[str, str]:
-    rules = [(rule.regex, rule) for rule in model.spec.renames]
+    rules = [(rule.regex, rule) for rule in model.spec.layouts["renamed"].rename]
     renamed = {key: _rename(key, rules, model) for key in keys}
     owners: dict[str, str] = {}
     for ours, theirs in renamed.items():
@@ -42,4 +42,4 @@ def _rename(key: str, rules: list[tuple[re.Pattern[str], Rename]], model: Model)
 
 
 def is_ignored(model: Model, key: str) -> bool:
-    return any(f".{segments}." in f".{key}." for segments in model.spec.ignored_keys)
+    return any(f".{segments}." in f".{key}." for segments in model.spec.layouts["renamed"].ignore)

@@ -59,6 +59,13 @@ def _arguments(kind: type[Op]) -> Schema:
     return {"properties": properties}
 
 
+def _weights() -> Schema:
+    constant = _object(keys.CONSTANT_KEYS, dtype={"enum": list(DTYPES)})
+    rules = {"rename": _each(TEXT), "constants": _each(constant), "aliases": _each(TEXT)}
+    layout = _object(keys.LAYOUT_KEYS, True, **rules)
+    return _object(keys.WEIGHTS_KEYS, True, **rules, layouts=_each(layout))
+
+
 def json_schema() -> Schema:
     ops = [{"const": name, "description": about(kind)} for name, kind in sorted(PRIMITIVES.items())]
     node = _object(
@@ -97,7 +104,7 @@ def json_schema() -> Schema:
         shared=_each(_ref("node")),
         blocks=_each(_ref("block")),
         edits=_each(edit),
-        weights=_object(keys.WEIGHTS_KEYS, rename=_each(TEXT)),
+        weights=_weights(),
         task=_each(VALUE),
         expect=_object(keys.EXPECT_KEYS, outputs=_each(VALUE)),
         poster=_object(keys.MODEL_POSTER_KEYS, True, **hints, symbols=_each(TEXT)),

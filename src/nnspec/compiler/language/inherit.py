@@ -9,13 +9,13 @@ from nnspec.compiler.language.document import (
     Item,
     Mapping,
     Scalar,
-    Sequence,
     as_items,
     as_mapping,
     as_names,
     as_scalar,
     section,
 )
+from nnspec.compiler.language.weights import inherit_weights
 
 
 def inherit(parent: Mapping, child: Mapping) -> Mapping:
@@ -29,7 +29,7 @@ def inherit(parent: Mapping, child: Mapping) -> Mapping:
             merged = merged.setting(key, section(parent, key).updated(section(child, key)))
     if "weights" in parent and "weights" in child:
         merged = merged.setting(
-            "weights", _weights(*(section(d, "weights") for d in (parent, child)))
+            "weights", inherit_weights(*(section(d, "weights") for d in (parent, child)))
         )
     if "variants" in merged:
         variants = _variants(parent, child, params)
@@ -61,13 +61,6 @@ def _without_defaults_that_read(graph: Mapping, gone: set[str]) -> Mapping:
 def params_of(graph: Mapping) -> Mapping:
     params = graph.get("params")
     return Mapping({}, graph.span) if params is None else as_names(params, "`params`")
-
-
-def _weights(parent: Mapping, child: Mapping) -> Mapping:
-    own = section(child, "rename")
-    rename = own.updated(section(parent, "rename").without(*own.entries))
-    ignore = Sequence(as_items(child.get("ignore")) + as_items(parent.get("ignore")), child.span)
-    return parent.updated(child).setting("rename", rename).setting("ignore", ignore)
 
 
 def _variants(parent: Mapping, child: Mapping, params: Mapping) -> Mapping:

@@ -62,9 +62,24 @@ EDIT_KEYS = {
     "set": "Keys to overwrite. Setting `op` first clears the old arguments.",
     "insert": "Nodes to add after the target. Whatever read the target reads the last of them.",
 }
-WEIGHTS_KEYS = {
+LAYOUT_KEYS = {
     "rename": "Our key segments mapped to the checkpoint's. `{n}` captures digits.",
     "ignore": "Checkpoint keys that contain these segments need not be used.",
+    "transposed": "Checkpoint keys that contain these segments hold their matrices transposed.",
+    "fused": "Checkpoint keys that contain these segments join several of ours along axis 0.",
+    "batched": "Checkpoint keys that contain these segments have an extra first axis of size 1.",
+    "constants": "Checkpoint keys that the model lacks, and whose values follow from params.",
+    "aliases": "Checkpoint keys that duplicate one of ours, mapped to that key.",
+}
+WEIGHTS_KEYS = {
+    **LAYOUT_KEYS,
+    "layouts": "Other layouts of the checkpoint, by name, each laid over the rules above.",
+}
+CONSTANT_KEYS = {
+    "value": "A number that fills `shape`, or a flat list of numbers.",
+    "shape": "The tensor's shape. Default: that of `value`.",
+    "dtype": MODEL_INPUT_KEYS["dtype"],
+    "required": "If true, a checkpoint that holds other values is refused.",
 }
 EXPECT_KEYS = {
     "outputs": "Output names mapped to the shapes that they must have.",

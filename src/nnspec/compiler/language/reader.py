@@ -17,7 +17,6 @@ from nnspec.compiler.language.document import (
     Item,
     Mapping,
     Scalar,
-    Sequence,
     as_items,
     as_mapping,
     as_names,
@@ -25,11 +24,10 @@ from nnspec.compiler.language.document import (
     describe,
     section,
 )
-from nnspec.compiler.language.expressions import Apply, Const, Reference
+from nnspec.compiler.language.expressions import Const, Reference
 from nnspec.compiler.language.inherit import params_of
 from nnspec.compiler.language.keys import check_keys, unknown_keys
 from nnspec.compiler.language.names import checked_name
-from nnspec.compiler.language.parser import number, parse_expression, parse_text
 from nnspec.compiler.language.spec import (
     UNREADABLE,
     Argument,
@@ -41,16 +39,16 @@ from nnspec.compiler.language.spec import (
     NodeDef,
     Param,
     Prose,
-    Rename,
     Spec,
     Text,
 )
+from nnspec.compiler.language.values import as_text, choice, formula
+from nnspec.compiler.language.weights import read_layouts
 from nnspec.compiler.tensors import DTYPES
 
 DEFAULT_VARIANT = "default"
 NONE = "none"
 _REFERENCE = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
-_RENAME_PATTERN = re.compile(r"(?:[\w.]|\{[a-z]\w*\}(?![\d{]))+", re.ASCII)
 
 
 class Reader:
@@ -107,7 +105,7 @@ class Reader:
         with self.reporting():
             spec.title, spec.source = _text(document, "title"), _text(document, "source")
         with self.reporting():
-            _read_weights(spec, section(document, "weights"))
+            spec.layouts = read_layouts(section(document, "weights"))
         with self.reporting():
             spec.expect = _expectations(section(document, "expect"), graph)
         with self.reporting():
@@ -172,18 +170,6 @@ def gave_up(span: Span) -> Diagnostic:
     return Diagnostic(span, "limit", f"checking stopped after {limits.REPORTS} errors")
 
 
-def formula(item: Item) -> Formula:
-    if isinstance(item, Sequence):
-        return Formula(Apply("list", tuple(formula(part).expr for part in item.items)), item.span)
-    if isinstance(item, Mapping):
-        hint = "braces belong in text; here, write the expression alone"
-        raise Fault("wrong-structure", "expected an expression, not a mapping", item.span, hint)
-    value = item.value
-    if isinstance(value, str):
-        return Formula(parse_expression(item), item.span, item.text)
-    return Formula(Const(None) if value is None else number(value, item.span), item.span, item.text)
-
-
 def _required(mapping: Mapping, key: str) -> Item:
     item = mapping.get(key)
     if item is None:
@@ -198,13 +184,9 @@ def _formula(mapping: Mapping, key: str) -> Formula | None:
     return None if item is None else formula(item)
 
 
-def _as_text(item: Item, what: str) -> Text:
-    return Text(parse_text(as_scalar(item, what)), item.span)
-
-
 def _text(mapping: Mapping, key: str) -> Text | None:
     item = mapping.get(key)
-    return None if item is None else _as_text(item, f"`{key}`")
+    return None if item is None else as_text(item, f"`{key}`")
 
 
 def _prose(mapping: Mapping) -> Prose:
@@ -213,21 +195,13 @@ def _prose(mapping: Mapping) -> Prose:
         if isinstance(note, Mapping):
             hint = "quote a note that holds `: ` or starts with `{`"
             raise Fault("needs-quotes", "a note must be text, not a mapping", note.span, hint)
-    texts = tuple(_as_text(note, "a note") for note in notes)
+    texts = tuple(as_text(note, "a note") for note in notes)
     return Prose(_text(mapping, "label"), _text(mapping, "doc"), texts)
-
-
-def _choice(item: Item, key: str, choices: Collection[str]) -> str:
-    word = as_scalar(item, f"`{key}`").text
-    if word not in choices:
-        message = f"`{key}` must be {listing(choices, 'or')}, not `{word}`"
-        raise Fault("bad-value", message, item.span, suggest(word, choices, ""))
-    return word
 
 
 def _hints(poster: Mapping) -> dict[str, str]:
     return {
-        key.text: _choice(item, key.text, keys.POSTER_CHOICES[key.text])
+        key.text: choice(item, key.text, keys.POSTER_CHOICES[key.text])
         for key, item in poster
         if key.text in keys.POSTER_CHOICES
     }
@@ -261,7 +235,7 @@ def _model_input(key: Scalar, item: Item) -> Input:
         return Input(key.span, shape=formula(item))
     check_keys(item, keys.MODEL_INPUT_KEYS, f"input `{key.text}`")
     written = item.get("dtype")
-    word = "float" if written is None else _choice(written, "dtype", DTYPES[::-1])
+    word = "float" if written is None else choice(written, "dtype", DTYPES[::-1])
     dtype = next(dtype for dtype in DTYPES if dtype == word)
     return Input(key.span, _text(item, "label"), False, formula(_required(item, "shape")), dtype)
 
@@ -380,20 +354,6 @@ def _shared(key: Scalar, item: Item, graph: BlockDef) -> NodeDef:
         )
         raise Fault("duplicate-key", message, key.span)
     return node
-
-
-def _read_weights(spec: Spec, weights: Mapping) -> None:
-    check_keys(weights, keys.WEIGHTS_KEYS, "`weights`")
-    for key, _ in section(weights, "rename"):
-        captures = re.findall(r"\{(\w+)\}", key.text)
-        if not _RENAME_PATTERN.fullmatch(key.text) or len(set(captures)) < len(captures):
-            hint = "write key segments, with a differently named `{n}` for each run of digits"
-            raise Fault("bad-name", f"`{key.text}` is not a rename pattern", key.span, hint)
-    spec.renames = tuple(
-        Rename(key.text, _as_text(item, "a new name")) for key, item in section(weights, "rename")
-    )
-    ignored = as_items(weights.get("ignore"))
-    spec.ignored_keys = tuple(as_scalar(item, "an ignored key").text for item in ignored)
 
 
 def _expectations(expect: Mapping, graph: BlockDef) -> Expectations:

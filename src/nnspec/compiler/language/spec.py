@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, suggest
+from nnspec.compiler.diagnostics import Diagnostic, Source, Span
 from nnspec.compiler.language.document import Mapping
-from nnspec.compiler.language.expressions import Const, Expr, Name, Reference, walk
+from nnspec.compiler.language.expressions import Const, Expr, Name, Reference
 from nnspec.compiler.tensors import Dtype
+
+if TYPE_CHECKING:
+    from nnspec.compiler.language.weights import Layout
 
 UNREADABLE = Const(...)  # stands for an expression whose mistake has been reported
 
@@ -107,27 +109,6 @@ class Library:
         return imported | self.blocks
 
 
-class Rename(NamedTuple):
-    """A rule that maps some segments of our state-dict keys to a checkpoint's."""
-
-    pattern: str
-    replacement: Text
-
-    @property
-    def regex(self) -> re.Pattern[str]:
-        """Matches whole segments, with a group for each `{n}`."""
-        body = re.sub(r"\{(\w+)\}", r"(?P<\1>\\d+)", self.pattern.replace(".", r"\."))
-        return re.compile(rf"{body}(?=\.|$)")
-
-    def check(self, params: dict[str, Any]) -> None:
-        own = ["variant", *re.findall(r"\{(\w+)\}", self.pattern)]
-        for part in self.replacement.parts:
-            for name in () if isinstance(part, str) else walk(part):
-                if isinstance(name, Name) and name.id not in params and name.id not in own:
-                    hint = suggest(name.id, [*params, *own], "")
-                    raise Fault("unknown-name", f"unknown name `{name.id}`", name.span, hint)
-
-
 class Expectations(NamedTuple):
     outputs: dict[str, Argument]
     budgets: dict[str, Formula]
@@ -145,8 +126,7 @@ class Spec:
     shared: dict[str, NodeDef] = field(default_factory=dict)
     title: Text | None = None
     source: Text | None = None
-    renames: tuple[Rename, ...] = ()
-    ignored_keys: tuple[str, ...] = ()
+    layouts: dict[str, Layout] = field(default_factory=dict)  # of checkpoints
     expect: Expectations = field(default_factory=lambda: Expectations({}, {}))
     task: dict[str, Argument] = field(default_factory=dict)
     table: tuple[str, ...] = ()

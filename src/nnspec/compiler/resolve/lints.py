@@ -133,7 +133,8 @@ def _model_parts(spec: Spec) -> Iterator[Part]:
     values = (param.value for params in spec.variants.values() for param in params.values())
     yield from {id(value): value for value in values}.values()  # variants share most of them
     yield from (part for entry in spec.shared.values() for part in _node_parts(entry))
-    yield from (spec.title, spec.source, *(rule.replacement for rule in spec.renames))
+    yield from (spec.title, spec.source)
+    yield from (part for layout in spec.layouts.values() for part in layout.expressions())
     yield from (given.formula for given in spec.expect.outputs.values())
     yield from spec.expect.budgets.values()
     yield from (given.formula for given in spec.task.values())

@@ -149,8 +149,11 @@ class ModelWalk(GraphWalk):
         if not self.failed and not spec.diagnostics:
             self.attempt(None, self.check_assertions, model)
             model.task = self.attempt(None, self.read_task, model) if spec.task else None
-            for rule in spec.renames:
-                self.attempt(None, rule.check, params)
+            for layout in spec.layouts.values():
+                for rule in layout.rename:
+                    self.attempt(None, rule.check, params)
+                for constant in layout.constants.values():
+                    self.attempt(None, constant.filling, scope.peek)
         return model
 
     def read_task(self, model: Model) -> Task:

@@ -8,8 +8,8 @@ from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Source, Span, SpecError
 from nnspec.compiler.language.document import Scalar, Sequence
 from nnspec.compiler.language.expressions import Apply, Expr, Name
-from nnspec.compiler.language.reader import formula
 from nnspec.compiler.language.spec import Formula
+from nnspec.compiler.language.values import formula
 
 
 def override(name: str, value: object, origin: str = "--set") -> Formula:

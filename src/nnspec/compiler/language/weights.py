@@ -1,0 +1,203 @@
+"""The `weights` section: how checkpoints lay out a model's tensors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+from nnspec.compiler import limits
+from nnspec.compiler.diagnostics import Fault, Span, suggest
+from nnspec.compiler.language import keys
+from nnspec.compiler.language.document import (
+    Entry,
+    Mapping,
+    Scalar,
+    Sequence,
+    as_items,
+    as_mapping,
+    as_scalar,
+    section,
+)
+from nnspec.compiler.language.evaluate import describe, misspelling, show
+from nnspec.compiler.language.expressions import Name, walk
+from nnspec.compiler.language.spec import Formula, Text
+from nnspec.compiler.language.values import as_text, choice, formula
+from nnspec.compiler.tensors import DTYPES, Shape
+
+AUTO, OWN, RENAMED = "auto", "own", "renamed"
+SEGMENT_LISTS = ("ignore", "transposed", "fused", "batched")
+_RENAME_PATTERN = re.compile(r"(?:[\w.]|\{[a-z]\w*\}(?![\d{]))+", re.ASCII)
+_KEY = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
+
+
+class Rename(NamedTuple):
+    """A rule that maps some segments of our state-dict keys to a checkpoint's."""
+
+    pattern: str
+    replacement: Text
+
+    @property
+    def regex(self) -> re.Pattern[str]:
+        """Matches whole segments, with a group for each `{n}`."""
+        body = re.sub(r"\{(\w+)\}", r"(?P<\1>\\d+)", self.pattern.replace(".", r"\."))
+        return re.compile(rf"{body}(?=\.|$)")
+
+    def check(self, params: dict[str, Any]) -> None:
+        own = ["variant", *re.findall(r"\{(\w+)\}", self.pattern)]
+        for part in self.replacement.parts:
+            for name in () if isinstance(part, str) else walk(part):
+                if isinstance(name, Name) and name.id not in params and name.id not in own:
+                    hint = suggest(name.id, [*params, *own], "")
+                    raise Fault("unknown-name", f"unknown name `{name.id}`", name.span, hint)
+
+
+class Filling(NamedTuple):
+    """A constant's contents: one number for every place, or a number for each."""
+
+    numbers: tuple[float, ...]
+    shape: Shape
+
+
+class Constant(NamedTuple):
+    """A checkpoint's tensor that the model lacks, and whose values follow from params."""
+
+    value: Formula
+    shape: Formula | None
+    dtype: str
+    required: bool
+
+    def filling(self, evaluate: Callable[[Formula], Any]) -> Filling:
+        value = evaluate(self.value)
+        numbers = value if isinstance(value, tuple) else (value,)
+        allowed = int | float if self.dtype == "float" else int
+        if not numbers or not all(isinstance(number, allowed) for number in numbers):
+            kind = "a number" if self.dtype == "float" else "an integer"
+            message = f"`value` must be {kind} or a flat list of them, not {describe(value)}"
+            raise Fault("bad-value", message, self.value.span, misspelling(value))
+        if self.shape is None:
+            return Filling(numbers, (len(value),) if isinstance(value, tuple) else ())
+        shape = evaluate(self.shape)
+        listed = isinstance(shape, tuple) and len(shape) <= limits.AXES
+        if not listed or not all(type(size) is int and size >= 0 for size in shape):
+            message = f"`shape` must be a list of sizes, not {describe(shape)}"
+            raise Fault("bad-value", message, self.shape.span, misspelling(shape))
+        if isinstance(value, tuple) and len(value) != prod(shape):
+            message = f"{len(value)} values do not fill {show(shape)}"
+            raise Fault("bad-value", message, self.shape.span)
+        return Filling(numbers, shape)
+
+
+class Alias(NamedTuple):
+    original: str  # our key
+    span: Span
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way of storing the model. Apart from `rename`, it speaks of the checkpoint's keys."""
+
+    rename: tuple[Rename, ...] = ()
+    ignore: tuple[str, ...] = ()
+    transposed: tuple[str, ...] = ()
+    fused: tuple[str, ...] = ()
+    batched: tuple[str, ...] = ()
+    constants: dict[str, Constant] = field(default_factory=dict)
+    aliases: dict[str, Alias] = field(default_factory=dict)
+
+    def expressions(self) -> Iterator[Formula | Text | None]:
+        yield from (rule.replacement for rule in self.rename)
+        for constant in self.constants.values():
+            yield from (constant.value, constant.shape)
+
+
+def read_layouts(weights: Mapping) -> dict[str, Layout]:
+    """The top-level rules, as `renamed`, and each layout laid over them."""
+    keys.check_keys(weights, keys.WEIGHTS_KEYS, "`weights`")
+    layouts = {RENAMED: _layout(weights)}
+    declared = section(weights, "layouts")
+    if len(declared.entries) > limits.VARIANTS:
+        raise Fault("limit", f"a spec may have {limits.VARIANTS} layouts", declared.span)
+    for name, item in declared:
+        if name.text in (AUTO, OWN, RENAMED):
+            message = f"a layout cannot be named `{name.text}`, which `names` already takes"
+            raise Fault("bad-name", message, name.span)
+        what = f"layout `{name.text}`"
+        rules = keys.check_keys(as_mapping(item, what), keys.LAYOUT_KEYS, what)
+        layouts[name.text] = _layout(_overlaid(weights, rules))
+    return layouts
+
+
+def inherit_weights(parent: Mapping, child: Mapping) -> Mapping:
+    merged = _overlaid(parent, child)
+    if "layouts" not in parent or "layouts" not in child:
+        return merged
+    inherited, own = section(parent, "layouts"), section(child, "layouts")
+    layouts = inherited.updated(own)
+    for name in own.entries.keys() & inherited.entries.keys():
+        layouts = layouts.setting(name, _overlaid(section(inherited, name), section(own, name)))
+    return merged.setting("layouts", layouts)
+
+
+def _overlaid(lower: Mapping, upper: Mapping) -> Mapping:
+    """The upper rules come first and replace their namesakes, and the lists add up."""
+    merged = lower.updated(upper)
+    for key in keys.LAYOUT_KEYS.keys() & lower.entries.keys() & upper.entries.keys():
+        if key in SEGMENT_LISTS:
+            items = as_items(upper.get(key)) + as_items(lower.get(key))
+            merged = merged.setting(key, Sequence(items, upper.span))
+        else:
+            own = section(upper, key)
+            merged = merged.setting(key, own.updated(section(lower, key).without(*own.entries)))
+    return merged
+
+
+def _layout(rules: Mapping) -> Layout:
+    ignore, transposed, fused, batched = (
+        tuple(_key(as_scalar(item, f"each of `{name}`")) for item in as_items(rules.get(name)))
+        for name in SEGMENT_LISTS
+    )
+    rename = tuple(map(_rename, section(rules, "rename")))
+    constants = {_key(entry.key): _constant(entry) for entry in _kept(section(rules, "constants"))}
+    aliases = {
+        _key(key): Alias(_key(as_scalar(item, "the original's key")), item.span)
+        for key, item in _kept(section(rules, "aliases"))
+    }
+    return Layout(rename, ignore, transposed, fused, batched, constants, aliases)
+
+
+def _kept(mapping: Mapping) -> list[Entry]:
+    """A null takes away an entry that was inherited."""
+    return [entry for entry in mapping if mapping.get(entry.key.text) is not None]
+
+
+def _key(written: Scalar) -> str:
+    if not _KEY.fullmatch(written.text):
+        hint = "write whole segments joined by dots, without patterns"
+        raise Fault("bad-name", f"`{written.text[:60]}` is not part of a key", written.span, hint)
+    return written.text
+
+
+def _rename(entry: Entry) -> Rename:
+    key, item = entry
+    captures = re.findall(r"\{(\w+)\}", key.text)
+    if not _RENAME_PATTERN.fullmatch(key.text) or len(set(captures)) < len(captures):
+        hint = "write key segments, with a differently named `{n}` for each run of digits"
+        raise Fault("bad-name", f"`{key.text}` is not a rename pattern", key.span, hint)
+    return Rename(key.text, as_text(item, "a new name"))
+
+
+def _constant(entry: Entry) -> Constant:
+    what = f"constant `{entry.key.text}`"
+    body = keys.check_keys(as_mapping(entry.value, what), keys.CONSTANT_KEYS, what)
+    value, shape, dtype, required = map(body.get, ("value", "shape", "dtype", "required"))
+    if value is None:
+        raise Fault("missing-key", f"{what} needs a `value`", entry.key.span)
+    return Constant(
+        formula(value),
+        None if shape is None else formula(shape),
+        "float" if dtype is None else choice(dtype, "dtype", DTYPES[::-1]),
+        required is not None and choice(required, "required", ("true", "false")) == "true",
+    )
