@@ -39,8 +39,8 @@ def fuse_attention(graph: Graph) -> Graph:
     for name, node in graph.nodes.items():
         if _product(node) == "plain":
             match = _Match(graph, readers)
-            if (fused := match.fused(node)) and not replacements.keys() & match.absorbed:
-                replacements |= dict.fromkeys(match.absorbed, []) | {name: fused}  # noqa: RUF024
+            if (fused := match.fused(node)) and replacements.keys().isdisjoint(match.absorbed):
+                replacements |= {absorbed: [] for absorbed in match.absorbed} | {name: fused}
     if not replacements:
         return graph
     nodes = [new for name, old in graph.nodes.items() for new in replacements.get(name, [old])]
@@ -62,6 +62,15 @@ def _product(node: Node) -> str | None:
             forms = {inner + columns: "plain", columns + inner: "transposed"}
             return forms.get(b[-2:]) if out[-2] == rows and columns not in a else None
     return "plain" if isinstance(op, MatMul) else None
+
+
+def _does_nothing(op: Op | None) -> bool:
+    return isinstance(op, Identity) or (isinstance(op, Dropout) and not op.p)
+
+
+def _is_softmax_over_keys(node: Node) -> bool:
+    op = _op(node)
+    return type(op) is Softmax and op.dim in (-1, node.calls[0].operands[0].rank - 1)
 
 
 def _readers(graph: Graph) -> Counter[str]:
@@ -101,19 +110,11 @@ class _Match:
 
     def fused(self, mix: Node) -> list[Node] | None:
         node = self.step(mix.wires[0])
-        while node and (
-            type(op := _op(node)) is Identity or (isinstance(op, Dropout) and not op.p)
-        ):
+        while node and _does_nothing(_op(node)):
             node = self.step(node.wires[0])
-        if (
-            node is None
-            or type(op := _op(node)) is not Softmax
-            or not isinstance(node.result, Tensor)
-        ):
+        if node is None or not _is_softmax_over_keys(node):
             return None
-        if op.axis("dim", node.result.rank) != node.result.rank - 2:
-            return None
-        scores = node.result
+        scores = node.calls[0].operands[0]
         node, masked = self.step(node.wires[0]), None
         while node and isinstance(_op(node), Add) and len(node.wires) > 1:
             spine = next((wire for wire in node.wires if self.leads_to_product(wire)), None)
@@ -200,17 +201,15 @@ class _Match:
 
 def _scale(scalings: list[Node]) -> tuple[float, Expr]:
     """The product of the factors, as a number and as an expression."""
-    factors, formula = [], None
-    for node in scalings:
-        other, expr = (
-            node.calls[0].arguments["other"],
-            node.definition.arguments["other"].formula.expr,
-        )
+    others = tuple(node.calls[0].arguments["other"] for node in scalings)
+    factors = []
+    formula: Expr | None = None
+    for node, other in zip(scalings, others, strict=True):
+        expr = node.definition.arguments["other"].formula.expr
         if isinstance(_op(node), Div):
             factors.append(1 / other)
             formula = apply("/", formula or Const(1), expr)
         else:
             factors.append(other)
             formula = apply("*", formula, expr) if formula else expr
-    others = tuple(node.calls[0].arguments["other"] for node in scalings)
     return varying(float(prod(factors)), axes_of(others)), formula or Const(1.0)

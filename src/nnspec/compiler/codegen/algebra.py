@@ -86,6 +86,7 @@ def _terms(expr: Expr) -> dict[Expr, int]:
             if isinstance(b, Apply) and b.operator == "//" and b.operands[1] == a:
                 return _terms(b.operands[0])  # heads * (width // heads)
     elif list(right) == [ONE] and (divisor := right[ONE]):
-        if all(factor % divisor == 0 for term, factor in left.items() if term != ONE):
+        multiples = [factor for term, factor in left.items() if term != ONE]
+        if all(factor % divisor == 0 for factor in multiples):
             return {term: factor // divisor for term, factor in left.items()}
     return {apply(symbol, *map(collected, expr.operands)): 1}

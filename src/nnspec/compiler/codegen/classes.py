@@ -117,6 +117,15 @@ class ClassWriter:
             self.kept[text] = self.attributes.claim(wish)
         return f"self.{self.kept[text]}"
 
+    def precision(self) -> str:
+        """The model's floating-point type, for a model that has no float input to read it from."""
+        weights = self.module.model.weights()
+        if key := next((key for key, weight in weights.items() if weight.trained), None):
+            steps = (f"[{part}]" if part.isdigit() else f".{part}" for part in key.split("."))
+            return f"self{''.join(steps)}.dtype"
+        # `.to()` converts a buffer even if it is empty, and an empty one cannot hold garbage.
+        return self.keep("nn.Buffer(torch.empty(0), persistent=False)", "precision") + ".dtype"
+
     def count(self, step: Step) -> Expr:
         """The number of copies."""
         written = step.node.definition.repeat
@@ -162,7 +171,8 @@ class ClassWriter:
         given = self.grouping.entry(node).arguments.get(name)
 
         def value(case: Case) -> Any:
-            assert case.call is not None and isinstance(op := case.call.target, Op)
+            assert case.call is not None and isinstance(case.call.target, Op)
+            op = case.call.target
             found = getattr(op, name)
             return op.widths(case.call.operands).get(name) if found is None and not given else found
 
@@ -217,11 +227,13 @@ class ClassWriter:
             ) -> Expr | None:
                 return self.widths.passed(leaf, step.node, call, inputs, index)
 
-            unneeded = all(value(case) is ABSENT for case in cases)
-            if argument.default is not None and (leaf.name not in written or leaf.kind != "param"):
-                if unneeded or leaf.kind == "param":
-                    by_position = False
-                    continue
+            if leaf.kind == "param":
+                unneeded = leaf.name not in written
+            else:
+                unneeded = all(value(case) is ABSENT for case in cases)
+            if unneeded and argument.default is not None:
+                by_position = False
+                continue
             name = f"{step.name}_{argument.name}"
             text = self.text(
                 self.values.express(name, cases, value, self.guesses(step, cases, guess))
@@ -283,7 +295,7 @@ class ClassWriter:
         known = Node(first.definition, "single", first.calls[:1] if node else (), first.wires, None)
         step = Step(known, {}, [Case(graph, 0, call) for call in calls], True, False, True)
         try:
-            if len({self.grouping.form(first, call, self.block)[0] for call in calls}) > 1:  # type: ignore[index]
+            if len({self.grouping.form(first, call, self.block).code for call in calls}) > 1:
                 raise Fault("shared-mismatch", "its calls differ in their axes, dtypes or lists")
             self.body.append(f"self.{name} = {self.construct(step, step.cases)}")
         except Fault as fault:
@@ -306,8 +318,8 @@ class ClassWriter:
             if leaf.wire is not None:
                 place = (inputs.index(leaf.wire.name), leaf.wire.path, leaf.axis % 100)
                 return argument.default is not None, leaf.kind != "size", 0, place
-            place = params.index(leaf.name) if leaf.kind == "param" else len(params) + leaf.axis
-            return argument.default is not None, True, 1, place
+            position = params.index(leaf.name) if leaf.kind == "param" else len(params) + leaf.axis
+            return argument.default is not None, True, 1, position
 
         self.arguments.sort(key=order)
 

@@ -26,6 +26,13 @@ class Instance(NamedTuple):
     code: Graph
 
 
+class Form(NamedTuple):
+    """Equal for calls whose code differs only in its numbers."""
+
+    code: Group | str
+    results: tuple[object, ...] | None
+
+
 @dataclass(eq=False)
 class Group:
     """The calls that one class serves."""
@@ -54,7 +61,7 @@ class Grouping:
         self.model = model
         self.group_of: dict[Graph, Group] = {}
         self.groups: dict[BlockDef, list[Group]] = {}
-        self._forms: dict[Call, object] = {}
+        self._forms: dict[Call, Form] = {}
         for graph in model.graph.descendants():
             self._place(Instance(graph, fuse_attention(graph)))
 
@@ -93,21 +100,22 @@ class Grouping:
         chosen = any(name in block.params for name in names_in(written.op.expr))
         return chosen and not op.widths(call.operands)
 
-    def form(self, node: Node, call: Call, block: BlockDef) -> object:
-        """Equal for calls whose code differs only in its numbers."""
+    def form(self, node: Node, call: Call, block: BlockDef) -> Form:
         if call not in self._forms:
-            op = call.target
-            if not isinstance(op, Op):
-                found: object = self.group_of[op]
-            elif self.is_chosen(node, call, block):
-                found = "chosen"
-            elif self.is_stored(node, call):
-                found = op.module(BlankSite(call))
-            else:
-                found = op.spelled(call.operands).call(BlankSite(call))
-                found = found, op.layout(BlankSite(call)) if isinstance(op, Source) else ""
-            self._forms[call] = found, structure(call.result)
+            self._forms[call] = Form(self._code(node, call, block), structure(call.result))
         return self._forms[call]
+
+    def _code(self, node: Node, call: Call, block: BlockDef) -> Group | str:
+        op = call.target
+        if isinstance(op, Graph):
+            return self.group_of[op]
+        if self.is_chosen(node, call, block):
+            return "chosen"
+        site = BlankSite(call)
+        if self.is_stored(node, call):
+            return op.module(site)
+        layout = op.layout(site) if isinstance(op, Source) else ""
+        return op.spelled(call.operands).call(site) + layout
 
     def _node_form(self, node: Node, graph: Graph) -> object:
         if not node.calls:

@@ -11,8 +11,8 @@ from nnspec.compiler.codegen.forms import structure
 from nnspec.compiler.codegen.python import INDENT, Namespace
 from nnspec.compiler.codegen.sites import CodeSite, Operand
 from nnspec.compiler.codegen.statements import Body, Statement
-from nnspec.compiler.codegen.values import INDEX, Case, Leaf
-from nnspec.compiler.graph import Call, Graph, Wire, copies_of, replaced
+from nnspec.compiler.codegen.values import INDEX, Case
+from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of, replaced
 from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.sources import Source
@@ -22,22 +22,8 @@ from nnspec.compiler.tensors import Bundle, Tensor, Value, leaves
 Held = Operand | list[Any]
 NOTHING = Operand("None")
 # torch.fx can follow these operations on a size that it does not know.
-TRACEABLE = {
-    "+",
-    "-",
-    "*",
-    "/",
-    "//",
-    "%",
-    "**",
-    "neg",
-    "abs",
-    "list",
-    "sqrt",
-    "log",
-    "floor",
-    "ceil",
-}
+TRACEABLE = {"+", "-", "*", "/", "//", "%", "**", "neg", "abs", "list"}
+TRACEABLE |= {"sqrt", "log", "floor", "ceil"}
 
 
 def _text(held: Held) -> str:
@@ -77,28 +63,25 @@ class ForwardWriter:
         return held
 
     def ambient(self, what: str) -> str:
-        """The dtype, the device, or `shared NAME`: from what is at hand, or else from the caller."""
-        writer, model = self.writer, self.module.model
-        name = what.removeprefix("shared ")
-        if name != what and writer.root:
-            return f"self.{name}"
-        for source, value in self.graphs[0].inputs.items() if name == what else ():
-            for path, _ in leaves(value):
-                found = [graph.value(Wire(source, path)) for graph in self.graphs]
-                if all(
-                    isinstance(t, Tensor) and (what == "device" or t.dtype == "float")
-                    for t in found
-                ):
-                    return f"{_text(self.at(Wire(source, path)))}.{what}"
-        if writer.root:  # all inputs are integers, so a weight tells the precision
-            key = next((key for key, weight in model.weights().items() if weight.trained), None)
-            steps = [
-                f"[{part}]" if part.isdigit() else f".{part}" for part in (key or "").split(".")
-            ]
-            return f"self{''.join(steps)}.dtype" if key else "torch.get_default_dtype()"
+        """The dtype, the device or `shared NAME`: from what is at hand, or from the caller."""
+        writer, name = self.writer, what.removeprefix("shared ")
+        if name == what and (wire := self.input_with(what)):
+            return f"{_text(self.at(wire))}.{what}"
+        if writer.root:
+            return writer.precision() if what == "dtype" else f"self.{name}"
         if what not in writer.ambient:
             writer.ambient[what] = self.body.names.claim(name)
         return writer.ambient[what]
+
+    def input_with(self, what: str) -> Wire | None:
+        """An input that has the model's `dtype` or `device` in every call."""
+
+        def has_it(value: Value) -> bool:
+            return isinstance(value, Tensor) and (what == "device" or value.dtype == "float")
+
+        inputs = self.graphs[0].inputs.items()
+        wires = (Wire(name, path) for name, value in inputs for path, _ in leaves(value))
+        return next((w for w in wires if all(has_it(g.value(w)) for g in self.graphs)), None)
 
     def namer(self, name: Name) -> str:
         """Names a leaf inside `forward`."""
@@ -115,19 +98,16 @@ class ForwardWriter:
         text = self.writer.namer(name)
         return text if leaf.kind == "model" else self.writer.keep(text, text)
 
-    def leaves_in(self, expr: Expr) -> list[Leaf]:
+    def reads(self, expr: Expr, kind: str) -> bool:
+        """Whether `expr` has a leaf of this kind."""
         known = self.writer.values.leaves
-        return [known[name] for name in names_in(expr) if name in known]
+        return any(known[name].kind == kind for name in names_in(expr) if name in known)
 
     def traceable(self, expr: Expr, wish: str) -> Expr:
         """`expr`, with what torch.fx cannot follow moved into a function that it leaves whole."""
-        if not isinstance(expr, Apply) or all(
-            leaf.kind != "shape" for leaf in self.leaves_in(expr)
-        ):
+        if not isinstance(expr, Apply) or not self.reads(expr, "shape"):
             return expr
-        decided = expr.operator == "if" and all(
-            f.kind != "shape" for f in self.leaves_in(expr.operands[0])
-        )
+        decided = expr.operator == "if" and not self.reads(expr.operands[0], "shape")
         if expr.operator in TRACEABLE or decided:
             return Apply(expr.operator, tuple(self.traceable(part, wish) for part in expr.operands))
         passed = [Name(name) for name in names_in(expr)]
@@ -178,19 +158,15 @@ class ForwardWriter:
             return [] if node.mode == "each" else self.at(node.stands_for)
         if not step.optional:
             return self.compute(step)
-        otherwise = _text(
-            self.at(next(n for n in step.versions.values() if not n.calls).stands_for)
-        )
+        unbuilt = next(version for version in step.versions.values() if not version.calls)
+        otherwise = _text(self.at(unbuilt.stands_for))
         test, start = self.test(step), len(body.statements)
         result = _text(self.compute(step))
         inner = body.statements[start:]
         del body.statements[start:]
         if not inner or (len(inner) == 1 and inner[0].targets == [result]):
-            return Operand(
-                body.assign(
-                    step.name, f"{inner[0].value if inner else result} if {test} else {otherwise}"
-                )
-            )
+            value = inner[0].value if inner else result
+            return Operand(body.assign(step.name, f"{value} if {test} else {otherwise}"))
         token = body.variable(step.name)
         lines = [line for s in inner for line in s.lines or [f"{', '.join(s.targets)} = {s.value}"]]
         lines = [f"if {test}:", *(INDENT + line for line in (*lines, f"{token} = {result}"))]
@@ -204,12 +180,8 @@ class ForwardWriter:
         if step.stored:
             return f"self.{step.name} is not None"
         when = step.node.definition.when
-        kinds = (
-            {leaf.kind for leaf in self.leaves_in(self.writer.widths.lift(when, live=True))}
-            if when
-            else set()
-        )
-        if "live" in kinds and "shape" not in kinds:
+        live = self.writer.widths.lift(when, live=True) if when else None
+        if live and self.reads(live, "live") and not self.reads(live, "shape"):
             condition = self.writer.condition(step, live=True)
             text = python.expression(condition, self.namer, 2)
             return text[1:-1] if isinstance(condition, Name) and text[0] == "(" else text
@@ -220,21 +192,22 @@ class ForwardWriter:
         node = step.node
         inputs = [self.at(wire) for wire in node.wires]
         if node.mode == "single":
-            return self.bind(
-                step.name, node.calls[0], self.invoke(step, step.cases, f"self.{step.name}", inputs)
-            )
+            value = self.invoke(step, step.cases, f"self.{step.name}", inputs)
+            return self.bind(step.name, node.calls[0], value)
         if self.writer.is_sequential(step):
             return Operand(self.body.assign(step.name, f"self.{step.name}({_text(inputs[0])})"))
         # A list that PyTorch returns, or a tuple that a block does, must be unpacked at once.
         tupled = structure(node.calls[0].result) is not None
         looped = step.uniform and not (tupled and isinstance(node.calls[0].target, Op))
-        if node.mode == "each":
-            return (
-                self.comprehension(step, inputs)
-                if looped and not tupled
-                else self.unrolled(step, inputs)
-            )
-        return self.loop(step, inputs) if looped else self.unrolled(step, inputs)
+        if node.mode == "each" and looped and not tupled and not self.spreads_items(node):
+            return self.comprehension(step, inputs)
+        if node.mode == "repeat" and looped:
+            return self.loop(step, inputs)
+        return self.unrolled(step, inputs)
+
+    def spreads_items(self, node: Node) -> bool:
+        items = enumerate(node.items)
+        return any(self.writer.widths.feeds(node, n) != [item, *node.wires] for n, item in items)
 
     def bind(self, name: str, call: Call, value: str) -> Held:
         target = call.target
@@ -258,9 +231,10 @@ class ForwardWriter:
     def unrolled(self, step: Step, inputs: list[Held]) -> Held:
         node, results = step.node, []
         for index, call in enumerate(node.calls):
-            feeds = [self.at(node.items[index]), *inputs] if node.mode == "each" else inputs
+            if node.mode == "each":
+                inputs = [self.at(wire) for wire in self.writer.widths.feeds(node, index)]
             alone = Step(node, step.versions, step.cases, False, False, step.stored)
-            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", feeds)
+            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", inputs)
             results.append(result := self.bind(step.name, call, value))
             if node.mode == "repeat":
                 leading = result if isinstance(result, list) else [result]
@@ -320,13 +294,9 @@ class ForwardWriter:
         if len(graphs[0].outputs) == 1:
             result, returns = texts[0], _annotation(values[0])
         elif writer.root:
-            pairs = (
-                f"{python.literal(name)}: {text}" for name, text in zip(outputs, texts, strict=True)
-            )
-            result, returns = (
-                f"{{{', '.join(pairs)}}}",
-                f"dict[str, {_annotation([v[0] for v in values])}]",
-            )
+            keys = map(python.literal, outputs)
+            pairs = ", ".join(f"{key}: {text}" for key, text in zip(keys, texts, strict=True))
+            result, returns = f"{{{pairs}}}", f"dict[str, {_annotation([v[0] for v in values])}]"
         else:
             result, returns = ", ".join(texts), f"tuple[{', '.join(map(_annotation, values))}]"
         self.body.statements.append(Statement([], result))
@@ -344,15 +314,11 @@ class ForwardWriter:
                 values.append(None)
             omittable = all(later.optional for later in list(declared.values())[position:])
             found.append(f"{variable}: {_annotation(values)}{' = None' * omittable}")
-        shared = self.module.model.shared
-        for what, variable in self.writer.ambient.items():
-            entry = shared.get(what.removeprefix("shared ")) if " " in what else None
-            kind = (
-                f"torch.{what}"
-                if entry is None
-                else "nn.Module"
-                if entry.inputs or isinstance(entry.target, Graph)
-                else "Tensor"
-            )
-            found += ["*"] * ("*" not in found) + [f"{variable}: {kind}"]
-        return found
+        ambient = [f"{name}: {self.type_of(what)}" for what, name in self.writer.ambient.items()]
+        return [*found, "*", *ambient] if ambient else found
+
+    def type_of(self, ambient: str) -> str:
+        if ambient in ("dtype", "device"):
+            return f"torch.{ambient}"
+        entry = self.module.model.shared[ambient.removeprefix("shared ")]
+        return "Tensor" if isinstance(entry.target, Source) else "nn.Module"

@@ -31,20 +31,13 @@ class ModuleWriter:
         self.names = Namespace()
         self.constants: dict[str, str] = {}
         self.helpers: list[list[str]] = []
+        self.helper_names: dict[str, str] = {}  # by their bodies
         self.wire_names = cache(self._wire_names)
 
     def source(self) -> str:
         model, groups = self.model, self.grouping.ordered()
-        words = "".join(word.capitalize() for word in re.split(r"[-_.]", model.spec.name))
-        own = (
-            words
-            if words[0].isalpha() and words not in ("None", "True", "False")
-            else f"Model{words}"
-        )
-        wishes = [group.block.name for group in groups[:-1]]
-        names = [
-            self.names.claim(wish) for wish in (*wishes, f"{own}Model" if own in wishes else own)
-        ]
+        blocks = [group.block.name for group in groups[:-1]]
+        names = [self.names.claim(wish) for wish in (*blocks, _model_class(model, blocks))]
         classes = [self._class(group, name) for group, name in zip(groups, names, strict=True)]
         constants = self._constants()
         code = "\n".join(line for lines in (constants, *self.helpers, *classes) for line in lines)
@@ -102,18 +95,19 @@ class ModuleWriter:
 
     def helper(self, wish: str, expr: Expr, passed: list[Name]) -> str:
         """A function that works out an argument from sizes, which torch.fx does not look into."""
-        name = self.names.claim(f"_{wish}")
         variables = {leaf: f"n{number}" for number, leaf in enumerate(passed)}
-        signature = f"def {name}({', '.join(f'{n}: Any' for n in variables.values())}) -> Any:"
         result = f"{INDENT}return {python.expression(expr, variables.__getitem__)}"
-        self.helpers.append(_wrapped(["@torch.fx.wrap", signature, result]))
-        return name
+        if result not in self.helper_names:
+            name = self.helper_names[result] = self.names.claim(f"_{wish}")
+            signature = f"def {name}({', '.join(f'{n}: Any' for n in variables.values())}) -> Any:"
+            self.helpers.append(_wrapped(["@torch.fx.wrap", signature, result]))
+        return self.helper_names[result]
 
     def guards(self, variables: dict[str, str]) -> list[str]:
         """Lines that refuse an input of any size that the model was not built for."""
         lines = []
         for name, axes in self.model.axes.items():
-            keywords, sizes = Namespace(), []
+            keywords, sizes = Namespace(reserved=frozenset()), []
             for axis in axes:
                 named = self.model.params.get(axis.name) == axis.size
                 size = None if not axis.pinned else self.constant(axis.name) if named else axis.size
@@ -122,6 +116,13 @@ class ModuleWriter:
                 f"check_shape({', '.join([variables[name], python.literal(name), *sizes])})"
             )
         return lines
+
+
+def _model_class(model: Model, blocks: list[str]) -> str:
+    name = "".join(word.capitalize() for word in re.split(r"[-_.]", model.spec.name))
+    if name[0].isdigit():
+        name = f"Model{name}"
+    return f"{name}Model" if name in blocks or name in python.RESERVED else name
 
 
 def _wrapped(lines: list[str]) -> list[str]:

@@ -5,8 +5,10 @@ Text from a spec reaches a module only through `literal` and `docstring`.
 
 from __future__ import annotations
 
+import keyword
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,11 +18,12 @@ from nnspec.compiler.language.expressions import COMPARISONS, PRECEDENCE, Apply,
 WIDTH = 88
 INDENT = "    "
 ATOM = 10  # binds more tightly than any operator
-# Names that generated code relies on, and the ones that linters find ambiguous.
+# Names that generated code or its torch.fx trace relies on, and those that linters find ambiguous.
 RESERVED = frozenset(
-    """F Tensor torch nn math self build check_shape super range zip enumerate min max abs round
-    len sum float int bool str list tuple dict type ValueError Any I O l""".split()  # noqa: SIM905
-)
+    """F Tensor torch nn math self build check_shape equal_parts super range zip enumerate min max
+    abs round len sum float int bool str list tuple dict type getattr slice ValueError Any I O
+    l""".split()  # noqa: SIM905
+) | frozenset(keyword.kwlist)
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,17 @@ class LayerType:
 
 
 class Namespace:
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = {*RESERVED, *taken}
+    """Hands out names that are all different, each as near to the wish as it can."""
+
+    def __init__(self, taken: Iterable[str] = (), reserved: frozenset[str] = RESERVED) -> None:
+        self.reserved, self.taken = reserved, {*reserved, *taken}
+        self.tried: Counter[str] = Counter()
 
     def claim(self, wish: str) -> str:
-        name, number = (f"{wish}_" if wish in RESERVED else wish), 1
+        name = f"{wish}_" if wish in self.reserved else wish
         while name in self.taken:
-            number += 1
-            name = f"{wish}{'_' * wish[-1].isdigit()}{number}"
+            self.tried[wish] += 1
+            name = f"{wish}{'_' * wish[-1].isdigit()}{self.tried[wish] + 1}"
         self.taken.add(name)
         return name
 

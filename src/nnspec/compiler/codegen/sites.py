@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from nnspec.compiler.codegen import python
 from nnspec.compiler.graph import Call
-from nnspec.compiler.language.expressions import Apply, Const, Expr, apply
-from nnspec.compiler.ops.base import Op
+from nnspec.compiler.language.expressions import PRECEDENCE, Apply, Const, Expr, apply
+from nnspec.compiler.ops.base import Inputs, Op
 
 
 class Operand(NamedTuple):
@@ -21,7 +21,8 @@ class BlankSite:
 
     def __init__(self, call: Call) -> None:
         assert isinstance(call.target, Op) and call.result is not None
-        self.op, self.inputs, self.result = call.target, call.operands, call.result
+        self.op, self.result = call.target, call.result
+        self.inputs: Inputs = call.operands
         self.operands: Sequence[Operand] = [Operand(f"_{n}") for n in range(len(self.inputs))]
         self.whole_list: str | None = None  # a variable that holds exactly the operands
 
@@ -38,8 +39,8 @@ class BlankSite:
         tensor, (text, bare) = self.inputs[index], self.operands[index]
         if tensor.batched:
             return f"{text}[:{', None' * (rank - tensor.rank)}]" if tensor.rank < rank else text
-        # PyTorch right-aligns a source by itself, if another operand brings the batch axis.
-        pairs = zip(self.inputs, self.operands, strict=True)
+        # PyTorch right-aligns a source by itself, if an operand so far brings the batch axis.
+        pairs = zip(self.inputs[: max(index + 1, 2)], self.operands, strict=False)
         carried = any(t.batched or (t.rank == rank and not other.bare) for t, other in pairs)
         return bare if bare and carried else text
 
@@ -50,6 +51,9 @@ class BlankSite:
             return self.operand(index)
         sizes = f"{self.operand(batched[0])}.shape[0]{', -1' * len(tensor.shape)}"
         return f"{self.loose(index)}.expand({sizes})"
+
+    def is_source(self, index: int) -> bool:
+        return self.operands[index].bare is not None
 
     def loose(self, index: int) -> str:
         return self.operands[index].bare or self.operand(index)
@@ -89,7 +93,7 @@ class CodeSite(BlankSite):
         return python.expression(self.find(name), self.name)
 
     def term(self, name: str) -> str:
-        return python.expression(self.find(name), self.name, python.PRECEDENCE["neg"])
+        return python.expression(self.find(name), self.name, PRECEDENCE["neg"])
 
     def items(self, name: str) -> list[str]:
         value, expr = getattr(self.op, name), self.find(name)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from nnspec.compiler.codegen.python import Namespace, is_atom
 
 _TOKEN = re.compile(r"\x00\d+\x01")  # `python.literal` escapes both of these characters
+_TARGETS = re.compile(rf"^ *(?:{_TOKEN.pattern},? )+= ")
 NESTED_WIDTH = 50
 NESTED_DEPTH = 3
 
@@ -26,7 +27,9 @@ class Statement:
     depth: int = 1
 
     def tokens(self) -> list[str]:
-        return _TOKEN.findall(" ".join([self.value, *self.lines]))
+        """The variables that it reads."""
+        values = [self.value, *(_TARGETS.sub("", line) for line in self.lines)]
+        return _TOKEN.findall(" ".join(values))
 
 
 def _chains(statement: Statement, following: Statement) -> bool:
@@ -64,10 +67,10 @@ class Body:
             if statement.lines:
                 lines += statement.lines
             elif not targets:
-                lines.append(f"return {statement.value}")
+                lines += [] if statement.value == "None" else [f"return {statement.value}"]
             elif names[statement.targets[0]] != names.get(statement.value):
                 lines.append(f"{targets} = {statement.value}")
-        return [_TOKEN.sub(lambda match: names[match[0]], line) for line in lines]
+        return [_TOKEN.sub(lambda match: names[match[0]], line) for line in lines] or ["pass"]
 
     def _nested(self) -> list[Statement]:
         uses = Counter(token for statement in self.statements for token in statement.tokens())
@@ -89,12 +92,9 @@ class Body:
         whole_argument = before.endswith(("(", ", ")) and after.startswith((")", ","))
         shown = _TOKEN.sub(lambda match: self.wishes[match[0]], value)
         short = len(shown) <= NESTED_WIDTH and inner.depth + outer.depth <= NESTED_DEPTH
-        if token and short and (is_atom(inner.value) or whole_argument) and " for " not in value:
-            return (
-                None
-                if " if " in value
-                else Statement(outer.targets, value, [], inner.depth + outer.depth)
-            )
+        straight = " for " not in value and " if " not in value
+        if token and short and straight and (is_atom(inner.value) or whole_argument):
+            return Statement(outer.targets, value, depth=inner.depth + outer.depth)
         return None
 
     def _named(self, statements: list[Statement]) -> dict[str, str]:

@@ -17,7 +17,7 @@ from nnspec.compiler.graph import Call, Graph, Node, Wire, replaced
 from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, apply, rewrite
 from nnspec.compiler.language.spec import Formula
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.tensors import Bundle, Tensor, Tracked, Value
+from nnspec.compiler.tensors import Bundle, Tensor, Tracked, Value, leaves
 
 # For a tensor, an expression for each written axis; for a list, one of these for each item.
 Sizes = tuple[Expr, ...] | list[Any] | None
@@ -56,11 +56,9 @@ def _tidy(expr: Expr, size: int) -> Expr:
 def _map_sizes(value: Value, sizes: Sizes, change: Callable[[Expr, int], Expr]) -> Sizes:
     """Applies `change` to each size. Where `sizes` does not fit `value`, it uses the numbers."""
     if isinstance(value, Bundle):
-        fits = isinstance(sizes, list) and len(sizes) == len(value.items)
-        parts = sizes if fits and sizes else [None] * len(value.items)
-        return [
-            _map_sizes(item, part, change) for item, part in zip(value.items, parts, strict=True)
-        ]  # type: ignore[arg-type]
+        if not isinstance(sizes, list) or len(sizes) != len(value.items):
+            sizes = [None] * len(value.items)
+        return [_map_sizes(*pair, change) for pair in zip(value.items, sizes, strict=True)]
     if value is None:
         return None
     if not isinstance(sizes, tuple) or len(sizes) != len(value.shape):
@@ -92,6 +90,14 @@ class Widths:
         for index in wire.path if wire else ():
             sizes = sizes[index] if isinstance(sizes, list) and index < len(sizes) else None
         return sizes
+
+    def feeds(self, node: Node, index: int) -> list[Wire | None]:
+        """The inputs of one copy under `each`. An item that is a list is spread into an op's."""
+        item = node.items[index]
+        if item is None or isinstance(node.calls[index].target, Graph):
+            return [item, *node.wires]
+        paths = (path for path, _ in leaves(self.example(item)))
+        return [*(Wire(item.name, item.path + path) for path in paths), *node.wires]
 
     def _input_sizes(self, wire: Wire) -> Sizes:
         value = self.example(wire)
@@ -128,15 +134,16 @@ class Widths:
         return Const(self.model.variant if name.id == "variant" else in_python(name.id))
 
     def given(self, wire: Wire | None, live: bool = False) -> Expr:
-        if wire is not None and (live or wire.name in self.block.inputs):
+        """Whether `wire` carries anything. It is a constant if all the calls agree."""
+        varies = len({graph.value(wire) is None for graph in self.graphs}) > 1
+        if wire is not None and varies and (live or wire.name in self.block.inputs):
             return self.values.name(Leaf("live" if live else "given", wire=wire))
         return Const(self.example(wire) is not None)
 
     def _read(self, read: Read, live: bool) -> Expr:
         wire = next(filter(None, (graph.read_wires.get(read) for graph in self.graphs)), None)
         if read.attribute == "given":
-            varies = len({graph.value(wire) is None for graph in self.graphs}) > 1
-            return self.given(wire, live) if varies else Const(self.example(wire) is not None)
+            return self.given(wire, live)
         tensor = self.example(wire)
         if not isinstance(tensor, Tensor):
             return Const(0)  # in a branch that is never taken
@@ -246,16 +253,18 @@ class Widths:
         if not node.calls:
             self.sizes[node.name] = self.of(node.stands_for)
             return
-        inputs, results = [self.of(wire) for wire in node.wires], []
-        self.copy_inputs[node.name] = copies = []
+        inputs = [self.of(wire) for wire in node.wires]
+        results: list[Sizes] = []
+        copies = self.copy_inputs.setdefault(node.name, [])
         for index, call in enumerate(node.calls):
             if node.mode == "each":
-                inputs = [self.of(wire) for wire in (node.items[index], *node.wires)]
+                inputs = [self.of(wire) for wire in self.feeds(node, index)]
             settled = index and call is node.calls[index - 1] and inputs == copies[-1]
             copies.append(inputs)
             result = results[-1] if settled else self._call(node, call, inputs, Const(index))
             results.append(result)
-            leading = list(result) if replaced(call) > 1 and result else [result]
+            spread = replaced(call) > 1 or isinstance(call.target, Op)
+            leading = result if spread and isinstance(result, list) else [result]
             inputs = [*leading, *inputs[len(leading) :]]
         self.sizes[f"{node.name}.copies"] = results
         self.sizes[node.name] = results if node.mode == "each" else results[-1]

@@ -42,11 +42,9 @@ def any_batched(inputs: Inputs) -> bool:
 
 def _cast(site: Site, operand: str) -> str:
     made_float = isinstance(site.result, Tensor) and site.result.dtype == "float"
-    return (
-        f"{operand}.to({site.dtype()})"
-        if made_float and promoted(site.inputs) != "float"
-        else operand
-    )
+    if made_float and promoted(site.inputs) != "float":
+        return f"{operand}.to({site.dtype()})"
+    return operand
 
 
 def is_number(value: object) -> bool:
@@ -54,7 +52,7 @@ def is_number(value: object) -> bool:
 
 
 class Binary(Op, abstract=True):
-    arity = (1, 2)
+    arity: ClassVar[tuple[int, int | None]] = (1, 2)
     operator: ClassVar[str]
     phrase: ClassVar[str]  # comes before `other` in a caption
     commutes: ClassVar[bool] = False
@@ -83,9 +81,17 @@ class Binary(Op, abstract=True):
         )
 
     def call(self, site: Site) -> str:
-        rank = max(tensor.rank for tensor in site.inputs)
-        first, *rest = [site.aligned(index, rank) for index in range(len(site.inputs))]
-        return f" {self.operator} ".join([_cast(site, first), *(rest or [site.term("other")])])
+        inputs = site.inputs
+        rank = max(tensor.rank for tensor in inputs[:2])
+        text = _cast(site, site.aligned(0, rank))
+        if len(inputs) == 1:
+            return f"{text} {self.operator} {site.term('other')}"
+        for index, tensor in enumerate(inputs[1:], 1):
+            if tensor.rank > rank and any_batched(inputs[:index]):
+                text = f"({text})[:{', None' * (tensor.rank - rank)}]"
+            rank = max(rank, tensor.rank)
+            text += f" {self.operator} {site.aligned(index, rank)}"
+        return text
 
     @classmethod
     def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
@@ -195,7 +201,9 @@ class Where(Op):
     def call(self, site: Site) -> str:
         values = [site.argument("input"), site.argument("other")]
         if self.infer(site.inputs).dtype == "float":
-            values = [f"torch.tensor({value}, dtype={site.dtype()})" for value in values]
+            # Two plain numbers would give float32, whatever the model's precision.
+            placement = f"dtype={site.dtype()}, device={site.loose(0)}.device"
+            values = [f"torch.tensor({value}, {placement})" for value in values]
         return f"torch.where({site.operand()}, {', '.join(values)})"
 
     @classmethod

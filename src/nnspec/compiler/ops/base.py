@@ -59,10 +59,13 @@ class Site(Protocol):
         """All operands as one list, with sources stretched to the batch size."""
 
     def aligned(self, index: int, rank: int) -> str:
-        """An operand ready to broadcast against tensors of `rank` axes."""
+        """An operand ready to broadcast, in a step whose result has `rank` axes."""
 
     def stretched(self, index: int) -> str:
         """An operand with the same batch size as the others."""
+
+    def is_source(self, index: int) -> bool:
+        """Whether an operand comes straight from a source, and so has no batch axis yet."""
 
     def loose(self, index: int) -> str:
         """An operand whose batch axis of 1 may be missing, if it is a source."""

@@ -97,7 +97,12 @@ class Chunk(Op):
         return Caption("Split", ("per half" if self.chunks == 2 else f"in each of {self.chunks}",))
 
     def call(self, site: Site) -> str:
-        return f"{site.operand()}.chunk({self.keywords(site, 'chunks')})"
+        x, chunks, dim = site.operand(), site.argument("chunks"), site.argument("dim")
+        size = site.inputs[0].shape[self.axis("dim", site.inputs[0].rank)]
+        if self.chunks > 1 and not all(axis.pinned for axis in axes_of(size)):
+            # At another input size, PyTorch would make the last part smaller.
+            chunks = f"equal_parts({x}.shape[{dim}], {chunks})"
+        return f"{x}.chunk({chunks}, dim={dim})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return dict(self) | {"dim": self.axis("dim", inputs[0].rank) + 1}

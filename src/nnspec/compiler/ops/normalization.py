@@ -25,12 +25,15 @@ class ChannelNorm(Layer, abstract=True):
     momentum: Fraction | None = 0.1
     affine: bool = True
     track_running_stats: bool = True
+    bias: bool = True
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         return {"num_features": self.width("num_features", inputs[0].shape[0])}
 
     def infer(self, inputs: Inputs) -> Tensor:
         x = self.checked(inputs[0])
+        if not (x.batched or self.track_running_stats) and prod(x.shape[1:]) == 1:
+            raise OpFault("needs more than one value in each channel")
         self.widths(inputs)
         return x
 
@@ -43,7 +46,10 @@ class ChannelNorm(Layer, abstract=True):
         shape = inputs[0].shape[:1]
         statistics = {"running_mean": shape, "running_var": shape, "num_batches_tracked": ()}
         buffers = {k: Weight(s, False) for k, s in statistics.items() if self.track_running_stats}
-        return _affine(shape, self.affine) | buffers
+        return _affine(shape, self.affine, self.bias) | buffers
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return super().settings(inputs) | {"bias": self.bias and self.affine}
 
     def caption(self, inputs: Inputs) -> Caption:
         given = [name for name in ("eps", "momentum") if name in self.model_fields_set]
@@ -97,6 +103,7 @@ class GroupNorm(Layer):
     num_channels: Count | None = None
     eps: NonNegative = 1e-5
     affine: bool = True
+    bias: bool = True
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         channels = self.width("num_channels", inputs[0].shape[0])
@@ -109,10 +116,15 @@ class GroupNorm(Layer):
                 f"`num_groups` is {self.num_groups}, which does not divide {channels} channels"
             )
             raise OpFault(message, "num_groups")
+        if prod(inputs[0].shape) == self.num_groups:
+            raise OpFault("needs more than one value in each group", "num_groups")
         return inputs[0]
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
-        return _affine(inputs[0].shape[:1], self.affine)
+        return _affine(inputs[0].shape[:1], self.affine, self.bias)
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return super().settings(inputs) | {"bias": self.bias and self.affine}
 
     def caption(self, inputs: Inputs) -> Caption:
         return Caption("GroupNorm", (f"{self.num_groups} groups",))

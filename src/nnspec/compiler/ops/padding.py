@@ -14,7 +14,7 @@ from nnspec.compiler.tensors import Tensor
 class Pad(Layer, abstract=True):
     kind = "layout"
     function = "pad"
-    positional = ("padding",)
+    positional: ClassVar[tuple[str, ...]] = ("padding",)
     spatial: ClassVar[int] = 2
     mode: ClassVar[str] = "constant"
 

@@ -161,6 +161,7 @@ class AdaptiveMaxPool2d(AdaptivePool):
     """Takes an image's largest values, down to a given size."""
 
     spatial, function = 2, "adaptive_max_pool2d"
+    return_indices: Literal[False] = False
 
 
 class Upsample(Layer):

@@ -43,6 +43,8 @@ class MatMul(Op):
         return Tensor(shape, _product_dtype(inputs), any_batched(inputs))
 
     def flops(self, inputs: Inputs, result: Tensor) -> int:
+        if (op := self.spelled(inputs)) is not self:
+            return op.flops(inputs, result)
         return 2 * prod(result.shape) * inputs[0].shape[-1]
 
     def spelled(self, inputs: Inputs) -> Op:
@@ -134,8 +136,13 @@ class Einsum(Op):
         return Tensor(shape, _product_dtype(inputs), any_batched(inputs))
 
     def flops(self, inputs: Inputs, result: Tensor) -> int:
-        terms = [set(term[1:]) for term in self.terms(inputs)]
-        sizes = self.sizes(self.terms(inputs), inputs)
+        *written, output = self.terms(inputs)
+        sizes = self.sizes(written, inputs)
+        # An axis of size 1 only broadcasts, so a sum over it is no matrix product.
+        terms = [
+            {letter for letter, size in zip(term[1:], x.shape, strict=True) if size > 1}
+            for term, x in zip(written, inputs, strict=True)
+        ] + [set(output)]
         total, held = 0, terms[0]
         for index in range(1, len(inputs)):  # pair by pair, from the left
             later = set[str]().union(*terms[index + 1 :])
@@ -185,7 +192,9 @@ class ScaledDotProductAttention(Op):
             raise OpFault("queries and keys differ in width", operands=[0, 1])
         if key[-2] != value[-2]:
             raise OpFault("keys and values differ in number", operands=[1, 2])
-        scores = (*query[:-1], common(key[-2], value[-2]))
+        common(query[-1], key[-1])
+        heads = tuple(map(common, map(common, query[:-2], key[:-2]), value[:-2]))
+        scores = (*heads, query[-2], common(key[-2], value[-2]))
         for mask in inputs[3:]:
             if self.is_causal:
                 raise OpFault(
@@ -197,7 +206,7 @@ class ScaledDotProductAttention(Op):
             if mask.dtype == "int":
                 raise OpFault("needs a float or bool mask", operands=[3], code="wrong-dtype")
             broadcast([scores, mask.shape])
-        return Tensor((*query[:-1], value[-1]), "float", any_batched(inputs))
+        return Tensor((*scores[:-1], value[-1]), "float", any_batched(inputs))
 
     def flops(self, inputs: Inputs, result: Tensor) -> int:
         query, key, value = (tensor.shape for tensor in inputs[:3])
@@ -209,10 +218,17 @@ class ScaledDotProductAttention(Op):
     def call(self, site: Site) -> str:
         arguments = [site.stretched(index) for index in range(3)]
         if len(site.inputs) > 3:
-            arguments.append(f"attn_mask={site.aligned(3, site.inputs[0].rank)}")
-        return (
-            f"F.{self.traced_as[0]}({', '.join(filter(None, [*arguments, self.keywords(site)]))})"
-        )
+            arguments.append(f"attn_mask={self.mask(site)}")
+        if keywords := self.keywords(site):
+            arguments.append(keywords)
+        return f"F.{self.traced_as[0]}({', '.join(arguments)})"
+
+    def mask(self, site: Site) -> str:
+        mask = site.inputs[3]
+        if mask.batched or len(mask.shape) > 1:
+            return site.aligned(3, site.inputs[0].rank)
+        # The fused kernels need a mask of at least two axes.
+        return site.operand(3) if mask.shape else f"{site.operand(3)}[:, None]"
 
     @classmethod
     def read(

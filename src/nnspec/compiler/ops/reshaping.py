@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Integer, IntegerList, Integers
@@ -22,6 +23,7 @@ def _regrouped(sizes: Shape, wanted: Shape, argument: str) -> Shape:
         hint = "written shapes leave the batch axis out" if wanted[:1] in ((1,), (-1,)) else None
         raise OpFault(f"{total} values do not fit {show(wanted)}", argument, hint=hint)
     shape = [total // known if size == -1 else size for size in wanted]
+    unrelated: list[int] = []  # sizes that happen to agree, but vary with different axes
     for old, new in _groups(sizes, shape):
         free = [axis for axis in new if wanted[axis] == -1]
         rest = tuple(wanted[axis] for axis in new if wanted[axis] != -1)
@@ -32,6 +34,10 @@ def _regrouped(sizes: Shape, wanted: Shape, argument: str) -> Shape:
         elif not axes_of(rest):
             # Fixed sizes would cut another input of the same area in the wrong places.
             fixed(old)
+        elif axes_of(rest) != axes_of(old):
+            unrelated += [*old, *rest]
+    if unrelated and -1 in wanted:  # at another input size, it takes up their difference
+        shape[wanted.index(-1)] = derived(shape[wanted.index(-1)], *unrelated)
     return tuple(shape)
 
 
@@ -48,7 +54,7 @@ def _groups(old: Shape, new: Sequence[int]) -> list[tuple[Shape, range]]:
                 made, b = made * int(new[b]), b + 1
         ends.append((a, b))
     ends[max(1, len(ends) - 1) :] = [(len(old), len(new))]  # trailing 1s join the last run
-    return [(old[a:c], range(b, d)) for (a, b), (c, d) in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+    return [(old[a:c], range(b, d)) for (a, b), (c, d) in pairwise(ends)]
 
 
 def _sizes(args: tuple[Any, ...]) -> tuple[int, ...]:
@@ -109,7 +115,7 @@ class Reshape(Op):
     """The same values in another shape. One size may be -1."""
 
     kind = "layout"
-    traced_as = ("reshape", "view")
+    traced_as: ClassVar[tuple[str, ...]] = ("reshape", "view")
 
     shape: IntegerList
 
@@ -117,7 +123,7 @@ class Reshape(Op):
         return inputs[0].with_shape(_regrouped(inputs[0].shape, self.shape, "shape"))
 
     def call(self, site: Site) -> str:
-        batch = f"{site.operand()}.shape[0]" if site.inputs[0].batched else "1"
+        batch = "1" if site.is_source(0) else f"{site.operand()}.shape[0]"
         return f"{site.loose(0)}.reshape({', '.join([batch, *site.items('shape')])})"
 
     @classmethod
@@ -147,7 +153,7 @@ class Expand(Reshape):
         return inputs[0].with_shape(shape)
 
     def call(self, site: Site) -> str:
-        if not site.inputs[0].batched:
+        if site.is_source(0):
             return f"{site.loose(0)}.expand({', '.join(['1', *site.items('shape')])})"
         x = site.operand()
         if added := len(self.shape) - len(site.inputs[0].shape):

@@ -102,7 +102,8 @@ class Constant(Source):
     def call(self, site: Site) -> str:
         value, placement = site.argument("value"), self.placement(site, self.dtype)
         if not isinstance(self.value, tuple):
-            return f"torch.full({site.argument('shape') if self.shape else '()'}, {value}, {placement})"
+            shape = site.argument("shape") if self.shape else "()"
+            return f"torch.full({shape}, {value}, {placement})"
         return f"torch.tensor({value}, {placement})"
 
     def layout(self, site: Site) -> str:
