@@ -1,86 +1,10 @@
-"""Weights and images under which a wrong network gives a different answer.
+"""How far apart two networks' outputs are, under the product's sensitive weights and images."""
 
-Default initial values hide faults: activations fade through a deep stack of convolutions, and
-a layer scale of 1e-5 switches its branch off. These keep every branch at a similar strength.
-"""
+from nnspec.foreign.sensitive import images, sensitise
 
-import re
-
-import torch
-import torch.nn.functional as F
-from torch import nn
+__all__ = ["FLOAT64_LIMIT", "difference", "images", "sensitise"]
 
 FLOAT64_LIMIT = 1e-9
-
-BATCH_NORMS = nn.modules.batchnorm._BatchNorm
-OTHER_NORMS = nn.LayerNorm | nn.GroupNorm | nn.RMSNorm | nn.modules.instancenorm._InstanceNorm
-QUERY_OR_KEY = re.compile(r"(^|\.)(q_proj|k_proj|query|key|qkv)$")
-
-
-def images(batch, height, width, channels=3, seed=0):
-    """Float64 images in 0..1 with detail at several scales, since white noise averages out."""
-    generator = torch.Generator().manual_seed(seed)
-    total = torch.zeros(batch, channels, height, width, dtype=torch.float64)
-    for cell in (1, 4, 16, 64):
-        size = (batch, channels, height // cell + 1, width // cell + 1)
-        noise = torch.randn(size, generator=generator, dtype=torch.float64)
-        total += F.interpolate(noise, (height, width), mode="bilinear")
-    return total.sigmoid()
-
-
-@torch.no_grad()
-def sensitise(model, *sample, seed=0):
-    """Redraws all of a model's weights in place, and returns it in evaluation mode.
-
-    `sample` is a batch of arguments for the model. It is needed only to set up BatchNorm.
-    """
-    generator = torch.Generator().manual_seed(seed)
-    layers = [(path, m) for path, m in model.named_modules() if list(m.parameters(recurse=False))]
-    for (path, layer), (_, following) in zip(layers, [*layers[1:], ("", None)], strict=True):
-        for name, weight in layer.named_parameters(recurse=False):
-            weight.copy_(_draw(path, layer, following, name, weight.shape, generator))
-    norms = [m for m in model.modules() if isinstance(m, BATCH_NORMS) and m.track_running_stats]
-    model.eval()
-    if norms:
-        _measure_statistics(model, norms, sample, generator)
-    return model
-
-
-def _draw(path, layer, following, name, shape, generator):
-    def normal(std, mean=0.0):
-        return torch.empty(shape).normal_(mean, std, generator=generator)
-
-    def uniform(low, high):
-        return torch.empty(shape).uniform_(low, high, generator=generator)
-
-    if isinstance(layer, BATCH_NORMS):
-        return uniform(0.4, 0.9) if name == "weight" else normal(0.1, mean=0.3)
-    if name.endswith("bias"):
-        return normal(0.1)
-    if isinstance(layer, OTHER_NORMS) or (name == "weight" and len(shape) == 1):
-        return uniform(0.7, 1.3)
-    if len(shape) == 1 or re.search("gamma|lambda|scale", name):
-        return uniform(0.2, 0.6)  # layer scales
-    if isinstance(layer, nn.Embedding) or not name.endswith("weight"):
-        return normal(1)  # tokens and positions
-    gain = 0.3 if isinstance(following, BATCH_NORMS) else 1.3 if QUERY_OR_KEY.search(path) else 1
-    fan_in = shape[0] if getattr(layer, "transposed", False) else shape[1:].numel()
-    return normal(gain / fan_in**0.5)
-
-
-def _measure_statistics(model, norms, sample, generator):
-    """Gives each BatchNorm the statistics of what reaches it, a little off as after training."""
-
-    def measure(norm, inputs):
-        values = inputs[0].transpose(0, 1).flatten(1)
-        shift, stretch = torch.rand(2, len(values), generator=generator) - 0.5
-        norm.running_mean.copy_(values.mean(1) + 0.2 * shift * values.std(1))
-        norm.running_var.copy_(values.var(1) * (1 + 0.4 * stretch))
-
-    hooks = [norm.register_forward_pre_hook(measure) for norm in norms]
-    model(*sample)
-    for hook in hooks:
-        hook.remove()
 
 
 def difference(found, reference):

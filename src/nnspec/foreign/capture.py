@@ -1,0 +1,468 @@
+"""Runs a module once, and records what it did as a torch.fx graph of ATen calls.
+
+Symbolic tracing fails on most real models, so this watches a real run. Inference mode keeps
+composite ops such as `linear`, `conv2d` and `reshape` whole. The graph has these nodes:
+
+    placeholder    an input tensor
+    get_attr       a parameter or buffer under its key, or any other tensor that came from outside
+    call_function  an ATen overload; `operator.getitem` on one with several results; `overwritten`
+    output         a dict of names to nodes
+
+`facts(node)` tells the rest. An in-place op keeps its name (`add_`), and later readers of the
+tensor read that node. The dispatcher leaves out trailing arguments that have their defaults;
+`arguments(node)` fills them in.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx, nn
+from torch._ops import OpOverload
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+from nnspec.compiler.diagnostics import NnspecError
+from nnspec.foreign.borrowing import borrowed
+
+SMALL = 1 << 16  # a constant with at most this many elements keeps its value
+PLUMBING = (f"{Path(torch.__file__).parent}/", __file__)
+UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
+DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+
+Observer = Callable[[fx.Node, torch.Tensor], None]
+
+
+class Call(NamedTuple):
+    """One call of a module. The root's path is empty."""
+
+    path: str
+    module: nn.Module
+    number: int  # 0 for its first call
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        file, here = Path(self.file), Path.cwd()
+        return f"{file.relative_to(here) if file.is_relative_to(here) else file}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Facts:
+    shape: tuple[int, ...] | None  # None if the call has several results, or no tensor
+    dtype: torch.dtype | None
+    stack: tuple[Call, ...]  # outermost first
+    line: Line | None  # the innermost outside torch
+    from_inputs: bool
+    from_weights: bool  # parameters or buffers
+    value: torch.Tensor | None = None  # kept if it is small and depends on neither
+
+    @property
+    def path(self) -> str:
+        return self.stack[-1].path if self.stack else ""
+
+
+class Read(NamedTuple):
+    """Python looked at a tensor's values, so the graph may hold for these values alone."""
+
+    how: str
+    node: fx.Node
+    stack: tuple[Call, ...]
+    line: Line | None
+    from_inputs: bool
+
+
+@dataclass
+class Captured:
+    graph: fx.Graph = field(default_factory=fx.Graph)
+    inputs: list[fx.Node] = field(default_factory=list)
+    outputs: dict[str, fx.Node] = field(default_factory=dict)  # named as `flatten` names them
+    results: dict[str, torch.Tensor] = field(default_factory=dict)  # the outputs' values
+    attributes: dict[str, torch.Tensor] = field(default_factory=dict)  # by get_attr target
+    calls: dict[Call, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
+    reads: list[Read] = field(default_factory=list)
+
+
+class RunError(NnspecError):
+    """The module's own code raised an error, which is this one's cause."""
+
+
+def capture(
+    module: nn.Module,
+    inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any],
+    *,
+    weights: Mapping[str, torch.Tensor] | None = None,
+    observe: Observer | None = None,
+    decompose: Collection[str] = (),
+    float64: bool = False,
+) -> Captured:
+    """Runs `module` in evaluation mode, and leaves it as it was. A mapping gives keywords.
+
+    `weights` stand in for the module's own. `observe` sees each tensor as it is made, and must
+    copy what it keeps. `decompose` names composite ops, such as "linear", to record in parts.
+    `float64` holds even where the module casts to something less.
+    """
+    recorder = _Recorder(module, observe, decompose, float64)
+    with ExitStack() as stack:
+        for key, original, stand_in in stack.enter_context(
+            borrowed(module, weights or {}, float64)
+        ):
+            recorder.stand_ins[original] = stand_in
+            recorder.keys[stand_in] = key
+        stack.enter_context(_settings(float64))
+        stack.enter_context(torch.inference_mode())
+        stack.callback(recorder.undo_writes)
+        stack.enter_context(register_module_forward_pre_hook(recorder.enter))
+        stack.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
+        args, kwargs = recorder.take(inputs)
+        try:
+            with _PythonCalls(recorder), recorder:
+                returned = module(*args, **kwargs)
+        except Exception as error:  # whatever the module's own code raises
+            raise RunError(_failure(module, error)) from error
+        return recorder.finish(returned)
+
+
+def facts(node: fx.Node) -> Facts:
+    found: Facts = node.meta["facts"]
+    return found
+
+
+def op_name(node: fx.Node) -> str:
+    """`add_` for `aten.add_.Tensor`; the target's own name for any other node."""
+    target = getattr(node.target, "overloadpacket", node.target)
+    return target if isinstance(target, str) else target.__name__
+
+
+def arguments(node: fx.Node) -> dict[str, Any]:
+    """Every argument of an ATen call by name, in the schema's order, defaults included."""
+    assert isinstance(node.target, OpOverload)
+    return _named(node.target, node.args, node.kwargs)
+
+
+def flatten(value: Any, name: str = "") -> dict[str, torch.Tensor]:
+    """The tensors in nested containers, under names such as `raw.0`. A lone one has the name ''."""
+    if isinstance(value, torch.Tensor):
+        return {name: value}
+    parts: Mapping[Any, Any] = {}
+    if isinstance(value, Mapping):
+        parts = value
+    elif dataclasses.is_dataclass(value):
+        parts = {x.name: getattr(value, x.name, None) for x in dataclasses.fields(value)}
+    elif isinstance(value, list | tuple):
+        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    found: dict[str, torch.Tensor] = {}
+    for key, part in parts.items():
+        found |= flatten(part, f"{name}.{key}" if name else str(key))
+    return found
+
+
+Place = tuple[tuple[int, ...], tuple[int, ...], int]  # shape, strides and offset in a storage
+
+
+def overwritten(old: torch.Tensor, new: torch.Tensor, at: Place, new_at: Place) -> torch.Tensor:
+    """What `old` holds once `new` has been written through another view of its storage."""
+    storage = old.new_zeros(max(_end(at), _end(new_at)))
+    positions = torch.arange(len(storage), device=old.device)
+    storage[positions.as_strided(*at)] = old
+    storage[positions.as_strided(*new_at)] = new
+    return storage[positions.as_strided(*at)]
+
+
+def _place(tensor: torch.Tensor) -> Place:
+    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+
+
+def _end(place: Place) -> int:
+    shape, strides, offset = place
+    return offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
+
+
+def _overlap(one: Place, other: Place) -> bool:
+    marks = torch.zeros(max(_end(one), _end(other)), dtype=torch.bool, device="cpu")
+    marks.as_strided(*one).fill_(True)
+    return bool(marks.as_strided(*other).any())
+
+
+def _named(func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        x.name: args[n] if n < len(args) else kwargs.get(x.name, x.default_value)
+        for n, x in enumerate(func._schema.arguments)
+    }
+
+
+def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    if not func._schema.is_mutable or torch.Tag.inplace_view in func.tags:
+        return []
+    named = _named(func, args, kwargs)
+    targets = [x.name for x in func._schema.arguments if x.alias_info and x.alias_info.is_write]
+    return list(flatten([named[name] for name in targets]).values())
+
+
+def _widened(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+@contextmanager
+def _settings(float64: bool) -> Iterator[None]:
+    dtype, fast = torch.get_default_dtype(), torch.backends.mha.get_fastpath_enabled()
+    try:
+        torch.set_default_dtype(torch.float64 if float64 else dtype)
+        torch.backends.mha.set_fastpath_enabled(False)
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.backends.mha.set_fastpath_enabled(fast)
+
+
+def _current_line() -> Line | None:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not capture.__code__:
+        if not frame.f_code.co_filename.startswith(PLUMBING):
+            return Line(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def _failure(module: nn.Module, error: Exception) -> str:
+    where, step = "", error.__traceback__
+    while step:
+        if not (file := step.tb_frame.f_code.co_filename).startswith(PLUMBING):
+            where = f" at {Line(file, step.tb_lineno)}"
+        step = step.tb_next
+    return f"running {type(module).__name__} failed{where}: {type(error).__name__}: {error}"
+
+
+@dataclass
+class _Storage:
+    """What is known of the memory that several views may share."""
+
+    writes: list[tuple[fx.Node, Place]] = field(default_factory=list)
+    views: dict[Place, tuple[fx.Node, int]] = field(default_factory=dict)
+    foreign: bool = False  # it was there before the run, so a write must be undone
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(
+        self, module: nn.Module, observe: Observer | None, decompose: Collection[str], float64: bool
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.observe, self.decompose, self.float64 = observe, decompose, float64
+        self.captured = Captured()
+        self.paths = {id(part): path for path, part in module.named_modules()}
+        self.stack: tuple[Call, ...] = ()
+        self.counts: Counter[str] = Counter()
+        # These are keyed by tensor, and weak so that activations are freed as usual.
+        self.stand_ins: Any = WeakIdKeyDictionary()
+        self.keys: Any = WeakIdKeyDictionary()
+        self.bound: Any = WeakIdKeyDictionary()  # its node, and how many writes that has seen
+        self.storages: dict[StorageWeakRef, _Storage] = {}
+        self.backups: list[tuple[torch.UntypedStorage, torch.UntypedStorage]] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+    def take(self, inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """Copies of the inputs as arguments and keywords, each with its placeholder."""
+        given = (inputs,) if isinstance(inputs, torch.Tensor) else inputs
+        given = tree_map_only(torch.Tensor, lambda x: self._used(x).clone(), given)
+        for name, tensor in flatten(given).items():
+            node = self.captured.graph.placeholder(name if name.isidentifier() else f"x{name}")
+            self._bind(node, tensor, from_inputs=True)
+            self.captured.inputs.append(node)
+        return ((), given) if isinstance(given, Mapping) else (given, {})
+
+    def finish(self, returned: Any) -> Captured:
+        found = self.captured
+        found.results = {name: self._used(x).clone() for name, x in flatten(returned).items()}
+        found.outputs = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
+        self._describe(found.graph.output(found.outputs), None)
+        return found
+
+    def undo_writes(self) -> None:
+        for storage, contents in self.backups:
+            storage.copy_(contents)
+
+    def enter(self, module: nn.Module, _: Any) -> None:
+        if (path := self.paths.get(id(module))) is not None:
+            self.stack += (Call(path, module, self.counts[path]),)
+            self.counts[path] += 1
+            self.captured.calls[self.stack[-1]] = {}
+
+    def leave(self, module: nn.Module, _: Any, returned: Any) -> None:
+        if self.stack and self.stack[-1].module is module:
+            with _disable_current_modes():  # type: ignore[no-untyped-call]
+                nodes = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
+            self.captured.calls[self.stack[-1]] = nodes
+            self.stack = self.stack[:-1]
+
+    def note_read(self, how: str, tensor: torch.Tensor) -> None:
+        node = self._node(self._used(tensor))
+        read = Read(how, node, self.stack, _current_line(), facts(node).from_inputs)
+        self.captured.reads.append(read)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        if name in self.decompose:
+            with self:
+                result = func.decompose(*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        args, kwargs = _mapped((args, kwargs), self._argument)
+        operands = list(flatten((args, kwargs)).values())
+        if name in DISPATCHED_READS:
+            for operand in operands:
+                self.note_read("bool" if name == "is_nonzero" else name, operand)
+            return func(*args, **kwargs)
+        node_args, node_kwargs = _mapped((args, kwargs), self._recorded)
+        written = _written(func, args, kwargs)
+        for tensor in written:
+            self._back_up(tensor)
+        result = func(*args, **kwargs)
+        if not flatten(result) and not written:
+            return result  # a question about a size or a type
+        if not func._schema.is_mutable and any(result is operand for operand in operands):
+            result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
+        node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
+        self._bind_results(node, written if result is None else result, written)
+        return result
+
+    def _bind_results(self, node: fx.Node, result: Any, written: list[torch.Tensor]) -> None:
+        if isinstance(result, torch.Tensor):
+            if any(result is tensor for tensor in written):
+                self._storage(result).writes.append((node, _place(result)))
+            self._bind(node, result)
+        elif isinstance(result, list | tuple):
+            self._describe(node, None)
+            for index, part in enumerate(result):
+                if flatten(part):
+                    item = self.captured.graph.call_function(operator.getitem, (node, index))
+                    self._bind_results(item, part, written)
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and self.float64:
+            return _widened(value)
+        return self._used(value) if isinstance(value, torch.Tensor) else value
+
+    def _recorded(self, value: Any) -> Any:
+        return self._node(value) if isinstance(value, torch.Tensor) else value
+
+    def _used(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The tensor that takes this one's place in the run."""
+        if self.float64 and tensor.dtype != _widened(tensor.dtype) and tensor not in self.stand_ins:
+            self.stand_ins[tensor] = tensor.double()
+        used: torch.Tensor = self.stand_ins.get(tensor, tensor)
+        return used
+
+    def _storage(self, tensor: torch.Tensor) -> _Storage:
+        if tensor.layout != torch.strided:
+            return _Storage()
+        return self.storages.setdefault(StorageWeakRef(tensor.untyped_storage()), _Storage())
+
+    def _back_up(self, tensor: torch.Tensor) -> None:
+        storage = self._storage(tensor)
+        if storage.foreign and not storage.writes:
+            memory = tensor.untyped_storage()
+            self.backups.append((memory, memory.clone()))  # type: ignore[no-untyped-call]
+
+    def _node(self, tensor: torch.Tensor) -> fx.Node:
+        """The node that has this tensor's present values."""
+        storage = self._storage(tensor)
+        if tensor not in self.bound:
+            # `.data` and `nn.Parameter(x)` make new tensors without an op.
+            if tensor not in self.keys and storage.views and _place(tensor) in storage.views:
+                self.bound[tensor] = storage.views[_place(tensor)]
+            else:
+                self._bind_attribute(tensor)
+        node: fx.Node
+        node, seen = self.bound[tensor]
+        for write, place in storage.writes[seen:]:
+            if place == _place(tensor):
+                node = write
+            elif _overlap(place, _place(tensor)):
+                operands = (node, write, _place(tensor), place)
+                node = self.captured.graph.call_function(overwritten, operands)
+                self._describe(node, tensor)
+        self.bound[tensor] = node, len(storage.writes)
+        return node
+
+    def _bind_attribute(self, tensor: torch.Tensor) -> None:
+        key = self.keys.get(tensor, f"_constant{len(self.captured.attributes)}")
+        self.captured.attributes[key] = tensor
+        self._storage(tensor).foreign = True
+        node = self.captured.graph.create_node("get_attr", key)
+        self._bind(node, tensor, from_weights=tensor in self.keys)
+
+    def _bind(self, node: fx.Node, tensor: torch.Tensor, **origin: bool) -> None:
+        storage = self._storage(tensor)
+        self.bound[tensor] = node, len(storage.writes)
+        if tensor.layout == torch.strided:
+            storage.views[_place(tensor)] = self.bound[tensor]
+        self._describe(node, tensor, **origin)
+
+    def _describe(
+        self,
+        node: fx.Node,
+        tensor: torch.Tensor | None,
+        from_inputs: bool = False,
+        from_weights: bool = False,
+    ) -> None:
+        sources = [facts(source) for source in node.all_input_nodes]
+        from_inputs |= any(source.from_inputs for source in sources)
+        from_weights |= any(source.from_weights for source in sources)
+        known = Facts(None, None, self.stack, _current_line(), from_inputs, from_weights)
+        if tensor is not None:
+            kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
+            value = tensor.clone() if kept else None
+            known = dataclasses.replace(
+                known, shape=tuple(tensor.shape), dtype=tensor.dtype, value=value
+            )
+        node.meta["facts"] = known
+        if tensor is not None and self.observe:
+            self.observe(node, tensor)
+
+
+def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(item, function) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_mapped(item, function) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return function(value)
+
+
+class _PythonCalls(TorchFunctionMode):
+    """Sees what never reaches the dispatcher: `tolist`, and the rounding in `torch.tensor`."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        super().__init__()
+        self.recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in UNDISPATCHED_READS:
+            with _disable_current_modes():  # type: ignore[no-untyped-call]
+                self.recorder.note_read(name, args[0])
+                return func(*args, **kwargs)
+        if self.recorder.float64 and isinstance(kwargs.get("dtype"), torch.dtype):
+            kwargs = {**kwargs, "dtype": _widened(kwargs["dtype"])}
+        return func(*args, **kwargs)
