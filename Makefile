@@ -14,7 +14,7 @@ demo: .venv/.base
 
 # One thread for each worker, or they fight over the cores.
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -rs $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -rs -m "not hub" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from nnspec.compiler.diagnostics import NnspecError
 
 
-def write_files(contents: Mapping[Path, str | bytes]) -> None:
-    """Writes every file beside its place, and only then moves them all in."""
+def write_files(contents: Mapping[Path, str | bytes | Path]) -> None:
+    """Writes every file beside its place, and only then moves them all in.
+
+    A content that is a path is copied from that file.
+    """
     staged: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
@@ -21,7 +25,10 @@ def write_files(contents: Mapping[Path, str | bytes]) -> None:
             draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
             with draft.open("xb") as file:
                 staged[target] = draft
-                file.write(content.encode() if isinstance(content, str) else content)
+                if not isinstance(content, Path):
+                    file.write(content.encode() if isinstance(content, str) else content)
+            if isinstance(content, Path):
+                shutil.copyfile(content, draft)
             if target.exists():
                 draft.chmod(target.stat().st_mode)
         for path, draft in staged.items():

@@ -106,3 +106,29 @@ def generate(
         finish(error.diagnostics, form, [])
     done = f"wrote {count(len(found.writes), 'file')}, removed {len(found.removals)}"
     finish([], form, [f"{output}: {done}, left {found.current}"])
+
+
+@commands.command()
+def export(
+    spec: SpecArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A .onnx file.")],
+    settings: Settings = None,
+    weights: Annotated[
+        str | None, typer.Option(help="A checkpoint file or a Hugging Face id. Default: random.")
+    ] = None,
+    optimize: Annotated[
+        bool, typer.Option("--optimize", help="Fold and merge layers first.")
+    ] = False,
+    dynamic_sizes: Annotated[
+        bool, typer.Option("--dynamic-sizes", help="Leave free every input axis that can be.")
+    ] = False,
+) -> None:
+    """Write the model as ONNX, with a dynamic batch."""
+    if output.suffix.lower() != ".onnx":
+        raise typer.BadParameter(f"{output} does not end in .onnx", param_hint="--output")
+    arch = architecture(spec, settings)
+    model = arch.build()
+    if weights is not None:
+        arch.load_weights(model, weights)
+    arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes)
+    print(f"wrote {output}" + ", with random weights" * (weights is None))

@@ -12,6 +12,9 @@ from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.language.keys import MODEL_KEYS, TEXT_KEYS
 from nnspec.compiler.language.spec import BlockDef
 
+# PyYAML cannot write `{out, k: 1}`, so this stands in for the missing value until the end.
+_NO_VALUE = "NNSPEC_NO_VALUE"
+_ROOMY = ("block", "nodes", "shared", "weights", "rename", "layouts", "constants", "poster")
 _FIRST = ("nnspec", "name", "title", "label", "doc", "source", "notes", "params", "variants")
 _LAST = ("shared", "nodes", "outputs", "expect", "task", "poster", "blocks", "weights")
 _ORDER = [*_FIRST, "inputs", *(key for key in MODEL_KEYS if key not in (*_FIRST, *_LAST)), *_LAST]
@@ -50,6 +53,7 @@ class _Writer:
         text = re.sub(
             r"\n(?=(params|inputs|shared|nodes|blocks|weights):|  [A-Z]\w*:\n)", "\n\n", text
         )
+        text = re.sub(f": {_NO_VALUE}(?=[,}}])| {_NO_VALUE}$", "", text, flags=re.MULTILINE)
         return text.replace("blocks:\n\n", "blocks:\n")
 
     def param(self, name: str) -> yaml.Node:
@@ -103,6 +107,8 @@ class _Writer:
             return _sequence(
                 [self.node(part, key, parent) for part in item.items], flow=key != "notes"
             )
+        if isinstance(item, Scalar) and item.empty:
+            return _scalar(_NO_VALUE)
         if isinstance(item, Scalar):
             prose = key in (*TEXT_KEYS, "title", "source", "name") or parent in (
                 "rename",
@@ -116,9 +122,7 @@ class _Writer:
             for name, value in item
             if not (name.text == "from" and self.is_default(value))
         }
-        roomy = (
-            key in ("block", "nodes", "shared", "weights", "rename", "poster") and parent != "nodes"
-        )
+        roomy = key in _ROOMY and parent not in ("nodes", "shared")
         return _mapping(entries, flow=not roomy)
 
     def is_default(self, sources: Item) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copyreg
 import hashlib
 import linecache
 import sys
+from functools import partial
 from types import ModuleType
+from typing import Any
 
 
 def load_module(source: str) -> ModuleType:
@@ -17,4 +20,17 @@ def load_module(source: str) -> ModuleType:
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
         exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
         sys.modules[name] = module
+        for kind in vars(module).values():
+            if isinstance(kind, type) and kind.__module__ == name:
+                copyreg.pickle(kind, partial(_reduce, source))
     return sys.modules[name]
+
+
+def _reduce(source: str, layer: Any) -> tuple[Any, ...]:
+    """A pickle carries the source, since no file holds the class for a fresh process to import."""
+    return restore, (source, type(layer).__name__), layer.__getstate__()
+
+
+def restore(source: str, class_name: str) -> object:
+    """Stored pickles name this function, so it keeps its name and its place."""
+    return object.__new__(getattr(load_module(source), class_name))

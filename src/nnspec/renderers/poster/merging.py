@@ -11,6 +11,7 @@ from nnspec.compiler.tensors import Bundle, Tensor, Value, show_shape, tensors
 from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.sketch import Item
+from nnspec.renderers.typography import cleaned
 
 MOST = 5  # values side by side; more become a range
 NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e-?\d+)?(?![^\W×])")
@@ -19,7 +20,7 @@ _TOKEN = re.compile(r"\d+(?:\.\d+)?|\w+|.")
 
 def side_by_side(texts: Iterable[str]) -> str:
     """The texts as one, with what they have in common said once."""
-    rows = [_TOKEN.findall(text) for text in dict.fromkeys(texts)]
+    rows = [_TOKEN.findall(cleaned(text)) for text in dict.fromkeys(texts)]
     if len(rows) <= 1:
         return "".join(rows[0]) if rows else ""
     rows.sort(key=lambda row: [float(token) for token in row if NUMBER.fullmatch(token)])
