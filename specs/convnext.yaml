@@ -1,33 +1,40 @@
 nnspec: 1
 name: convnext
 title: ConvNeXt-{upper(variant)}
-doc: Sorts a {height} × {width} RGB image into {classes} classes, with convolutions arranged like a transformer.
+doc: Sorts a {height} × {width} RGB image into {classes} classes.
 source: Liu et al., A ConvNet for the 2020s, 2022
-imports: [blocks, conv-blocks]
+imports: [conv-blocks]
 
 params:
   classes: 1000
   height: 224
   width: 224
 
-variants:
-  t: {channels: 96,  depths: [3, 3, 9, 3]}
-  s: {channels: 96,  depths: [3, 3, 27, 3]}
-  b: {channels: 128, depths: [3, 3, 27, 3]}
+variants:              # `resized` is a photo's short side before the crop, for torchvision's weights
+  t: {channels: 96,  depths: [3, 3, 9, 3],  resized: 236}
+  s: {channels: 96,  depths: [3, 3, 27, 3], resized: 230}
+  b: {channels: 128, depths: [3, 3, 27, 3], resized: 232}
 
 inputs:
   image: [3, height, width]
 
 nodes:
   backbone: {op: Backbone}
-  logits:   {op: Classifier}
+  logits:   {op: Classifier, from: backbone.c5}
+
+task:
+  kind: classify
+  crop_fraction: 224 / resized
+  mean: [0.485, 0.456, 0.406]
+  std: [0.229, 0.224, 0.225]
 
 poster:
+  table: [channels, depths]
   symbols: {channels: C}
 
 blocks:
   Backbone:
-    notes: [Blocks keep the shape. Only the layers between the stages change it.]
+    notes: ["A transformer's layout, built from convolutions alone."]
     nodes:
       patches: {op: Conv2d, out_channels: channels, kernel_size: 4, stride: 4, label: Embed 4 × 4 patches}
       norm:    {op: ChannelNorm}
@@ -38,6 +45,7 @@ blocks:
       c4:      {op: ConvNeXtBlock, repeat: "depths[2]", label: C4}
       down5:   {op: Downsample}
       c5:      {op: ConvNeXtBlock, repeat: "depths[3]", label: C5}
+    outputs: [c2, c3, c4, c5]
 
   Classifier:
     nodes:
@@ -49,19 +57,22 @@ blocks:
   ConvNeXtBlock:
     label: ConvNeXt block
     notes:
-      - The depthwise convolution mixes positions, as attention would. The MLP mixes channels.
+      - "The depthwise convolution mixes positions, as attention would."
+      - The two linear layers mix channels at each position.
     nodes:
       mix:    {op: Conv2d, out_channels: x.channels, kernel_size: 7, padding: 3, groups: x.channels}
       last:   {op: Permute, dims: [0, 2, 3, 1], label: Channels last}
       norm:   {op: LayerNorm, eps: 1e-6}
-      mlp:    {op: MLP}
-      gain:   {op: Parameter, shape: [x.channels], init: 1e-6, label: Layer scale}
-      scaled: {op: Mul, from: [mlp, gain]}
+      fc1:    {op: Linear, out_features: 4 * x.channels}
+      act:    {op: GELU}
+      fc2:    {op: Linear, out_features: x.channels}
       first:  {op: Permute, dims: [0, 3, 1, 2], label: Channels first}
-      sum:    {op: Add, from: [x, first]}
+      gain:   {op: Parameter, shape: [x.channels, 1, 1], init: 1e-6, label: Layer scale}
+      scaled: {op: Mul, from: [first, gain]}
+      sum:    {op: Add, from: [x, scaled]}
 
   Downsample:
-    notes: [Halves the map and doubles the width.]
+    notes: ["Half the size, twice the width."]
     nodes:
       norm: {op: ChannelNorm}
       conv: {op: Conv2d, out_channels: 2 * x.channels, kernel_size: 2, stride: 2}
@@ -75,8 +86,8 @@ weights:
     backbone.c{n}: features.{2 * n - 3}
     mix: block.0
     norm: block.2
-    mlp.fc1: block.3
-    mlp.fc2: block.5
+    fc1: block.3
+    fc2: block.5
     gain: layer_scale
     logits.norm: classifier.0
     logits.fc: classifier.2

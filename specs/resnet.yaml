@@ -24,6 +24,13 @@ nodes:
   backbone: {op: ResNetBackbone, block: block, depths: depths}
   logits:   {op: Classifier, from: backbone.c5, classes: classes}
 
+task:
+  kind: classify
+  crop_fraction: 0.95  # as for timm's a1 weights
+  interpolation: bicubic
+  mean: [0.485, 0.456, 0.406]
+  std: [0.229, 0.224, 0.225]
+
 # No block reads the model's params, so any spec can import them.
 blocks:
   ResNetBackbone:
@@ -47,23 +54,31 @@ blocks:
       fc:   {op: Linear, out_features: classes}
 
   BasicBlock:
+    notes:
+      - "{'The shape changes, so the input is projected to match.' if sum.shape != x.shape
+         else 'The input is added back, so gradients have a direct path.'}"
     params: {inner, s: 1}
     nodes:
-      conv1:    {op: ConvNorm, out: inner, k: 3, s: s}
-      conv2:    {op: ConvNorm, out: inner, k: 3, act: Identity}
-      shortcut: {op: ConvNorm, from: x, out: inner, s: s, act: Identity, when: s > 1 or x.channels != inner}
-      sum:      {op: Add, from: [conv2, shortcut]}
-      act:      {op: ReLU}
+      conv1:      {op: ConvNorm, out: inner, k: 3, s: s}
+      conv2:      {op: ConvNorm, out: inner, k: 3, act: Identity}
+      projection: {op: ConvNorm, from: x, out: inner, s: s, act: Identity,
+                   when: s > 1 or x.channels != inner}
+      sum:        {op: Add, from: [conv2, projection]}
+      act:        {op: ReLU}
 
   Bottleneck:
+    notes:
+      - "{'The shape changes, so the input is projected to match.' if sum.shape != x.shape
+         else 'The costly 3×3 is the narrow part.'}"
     params: {inner, s: 1, out: 4 * inner}
     nodes:
-      conv1:    {op: ConvNorm, out: inner}
-      conv2:    {op: ConvNorm, out: inner, k: 3, s: s}
-      conv3:    {op: ConvNorm, out: out, act: Identity}
-      shortcut: {op: ConvNorm, from: x, out: out, s: s, act: Identity, when: s > 1 or x.channels != out}
-      sum:      {op: Add, from: [conv3, shortcut]}
-      act:      {op: ReLU}
+      conv1:      {op: ConvNorm, out: inner}
+      conv2:      {op: ConvNorm, out: inner, k: 3, s: s, label: "ConvNorm 3×3, s={s}"}   # the paper strides in conv1
+      conv3:      {op: ConvNorm, out: out, act: Identity}
+      projection: {op: ConvNorm, from: x, out: out, s: s, act: Identity,
+                   when: s > 1 or x.channels != out, label: "ConvNorm 1×1, s={s}"}
+      sum:        {op: Add, from: [conv3, projection]}
+      act:        {op: ReLU}
 
 weights:
   rename:              # name here: name in torchvision and timm
@@ -72,6 +87,6 @@ weights:
     backbone.c{n}: layer{n - 1}
     conv{n}.conv: conv{n}
     conv{n}.bn: bn{n}
-    shortcut.conv: downsample.0
-    shortcut.bn: downsample.1
+    projection.conv: downsample.0
+    projection.bn: downsample.1
     logits.fc: fc

@@ -3,9 +3,11 @@ name: unet
 title: U-Net-{upper(variant)}
 doc: Gives each pixel of a {height} × {width} image one of {classes} classes.
 source: "Ronneberger et al., U-Net: Convolutional Networks for Biomedical Image Segmentation, 2015"
+label: Encoder and decoder
 notes:
   - The way down learns what is in the image. The skips tell the way up where it is.
   - Unlike in the paper, convolutions are padded and normalised, so the skips need no cropping.
+  - As in MONAI, the last up-convolution keeps its width.
 imports: [conv-blocks]
 
 params:
@@ -16,7 +18,7 @@ params:
 
 variants:
   s: {channels: 32}
-  b: {channels: 64}    # the paper's widths
+  b: {channels: 64}    # the paper's encoder
 
 inputs:
   image: [colours, height, width]
@@ -45,11 +47,14 @@ nodes:
   dec1:   {op: DoubleConv, out: channels}
   logits: {op: Conv2d, out_channels: classes, kernel_size: 1, expect: [classes, height, width]}
 
+task: {kind: segment, fit: stretch}
+
 poster:
   symbols: {channels: C}
 
 blocks:
   DoubleConv:
+    notes: [The first sets the width. Both keep the size.]
     params: {out}
     nodes:
       conv0: {op: ConvNorm, out: out, k: 3}

@@ -17,6 +17,8 @@ edits:
     set:
       notes: ["{join.shape[2]} candidate boxes in all.", "The best scores are the detections, without NMS."]
 
+task: {kind: detect, output: predictions, fill: 114, resizer: opencv, nms: false}
+
 weights:
   rename:
     head.{i}.box{n}: head.one2one_cv2.{i}.{n}

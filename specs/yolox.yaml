@@ -17,7 +17,7 @@ variants:
   l: {channels: 64, depth: 3}
 
 inputs:
-  image: {shape: [3, height, width], label: "BGR image, 0 to 255"}
+  image: [3, height, width]
 
 nodes:
   backbone: {op: Backbone}
@@ -27,12 +27,15 @@ nodes:
 
 outputs: {predictions, raw: head}
 
+task: {kind: detect, output: predictions, fill: 114, channel_order: bgr, scale: 1, multi_label: false}
+
 poster:
   symbols: {channels: C}
 
 blocks:
   Backbone:
     label: CSPDarknet backbone
+    inputs: {x: {label: "BGR image, 0 to 255"}}
     notes: [The neck reads the tagged tensors.]
     nodes:
       focus: {op: Focus}
@@ -83,29 +86,29 @@ blocks:
       raw:     {op: Concat, from: [box, object, classes], dim: 1}
 
   Decode:
+    inputs: {x: {label: Maps from the head}}
     notes:
       - "{join.shape[2]} candidate boxes in all."
       - A score threshold and NMS pick the detections from these candidates.
     nodes:
       flat:    {op: Flatten, each: x, start_dim: 2, label: Flatten spatial axes}
       join:    {op: Concat, dim: 2, label: Join scales}
-      box:     {op: Slice, dim: 1, stop: 4, label: Offset and log size}
+      parts:   {op: Split, sizes: [4, 1, classes], dim: 1, doc: "Box, objectness, classes"}
       cells:   {op: Cells, each: x, stride: 8 * 2 ** i}
       grid:    {op: Concat, dim: 2, label: Join scales}
-      boxes:   {op: Corners, from: [box, grid]}
-      logits:  {op: Slice, from: join, dim: 1, start: 4, label: Object and class logits}
-      odds:    {op: Sigmoid}
-      split:   {op: Split, sizes: [1, classes], dim: 1}
-      scores:  {op: Mul, doc: Objectness × class}
+      boxes:   {op: Corners, from: [grid, parts.0]}
+      object:  {op: Sigmoid, from: parts.1, label: Objectness}
+      kinds:   {op: Sigmoid, from: parts.2, label: Class probabilities}
+      scores:  {op: Mul, from: [object, kinds], label: Scores}
       out:     {op: Concat, from: [boxes, scores], dim: 1, label: Join boxes and scores}
 
   Corners:
     label: Offsets to corners
     doc: The centre is the cell's corner plus the offset, and the size is exp(log size). In pixels, as xyxy.
     poster: {draw: box, kind: math}
-    inputs: [box, grid]
+    inputs: [grid, box]
     nodes:
-      parts:  {op: Chunk, chunks: 2, dim: 1}
+      parts:  {op: Chunk, from: box, chunks: 2, dim: 1}
       cell:   {op: Split, from: grid, sizes: [2, 1], dim: 1}
       corner: {op: Sub, from: cell.0, other: 0.5}
       centre: {op: Add, from: [corner, parts.0]}
@@ -135,6 +138,7 @@ blocks:
       conv3: {op: Conv, out: out}
 
   Bottleneck:
+    notes: ["{'In C2 to C4, the input is added back.' if residual else 'In C5 and the neck, there is no shortcut.'}"]
     params: {residual}
     nodes:
       conv1: {op: Conv, out: x.channels}
