@@ -194,6 +194,21 @@ def test_an_input_that_only_some_calls_get_decides_what_is_built(load):
     assert_same(model(x), (x * model.both.linear(x)) ** 2)
 
 
+def test_a_shape_is_read_with_the_axes_of_the_calls_that_read_it(load):
+    arch = load("""
+        inputs: {image: [2, 3, 4], tokens: [3, 4]}
+        nodes:
+          kept:   {op: Turn, from: image, on: false}
+          turned: {op: Turn, from: tokens, on: true}
+        blocks:
+          Turn:
+            params: {on}
+            nodes: {turn: {op: Reshape, shape: "x.shape[:0:-1]", when: on}}
+    """)
+    tokens = torch.randn(2, 3, 4)
+    assert_same(arch.build()(torch.randn(2, 2, 3, 4), tokens), tokens.view(2, 4, 3))
+
+
 def test_a_shared_block_serves_a_source_and_a_batch(load):
     arch = load("""
         inputs: {x: [2, 4]}

@@ -141,7 +141,7 @@ class ClassWriter:
     def condition(self, step: Step, live: bool = False) -> Expr:
         """Whether an optional node is built."""
         when, repeat = step.node.definition.when, step.node.definition.repeat
-        tests = [self.widths.lift(when, live=live)] if when else []
+        tests = [self.widths.lift(when, live=self.graphs[0] if live else None)] if when else []
         if repeat:
             some = apply(">", self.widths.lift(repeat), Const(0))
             tests += [apply("and", tests[0], some) if tests else some]
@@ -182,8 +182,9 @@ class ClassWriter:
             guesses = self.guesses(step, cases, lambda *copy: widths.inferred(name, node, *copy))
             return self.values.express(f"{step.name}_{name}", cases, value, guesses)
         looped = step.uniform and node.mode != "single"
+        index = INDEX if looped else Const(cases[0].index)
         formula = widths.lift(
-            given.formula, INDEX if looped else Const(cases[0].index), not node.shared, live
+            given.formula, index, not node.shared, cases[0].graph if live else None
         )
         if any(self.values.leaves[n].kind == "shape" for n in names_in(formula) if n != INDEX.id):
             return formula  # no number could stand in for it

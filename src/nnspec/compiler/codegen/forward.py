@@ -180,7 +180,7 @@ class ForwardWriter:
         if step.stored:
             return f"self.{step.name} is not None"
         when = step.node.definition.when
-        live = self.writer.widths.lift(when, live=True) if when else None
+        live = self.writer.widths.lift(when, live=self.graphs[0]) if when else None
         if live and self.reads(live, "live") and not self.reads(live, "shape"):
             condition = self.writer.condition(step, live=True)
             text = python.expression(condition, self.namer, 2)

@@ -113,9 +113,9 @@ class Widths:
         return tuple(self.values.name(Leaf("size", wire=wire, axis=axis)) for axis in axes)
 
     def lift(
-        self, formula: Formula, index: Expr = INDEX, local: bool = True, live: bool = False
+        self, formula: Formula, index: Expr = INDEX, local: bool = True, live: Graph | None = None
     ) -> Expr:
-        """A formula over leaves. If `live`, tensors are read in `forward`."""
+        """A formula over leaves. With `live`, `forward` reads tensors of that call's ranks."""
 
         def rule(part: Expr) -> Expr:
             if isinstance(part, Read):
@@ -140,11 +140,11 @@ class Widths:
             return self.values.name(Leaf("live" if live else "given", wire=wire))
         return Const(self.example(wire) is not None)
 
-    def _read(self, read: Read, live: bool) -> Expr:
+    def _read(self, read: Read, live: Graph | None) -> Expr:
         wire = next(filter(None, (graph.read_wires.get(read) for graph in self.graphs)), None)
         if read.attribute == "given":
-            return self.given(wire, live)
-        tensor = self.example(wire)
+            return self.given(wire, live is not None)
+        tensor = live.value(wire) if live else self.example(wire)
         if not isinstance(tensor, Tensor):
             return Const(0)  # in a branch that is never taken
         sizes = _map_sizes(tensor, self.of(wire), lambda expr, _: expr)
