@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnspec.compiler.diagnostics import Fault, Span, suggest
@@ -76,7 +76,6 @@ _NOT_CLASSES = {"classes": 0, "classes + 1": 1, "4 + classes": 4}
 class Rule(NamedTuple):
     wants: str
     accepts: Callable[[Any], bool]
-    choices: tuple[str, ...] = ()
 
 
 def _is_number(value: Any) -> bool:
@@ -88,7 +87,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def _one_of(*words: str) -> Rule:
-    return Rule(f"one of {', '.join(words)}", lambda value: value in words, words)
+    return Rule(f"one of {', '.join(words)}", lambda value: value in words)
 
 
 def _one_or_list(wants: str, accepts: Callable[[Any], bool]) -> Rule:
@@ -159,7 +158,7 @@ def checked_task(written: dict[str, Argument], values: dict[str, Any], model: Mo
             hint = suggest(name, SETTINGS, "the keys are")
             raise Fault("unknown-key", f"unknown key `{name}` in `task`", argument.key, hint)
         if name in given:
-            check_value(name, given[name], argument.formula.span)
+            _check_value(name, given[name], argument.formula.span)
     if "kind" not in given:
         hint = f"the kinds are {', '.join(KINDS)}"
         raise Fault("missing-key", "`task` needs a `kind`", heading, hint)
@@ -172,12 +171,12 @@ def checked_task(written: dict[str, Argument], values: dict[str, Any], model: Mo
         message = f"`{given['kind']}` cannot use the fit `{fit}`"
         raise Fault("bad-value", message, spans["fit"], f"use one of {', '.join(kind.fits)}")
     for name in given:
-        check_applies(name, given["kind"], fit, written[name].key)
+        _check_applies(name, given["kind"], fit, written[name].key)
 
     shape = _image_shape(model, fit, spans)
     if "output" in kind.outputs and len(model.outputs) == 1:
         given.setdefault("output", next(iter(model.outputs)))
-    for name in map(given.get, kind.outputs):
+    for name in (given.get(setting, "") for setting in kind.outputs):
         if name in model.graph.outputs and name not in model.outputs:
             return Task(given["kind"], shape, 0, fit, kind.confidence, switched_off=name)
     classes = _count_classes(given, model, spans)
@@ -186,13 +185,22 @@ def checked_task(written: dict[str, Argument], values: dict[str, Any], model: Mo
     return Task(shape=shape, classes=classes, **defaults | given)
 
 
-def check_value(name: str, value: Any, span: Span | None = None) -> None:
+def adjusted(task: Task, settings: dict[str, Any]) -> Task:
+    """The task with other values for some settings, which pass the same checks as in a spec."""
+    for name, value in settings.items():
+        _check_applies(name, task.kind, task.fit)
+        _check_value(name, value)
+    settings = settings | _lists(settings, task.shape[0], task.classes, {})
+    return replace(task, **settings)
+
+
+def _check_value(name: str, value: Any, span: Span | None = None) -> None:
     rule = SETTINGS[name].rule
     if not rule.accepts(value):
         raise Fault("bad-value", f"`{name}` must be {rule.wants}, not {show(value)}", span)
 
 
-def check_applies(name: str, kind: str, fit: str, span: Span | None = None) -> None:
+def _check_applies(name: str, kind: str, fit: str, span: Span | None = None) -> None:
     only = SETTINGS[name].only
     if only and kind not in only and fit not in only:
         current = f"`kind: {kind}`" if only[0] in KINDS else f"`fit: {fit}`"
@@ -253,11 +261,11 @@ def _lists(
             if len(lists[name]) != length:
                 each = "class" if name == "names" else "channel"
                 message = f"`{name}` needs one item for each {each}: {length}, not {len(value)}"
-                raise Fault("bad-value", message, spans[name])
+                raise Fault("bad-value", message, spans.get(name))
     if (things := given.get("things")) is not None:
         counted = isinstance(things, int)
         if things > classes if counted else any(thing >= classes for thing in things):
             message = f"`things` goes past the model's {classes} classes"
-            raise Fault("bad-value", message, spans["things"])
+            raise Fault("bad-value", message, spans.get("things"))
         lists["things"] = tuple(range(things) if counted else things)
     return lists

@@ -11,6 +11,7 @@ from nnspec.compiler.language import keys
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.arguments import GLOSSARY, choices, wants
+from nnspec.compiler.task import SETTINGS
 from nnspec.compiler.tensors import DTYPES
 from nnspec.renderers.tables import markdown_table
 
@@ -105,7 +106,7 @@ def json_schema() -> Schema:
         blocks=_each(_ref("block")),
         edits=_each(edit),
         weights=_weights(),
-        task=_each(VALUE),
+        task=_object({name: setting.about for name, setting in SETTINGS.items()}),
         expect=_object(keys.EXPECT_KEYS, outputs=_each(VALUE)),
         poster=_object(keys.MODEL_POSTER_KEYS, True, **hints, symbols=_each(TEXT)),
     )

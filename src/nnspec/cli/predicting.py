@@ -1,0 +1,133 @@
+"""The command that runs a model on photos."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnspec.cli.options import Settings, SpecArgument, architecture, wrong_usage
+from nnspec.compiler.diagnostics import NnspecError, count
+
+commands = typer.Typer()
+
+
+class ResultFormat(StrEnum):
+    jpg = "jpg"
+    png = "png"
+    webp = "webp"
+    json = "json"
+
+
+@commands.command("predict")
+def predict_photos(
+    spec: SpecArgument,
+    source: Annotated[Path, typer.Argument(metavar="IMAGE|FOLDER")],
+    weights: Annotated[
+        str | None, typer.Option(metavar="FILE|ID", help="A checkpoint, or a Hugging Face id.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE|FOLDER",
+            help="A .png, .jpg, .webp or .json file, or a folder. Default: print JSON.",
+        ),
+    ] = None,
+    form: Annotated[
+        ResultFormat | None, typer.Option("--format", help="Of a folder's files. Default: jpg.")
+    ] = None,
+    settings: Settings = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="The score that a find must exceed.")
+    ] = None,
+    iou: Annotated[
+        float | None, typer.Option(help="The overlap above which NMS drops a box.")
+    ] = None,
+    top_k: Annotated[int | None, typer.Option(help="How many classes to report.")] = None,
+    names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Class names, one on each line.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="Such as cpu, cuda or mps.")] = "cpu",
+    random_weights: Annotated[
+        bool, typer.Option("--random-weights", help="Run an untrained model.")
+    ] = False,
+) -> None:
+    """Run a model on photos, and draw what it finds or write it as JSON."""
+    from nnspec.predict.photos import photos_in, read_photo
+    from nnspec.predict.prediction import check_destinations
+    from nnspec.predict.recorded import task_of
+    from nnspec.predict.records import json_text
+
+    if random_weights == (weights is not None):
+        raise typer.BadParameter(
+            "give either --weights, or --random-weights for an untrained model"
+        )
+    arch = architecture(spec, settings)
+    photos = photos_in(source) if source.is_dir() else [source]
+    with wrong_usage():
+        chosen = {"confidence": confidence, "iou": iou, "top_k": top_k, "names": _lines(names)}
+        task = task_of(arch.checked, chosen)
+        files = _destinations(photos, source.is_dir(), output, form)
+        check_destinations(files, photos)
+    # One bad photo stops the run before any file is replaced.
+    sizes = [read_photo(photo).size for photo in _tracked(photos, "Reading")]
+
+    from nnspec.predict.fitting import Size, place
+    from nnspec.predict.pipeline import predict, prepare
+
+    for photo, (width, height) in zip(photos, sizes, strict=True):
+        try:
+            place(Size(height, width), task)
+        except NnspecError as error:
+            raise NnspecError(f"{photo}: {error}") from None
+    task, model = prepare(arch, None, weights, random_weights, device, None, chosen)
+    results = (predict(task, model, photo, device) for photo in _tracked(photos, "Predicting"))
+    if output is None:
+        records = [result.data() for result in results]
+        print(json_text(records if source.is_dir() else records[0]), end="")
+        return
+    for result, file in zip(results, files, strict=True):
+        result.save(file)
+    print(f"wrote {count(len(files), 'file')} in {output}" if source.is_dir() else f"wrote {file}")
+
+
+def _lines(file: Path | None) -> list[str] | None:
+    if file is None:
+        return None
+    try:
+        return file.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines()
+    except OSError as error:
+        raise NnspecError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _destinations(
+    photos: list[Path], many: bool, output: Path | None, form: ResultFormat | None
+) -> list[Path]:
+    """A file for each photo. Photos that differ only in suffix keep it: a.png gives a.png.jpg."""
+    if output is None:
+        if form not in (None, ResultFormat.json):
+            raise NnspecError(f"--format {form} needs --output")
+        return []
+    is_file = output.is_file() or output.suffix.lower()[1:] in ("jpeg", *ResultFormat)
+    if many and is_file and not output.is_dir():
+        raise NnspecError(f"a folder of photos needs a folder to write in, not {output}")
+    if not many and not output.is_dir() and (is_file or output.suffix):
+        if form and output.suffix.lower().replace("jpeg", "jpg") != f".{form}":
+            raise NnspecError(f"--format {form} disagrees with {output}")
+        return [output]
+    uses = Counter(name.casefold() for photo in photos for name in (photo.stem, photo.name))
+    stems = (photo.stem if uses[photo.stem.casefold()] == 1 else photo.name for photo in photos)
+    return [output / f"{stem}.{form or ResultFormat.jpg}" for stem in stems]
+
+
+def _tracked(photos: list[Path], doing: str) -> Iterable[Path]:
+    if len(photos) == 1:
+        return photos
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(photos, f"{doing:<10}", console=Console(stderr=True))

@@ -1,0 +1,116 @@
+"""Runs a model on a photo."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.task import KINDS, Task
+from nnspec.predict.decoding import DECODERS, Tensors
+from nnspec.predict.fitting import Size, model_inputs, place
+from nnspec.predict.photos import PhotoSource, read_photo
+from nnspec.predict.prediction import Prediction
+from nnspec.predict.recorded import task_of
+
+if TYPE_CHECKING:
+    from nnspec.architecture import Architecture
+
+Network = Callable[[torch.Tensor], Any]  # returns a tensor, or a dict of them
+Device = torch.device | str | None
+
+
+def predict(task: Task, model: Network, source: PhotoSource, device: Device = None) -> Prediction:
+    """The input goes where a module's weights are. For any other callable, it goes to `device`."""
+    photo = read_photo(source)
+    placement = place(Size(photo.height, photo.width), task)
+    like = _example_weight(model, device)
+    with torch.no_grad(), _evaluating(model):
+        batches = model_inputs(photo, placement, task)
+        windows = (_named(model(batch.to(like.dtype).to(like.device)), task) for batch in batches)
+        found = DECODERS[task.kind](windows, placement, task)
+    path = Path(source) if isinstance(source, str | os.PathLike) else _file_of(source)
+    arrays: dict[str, Any] = {name: tensor.cpu().numpy() for name, tensor in found.items()}
+    return Prediction(task.kind, photo, path, task.names or (), **arrays)
+
+
+def prepare(
+    arch: Architecture,
+    model: Network | None,
+    weights: Any,
+    random_weights: bool,
+    device: Device,
+    metadata: Mapping[str, Any] | None,
+    settings: Mapping[str, Any],
+) -> tuple[Task, Network]:
+    """Builds and loads the model if need be, and settles the task."""
+    task_of(arch.checked, settings)  # mistakes are reported before any slow loading
+    if [model is not None, weights is not None, random_weights].count(True) != 1:
+        raise NnspecError("predict() needs just one of a model, `weights` or `random_weights=True`")
+    target = _usable(device)
+    if model is None:
+        built = arch.build("cpu" if random_weights else "meta")
+        if weights is not None:
+            metadata = {**arch.load_weights(built, weights).metadata, **(metadata or {})}
+        model = built.to(target).eval()
+    return task_of(arch.checked, settings, metadata), model
+
+
+def _usable(device: Device) -> torch.device:
+    try:
+        probe = torch.zeros(1, device=device or "cpu")
+        probe.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].partition(". ")[0]
+        raise NnspecError(f"cannot use the device `{device}`: {reason}") from None
+    return probe.device
+
+
+def _file_of(picture: object) -> Path | None:
+    """The file that a PIL image was opened from, so that `save` can spare it."""
+    name = getattr(picture, "filename", None)
+    return Path(os.fsdecode(name)) if name else None
+
+
+def _example_weight(model: Network, device: Device) -> torch.Tensor:
+    if isinstance(model, torch.nn.Module):
+        for tensor in itertools.chain(model.parameters(), model.buffers()):
+            if tensor.is_meta:
+                raise NnspecError("the model is on the meta device, so it has no weights")
+            if tensor.is_floating_point():
+                return tensor
+    return torch.empty(0, dtype=torch.float32, device=device)
+
+
+@contextmanager
+def _evaluating(model: Network) -> Iterator[None]:
+    """Leaves each layer in the mode that it had, so that a training loop can predict."""
+    layers = model.modules() if isinstance(model, torch.nn.Module) else ()
+    training = [layer for layer in layers if layer.training]
+    for layer in training:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True
+
+
+def _named(returned: Any, task: Task) -> Tensors:
+    """The outputs that the task reads, by the name of their setting, without the batch axis."""
+    outputs = {}
+    for setting in KINDS[task.kind].outputs:
+        name = getattr(task, setting)
+        output = returned.get(name) if isinstance(returned, Mapping) else returned
+        if not isinstance(output, torch.Tensor):
+            raise NnspecError(f"the model did not return the tensor `{name}`")
+        outputs[setting] = output[0].float()
+        if outputs[setting].amax().isnan():
+            raise NnspecError(f"the model's output `{name}` holds NaN; check its weights")
+    return outputs
