@@ -1,130 +1,175 @@
-"""Loads a state dict into a built model, under our keys or a checkpoint's.
+"""Loads a checkpoint into a built model, and saves one back.
 
 Everything is checked before anything is copied, so a refusal leaves the model as it was.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
-from nnspec.compiler.diagnostics import NnspecError, WeightsError, count, listing
+from nnspec.compiler.diagnostics import WeightsError, count, listing
 from nnspec.compiler.graph import Model
-from nnspec.compiler.renaming import is_ignored, renamed_keys
-from nnspec.compiler.tensors import show_shape
+from nnspec.compiler.language.weights import AUTO, OWN
+from nnspec.compiler.renaming import Stored, arrange
+from nnspec.compiler.runtime.checkpoints import Source, read_checkpoint, write_checkpoint
+from nnspec.compiler.runtime.matching import Match, Misfit, best_match, filled, is_counter, unpacked
+from nnspec.compiler.runtime.refitting import advice
 
-Names = Literal["auto", "own", "renamed"]
+Tensors = dict[str, torch.Tensor]
+_DTYPES = {"float": torch.float32, "int": torch.int64, "bool": torch.bool}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LoadReport:
+    """Each of the model's keys is in one of `loaded`, `skipped` and `fresh`."""
+
     loaded: dict[str, str]  # our key, and the checkpoint's key that filled it
-    ignored: tuple[str, ...]  # the checkpoint's keys that `weights.ignore` covers
+    skipped: dict[str, Misfit]  # our key, and the checkpoint's key with both shapes
+    fresh: tuple[str, ...]  # our keys that the checkpoint lacks
+    ignored: tuple[str, ...]  # the checkpoint's keys that the spec says the model does without
+    unused: tuple[str, ...]  # the checkpoint's other keys that filled nothing
+    layout: str  # `own`, `renamed` or a layout's name
+    metadata: dict[str, Any]  # what the checkpoint records about itself
+
+    def __repr__(self) -> str:
+        return f"<LoadReport: {str(self).splitlines()[0]}>"
 
     def __str__(self) -> str:
-        return f"loaded {count(len(self.loaded), 'tensor')}, ignored {len(self.ignored)}"
+        skipped = [str(misfit) for misfit in dict.fromkeys(self.skipped.values())]
+        rest = {"skipped": skipped, "fresh": list(self.fresh), "unused": list(self.unused)}
+        head = f"loaded {count(len(self.loaded), 'tensor')}, ignored {len(self.ignored)}"
+        head += "".join(f", {what} {len(items):,}" for what, items in rest.items() if items)
+        return "\n".join([head, *(_summarise(what, keys) for what, keys in rest.items() if keys)])
 
 
 def load_weights(
-    model: Model, module: nn.Module, checkpoint: Mapping[str, torch.Tensor], names: Names = "auto"
+    model: Model, module: nn.Module, checkpoint: Source, strict: bool, names: str
 ) -> LoadReport:
-    if names not in get_args(Names):
-        raise ValueError(f"`names` must be {listing(get_args(Names), 'or')}, not {names!r}")
-    if not isinstance(checkpoint, Mapping):
-        raise WeightsError(f"expected a state dict, not a {type(checkpoint).__name__}")
-    state = module.state_dict()
-    layout = _layout(model, list(state), checkpoint, names)
-    loaded = {ours: theirs for ours, theirs in layout.items() if theirs in checkpoint}
-    unused = sorted(map(str, checkpoint.keys() - set(loaded.values())))
-    problems = {
-        "missing": [layout[key] for key in state if key not in loaded and not _is_counter(key)],
-        "unused": [key for key in unused if not is_ignored(model, key)],
-        "unreadable": [],
-        "wrong shape": [],
-    }
-    for ours, theirs in loaded.items():
-        value, target = checkpoint[theirs], state[ours]
-        if why := _unreadable(value, target):
-            problems["unreadable"].append(f"{theirs} {why}")
-        elif not _fits(ours, value.shape, target.shape):
-            found, wanted = show_shape(value.shape), show_shape(target.shape)
-            problems["wrong shape"].append(f"{theirs} is {found}, but the model's is {wanted}")
-    if lines := [_summarise(what, keys) for what, keys in problems.items() if keys]:
-        raise WeightsError("\n".join([f"the checkpoint does not fit {model.name}", *lines]))
-    values = {
-        ours: checkpoint[theirs].reshape(state[ours].shape) for ours, theirs in loaded.items()
-    }
-    _fill(module, state, values)
-    return LoadReport(loaded, tuple(unused))
-
-
-def _layout(
-    model: Model, keys: list[str], checkpoint: Mapping[str, object], names: Names
-) -> dict[str, str]:
-    """The checkpoint's name for each of our keys."""
-    own = {key: key for key in keys}
-    if names == "own":
-        return own
-    try:
-        renamed = renamed_keys(model, keys)
-    except NnspecError:
-        # Inherited rules may not suit an edited model, whose own checkpoints need no rules.
-        if names == "auto" and all(key in checkpoint or _is_counter(key) for key in keys):
-            return own
-        raise
-    if names == "renamed":
-        return renamed
-    if own != renamed and set(keys) == set(renamed.values()):
+    _check_names(names, [AUTO, OWN, *model.spec.layouts])
+    state, metadata = read_checkpoint(checkpoint)
+    module = _unwrapped(module)
+    targets = module.state_dict()
+    shapes = {key: tuple(tensor.shape) for key, tensor in targets.items()}
+    found = best_match(model, shapes, state, names, strict)
+    if found.problems(strict) or (targets and not found.fitting):
+        source = "the checkpoint" if isinstance(checkpoint, Mapping) else checkpoint
+        lines = [f"{source} does not fit {model.name}", *_refusal(model, found, strict)]
+        raise WeightsError("\n".join(lines))
+    report = _report(found, list(targets), metadata)
+    unset = (key for key in (*report.skipped, *report.fresh) if not is_counter(key))
+    if empty := next((key for key in unset if targets[key].is_meta), None):
         raise WeightsError(
-            "the rename rules only swap keys, so the checkpoint could be read either way;"
-            ' pass names="own" or names="renamed"'
+            f"the checkpoint does not fill `{empty}`, which has no initial values on the meta"
+            " device; build the model on a real one"
         )
-    return max(own, renamed, key=lambda layout: sum(key in checkpoint for key in layout.values()))
+    values: Tensors = {}
+    for key, stored in found.fitting.items():
+        values |= unpacked(found.state[key], stored)
+    _fill(module, targets, values)
+    return report
 
 
-def _is_counter(key: str) -> bool:
-    """PyTorch itself accepts checkpoints from before BatchNorm counted its batches."""
-    return key.endswith(".num_batches_tracked")
+def save_weights(
+    model: Model,
+    module: nn.Module,
+    path: str | os.PathLike[str] | None,
+    names: str,
+    metadata: Mapping[str, Any] | None,
+) -> Tensors:
+    _check_names(names, [OWN, *model.spec.layouts])
+    ours = _unwrapped(module).state_dict()
+    if any(tensor.is_meta for tensor in ours.values()):
+        raise WeightsError("the model is on the meta device, so it has no values to save")
+    state = dict(ours)
+    if names != OWN:
+        arrangement = arrange(model, names, {key: tuple(x.shape) for key, x in ours.items()})
+        state = {key: _packed(ours, stored) for key, stored in arrangement.tensors.items()}
+        # safetensors refuses tensors that share memory.
+        state |= {key: _packed(ours, alias).clone() for key, alias in arrangement.aliases.items()}
+        for key, (constant, filling) in arrangement.constants.items():
+            state[key] = filled(filling, _DTYPES[constant.dtype])
+    if path is not None:
+        write_checkpoint(Path(path).expanduser(), state, metadata)
+    return state
 
 
-def _unreadable(value: object, target: torch.Tensor) -> str | None:
-    if not isinstance(value, torch.Tensor):
-        return f"is a {type(value).__name__}, not a tensor"
-    if value.is_meta:
-        return "is a meta tensor, which has no values"
-    if value.layout != torch.strided:
-        return "is not dense"
-    if target.is_floating_point() and not value.is_floating_point():
-        return f"is {value.dtype}, not floating point"  # quantised weights need their scales
-    return None
+def _check_names(names: str, choices: list[str]) -> None:
+    if names not in choices:
+        raise WeightsError(f"`names` must be {listing(choices, 'or')}, not {names!r}")
 
 
-def _fits(key: str, found: torch.Size, wanted: torch.Size) -> bool:
-    """Axes of size 1 may come and go, but a 1 × 3 kernel is no 3 × 1 kernel."""
-    if key.endswith(".weight") and len(found) == len(wanted) > 2:
-        return found == wanted
-    return [size for size in found if size != 1] == [size for size in wanted if size != 1]
+def _unwrapped(module: nn.Module) -> nn.Module:
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    compiled = getattr(module, "_orig_mod", None)
+    return module if compiled is None else _unwrapped(compiled)
 
 
-def _fill(
-    module: nn.Module, state: dict[str, torch.Tensor], values: dict[str, torch.Tensor]
-) -> None:
-    if not any(tensor.is_meta for tensor in state.values()):
+def _packed(ours: Tensors, stored: Stored) -> torch.Tensor:
+    parts = [ours[key] for key in stored.parts]
+    value = torch.cat(parts) if len(parts) > 1 else parts[0]
+    value = value.T.contiguous() if stored.transposed else value
+    return value[None] if stored.batched else value
+
+
+def _refusal(model: Model, found: Match, strict: bool) -> list[str]:
+    if not found.recognised:
+        return [
+            _summarise("its keys are", list(found.state) or ["none"]),
+            _summarise("the model's are", list(found.arrangement.tensors) or ["none"]),
+            "  hint: they share none, so it is another network's, or `weights.rename` lacks rules",
+        ]
+    problems = found.problems(strict) or found.problems()
+    lines = [_summarise(what, items) for what, items in problems.items()]
+    if found.unreadable:
+        return lines
+    lines.append(f"  hint: {advice(model, found)}")
+    if found.fitting and not found.contrary:
+        lines.append(
+            f"  hint: `strict=False` loads the {count(len(found.fitting), 'tensor')} that match"
+        )
+    return lines
+
+
+def _report(found: Match, keys: list[str], metadata: dict[str, Any]) -> LoadReport:
+    stored = found.arrangement.tensors | found.arrangement.aliases
+    loaded = {ours: key for key, entry in found.fitting.items() for ours in entry.parts}
+    misfits = [misfit for misfit in found.misfits if misfit.key in stored]
+    skipped = {ours: misfit for misfit in misfits for ours in stored[misfit.key].parts}
+    resized_constants = [misfit.key for misfit in found.misfits if misfit.key not in stored]
+    return LoadReport(
+        loaded=loaded,
+        skipped=skipped,
+        fresh=tuple(key for key in keys if key not in loaded and key not in skipped),
+        ignored=tuple(found.ignored),
+        unused=tuple(sorted([*found.unused, *found.untied, *resized_constants])),
+        layout=found.arrangement.name,
+        metadata=metadata,
+    )
+
+
+@torch.no_grad()
+def _fill(module: nn.Module, targets: Tensors, values: Tensors) -> None:
+    if not any(tensor.is_meta for tensor in targets.values()):
         # A value that is one of the model's own tensors could be overwritten before it is read.
-        own = {tensor.untyped_storage() for tensor in state.values()}
+        own = {tensor.untyped_storage() for tensor in targets.values()}
         copies = {key: x.clone() for key, x in values.items() if x.untyped_storage() in own}
-        module.load_state_dict(state | values | copies)
+        for key, value in (values | copies).items():
+            targets[key].copy_(value)
         return
     # There is no storage to copy into, so the model gets new tensors, where the checkpoint is.
     home = next((value.device for value in values.values()), torch.get_default_device())
     fresh = {}
-    for key, old in state.items():
-        new = torch.zeros_like(old, device=home) if old.is_meta else old.clone()
-        fresh[key] = new.copy_(values[key].detach()) if key in values else new
+    for key, old in targets.items():
+        new = torch.zeros(old.shape, dtype=old.dtype, device=home) if old.is_meta else old.clone()
+        fresh[key] = new.copy_(values[key]) if key in values else new
     module.load_state_dict(fresh, assign=True)
 
 

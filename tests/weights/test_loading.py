@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import nnspec
-from nnspec.compiler.renaming import is_ignored, renamed_keys
+from nnspec.compiler.renaming import arrange, renamed_keys
 
 SPEC = """
 params: {depth: 2}
@@ -70,7 +70,11 @@ def test_a_childs_rules_come_first_and_its_parents_still_apply(write, load):
     write(f"nnspec: 1\nname: base{SPEC}{rules}", "base.yaml")
     child = load("extends: base\n" + with_rules("a1: child, b: own", "new")).checked
     assert renamed_keys(child, ["a1.a2.b.c"]) == {"a1.a2.b.c": "child.parent.own.kept"}
-    assert [is_ignored(child, key) for key in ("old", "new", "other")] == [True, True, False]
+    assert [arrange(child, "renamed", {}).ignores(key) for key in ("old", "new", "other")] == [
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
@@ -162,6 +166,8 @@ def test_independent_problems_are_reported_together_under_the_checkpoints_names(
         "  missing: gamma",
         "  unused: beta",
         "  wrong shape: stem.0.bias is 3, but the model's is 4",
+        "  hint: no variant or setting of `test` was found that fits it",
+        "  hint: `strict=False` loads the 6 tensors that match",
     ]
 
 
@@ -189,5 +195,5 @@ def test_rules_that_collide_are_refused_only_when_they_are_needed(load):
 def test_wrong_arguments_are_named(arch):
     with pytest.raises(nnspec.WeightsError, match="expected a state dict, not a list"):
         arch.load_weights(arch.build(), [])
-    with pytest.raises(ValueError, match="`auto`, `own` or `renamed`, not 'theirs'"):
+    with pytest.raises(nnspec.WeightsError, match="`auto`, `own` or `renamed`, not 'theirs'"):
         arch.load_weights(arch.build(), {}, names="theirs")
