@@ -7,7 +7,7 @@ from torch import nn
 
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.arguments import GLOSSARY
-from nnspec.compiler.ops.base import Layer
+from nnspec.compiler.ops.base import STARTS, Layer
 
 LAYERS = [name for name, kind in PRIMITIVES.items() if issubclass(kind, Layer)]
 INFERRED = {"in_channels", "in_features", "num_features", "num_channels", "normalized_shape"}
@@ -23,7 +23,7 @@ def test_a_layer_has_the_arguments_and_defaults_of_pytorch(name):
         for key, parameter in inspect.signature(getattr(nn, name)).parameters.items()
         if key not in left_out and not key.startswith("_")
     }
-    fields = PRIMITIVES[name].model_fields.items()
+    fields = [(key, f) for key, f in PRIMITIVES[name].model_fields.items() if key not in STARTS]
     assert {key: REQUIRED if f.is_required() else f.default for key, f in fields} == theirs
 
 

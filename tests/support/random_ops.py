@@ -322,6 +322,7 @@ ACTIVATIONS = {
     "Sigmoid": {},
     "Tanh": {},
     "Dropout": {"p": [0, 0.2, 1, 1.5, -0.1], "inplace": [True, False]},
+    "Dropout1d": {"p": [0, 0.2, 1, 1.5], "inplace": [True, False]},
     "Dropout2d": {"p": [0, 0.2, 1, 1.5], "inplace": [True, False]},
 }
 
@@ -329,7 +330,7 @@ ACTIVATIONS = {
 @generates(" ".join(["ReLU ReLU6 SiLU Mish Hardswish Hardsigmoid", *ACTIVATIONS]))
 def activation(rng, name):
     arguments = some(rng, **ACTIVATIONS.get(name, {"inplace": [True, False]}))
-    rank, spatial = (3, [2]) if name == "Dropout2d" else (None, None)
+    rank, spatial = {"Dropout1d": (2, [1]), "Dropout2d": (3, [2])}.get(name, (None, None))
     return float_layer(name, arguments, shape(rng, rank), dtype(rng), spatial=spatial)
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -83,8 +86,18 @@ def common_options(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
+    ops: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODULE", help="Import a module that defines ops. May be repeated."),
+    ] = None,
 ) -> None:
-    pass
+    if ops:
+        sys.path.append(str(Path.cwd()))
+    for name in ops or ():
+        try:
+            importlib.import_module(name.removesuffix(".py"))
+        except Exception as error:  # whatever the user's module raises
+            raise NnspecError(f"cannot import `{name}`: {error}") from None
 
 
 def overrides_of(settings: list[str] | None) -> Overrides:

@@ -31,6 +31,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False), Wants("a finite number")]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), Wants("a number from 0")]
 Fraction = Annotated[float, Field(ge=0, le=1), Wants("a number from 0 to 1")]
 Scales = Annotated[_Scale | tuple[_Scale, ...], Wants("a positive number or a list of them")]
+Start = Finite | Literal["normal"] | None
 
 # PyTorch gives an argument the same meaning wherever it appears, so one line serves all ops.
 GLOSSARY = {
@@ -40,6 +41,7 @@ GLOSSARY = {
     "approximate": "`tanh` for the approximation; `none` for the exact form.",
     "beta": "The sharpness of the bend.",
     "bias": "Whether it learns an additive bias.",
+    "bias_init": "The value that the bias starts at. Default: PyTorch's.",
     "ceil_mode": "Whether the output size is rounded up.",
     "chunks": "The number of equal parts.",
     "count_include_pad": "Whether padding counts towards the average.",
@@ -102,6 +104,8 @@ GLOSSARY = {
     "unflattened_size": "The sizes that the axis splits into; one may be -1.",
     "upscale_factor": "How many times larger each side becomes.",
     "value": "The value to fill with.",
+    "weight_init": "The value that the weight starts at, or `normal`. Default: PyTorch's.",
+    "weight_std": "The standard deviation, for `weight_init: normal`. Default: 1.",
 }
 
 

@@ -17,6 +17,8 @@ from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
 PRIMITIVES: dict[str, type[Op]] = {}
 
 Inputs = Sequence[Tensor]
+# Arguments that say how a layer's weights start. PyTorch's layers neither take nor keep them.
+STARTS = ("weight_init", "weight_std", "bias_init")
 
 
 class OpFault(Fault):
@@ -117,6 +119,9 @@ class Op(BaseModel):
         """The result's type. Raises `OpFault` wherever PyTorch would refuse."""
         raise NotImplementedError
 
+    def check(self, inputs: Inputs) -> None:
+        """Raises `OpFault` for arguments that PyTorch never sees, and so could not refuse."""
+
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         """The constructor arguments that are inferred from the input."""
         return {}
@@ -173,7 +178,9 @@ class Op(BaseModel):
     def keywords(self, site: Site, *leading: str) -> str:
         """Arguments for a call: `leading` by position, then the rest that were given by name."""
         given = [name for name in type(self).model_fields if name in self.model_fields_set]
-        named = [n for n in given if n not in leading and n not in ("inplace", "return_indices")]
+        named = [
+            n for n in given if n not in leading and n not in ("inplace", "return_indices", *STARTS)
+        ]
         return ", ".join(
             [*map(site.argument, leading), *(f"{n}={site.argument(n)}" for n in named)]
         )
@@ -218,14 +225,30 @@ class Layer(Op, abstract=True):
 
     def module(self, site: Site) -> str:
         leading = (*self.widths(site.inputs), *self.positional)
-        return f"nn.{self.op_name}({self.keywords(site, *leading)})"
+        layer = f"nn.{self.op_name}({self.keywords(site, *leading)})"
+        given = [name for name in STARTS if name in self.model_fields_set]
+        starts = ", ".join(f"{name.removesuffix('_init')}={site.argument(name)}" for name in given)
+        return f"initialised({layer}, {starts})" if starts else layer
+
+    def check(self, inputs: Inputs) -> None:
+        weight, std, bias = (getattr(self, name, None) for name in STARTS)
+        for name, value in (("weight", weight), ("bias", bias)):
+            if value is not None and name not in self.weights(inputs):
+                raise OpFault(f"it has no {name} to start", f"{name}_init", code="bad-argument")
+        if std is not None and weight != "normal":
+            message = "`weight_std` needs `weight_init: normal`"
+            raise OpFault(message, "weight_std", code="bad-argument")
+
+    def behaviour(self) -> dict[str, Any]:
+        """The arguments that bear on what the layer computes."""
+        return {name: value for name, value in self if name not in ("inplace", *STARTS)}
 
     def call(self, site: Site) -> str:
         arguments = ", ".join(filter(None, [site.operand(), self.keywords(site)]))
         return f"F.{self.function}({arguments})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        found = {name: value for name, value in self if name != "inplace"}
+        found = self.behaviour()
         return found | {name: found[name] or size for name, size in self.widths(inputs).items()}
 
     def width(self, argument: str, size: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 from typing import Any, ClassVar, Literal
 
-from nnspec.compiler.ops.arguments import Count, Counts, Margins
+from nnspec.compiler.ops.arguments import Count, Counts, Finite, Margins, NonNegative, Start
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, compact, image
 from nnspec.compiler.tensors import Tensor
 
@@ -24,6 +24,9 @@ class Convolution(Layer, abstract=True):
     groups: Count = 1
     bias: bool = True
     padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros"
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
+    bias_init: Finite | None = None
 
     def each(self, argument: str) -> tuple[Any, ...]:
         return self.per_axis(argument, self.spatial)

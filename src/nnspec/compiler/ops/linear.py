@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from nnspec.compiler.ops.arguments import Count, Integer
+from nnspec.compiler.ops.arguments import Count, Finite, Integer, NonNegative, Start
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, Weight, floating
 from nnspec.compiler.tensors import Tensor, fixed
 
@@ -33,6 +33,9 @@ class Linear(Layer):
     in_features: Count | None = None
     out_features: Count
     bias: bool = True
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
+    bias_init: Finite | None = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         return {"in_features": self.width("in_features", features(inputs[0]))}
@@ -62,6 +65,8 @@ class Embedding(Layer):
     num_embeddings: Count
     embedding_dim: Count
     padding_idx: Integer | None = None
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         ids = indices(inputs[0], 0)
@@ -77,7 +82,9 @@ class Embedding(Layer):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         index = self.padding_idx
-        return dict(self) | {"padding_idx": None if index is None else index % self.num_embeddings}
+        return self.behaviour() | {
+            "padding_idx": None if index is None else index % self.num_embeddings
+        }
 
 
 class Lookup(Op):

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Count, Counts, Fraction, NonNegative
+from nnspec.compiler.ops.arguments import Count, Counts, Finite, Fraction, NonNegative, Start
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, floating, image
 from nnspec.compiler.ops.linear import features
 from nnspec.compiler.tensors import Shape, Tensor, fixed
@@ -25,6 +25,9 @@ class ChannelNorm(Layer, abstract=True):
     momentum: Fraction | None = 0.1
     affine: bool = True
     track_running_stats: bool = True
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
+    bias_init: Finite | None = None
     bias: bool = True
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
@@ -104,6 +107,9 @@ class GroupNorm(Layer):
     eps: NonNegative = 1e-5
     affine: bool = True
     bias: bool = True
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
+    bias_init: Finite | None = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         channels = self.width("num_channels", inputs[0].shape[0])
@@ -150,7 +156,7 @@ class FeatureNorm(Layer, abstract=True):
         return inputs[0]
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return dict(self) | {"normalized_shape": self.normalized(inputs)}
+        return self.behaviour() | {"normalized_shape": self.normalized(inputs)}
 
 
 class LayerNorm(FeatureNorm):
@@ -159,6 +165,9 @@ class LayerNorm(FeatureNorm):
     eps: NonNegative = 1e-5
     elementwise_affine: bool = True
     bias: bool = True
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
+    bias_init: Finite | None = None
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(self.normalized(inputs), self.elementwise_affine, self.bias)
@@ -172,6 +181,8 @@ class RMSNorm(FeatureNorm):
 
     eps: NonNegative | None = None
     elementwise_affine: bool = True
+    weight_init: Start = None
+    weight_std: NonNegative | None = None
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(self.normalized(inputs), self.elementwise_affine, shift=False)
@@ -190,6 +201,13 @@ class Dropout(Layer):
 
     def caption(self, inputs: Inputs) -> Caption:
         return Caption(self.op_name, (f"p={show(self.p)}",))
+
+
+class Dropout1d(Dropout):
+    """Zeroes random channels of channels × length while training."""
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return image(inputs[0], 1)
 
 
 class Dropout2d(Dropout):

@@ -133,6 +133,7 @@ def check_arity(kind: type[Op], given: int) -> None:
 
 def infer(op: Op, inputs: Inputs) -> Tensor | Bundle:
     result = op.infer(inputs)
+    op.check(inputs)
     for tensor in tensors(result)[:1]:
         if len(tensor.shape) > limits.AXES:
             raise OpFault(f"the result has more than {limits.AXES} axes", code="limit")

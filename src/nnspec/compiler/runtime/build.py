@@ -10,6 +10,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from nnspec.compiler.diagnostics import NnspecError
+
 
 def load_module(source: str) -> ModuleType:
     name = f"nnspec_generated_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
@@ -18,7 +20,10 @@ def load_module(source: str) -> ModuleType:
         module.__file__ = file = f"<nnspec>/{name}.py"
         # An entry without a time stamp is never checked against the disk.
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-        exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+        try:
+            exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+        except ImportError as error:
+            raise NnspecError(f"cannot import the implementation of an op: {error}") from error
         sys.modules[name] = module
         for kind in vars(module).values():
             if isinstance(kind, type) and kind.__module__ == name:

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from torch import fx, nn
 
 from nnspec.compiler.diagnostics import Fault
+from nnspec.compiler.ops.custom import op_implemented_by
 
 
 class Capture(NamedTuple):
@@ -89,6 +90,11 @@ class _Tracer(fx.Tracer):
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
         return _Proxy(node, self)
+
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        if super().is_leaf_module(m, module_qualified_name):
+            return True
+        return m is not self.module and op_implemented_by(m) is not None
 
     def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if m is self.module:

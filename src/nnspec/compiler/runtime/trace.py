@@ -16,7 +16,8 @@ import torch
 from torch import fx, nn
 
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.base import Layer, Op
+from nnspec.compiler.ops.base import STARTS, Layer, Op
+from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
 from nnspec.compiler.runtime.expected import is_random
@@ -110,17 +111,22 @@ def _unmodelled(name: str) -> dict[str, Any]:
 def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     """The layer as an op, or else what sets it apart from the op of its name."""
     name = type(layer).__name__
-    kind = PRIMITIVES.get(name)
-    if kind is None or not issubclass(kind, Layer) or type(layer) is not getattr(nn, name, None):
+    custom = None if type(layer) is getattr(nn, name, None) else op_implemented_by(layer)
+    kind = custom or (PRIMITIVES.get(name) if type(layer) is getattr(nn, name, None) else None)
+    if kind is None or not issubclass(kind, Layer | CustomOp):
         return None, ""
     if layer._forward_hooks or layer._forward_pre_hooks:
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
+    if custom:
+        if absent := [field for field in custom.model_fields if not hasattr(layer, field)]:
+            return None, f" without the attribute `{absent[0]}`"
+        return custom.of(**{key: _plain(getattr(layer, key)) for key in custom.model_fields}), ""
     for option, default in _unmodelled(name).items():
         if getattr(layer, option, default) != default:
             return None, f" with `{option}` set"
-    found = {name: _plain(getattr(layer, name)) for name in kind.model_fields}
+    found = {name: _plain(getattr(layer, name)) for name in kind.model_fields if name not in STARTS}
     return kind.of(**found | ({"bias": layer.bias is not None} if "bias" in found else {})), ""
 
 

@@ -22,16 +22,19 @@ def even(size: float) -> int:
 def faces(sections: list[Section]) -> dict[Box, Face]:
     """The boxes of a panel. Those that flow down share one width, apart from side inputs.
 
-    Those that flow sideways are as narrow as they can be, but equal in every section.
+    Those that flow sideways are as narrow as they can be, but equal at each step.
     """
     groups: dict[Box, str] = {}
     widths: dict[str, float] = {}
     for section in sections:
         sideways = section.flow == "right"
         least, comfortable, most = (88, 130, 170) if sideways else (150, 214, 264)
+        steps = dict.fromkeys(section.boxes, 0)
+        for source, target, _ in section.edges:
+            steps[target] = max(steps[target], steps[source] + 1)
         for box in section.boxes:
             aside = box.optional or (box.kind == "weights" and not box.doc)
-            group = groups[box] = box.id.partition("/")[2] if sideways or aside else ""
+            group = groups[box] = box.id if aside else str(steps[box]) if sideways else ""
             natural = (
                 _natural_width(box, 0 if aside else comfortable, most) if box.form == "box" else 0
             )

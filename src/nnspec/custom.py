@@ -1,0 +1,7 @@
+"""What it takes to define an op in Python. docs/custom-ops.md has an example."""
+
+from nnspec.compiler.ops.base import Caption, OpFault, Weight
+from nnspec.compiler.ops.custom import CustomOp
+from nnspec.compiler.tensors import Bundle, Tensor
+
+__all__ = ["Bundle", "Caption", "CustomOp", "OpFault", "Tensor", "Weight"]
