@@ -85,10 +85,8 @@ def _read_named(source: str | os.PathLike[str]) -> Checkpoint:
         elif isinstance(source, str) and (repository := hub.repository(source)):
             fetch = partial(hub.download, repository)
             if (usual := _usual_file(fetch)) is None:
-                raise WeightsError(
-                    f"{source} is no file here, and Hugging Face has no {listing(_USUAL_FILES, 'or')}"
-                    " under that id"
-                )
+                wanted = listing(_USUAL_FILES, "or")
+                raise WeightsError(f"{source} is no file here, and on Hugging Face has no {wanted}")
             path = usual
         else:
             raise WeightsError(_not_found(source, path))
