@@ -1,0 +1,10 @@
+"""Makes a faster, inference-only copy of a model.
+
+pipeline   the whole journey, and the order of the passes
+tracing    a module to a program, and back
+program    a torch.fx graph of functions, and the edits that passes make
+layers     convolutions and linears, read from nodes
+passes     one rewrite in each file
+check      compares the result with the original
+replay     CUDA graphs
+"""

@@ -1,0 +1,93 @@
+"""Verifies a model, traces it, rewrites the trace, and checks the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import nn
+
+from nnspec.compiler.diagnostics import NnspecError, listing
+from nnspec.compiler.graph import Model
+from nnspec.compiler.optimize.check import check
+from nnspec.compiler.optimize.passes.boundary import seal_boundary
+from nnspec.compiler.optimize.passes.branches import merge_branches
+from nnspec.compiler.optimize.passes.constants import fold_constants
+from nnspec.compiler.optimize.passes.copies import drop_copies
+from nnspec.compiler.optimize.passes.inplace import run_in_place
+from nnspec.compiler.optimize.passes.layout import use_channels_last
+from nnspec.compiler.optimize.passes.masks import mask_fewer_rows
+from nnspec.compiler.optimize.passes.onednn import fuse_layers
+from nnspec.compiler.optimize.passes.pools import convolve_pools
+from nnspec.compiler.optimize.passes.products import fuse_products
+from nnspec.compiler.optimize.passes.resizes import move_resizes
+from nnspec.compiler.optimize.passes.scales import fold_scales
+from nnspec.compiler.optimize.passes.siblings import join_siblings
+from nnspec.compiler.optimize.passes.unused import drop_unused, keep_outputs
+from nnspec.compiler.optimize.program import Program
+from nnspec.compiler.optimize.replay import Replay
+from nnspec.compiler.optimize.tracing import assemble, example_inputs, trace
+from nnspec.compiler.runtime.verify import verify
+
+Pass = Callable[[Program], None]
+
+# These leave only ordinary PyTorch functions, which an exporter can follow.
+PORTABLE: tuple[Pass, ...] = (
+    drop_unused,
+    fold_constants,
+    drop_copies,
+    fold_scales,
+    merge_branches,
+    move_resizes,
+    mask_fewer_rows,
+    join_siblings,
+)
+NATIVE: tuple[Pass, ...] = (
+    convolve_pools,
+    use_channels_last,
+    fuse_layers,
+    fuse_products,
+    run_in_place,
+    seal_boundary,
+)
+
+
+def optimize(
+    model: Model,
+    module: nn.Module,
+    blank: nn.Module,
+    outputs: Sequence[str] | None,
+    portable: bool,
+) -> nn.Module:
+    """`blank` is a build of the spec without weights.
+
+    It is traced in `module`'s place, once the two are proved alike, because passes rely on what
+    generated code promises: it overwrites no tensor, and refuses sizes that are built into it.
+    """
+    names = _wanted_outputs(model, outputs)
+    verify(model, module)
+    state = module.state_dict()
+    if any(weight.is_meta for weight in state.values()):
+        raise NnspecError("a model on the meta device has no weights to optimise; load some first")
+    blank.eval().requires_grad_(False).load_state_dict(state, assign=True)
+    original = trace(model, blank)
+    with torch.no_grad(), torch.autocast(original.device.type, enabled=False):
+        program = original.copy()
+        keep_outputs(program, names)
+        for rewrite in PORTABLE if portable else PORTABLE + NATIVE:
+            rewrite(program)
+        inputs = example_inputs(model, 1, program.dtype, program.device)
+        check(original, program, inputs)
+        fast = assemble(program, module)
+        return (
+            Replay(fast, inputs).eval() if program.device.type == "cuda" and not portable else fast
+        )
+
+
+def _wanted_outputs(model: Model, outputs: Sequence[str] | None) -> list[str]:
+    if outputs is None:
+        return list(model.outputs)
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    if not names or not set(names) <= model.outputs.keys():
+        raise NnspecError(f"`outputs` must name some of {listing(model.outputs)}, not {names}")
+    return names

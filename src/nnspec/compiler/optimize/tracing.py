@@ -1,0 +1,110 @@
+"""A module to a `Program`, and a `Program` back to a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, fx, nn
+
+from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.graph import Model
+from nnspec.compiler.optimize.program import (
+    BATCH,
+    Program,
+    evaluate,
+    example,
+    on_meta,
+    value_of,
+)
+from nnspec.compiler.tensors import tensors
+
+
+def example_inputs(model: Model, batch: int, dtype: torch.dtype, device: Any) -> list[Tensor]:
+    """Inputs of the declared size. Integers are 0 or 1, which can index any real table."""
+    generator = torch.Generator().manual_seed(0)
+    dtypes = {"float": dtype, "int": torch.long, "bool": torch.bool}
+    inputs = []
+    for value in model.graph.inputs.values():
+        [tensor] = tensors(value)
+        shape = (batch, *map(int, tensor.shape))
+        if device == "meta":
+            noise = torch.empty(shape, device="meta")
+        else:
+            noise = torch.rand(shape, generator=generator, device="cpu")
+        inputs.append(
+            (noise if tensor.dtype == "float" else noise > 0.5).to(device, dtypes[tensor.dtype])
+        )
+    return inputs
+
+
+def trace(model: Model, module: nn.Module) -> Program:
+    """Traces generated code in evaluation mode. The program reads the module's own tensors."""
+    floats = (weight for weight in module.state_dict().values() if weight.is_floating_point())
+    like = next(floats, torch.empty(0))
+    graph = _Tracer(example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
+    pinned = all(axis.pinned for axes in model.axes.values() for axis in axes)
+    return Program(graph, like.dtype, like.device, pinned)
+
+
+class _Tracer(fx.Tracer):
+    """Follows `torch.nn` layers down to their functions, and runs each call on meta tensors."""
+
+    proxy_buffer_attributes = True
+
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.inputs = iter(inputs)
+
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return False
+
+    def to_bool(self, obj: fx.Proxy) -> bool:
+        # Only `torch.nn` branches on a tensor, to check its rank and its channels.
+        return bool(example(obj.node))
+
+    def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
+        node = super().create_node(*args, **kwargs)
+        node.type = None
+        if node.op == "placeholder":
+            node.meta["example"] = next(self.inputs)
+        elif node.op == "get_attr":
+            value = self._attribute(str(node.target)).detach()
+            node.meta |= {"value": value, "example": on_meta(value)}
+        elif node.op != "output":
+            node.meta["example"] = evaluate(node, example)
+        return node
+
+    def _attribute(self, path: str) -> Any:
+        """Reads past `getattr`, which gives proxies while tracing."""
+        found: Any = self.root
+        for name in path.split("."):
+            found = (vars(found) | found._modules | found._parameters | found._buffers)[name]
+        return found
+
+
+class Optimized(fx.GraphModule):
+    """An inference-only copy. `print(copy.code)` shows what it runs."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        before = next((x for x in self.buffers() if x.is_floating_point()), torch.empty(0))
+        after = fn(torch.empty(0, dtype=before.dtype, device=before.device))
+        if (after.dtype, after.device) != (before.dtype, before.device):
+            raise NnspecError(
+                "an optimised copy keeps its device and dtype; move the original, and optimise that"
+            )
+        return self
+
+
+def assemble(program: Program, original: nn.Module) -> nn.Module:
+    """A module that runs `program`, and shares no memory with `original`."""
+    borrowed = {weight.untyped_storage() for weight in original.state_dict().values()}
+    holder = nn.Module()
+    for index, node in enumerate(program.graph.find_nodes(op="get_attr")):
+        value = value_of(node)
+        if not value.is_mkldnn and value.untyped_storage() in borrowed:
+            value = value.clone()
+        node.target = f"constant_{index}"
+        holder.register_buffer(node.target, value)
+    return Optimized(holder, program.graph, "Optimized").eval()
