@@ -176,3 +176,6 @@ def test_a_param_that_follows_another_by_default_is_suggested_too(load):
     arch = load(spec)
     with pytest.raises(nnspec.WeightsError, match="would fit with `--set tower=80`"):
         arch.load_weights(arch.build(), load(spec, tower=80).build().state_dict())
+    wide = load(spec, classes=80)
+    with pytest.raises(nnspec.WeightsError, match="`--set classes=2 --set tower=80`"):
+        wide.load_weights(wide.build(), load(spec, tower=80).build().state_dict())

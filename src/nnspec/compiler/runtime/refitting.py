@@ -13,7 +13,7 @@ from typing import NamedTuple
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.expressions import Const
+from nnspec.compiler.language.expressions import Const, names_in
 from nnspec.compiler.renaming import arrange
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.runtime.matching import Match, match, without_ones
@@ -92,6 +92,9 @@ def _guesses(trial: Trial) -> list[Settings]:
         ]
     # Last, a param that follows others by default, and that the checkpoint sets apart.
     derived = [n for n, v in model.params.items() if isinstance(v, int) and n not in free]
+    for guess in list(guesses):
+        followers = [n for n in derived if guess.keys() & names_in(model.formulas[n].expr)]
+        guesses.append(guess | {name: int(model.params[name]) for name in followers})
     guesses += [{name: size} for _, size in changes for name in derived]
     distinct = {tuple(guess.items()): guess for guess in guesses}
     return [guess for guess in distinct.values() if guess]
