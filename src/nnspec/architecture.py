@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import torch
 
     from nnspec.compiler.runtime.verify import Verified
-    from nnspec.compiler.runtime.weights import LoadReport, Names
+    from nnspec.compiler.runtime.weights import LoadReport
     from nnspec.renderers.summary import Summary
 
 
@@ -145,14 +145,33 @@ class Architecture:
     def load_weights(
         self,
         model: torch.nn.Module,
-        checkpoint: Mapping[str, torch.Tensor],
+        checkpoint: Mapping[str, Any] | str | os.PathLike[str],
         *,
-        names: Names = "auto",
+        strict: bool = True,
+        names: str = "auto",
     ) -> LoadReport:
-        """Loads a state dict that has our keys, or those that the spec's rename rules give.
+        """Loads a state dict, a checkpoint's file or folder, or a Hugging Face id.
 
-        Raises `WeightsError`, and leaves `model` as it was, unless everything fits.
+        Raises `WeightsError`, and leaves `model` as it was, unless everything fits. With
+        `strict=False` it transfers what fits, and the report lists the rest.
+        `names` is `auto`, `own`, `renamed` or one of the spec's layouts.
         """
         from nnspec.compiler.runtime.weights import load_weights
 
-        return load_weights(self.checked, model, checkpoint, names)
+        return load_weights(self.checked, model, checkpoint, strict, names)
+
+    def save_weights(
+        self,
+        model: torch.nn.Module,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        names: str = "renamed",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> dict[str, torch.Tensor]:
+        """The state dict under the reference's names, or `own`, or those of a layout.
+
+        Given a path, it also writes .safetensors or .pt, with `metadata` beside the tensors.
+        """
+        from nnspec.compiler.runtime.weights import save_weights
+
+        return save_weights(self.checked, model, path, names, metadata)
