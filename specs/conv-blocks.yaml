@@ -7,7 +7,8 @@ blocks:
     notes: [BatchNorm supplies the bias., Unmarked strides are 1.]
     params: {out, k: 1, s: 1, act: ReLU}
     nodes:
-      conv: {op: Conv2d, out_channels: out, kernel_size: k, stride: s, padding: k // 2, bias: false}
+      conv: {op: Conv2d, out_channels: out, kernel_size: k, stride: s, padding: k // 2, bias: false,
+             weight_init: normal, weight_std: sqrt(2 / (out * k * k))}   # He et al., 2015
       bn:   {op: BatchNorm2d}
       act:  {op: act}
 

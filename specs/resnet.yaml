@@ -35,7 +35,9 @@ task:
 blocks:
   ResNetBackbone:
     label: ResNet backbone
-    notes: ["From C3 on, a stage's first block halves the map and doubles the width."]
+    notes:
+      - The stem and the pool shrink each side fourfold before any block runs.
+      - From C3 on, a stage's first block halves the map and doubles the width.
     params: {block: Bottleneck, depths: [3, 4, 6, 3]}
     nodes:
       stem: {op: ConvNorm, out: 64, k: 7, s: 2}

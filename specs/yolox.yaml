@@ -76,17 +76,16 @@ blocks:
     label: Decoupled head
     notes: ["One tower says where an object is, and the other says what it is."]
     params: {hidden: 4 * channels}
-    nodes:
+    nodes:             # a bias of -log(99) starts a probability at 0.01
       stem:    {op: Conv, out: hidden}
       where:   {op: Conv, repeat: 2, out: hidden, k: 3}
       box:     {op: Conv2d, out_channels: 4, kernel_size: 1, label: Box}
-      object:  {op: Conv2d, from: where, out_channels: 1, kernel_size: 1, label: Objectness}
+      object:  {op: Conv2d, from: where, out_channels: 1, kernel_size: 1, bias_init: -log(99), label: Objectness}
       what:    {op: Conv, from: stem, repeat: 2, out: hidden, k: 3}
-      classes: {op: Conv2d, out_channels: classes, kernel_size: 1, label: Classes}
+      classes: {op: Conv2d, out_channels: classes, kernel_size: 1, bias_init: -log(99), label: Classes}
       raw:     {op: Concat, from: [box, object, classes], dim: 1}
 
   Decode:
-    inputs: {x: {label: Maps from the head}}
     notes:
       - "{join.shape[2]} candidate boxes in all."
       - A score threshold and NMS pick the detections from these candidates.
