@@ -1,0 +1,69 @@
+nnspec: 1
+name: gpt2
+title: GPT-2 {variant}
+label: Decoder-only language model
+doc: >-
+  Reads up to {context} tokens, and after each one scores all {vocabulary} tokens that could come next.
+source: "Radford et al., Language Models are Unsupervised Multitask Learners, 2019"
+notes:
+  - One table turns tokens into vectors on the way in, and vectors into scores on the way out.
+imports: [blocks, transformer-blocks]
+
+params:
+  vocabulary: 50257
+  context: 1024        # the most tokens that it takes
+  length: 1024         # the number that shapes and FLOPs are given for
+  dropout: 0.0
+  hidden: 4 * embed
+
+variants:
+  small:  {embed: 768,  depth: 12, heads: 12}
+  medium: {embed: 1024, depth: 24, heads: 16}
+
+inputs:
+  ids: {shape: [length], dtype: int, label: Token ids}
+
+nodes:
+  table:     {op: Parameter, shape: [vocabulary, embed], init: normal, std: 0.02, label: Token table}
+  tokens:    {op: Lookup, from: [table, ids], label: Embed each token}
+  positions: {op: Positions, from: ids, limit: context}
+  position:  {op: Embedding, num_embeddings: context, embedding_dim: embed, weight_init: normal, weight_std: 0.02, label: Position embedding}
+  placed:    {op: Add, from: [tokens, position]}
+  drop:      {op: Dropout, when: dropout > 0, p: dropout}
+  mask:      {op: CausalMask, from: positions}
+  layers:    {op: TransformerBlock, from: [drop, mask], repeat: depth, heads: heads, hidden: hidden, act: TanhGELU, dropout: dropout}
+  norm:      {op: LayerNorm}
+  columns:   {op: Transpose, from: table, dim0: 1, dim1: 2}
+  logits:    {op: MatMul, from: [norm, columns], label: Score every token}
+
+poster:
+  table: [embed, depth, heads, hidden]
+  symbols: {embed: E, depth: n, heads: h}
+
+blocks:
+  TanhGELU:
+    label: GELU
+    nodes:
+      act: {op: GELU, approximate: tanh}
+
+weights:
+  rename:              # name here: name in the published checkpoints
+    table: wte.weight
+    position: wpe
+    layers: h
+    norm{n}: ln_{n}
+    attention: attn
+    q_proj: c_attn
+    k_proj: c_attn
+    v_proj: c_attn
+    out_proj: c_proj
+    fc1: c_fc
+    fc2: c_proj
+    norm: ln_f
+  fused: [c_attn]
+  transposed: [c_attn.weight, c_proj.weight, c_fc.weight]
+  ignore: [attn.bias, attn.masked_bias]   # the causal mask
+  layouts:
+    transformers:      # what it loads and saves today
+      rename: {table: transformer.wte.weight, position: transformer.wpe, layers: transformer.h, norm: transformer.ln_f}
+      aliases: {lm_head.weight: table}

@@ -1,0 +1,139 @@
+nnspec: 1
+name: llama
+title: "{'SmolLM2' if variant == '135m' else 'Llama 3'} {upper(variant)}"
+label: Decoder-only language model
+doc: >-
+  Reads up to {context} tokens, and after each one scores all {vocabulary} tokens that could come next.
+source: "Grattafiori et al., The Llama 3 Herd of Models, 2024 (arXiv:2407.21783)"
+notes:
+  - No position is added to the tokens. Attention rotates its queries and keys instead.
+  - No layer has a bias.
+imports: [blocks, transformer-blocks]
+
+params:
+  context: 8192        # the most tokens that it takes
+  length: 2048         # the number that shapes and FLOPs are given for
+  eps: 1e-5
+  head_width: embed // heads
+
+variants:
+  135m: {embed: 576,  depth: 30, heads: 9,  kv_heads: 3, hidden: 1536,  vocabulary: 49152,  rope_base: 100000, tied: true}
+  8b:   {embed: 4096, depth: 32, heads: 32, kv_heads: 8, hidden: 14336, vocabulary: 128256, rope_base: 500000, tied: false}
+  70b:  {extends: 8b, embed: 8192, depth: 80, heads: 64, hidden: 28672}
+
+inputs:
+  ids: {shape: [length], dtype: int, label: Token ids}
+
+nodes:
+  table:     {op: Parameter, shape: [vocabulary, embed], init: normal, std: 0.02, label: Token table}
+  tokens:    {op: Lookup, from: [table, ids], label: Embed each token}
+  positions: {op: Positions, from: ids, limit: context}
+  turn:      {op: RotaryAngles}
+  mask:      {op: CausalMask, from: positions}
+  layers:    {op: DecoderBlock, from: [tokens, turn, mask], repeat: depth}
+  norm:      {op: RMSNorm, eps: eps}
+  head:
+    <<: &linear {op: Linear, bias: false, weight_init: normal, weight_std: 0.02}
+    when: not tied
+    out_features: vocabulary
+    label: Score every token
+  columns:   {op: Transpose, from: table, when: tied, dim0: 1, dim1: 2}
+  logits:    {op: MatMul, from: [head, columns], when: tied, label: Score every token}
+
+poster:
+  table: [embed, depth, heads, kv_heads, hidden, vocabulary, rope_base, tied]
+  symbols: {embed: E, depth: n, heads: h}
+
+blocks:
+  DecoderBlock:
+    label: Decoder block
+    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}, mask: {label: Causal mask}}
+    nodes:
+      norm1:     {op: RMSNorm, eps: eps}
+      attention: {op: GroupedAttention, from: [norm1, turn, mask]}
+      sum1:      {op: Add, from: [x, attention]}
+      norm2:     {op: RMSNorm, eps: eps}
+      mlp:       {op: SwiGLU}
+      sum2:      {op: Add, from: [sum1, mlp]}
+
+  GroupedAttention:
+    label: Grouped-query attention
+    poster: {kind: attention}
+    notes: ["{heads} query heads share {kv_heads} heads of keys and values, so a cache of those is {heads // kv_heads} times smaller."]
+    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}, mask: {label: Causal mask}}
+    nodes:
+      q_proj:   {<<: *linear, from: x, out_features: heads * head_width, label: Linear Q}
+      q_heads:  {op: SplitHeads, heads: heads}
+      q:        {op: Rotate, from: [q_heads, turn]}
+      k_proj:   {<<: *linear, from: x, out_features: kv_heads * head_width, label: Linear K}
+      k_heads:  {op: SplitHeads, heads: kv_heads}
+      k_turned: {op: Rotate, from: [k_heads, turn]}
+      k:        {op: ShareHeads}
+      v_proj:   {<<: *linear, from: x, out_features: kv_heads * head_width, label: Linear V}
+      v_heads:  {op: SplitHeads, heads: kv_heads}
+      v:        {op: ShareHeads}
+      mixed:    {op: Attend, from: [q, k, v, mask]}
+      merged:   {op: MergeHeads}
+      o_proj:   {<<: *linear, out_features: embed, label: Linear output}
+
+  ShareHeads:
+    label: Repeat each head {heads // kv_heads} times
+    nodes:
+      single: {op: Unflatten, dim: 1, unflattened_size: [kv_heads, 1]}
+      copies: {op: Expand, shape: [-1, heads // kv_heads, -1, -1]}
+      flat:   {op: Flatten, start_dim: 1, end_dim: 2}
+
+  RotaryAngles:
+    label: Rotary angles
+    notes: ["Each pair of channels turns at its own rate as the position grows."]
+    inputs: {positions: {label: Positions}}
+    nodes:
+      column: {op: Reshape, shape: [-1, 1], label: As a column}
+      rates:  {op: Frequencies, count: head_width // 2, base: rope_base}
+      angles: {op: Mul, from: [column, rates]}
+      both:   {op: Concat, from: [angles, angles], dim: -1, label: Once for each half}
+      cos:    {op: Cos}
+      sin:    {op: Sin, from: both}
+    outputs: [cos, sin]
+
+  Rotate:
+    label: Rotate by position
+    notes:
+      - Channels j and j + {head_width // 2} are a point (a, b) in a plane.
+      - After turning, a query's product with a key depends on their distance, not on where they are.
+    inputs: {x: {label: Queries or keys}, turn: {label: Cos and sin}}
+    nodes:
+      along:   {op: Mul, from: [x, turn.cos], label: Times cos}
+      quarter: {op: QuarterTurn, from: x}
+      across:  {op: Mul, from: [quarter, turn.sin], label: Times sin}
+      turned:  {op: Add, from: [along, across]}
+
+  QuarterTurn:
+    label: Quarter turn
+    doc: (a, b) becomes (−b, a)
+    poster: {draw: box, kind: math}
+    nodes:
+      halves:  {op: Chunk, chunks: 2, dim: -1}
+      minus_b: {op: Mul, from: halves.1, other: -1}
+      turned:  {op: Concat, from: [minus_b, halves.0], dim: -1}
+
+  SwiGLU:
+    label: Gated MLP
+    notes: [One projection decides how much of the other gets through.]
+    nodes:
+      gate_proj: {<<: *linear, out_features: hidden, label: Linear gate}
+      gate:      {op: SiLU}
+      up_proj:   {<<: *linear, from: x, out_features: hidden, label: Linear up}
+      gated:     {op: Mul, from: [gate, up_proj]}
+      down_proj: {<<: *linear, out_features: embed, label: Linear down}
+
+weights:
+  rename:              # name here: name in transformers
+    table: model.embed_tokens.weight
+    layers: model.layers
+    norm1: input_layernorm
+    attention: self_attn
+    norm2: post_attention_layernorm
+    norm: model.norm
+    head: lm_head
+  aliases: {lm_head.weight: table}   # where the two are tied

@@ -1,0 +1,91 @@
+# What transformers have in common, for `imports: [blocks, transformer-blocks]`.
+nnspec: 1
+name: transformer-blocks
+imports: [blocks]
+
+blocks:
+  TransformerBlock:
+    label: Transformer block
+    notes:
+      - Attention moves information between tokens; the MLP works on each token alone.
+      - Each branch starts with a norm, so the residual path is a plain sum.
+    params:
+      heads:
+      hidden: 4 * x.features
+      act: GELU
+      eps: 1e-5
+      layer_scale: none      # the gains' first value, if it has them
+      dropout: 0.0
+      stochastic_depth: 0.0
+    inputs: {x: {label: Tokens}, mask: {label: Mask, optional: true}}
+    nodes:
+      norm1:     {op: LayerNorm, eps: eps}
+      attention: {op: MultiHeadAttention, from: [norm1, none, mask], heads: heads}
+      scale1:    {op: LayerScale, when: layer_scale != none, init: layer_scale}
+      drop1:     {op: Dropout, when: dropout > 0, p: dropout}
+      branch1:   {op: StochasticDepth, when: stochastic_depth > 0, p: stochastic_depth}
+      sum1:      {op: Add, from: [x, branch1]}
+      norm2:     {op: LayerNorm, eps: eps}
+      mlp:       {op: MLP, hidden: hidden, act: act}
+      scale2:    {op: LayerScale, when: layer_scale != none, init: layer_scale}
+      drop2:     {op: Dropout, when: dropout > 0, p: dropout}
+      branch2:   {op: StochasticDepth, when: stochastic_depth > 0, p: stochastic_depth}
+      sum2:      {op: Add, from: [sum1, branch2]}
+
+  LayerScale:
+    label: Layer scale
+    doc: One learned gain per channel
+    params: {init: 1e-5}
+    nodes:
+      gain:   {op: Parameter, shape: [x.features], init: init}
+      scaled: {op: Mul, from: [x, gain]}
+
+  # The core of attention, for blocks that prepare their own queries, keys and values.
+  Attend:
+    label: Dot-product attention
+    notes: ["Each query takes a mean of the values, weighted by how well it matches their keys."]
+    inputs: {q: {label: Queries}, k: {label: Keys}, v: {label: Values}, mask: {label: Added to scores, optional: true}}
+    nodes:
+      k_t:    {op: Transpose, from: k, dim0: -2, dim1: -1}
+      scores: {op: MatMul, from: [q, k_t], label: MatMul Q K-transpose}
+      scaled: {op: Div, other: sqrt(q.features), label: "Scale by 1 / √{q.features}"}
+      masked: {op: Add, from: [scaled, mask], when: mask.given}
+      odds:   {op: Softmax, dim: -1, label: Softmax over keys}
+      mixed:  {op: MatMul, from: [odds, v], label: MatMul attention × V}
+
+  CausalMask:
+    label: Causal mask
+    doc: No token sees a later one
+    inputs: [positions]
+    nodes:
+      query:  {op: Reshape, shape: [-1, 1]}
+      future: {op: Lt, from: [query, positions]}
+      mask:   {op: Where, input: -.inf, other: 0.0}
+
+  Frequencies:
+    label: Frequencies
+    doc: A geometric series, from 1 down
+    params: {count, base: 10000}
+    inputs: []
+    poster: {draw: box, kind: weights}
+    nodes:
+      index:    {op: Arange, end: count, dtype: float}
+      exponent: {op: Mul, other: -log(base) / count}
+      rates:    {op: Exp}
+
+  ClassToken:
+    label: Select the class token
+    nodes:
+      first: {op: Slice, dim: 1, stop: 1}
+      flat:  {op: Flatten}
+
+  Positions:
+    label: Count positions
+    doc: "0, 1, 2 … one for each token"
+    params: {limit}
+    inputs: [ids]
+    poster: {draw: box, kind: layout}
+    nodes:
+      every:   {op: Arange, end: limit}
+      used:    {op: Slice, dim: 1, stop: "ids.shape[1]"}
+      checked: {op: Reshape, shape: ["ids.shape[1]"]}   # refuses more ids than the limit

@@ -1,0 +1,91 @@
+import pytest
+import torch
+from support.published import FAULT, Float64, assert_sound, loaded, parameters, token_ids
+from support.sensitive import FLOAT64_LIMIT, difference, sensitise
+from transformers import LlamaConfig, LlamaForCausalLM
+
+import nnspec
+
+TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NAMES = ("embed", "depth", "heads", "kv_heads", "hidden", "vocabulary")
+SIZES = {
+    "135m": (576, 30, 9, 3, 1536, 49152),
+    "8b": (4096, 32, 32, 8, 14336, 128256),
+    "70b": (8192, 80, 64, 8, 28672, 128256),
+}
+SMALL = dict(zip(NAMES, (48, 2, 6, 2, 80, 50), strict=True))
+LIMIT = {"context": 20, "length": 12}
+
+
+def reference(variant, embed, depth, heads, kv_heads, hidden, vocabulary):
+    config = LlamaConfig(
+        hidden_size=embed,
+        num_hidden_layers=depth,
+        num_attention_heads=heads,
+        num_key_value_heads=kv_heads,
+        intermediate_size=hidden,
+        vocab_size=vocabulary,
+        rms_norm_eps=1e-5,
+        rope_parameters={"rope_type": "default", "rope_theta": 1e5 if variant == "135m" else 5e5},
+        tie_word_embeddings=variant == "135m",
+    )
+    with Float64():  # it makes its rotary frequencies in float32
+        return LlamaForCausalLM(config)
+
+
+@torch.no_grad()
+def logits(model, ids):
+    with Float64():  # its norms and angles are float32
+        return model(ids).logits
+
+
+def distance(arch, oracle, length):
+    ids = token_ids(2, length, 50)
+    return difference(loaded(arch, oracle.state_dict())(ids), logits(oracle, ids))
+
+
+@pytest.fixture(scope="module")
+def oracles():
+    return {name: sensitise(reference(name, **SMALL).double()) for name in ("135m", "8b")}
+
+
+@pytest.mark.parametrize("variant", SIZES)
+def test_every_size_verifies_and_has_transformers_parameters(variant):
+    arch = nnspec.load("llama", variant)
+    assert arch.parameters == parameters(reference, variant, *SIZES[variant])
+    assert tuple(arch.checked.params[name] for name in NAMES) == SIZES[variant]
+    assert_sound(arch)
+
+
+@pytest.mark.parametrize("length", [1, 7, 20])
+@pytest.mark.parametrize("variant", ["135m", "8b"], ids=["tied", "untied"])
+def test_it_equals_transformers_at_any_length_up_to_its_limit(oracles, variant, length):
+    arch = nnspec.load("llama", variant, **SMALL, **LIMIT)
+    assert distance(arch, oracles[variant], length) < FLOAT64_LIMIT
+
+
+def test_it_refuses_one_token_too_many():
+    with pytest.raises(RuntimeError, match="21"):
+        nnspec.load("llama", **SMALL, **LIMIT).build()(token_ids(1, 21, 50))
+
+
+def test_a_tied_model_refuses_a_checkpoint_with_a_head_of_its_own(oracles):
+    with pytest.raises(nnspec.WeightsError, match="lm_head"):
+        loaded(nnspec.load("llama:135m", **SMALL), oracles["8b"].state_dict())
+
+
+@pytest.mark.parametrize(
+    "edit", ["QuarterTurn.minus_b: {set: {other: 1}}", "RotaryAngles.rates: {set: {base: 10000}}"]
+)
+def test_a_wrong_rotation_is_far_from_transformers(load, oracles, edit):
+    arch = load(f"extends: llama\nedits:\n  {edit}", **SMALL)
+    assert distance(arch, oracles["135m"], 20) > FAULT
+
+
+@pytest.mark.hub
+def test_the_trained_checkpoint_equals_transformers():
+    wanted = LlamaForCausalLM.from_pretrained(TRAINED, dtype=torch.float64)
+    with Float64():
+        wanted.model.rotary_emb = type(wanted.model.rotary_emb)(wanted.config)
+    found, ids = loaded(nnspec.load("llama:135m"), TRAINED), token_ids(1, 40, 49152)
+    assert difference(found(ids), logits(wanted, ids)) < FLOAT64_LIMIT
