@@ -106,7 +106,7 @@ def _write_tags(picture: Image.Image, tags: list[Tag], font: ImageFont.FreeTypeF
         x, y = (tag.x - width / 2, tag.y - height / 2) if tag.centred else (tag.x, tag.y - height)
         left = max(0, min(x, picture.width - width))
         for row in range(3):
-            top = max(0, min(y + row * height, picture.height - height))
+            top = max(0, min(max(0, y) + row * height, picture.height - height))
             box = (left, top, left + width, top + height)
             if not any(_overlap(box, other) for other in taken):
                 taken.append(box)
