@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from nnspec.cli import checking, editing, writing
+from nnspec.cli import checking, editing, predicting, writing
 from nnspec.cli.options import common_options
 from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback()(common_options)
-for commands in (checking.commands, writing.commands, editing.commands):
+for commands in (checking.commands, writing.commands, predicting.commands, editing.commands):
     app.add_typer(commands)
 
 
