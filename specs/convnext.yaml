@@ -36,7 +36,7 @@ poster:
 
 blocks:
   Backbone:
-    notes: ["A transformer's layout, built from convolutions alone."]
+    notes: ["A transformer's layout, without attention."]
     nodes:
       patches: {op: Conv2d, out_channels: channels, kernel_size: 4, stride: 4, label: Embed 4 × 4 patches,
                 <<: &start {weight_init: normal, weight_std: 0.02, bias_init: 0}}
@@ -60,8 +60,8 @@ blocks:
   ConvNeXtBlock:
     label: ConvNeXt block
     notes:
-      - "The depthwise convolution mixes positions, as attention would."
-      - The two linear layers mix channels at each position.
+      - "The 7×7 mixes positions, as attention would."
+      - The two linear layers mix channels.
     params: {drop: 0.0}
     nodes:
       mix:    {op: Conv2d, out_channels: x.channels, kernel_size: 7, padding: 3, groups: x.channels, <<: *start}
