@@ -12,7 +12,7 @@ imports: [blocks, transformer-blocks]
 params:
   vocabulary: 50257
   context: 1024        # the most tokens that it takes
-  length: 1024         # the number that shapes and FLOPs are given for
+  length: 1024         # the number that shapes and FLOPs are given for; at most context
   dropout: 0.0
   hidden: 4 * embed
 

@@ -12,7 +12,7 @@ imports: [blocks, transformer-blocks]
 
 params:
   context: 8192        # the most tokens that it takes
-  length: 2048         # the number that shapes and FLOPs are given for
+  length: 2048         # the number that shapes and FLOPs are given for; at most context
   eps: 1e-5
   head_width: embed // heads
 
@@ -83,6 +83,7 @@ blocks:
       copies: {op: Expand, shape: [-1, heads // kv_heads, -1, -1]}
       flat:   {op: Flatten, start_dim: 1, end_dim: 2}
 
+  # Angles have the model's dtype, and 16 bits cannot hold them: run in float32, or under autocast.
   RotaryAngles:
     label: Rotary angles
     notes: ["Each pair of channels turns at its own rate as the position grows."]

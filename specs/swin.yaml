@@ -62,8 +62,8 @@ blocks:
     notes: ["The second block's windows straddle the first's, so information crosses their borders."]
     params: {drop}
     nodes:
-      regular: {op: SwinBlock, shift: 0, drop: drop}
-      shifted: {op: SwinBlock, shift: window // 2, drop: drop + drop_step}
+      regular: {op: SwinBlock, shift: 0, drop: drop, label: Regular Swin block}
+      shifted: {op: SwinBlock, shift: window // 2, drop: drop + drop_step, label: Shifted Swin block}
 
   SwinBlock:
     label: Swin block
@@ -176,7 +176,7 @@ blocks:
       query:   {op: Unflatten, dim: 1, unflattened_size: [-1, 1], label: Add an axis for heads}
       key:     {op: Transpose, dim0: 3, dim1: 4}
       apart:   {op: Ne, from: [query, key], label: In different regions}
-      mask:    {op: Where, input: -100.0, other: 0.0}
+      mask:    {op: Where, input: -100.0, other: 0.0, label: Hide from each other}
 
   Regions:
     label: Number the regions
