@@ -64,7 +64,7 @@ class Layer:
 
     def scaled(self, scale: Tensor, shift: Tensor) -> Layer:
         """The layer whose result is this one's times `scale` plus `shift`, for each channel."""
-        grouped = self.weight.unflatten(0, (self.groups, -1))
+        grouped = torch.unflatten(self.weight, 0, (self.groups, -1))
         channels = (1, -1) if self.kind in TRANSPOSED else (-1, 1)
         gain = scale.view(self.groups, *channels, *(1,) * len(self.kernel))
         weight, bias = (grouped * gain).flatten(0, 1), self.offset * scale + shift

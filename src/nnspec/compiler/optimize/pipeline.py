@@ -14,8 +14,10 @@ from nnspec.compiler.optimize.passes.boundary import seal_boundary
 from nnspec.compiler.optimize.passes.branches import merge_branches
 from nnspec.compiler.optimize.passes.constants import fold_constants
 from nnspec.compiler.optimize.passes.copies import drop_copies
+from nnspec.compiler.optimize.passes.heads import flatten_heads
 from nnspec.compiler.optimize.passes.inplace import run_in_place
 from nnspec.compiler.optimize.passes.layout import use_channels_last
+from nnspec.compiler.optimize.passes.linears import find_linears
 from nnspec.compiler.optimize.passes.masks import mask_fewer_rows
 from nnspec.compiler.optimize.passes.onednn import fuse_layers
 from nnspec.compiler.optimize.passes.pools import convolve_pools
@@ -23,6 +25,7 @@ from nnspec.compiler.optimize.passes.products import fuse_products
 from nnspec.compiler.optimize.passes.resizes import move_resizes
 from nnspec.compiler.optimize.passes.scales import fold_scales
 from nnspec.compiler.optimize.passes.siblings import join_siblings
+from nnspec.compiler.optimize.passes.slices import move_slices
 from nnspec.compiler.optimize.passes.unused import drop_unused, keep_outputs
 from nnspec.compiler.optimize.program import Program
 from nnspec.compiler.optimize.replay import Replay
@@ -36,13 +39,16 @@ PORTABLE: tuple[Pass, ...] = (
     drop_unused,
     fold_constants,
     drop_copies,
+    find_linears,
     fold_scales,
     merge_branches,
     move_resizes,
+    move_slices,
     mask_fewer_rows,
     join_siblings,
 )
 NATIVE: tuple[Pass, ...] = (
+    flatten_heads,
     convolve_pools,
     use_channels_last,
     fuse_layers,

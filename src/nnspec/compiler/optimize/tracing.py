@@ -107,4 +107,6 @@ def assemble(program: Program, original: nn.Module) -> nn.Module:
             value = value.clone()
         node.target = f"constant_{index}"
         holder.register_buffer(node.target, value)
+    for node in program.graph.nodes:  # the rest would keep the original's weights alive
+        node.meta = {"example": node.meta.get("example")}
     return Optimized(holder, program.graph, "Optimized").eval()

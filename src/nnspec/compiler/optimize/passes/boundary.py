@@ -1,13 +1,15 @@
 """Keeps the caller's tensors apart from the copy's.
 
-Inputs are detached, so no gradient is recorded. An output that may be a constant, or a view of
-one, is cloned, so that writing to it cannot change the next result.
+Inputs are detached, so no gradient is recorded, and must have the dtype that the kernels were
+chosen for: oneDNN would take an image of bytes, and give bytes back. An output that may be a
+constant, or a view of one, is cloned, so that writing to it cannot change the next result.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
@@ -21,7 +23,7 @@ def seal_boundary(program: Program) -> None:
     for node in graph.find_nodes(op="placeholder"):
         readers = list(node.users)
         with graph.inserting_before(first_step):
-            detached = program.call("detach", node)
+            detached = program.call(accept, node, node.target, example(node).dtype)
         for reader in readers:
             reader.replace_input_with(node, detached)
     from_input: set[Node] = set()
@@ -34,6 +36,12 @@ def seal_boundary(program: Program) -> None:
         output.args = map_arg(
             output.args, lambda node: node if node in from_input else program.call("clone", node)
         )
+
+
+def accept(x: Tensor, name: str, dtype: torch.dtype) -> Tensor:
+    if x.dtype != dtype and (dtype.is_floating_point or x.is_floating_point()):
+        raise ValueError(f"{name} is {x.dtype}; this optimised model needs {dtype}")
+    return x.detach()
 
 
 def _carries_values(node: Node) -> bool:

@@ -15,7 +15,7 @@ from nnspec.compiler.optimize.program import Program, arguments, example, name_o
 
 
 def drop_copies(program: Program) -> None:
-    for node in program.find("dropout", "dropout2d"):
+    for node in program.find("dropout", "dropout1d", "dropout2d"):
         program.replace(node, operand(node))
     for node in program.find("permute", "transpose"):
         if (outer := _order(node)) and (inner := _order(operand(node))):

@@ -38,7 +38,7 @@ def mask_fewer_rows(program: Program) -> None:
         core = program.call(F.pad, core, (left, right))
         for index in lead:
             core = program.call(operator.getitem, core, index)
-        bands = [(slice(top), None)] if top else []
+        bands: list[tuple[slice, Any]] = [(slice(top), None)] if top else []
         bands += [(slice(top, -bottom or None), core)]
         bands += [(slice(-bottom, None), None)] if bottom else []
         parts = []

@@ -11,11 +11,10 @@ Left alone: a tensor in between that has another reader.
 
 from __future__ import annotations
 
-import operator
 from dataclasses import replace
 from typing import Any
 
-import torch
+from torch import Tensor
 from torch.fx import Node
 
 from nnspec.compiler.optimize.layers import (
@@ -76,9 +75,17 @@ def _split(program: Program, layer: Layer) -> Node | None:
         return None
     if any(example(part).dtype != layer.weight.dtype for part in parts):
         return None
-    weights = layer.weight.split([example(part).shape[1] for part in parts], dim=1)
+    weights = torch.split(layer.weight, [example(part).shape[1] for part in parts], dim=1)
     terms = []
     for part, weight, bias in zip(parts, weights, (layer.bias, None), strict=True):
         term = replace(layer, x=part, weight=weight.contiguous(), bias=bias)
         terms.append(_ahead(program, term) if _enlarges(part) else term.add_to(program))
-    return program.call(operator.add, *terms)
+    return program.call(add_alike, *terms)
+
+
+def add_alike(first: Tensor, second: Tensor) -> Tensor:
+    """A plain sum would broadcast at input sizes that the concatenation refused."""
+    if first.shape != second.shape:
+        sizes = f"{tuple(first.shape[2:])} and {tuple(second.shape[2:])}"
+        raise RuntimeError(f"the input's size does not fit: maps of {sizes} cannot be joined")
+    return first + second

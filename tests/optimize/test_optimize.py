@@ -1,0 +1,181 @@
+"""`Architecture.optimize`, as a user meets it."""
+
+import pytest
+import torch
+from support.sensitive import FLOAT64_LIMIT, difference, images, sensitise
+from support.tensors import randomised
+
+import nnspec
+from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.optimize import pipeline
+from nnspec.compiler.optimize.layers import read_layer
+from nnspec.compiler.optimize.program import name_of
+
+SPEC = """
+inputs: {image: [3, 8, 8]}
+nodes:
+  conv:  {op: Conv2d, out_channels: 4, kernel_size: 3, padding: 1}
+  norm:  {op: BatchNorm2d}
+  act:   {op: ReLU}
+  down:  {op: Conv2d, out_channels: 4, kernel_size: 3, padding: 1, stride: 2}
+  up:    {op: Upsample, scale_factor: 2}
+  join:  {op: Concat, from: [up, act], dim: 1}
+  maps:  {op: Conv2d, out_channels: 2, kernel_size: 1}
+  side:  {op: Sin, from: act}
+  table: {op: Parameter, shape: [3]}
+outputs: [maps, side, table]
+"""
+
+
+@pytest.fixture
+def arch(load):
+    torch.manual_seed(0)
+    return load(SPEC)
+
+
+@pytest.fixture
+def model(arch):
+    return randomised(arch.build())
+
+
+def calls(fast):
+    return [name_of(node) for node in fast.graph.nodes]
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_the_original_is_untouched_and_shares_nothing_with_the_copy(arch, model, portable):
+    x = torch.rand(2, 3, 8, 8)
+    wanted = {name: y.detach().clone() for name, y in model(x).items()}
+    before = {key: value.clone() for key, value in model.state_dict().items()}
+    fast = arch.optimize(model.train(), portable=portable)
+    assert all(part.training for part in model.modules())
+    assert all(weight.requires_grad for weight in model.parameters())
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    randomised(model)
+    torch.testing.assert_close(fast.train()(image=x), wanted)
+
+
+def test_writing_to_an_output_does_not_change_the_next_result(arch, model):
+    fast, x = arch.optimize(model), torch.rand(1, 3, 8, 8, requires_grad=True)
+    for y in fast(x).values():
+        assert not y.requires_grad
+        y.fill_(7)
+    torch.testing.assert_close(fast(x), model(x))
+
+
+def test_outputs_that_are_not_asked_for_are_not_computed(arch, model):
+    fast, x = arch.optimize(model, outputs=["maps"]), torch.rand(1, 3, 8, 8)
+    torch.testing.assert_close(fast(x), {"maps": model(x)["maps"]})
+    assert "sin" in calls(arch.optimize(model))
+    assert "sin" not in calls(fast)
+
+
+@pytest.mark.parametrize("outputs", [["map"], []])
+def test_a_wrong_choice_of_outputs_lists_the_right_ones(arch, model, outputs):
+    with pytest.raises(NnspecError, match=r"maps.*side.*table"):
+        arch.optimize(model, outputs=outputs)
+
+
+def test_it_refuses_a_model_that_is_not_the_specs(arch, model):
+    model.norm.eps = 0.5
+    with pytest.raises(nnspec.VerificationError, match="eps"):
+        arch.optimize(model)
+
+
+def test_it_refuses_a_model_without_weights(arch):
+    with pytest.raises(NnspecError, match="meta"):
+        arch.optimize(arch.build("meta"))
+
+
+def test_the_copy_refuses_what_it_cannot_do(arch, model):
+    fast = arch.optimize(model)
+    with pytest.raises(ValueError, match=r"image is torch\.uint8"):
+        fast(torch.ones(1, 3, 8, 8, dtype=torch.uint8))
+    with pytest.raises(ValueError, match="image has"):
+        fast(torch.ones(1, 4, 8, 8))
+    with pytest.raises(NnspecError, match="move the original"):
+        fast.double()
+    assert fast.to("cpu", torch.float32) is fast
+    for network in (model, fast):  # one row comes back as two, which a sum would broadcast to
+        with pytest.raises(RuntimeError):
+            network(torch.ones(1, 3, 1, 8))
+
+
+def test_an_empty_batch_and_a_strided_input_run(arch, model):
+    fast = arch.optimize(model)
+    for x in (torch.rand(0, 3, 8, 8), torch.rand(2, 12, 6, 3).permute(0, 3, 2, 1)[..., ::2]):
+        torch.testing.assert_close(fast(x), model(x))
+
+
+@pytest.mark.parametrize(
+    "op",
+    ["ReLU", "ReLU6", "LeakyReLU", "Hardsigmoid", "Hardswish", "SiLU", "GELU", "Tanh", "Sigmoid"],
+)
+def test_a_nan_is_not_turned_into_a_number(load, op):
+    arch = load(
+        f"inputs: {{x: [3]}}\nnodes: {{a: {{op: Linear, out_features: 2}}, b: {{op: {op}}}}}"
+    )
+    assert arch.optimize(arch.build())(torch.full((1, 3), torch.nan)).isnan().all()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_half_precision_passes_its_check(arch, model, dtype):
+    x = torch.rand(2, 3, 8, 8)
+    wanted = model(x)["maps"]
+    found = arch.optimize(model.to(dtype))(x.to(dtype))["maps"]
+    assert found.dtype == dtype
+    assert difference(found.float(), wanted) < 10 * torch.finfo(dtype).eps
+
+
+def test_the_check_catches_a_slip_that_has_faded_before_the_outputs(monkeypatch):
+    def spoil_one_layer(program):
+        node = list(program.find("conv2d"))[40]
+        layer = read_layer(node)
+        with program.graph.inserting_before(node):
+            slip = torch.full_like(layer.offset, 1.01)
+            program.replace(node, layer.scaled(slip, 0 * slip).add_to(program))
+
+    torch.manual_seed(0)
+    arch, x = nnspec.load("yolo9:t", height=32, width=32, depth=1), torch.rand(1, 3, 32, 32)
+    model = arch.build().eval()
+    monkeypatch.setattr(pipeline, "PORTABLE", (*pipeline.PORTABLE, spoil_one_layer))
+    with pytest.raises(NnspecError, match=r"differs from the model: .* in `backbone\..* is off by"):
+        arch.optimize(model)
+    monkeypatch.setattr(pipeline, "check", lambda *_: None)
+    assert difference(arch.optimize(model)(x), model(x)) < 1e-5
+
+
+def test_the_check_allows_a_threshold_that_rounding_flips(load):
+    arch = load("""
+        inputs: {x: [4, 16, 16]}
+        shared: {conv: {op: Conv2d, out_channels: 4, kernel_size: 1}}
+        nodes:
+          plain:  {use: conv, from: x}
+          turned: {op: Transpose, from: x, dim0: 2, dim1: 3}
+          again:  {use: conv}
+          up:     {op: Mul, other: 3}
+          down:   {op: Div, other: 3}
+          back:   {op: Transpose, dim0: 2, dim1: 3}
+          above:  {op: Gt, from: [plain, back]}
+    """)
+    torch.manual_seed(0)
+    model, x = arch.build(), torch.rand(1, 4, 16, 16)
+    assert (arch.optimize(model)(x) != model(x)).any()
+
+
+@torch.no_grad()
+def test_eomt_with_guidance_is_exact_in_float64_and_still_refuses_other_sizes():
+    arch = nnspec.load("eomt:s", height=64, width=48, classes=7, queries=10, embed=24, depth=4)
+    model, x = sensitise(arch.build(dtype=torch.float64)), images(3, 64, 48)
+    fast = arch.optimize(model)
+    assert difference(fast(x), model(x)) < FLOAT64_LIMIT
+    assert calls(fast).count("scaled_dot_product_attention") == 4 + 3
+    with pytest.raises(ValueError, match="image has height=48"):
+        fast(images(1, 48, 64))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_replay_gives_fresh_results_and_other_shapes_still_run(arch, model):
+    fast = arch.optimize(model.to("cuda", torch.float64))
+    batches = [torch.rand(n, 3, 8, 8, dtype=torch.float64, device="cuda") for n in (1, 1, 2)]
+    torch.testing.assert_close([fast(x) for x in batches], [model(x) for x in batches])
