@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -19,15 +18,8 @@ FRESH = {
     *LAYERS,
     *ACTIVATIONS,
     *("add", "sub", "mul", "truediv", "cat", "batch_norm", "layer_norm", "group_norm"),
-    *(
-        "packed_conv",
-        "packed_upconv",
-        "packed_linear",
-        "add_into",
-        "add_alike",
-        "multiply_into",
-        "interpolate",
-    ),
+    *("packed_conv", "packed_upconv", "packed_linear", "interpolate"),
+    *("add_into", "add_alike", "multiply_into"),
 }
 WITH_A_FLAG = (F.relu, F.relu6, F.hardtanh, F.leaky_relu, F.elu, F.silu, F.mish, F.hardswish)
 
@@ -58,7 +50,8 @@ def _is_spare(source: Any, reader: Any) -> bool:
 
 def _fits(x: Tensor, other: Tensor) -> bool:
     """At another input size, `x` may be the one that is broadcast."""
-    return x.shape == other.shape or x.shape == torch.broadcast_shapes(x.shape, other.shape)
+    pairs = zip(reversed(x.shape), reversed(other.shape), strict=False)
+    return x.shape == other.shape or all(theirs in (1, ours) for ours, theirs in pairs)
 
 
 def add_into(x: Tensor, other: Tensor) -> Tensor:
