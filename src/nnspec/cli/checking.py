@@ -1,7 +1,9 @@
 """Commands that read specs and write no file."""
 
 import json
-from typing import Annotated
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -16,6 +18,7 @@ from nnspec.cli.options import (
     Targets,
     architecture,
     overrides_of,
+    wrong_usage,
 )
 from nnspec.cli.reports import finish
 from nnspec.compiler.diagnostics import DiagnosticError, SpecError
@@ -80,14 +83,59 @@ def summary(
         print(found.markdown() if form is TableFormat.markdown else found)
 
 
+def _verify_against(
+    against: str,
+    arguments: list[str] | None,
+    targets: list[str],
+    settings: list[str] | None,
+    form: ReportFormat,
+    strict: bool,
+) -> NoReturn:
+    from nnspec.foreign.callables import load_callable, parse_arguments
+
+    with wrong_usage():
+        keywords = parse_arguments(arguments)
+    models, diagnostics = _findings(targets, settings)
+    if len(models) > 1:
+        example = f"{targets[0]}:{models[0].variant}" if len(targets) == 1 else _label(models[0])
+        message = f"it takes one variant of one spec, such as {example}"
+        raise typer.BadParameter(message, param_hint="--against")
+    if not models or any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        finish(diagnostics, form, [], strict)
+    from nnspec.foreign.against import compare
+
+    passed = []
+    try:
+        with redirect_stdout(sys.stderr):  # what the model prints must not spoil the report
+            module = load_callable(against, keywords)
+            found = compare(models[0], Architecture(models[0]).source(), module)
+        passed.append(f"{_label(models[0])}: verified against {against}, {found.headline}")
+        diagnostics += found.warnings
+    except DiagnosticError as error:
+        diagnostics += error.diagnostics
+    finish(diagnostics, form, passed, strict)
+
+
 @commands.command()
 def verify(
     targets: Targets,
     settings: Settings = None,
     form: Report = ReportFormat.text,
     strict: Strict = False,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="MODULE:CALLABLE", help="Check your own model in place of ours."),
+    ] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option("--arg", metavar="NAME=VALUE", help="Pass it an argument. May be repeated."),
+    ] = None,
 ) -> None:
-    """Build each variant without weights, trace it, and compare the trace with the spec."""
+    """Compare the spec with each variant's traced build, or with a run of your own model."""
+    if against is not None:
+        _verify_against(against, arguments, targets, settings, form, strict)
+    if arguments:
+        raise typer.BadParameter("it needs --against", param_hint="--arg")
     models, diagnostics = _findings(targets, settings)
     passed = []
     for model in models:

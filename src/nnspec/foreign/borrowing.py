@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
@@ -27,10 +27,13 @@ def named_weights(module: nn.Module) -> dict[str, torch.Tensor]:
 
 @contextmanager
 def borrowed(
-    module: nn.Module, weights: Mapping[str, torch.Tensor], float64: bool
+    module: nn.Module,
+    weights: Mapping[str, torch.Tensor],
+    float64: bool,
+    adjust: Callable[[torch.Tensor], torch.Tensor] | None,
 ) -> Iterator[list[Loan]]:
     """The module in evaluation mode, with a stand-in for each parameter and buffer."""
-    loans = _loans(module, weights, float64)
+    loans = _loans(module, weights, float64, adjust)
     attributes = [vars(part) for part in module.modules()]
     # Hooks, weights and caches live in containers, which a run may change in place.
     containers = [x for held in attributes for x in held.values() if _is_container(x)]
@@ -57,7 +60,10 @@ def _is_container(value: object) -> bool:
 
 
 def _loans(
-    module: nn.Module, weights: Mapping[str, torch.Tensor], float64: bool
+    module: nn.Module,
+    weights: Mapping[str, torch.Tensor],
+    float64: bool,
+    adjust: Callable[[torch.Tensor], torch.Tensor] | None,
 ) -> dict[int, Loan]:
     own = named_weights(module)
     if unknown := next((key for key in weights if key not in own), None):
@@ -72,6 +78,8 @@ def _loans(
         value = given.get(id(original), original).data
         if float64 and value.is_floating_point():
             value = value.double()
+        if adjust and id(original) not in given:
+            value = adjust(value)
         if isinstance(original, nn.Parameter):
             value = nn.Parameter(value, requires_grad=False)
         else:

@@ -30,7 +30,7 @@ def parse_arguments(settings: Iterable[str] | None) -> dict[str, Any]:
             raise NnspecError(f"--arg gives `{name}` twice")
         try:
             found[name] = yaml.load(text, _Values)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, ValueError):
             raise NnspecError(f"--arg {name}: `{text}` is not a YAML value") from None
     return found
 
@@ -39,8 +39,8 @@ class _Values(yaml.SafeLoader):
     """Also reads `1e-5` as a number, which YAML 1.1 takes for text."""
 
 
-_Values.add_implicit_resolver(  # type: ignore[no-untyped-call]
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9.]*[0-9][eE][-+]?[0-9]+$"), "-+.0123456789"
+_Values.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]*\.?[0-9]+[eE][-+]?[0-9]+$"), "-+.0123456789"
 )
 
 

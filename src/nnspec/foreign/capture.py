@@ -9,8 +9,8 @@ composite ops such as `linear`, `conv2d` and `reshape` whole. The graph has thes
     output         a dict of names to nodes
 
 `facts(node)` tells the rest. An in-place op keeps its name (`add_`), and later readers of the
-tensor read that node. The dispatcher leaves out trailing arguments that have their defaults;
-`arguments(node)` fills them in.
+tensor read that node; one that returns nothing counts as returning what it wrote. The dispatcher
+leaves out trailing arguments that have their defaults; `arguments(node)` fills them in.
 """
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
+Adjuster = Callable[[torch.Tensor], torch.Tensor]
 
 
 class Call(NamedTuple):
@@ -103,6 +104,8 @@ class Captured:
 class RunError(NnspecError):
     """The module's own code raised an error, which is this one's cause."""
 
+    captured: Captured  # as far as the run got
+
 
 def capture(
     module: nn.Module,
@@ -112,18 +115,19 @@ def capture(
     observe: Observer | None = None,
     decompose: Collection[str] = (),
     float64: bool = False,
+    adjust: Adjuster | None = None,
 ) -> Captured:
     """Runs `module` in evaluation mode, and leaves it as it was. A mapping gives keywords.
 
     `weights` stand in for the module's own. `observe` sees each tensor as it is made, and must
     copy what it keeps. `decompose` names composite ops, such as "linear", to record in parts.
-    `float64` holds even where the module casts to something less.
+    `float64` holds even where the module casts to something less. `adjust` may swap each
+    tensor that comes from outside the run, apart from the inputs and `weights`.
     """
     recorder = _Recorder(module, observe, decompose, float64)
     with ExitStack() as stack:
-        for key, original, stand_in in stack.enter_context(
-            borrowed(module, weights or {}, float64)
-        ):
+        loans = stack.enter_context(borrowed(module, weights or {}, float64, adjust))
+        for key, original, stand_in in loans:
             recorder.stand_ins[original] = stand_in
             recorder.keys[stand_in] = key
         stack.enter_context(_settings(float64))
@@ -132,12 +136,22 @@ def capture(
         stack.enter_context(register_module_forward_pre_hook(recorder.enter))
         stack.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
         args, kwargs = recorder.take(inputs)
+        recorder.adjust = adjust
         try:
             with _PythonCalls(recorder), recorder:
                 returned = module(*args, **kwargs)
         except Exception as error:  # whatever the module's own code raises
-            raise RunError(_failure(module, error)) from error
+            failure = RunError(_failure(module, error))
+            failure.captured = recorder.captured
+            raise failure from error
         return recorder.finish(returned)
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Keeps what is done inside out of the graph."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        yield
 
 
 def facts(node: fx.Node) -> Facts:
@@ -266,6 +280,7 @@ class _Recorder(TorchDispatchMode):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.observe, self.decompose, self.float64 = observe, decompose, float64
+        self.adjust: Adjuster | None = None
         self.captured = Captured()
         self.paths = {id(part): path for path, part in module.named_modules()}
         self.stack: tuple[Call, ...] = ()
@@ -310,7 +325,7 @@ class _Recorder(TorchDispatchMode):
 
     def leave(self, module: nn.Module, _: Any, returned: Any) -> None:
         if self.stack and self.stack[-1].module is module:
-            with _disable_current_modes():  # type: ignore[no-untyped-call]
+            with unrecorded():
                 nodes = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
             self.captured.calls[self.stack[-1]] = nodes
             self.stack = self.stack[:-1]
@@ -368,15 +383,19 @@ class _Recorder(TorchDispatchMode):
 
     def _used(self, tensor: torch.Tensor) -> torch.Tensor:
         """The tensor that takes this one's place in the run."""
-        if self.float64 and tensor.dtype != _widened(tensor.dtype) and tensor not in self.stand_ins:
-            self.stand_ins[tensor] = tensor.double()
+        if not (tensor in self.bound or tensor in self.stand_ins or tensor in self.keys):
+            other = tensor.double() if self.float64 and tensor.is_floating_point() else tensor
+            other = self.adjust(other) if self.adjust else other
+            if other is not tensor:
+                self.stand_ins[tensor] = other
         used: torch.Tensor = self.stand_ins.get(tensor, tensor)
         return used
 
     def _storage(self, tensor: torch.Tensor) -> _Storage:
         if tensor.layout != torch.strided:
             return _Storage()
-        return self.storages.setdefault(StorageWeakRef(tensor.untyped_storage()), _Storage())
+        memory = StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
+        return self.storages.setdefault(memory, _Storage())
 
     def _back_up(self, tensor: torch.Tensor) -> None:
         storage = self._storage(tensor)
@@ -460,7 +479,7 @@ class _PythonCalls(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in UNDISPATCHED_READS:
-            with _disable_current_modes():  # type: ignore[no-untyped-call]
+            with unrecorded():
                 self.recorder.note_read(name, args[0])
                 return func(*args, **kwargs)
         if self.recorder.float64 and isinstance(kwargs.get("dtype"), torch.dtype):

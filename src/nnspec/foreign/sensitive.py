@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 import torch
@@ -87,11 +88,13 @@ def _measure_statistics(
 
     def measure(norm: Any, inputs: tuple[torch.Tensor, ...]) -> None:
         values = inputs[0].transpose(0, 1).flatten(1)
+        if values.shape[1] == 1:  # one value has no spread
+            return
         shift, stretch = torch.rand(2, len(values), generator=generator) - 0.5
         norm.running_mean.copy_(values.mean(1) + 0.2 * shift * values.std(1))
         norm.running_var.copy_(values.var(1) * (1 + 0.4 * stretch))
 
-    hooks = [norm.register_forward_pre_hook(measure) for norm in norms]
-    model(*sample)
-    for hook in hooks:
-        hook.remove()
+    with ExitStack() as hooks:
+        for norm in norms:
+            hooks.enter_context(norm.register_forward_pre_hook(measure))
+        model(*sample)
