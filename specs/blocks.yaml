@@ -57,7 +57,7 @@ blocks:
 
   MultiHeadAttention:
     label: "{'Cross' if context.given else 'Self'}-attention"
-    doc: Each token gathers from the tokens of `context`, or else from its own (Vaswani et al., 2017).
+    doc: Each token gathers from the tokens of a context, or else from its own (Vaswani et al., 2017).
     params: {heads, bias: true}
     inputs: {x, context: {optional: true}, mask: {optional: true}}
     nodes:

@@ -3,6 +3,7 @@ name: convnext
 title: ConvNeXt-{upper(variant)}
 doc: Sorts a {height} × {width} RGB image into {classes} classes.
 source: Liu et al., A ConvNet for the 2020s, 2022
+proof: torchvision, with random weights
 imports: [blocks, conv-blocks]
 
 params:

@@ -6,6 +6,7 @@ doc: >-
   Finds up to {queries} objects in an image of any size. Each query gives one box, and one of
   {classes} classes or no-object, so there are no anchors and no NMS.
 source: "Carion et al., End-to-End Object Detection with Transformers, 2020 (arXiv:2005.12872)"
+proof: transformers, with random weights and trained facebook/detr-resnet-50
 imports: [blocks, transformer-blocks, resnet]
 
 params:

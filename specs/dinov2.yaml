@@ -5,6 +5,7 @@ label: Self-supervised vision transformer
 doc: >-
   Gives {embed} features for an image of any size, and for each of its patches.
 source: "Oquab et al., DINOv2: Learning Robust Visual Features without Supervision, 2023 (arXiv:2304.07193)"
+proof: transformers, with random weights and trained facebook/dinov2-small
 notes:
   - It is a ViT with layer scales, trained without labels. Set classes to add a linear classifier.
 imports: [blocks, transformer-blocks]

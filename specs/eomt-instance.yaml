@@ -2,6 +2,7 @@ nnspec: 1
 name: eomt-instance
 extends: eomt
 title: EoMT {variant} instance
+proof: libreyolo, with random weights
 doc: >-
   Outlines up to {queries} objects of {classes} classes in a {height} × {width} image.
   Each query names one object and draws its mask.

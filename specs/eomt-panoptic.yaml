@@ -2,6 +2,7 @@ nnspec: 1
 name: eomt-panoptic
 extends: eomt-instance
 title: EoMT {variant} panoptic
+proof: libreyolo, with random weights
 doc: >-
   Divides a {height} × {width} image into objects and regions of {classes} classes.
   Each pixel goes to the strongest of {queries} queries.

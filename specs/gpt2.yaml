@@ -5,6 +5,7 @@ label: Decoder-only language model
 doc: >-
   Reads up to {context} tokens, and after each one scores all {vocabulary} tokens that could come next.
 source: "Radford et al., Language Models are Unsupervised Multitask Learners, 2019"
+proof: transformers, with random weights and trained openai-community/gpt2
 notes:
   - One table turns tokens into vectors on the way in, and vectors into scores on the way out.
 imports: [blocks, transformer-blocks]

@@ -5,6 +5,7 @@ label: Decoder-only language model
 doc: >-
   Reads up to {context} tokens, and after each one scores all {vocabulary} tokens that could come next.
 source: "Grattafiori et al., The Llama 3 Herd of Models, 2024 (arXiv:2407.21783)"
+proof: transformers, with random weights and trained HuggingFaceTB/SmolLM2-135M-Instruct
 notes:
   - No position is added to the tokens. Attention rotates its queries and keys instead.
   - No layer has a bias.
@@ -83,7 +84,6 @@ blocks:
       copies: {op: Expand, shape: [-1, heads // kv_heads, -1, -1]}
       flat:   {op: Flatten, start_dim: 1, end_dim: 2}
 
-  # Angles have the model's dtype, and 16 bits cannot hold them: run in float32, or under autocast.
   RotaryAngles:
     label: Rotary angles
     notes: ["Each pair of channels turns at its own rate as the position grows."]

@@ -3,6 +3,7 @@ name: resnet
 title: ResNet-{layers}
 doc: Sorts a {height} × {width} RGB image into {classes} classes. Each block learns a correction to its input.
 source: He et al., Deep Residual Learning for Image Recognition, 2016
+proof: torchvision, with random weights, and timm, with trained timm/resnet18.a1_in1k and timm/resnet50.a1_in1k
 imports: [conv-blocks]
 
 params:
@@ -75,10 +76,10 @@ blocks:
     params: {inner, s: 1, out: 4 * inner}
     nodes:
       conv1:      {op: ConvNorm, out: inner}
-      conv2:      {op: ConvNorm, out: inner, k: 3, s: s, label: "ConvNorm 3×3, s={s}"}   # the paper strides in conv1
+      conv2:      {op: ConvNorm, out: inner, k: 3, s: s}   # the paper strides in conv1
       conv3:      {op: ConvNorm, out: out, act: Identity}
       projection: {op: ConvNorm, from: x, out: out, s: s, act: Identity,
-                   when: s > 1 or x.channels != out, label: "ConvNorm 1×1, s={s}"}
+                   when: s > 1 or x.channels != out}
       sum:        {op: Add, from: [conv3, projection]}
       act:        {op: ReLU}
 

@@ -6,6 +6,7 @@ doc: >-
   Picks one of {classes} classes for a {height} × {width} image. Attention stays inside
   {window} × {window} windows, so its cost grows only in step with the image's area.
 source: "Liu et al., Swin Transformer: Hierarchical Vision Transformer using Shifted Windows, 2021 (arXiv:2103.14030)"
+proof: torchvision, with random weights
 notes:
   - Maps are height × width × channels throughout.
   - As in a ConvNet, each stage halves the resolution and doubles the channels.

@@ -69,7 +69,7 @@ blocks:
     inputs: []
     poster: {draw: box, kind: weights}
     nodes:
-      index:    {op: Arange, end: count, dtype: float}
+      index:    {op: Arange, end: count, dtype: precise}   # half precision would garble the angles
       exponent: {op: Mul, other: -log(base) / count}
       rates:    {op: Exp}
 

@@ -3,6 +3,7 @@ name: unet
 title: U-Net-{upper(variant)}
 doc: Gives each pixel of a {height} × {width} image one of {classes} classes.
 source: "Ronneberger et al., U-Net: Convolutional Networks for Biomedical Image Segmentation, 2015"
+proof: MONAI's BasicUNet, with random weights
 label: Encoder and decoder
 notes:
   - The way down learns what is in the image. The skips tell the way up where it is.

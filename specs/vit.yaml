@@ -6,6 +6,7 @@ doc: >-
   Cuts a {height} × {width} image into {rows * columns} patches, reads them as a sentence of tokens,
   and picks one of {classes} classes.
 source: "Dosovitskiy et al., An Image is Worth 16x16 Words, 2021 (arXiv:2010.11929)"
+proof: transformers, with random weights and trained google/vit-base-patch16-224
 notes:
   - Attention ignores order, so only the position embedding says where a patch is.
   - The class token belongs to no patch. It gathers what the classifier needs.

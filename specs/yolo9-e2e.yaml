@@ -4,6 +4,7 @@ extends: yolo9
 title: YOLO9-E2E-{upper(variant)}
 doc: Finds objects of {classes} classes in a {height} × {width} RGB image, with no need for NMS.
 source: "Wang et al., YOLOv9, 2024, with the one-to-one head of Wang et al., YOLOv10, 2024"
+proof: libreyolo, with random weights
 notes:
   - Drawn before fusion, and without the one-to-many head that only training uses.
 

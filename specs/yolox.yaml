@@ -3,6 +3,7 @@ name: yolox
 title: YOLOX-{upper(variant)}
 doc: Finds objects of {classes} classes in a {height} × {width} image, with one box for each cell and no anchors.
 source: "Ge et al., YOLOX: Exceeding YOLO Series in 2021"
+proof: libreyolo, with random weights
 imports: [yolo9]       # for Conv and Cells
 
 params:

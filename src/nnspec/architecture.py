@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,15 @@ if TYPE_CHECKING:
 
     from nnspec.compiler.runtime.verify import Verified
     from nnspec.compiler.runtime.weights import LoadReport
+    from nnspec.foreign.against import Method
+    from nnspec.foreign.against.verdict import Compared
+    from nnspec.predict.photos import PhotoSource
+    from nnspec.predict.pipeline import Network
+    from nnspec.predict.prediction import Prediction
     from nnspec.renderers.summary import Summary
+
+# The attribute under which a model keeps what its checkpoint recorded about itself.
+RECORDED = "_nnspec_metadata"
 
 
 def load(
@@ -133,14 +141,72 @@ class Architecture:
         model: torch.nn.Module = load_module(self.source()).build(device, dtype)
         return model
 
-    def verify(self, model: torch.nn.Module | None = None) -> Verified:
-        """Traces `model`, or a fresh build without weights, and compares it with the spec.
+    def optimize(
+        self,
+        model: torch.nn.Module,
+        *,
+        outputs: Sequence[str] | None = None,
+        portable: bool = False,
+    ) -> torch.nn.Module:
+        """A faster, inference-only copy of `model`, checked against it on an example.
 
+        `outputs` names the ones to keep. A `portable` copy uses only what ONNX export can follow.
+        """
+        from nnspec.compiler.optimize.pipeline import optimize
+
+        return optimize(self.checked, model, self.build("meta"), outputs, portable)
+
+    def export(
+        self,
+        model: torch.nn.Module,
+        path: str | os.PathLike[str],
+        *,
+        optimize: bool = False,
+        dynamic_sizes: bool = False,
+    ) -> Path:
+        """Writes `model`, in evaluation mode, as ONNX with a dynamic batch.
+
+        With `dynamic_sizes`, the input axes that the model does not build in are dynamic too.
+        """
+        from nnspec.compiler.runtime.export import export_onnx
+
+        chosen = self.optimize(model, portable=True) if optimize else model
+        export_onnx(self.checked, chosen, Path(path), dynamic_sizes)
+        return Path(path)
+
+    def predict(
+        self,
+        image: PhotoSource,
+        model: Network | None = None,
+        *,
+        weights: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        random_weights: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+        device: torch.device | str | None = None,
+        **settings: Any,
+    ) -> Prediction:
+        """Runs `model`, or a new one with `weights`, on a path, a PIL image or an RGB array.
+
+        `metadata` adds to what the checkpoint recorded. `settings`, such as `confidence`
+        and `iou`, override those of the spec's `task`.
+        """
+        from nnspec.predict.pipeline import predict, prepare
+
+        task, model = prepare(self, model, weights, random_weights, device, metadata, settings)
+        return predict(task, model, image, device)
+
+    def verify(
+        self, model: torch.nn.Module | None = None, *, method: Method = "auto"
+    ) -> Verified | Compared:
+        """Compares `model`, or a fresh build without weights, with the spec.
+
+        `trace` is the exact check for what nnspec built; `run` allows any spelling of the network.
         Raises `VerificationError` at the first difference.
         """
-        from nnspec.compiler.runtime.verify import verify
+        from nnspec.foreign.against import verify_any
 
-        return verify(self.checked, self.build("meta") if model is None else model)
+        chosen = self.build("meta") if model is None else model
+        return verify_any(self.checked, self.source(), chosen, method)
 
     def load_weights(
         self,
@@ -158,7 +224,9 @@ class Architecture:
         """
         from nnspec.compiler.runtime.weights import load_weights
 
-        return load_weights(self.checked, model, checkpoint, strict, names)
+        report = load_weights(self.checked, model, checkpoint, strict, names)
+        vars(model)[RECORDED] = report.metadata  # so that `predict` pads and names as it says
+        return report
 
     def save_weights(
         self,

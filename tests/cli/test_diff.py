@@ -75,3 +75,16 @@ def test_the_poster_marks_what_was_added_changed_and_removed(tmp_path):
     assert marks["Neck/down4"] == ["changed"]
     assert marks["Backbone/removed-se"] == ["removed"]
     assert marks["Neck/n4"] == []
+
+
+def test_a_change_inside_a_shared_block_counts_its_parameters_once(load):
+    new = load("extends: eomt\nedits: {MaskMLP.fc3: {insert: {more: {op: LayerNorm}}}}")
+    found = compare(nnspec.load("eomt").checked, new.checked)
+    [added] = [change for change in found.changes if change.kind == "added"]
+    assert (added.places, added.parameters) == (4, 768)
+
+
+def test_an_argument_that_differs_by_copy_is_listed_by_copy(load):
+    spec = "inputs: {{x: [8]}}\nnodes: {{a: {{op: Linear, repeat: 3, out_features: '{}[i]'}}}}"
+    found = changes(load(spec.format([4, 5, 6])), load(spec.format([5, 4, 6])))
+    assert found == {"a": ("changed", "out_features: (4, 5, 6) → (5, 4, 6)")}

@@ -50,6 +50,14 @@ def test_it_writes_a_module_and_a_poster_for_each_variant_a_page_and_a_gallery(p
     assert project.generate("--check").stdout == "generated: up to date\n"
 
 
+def test_the_gallery_says_what_a_spec_was_proved_against_but_not_for_its_child(project, write):
+    write("extends: resnet\nname: child", "specs/child.yaml")
+    project.generate("specs/child.yaml:r18", "vit:s16")
+    gallery = (project.folder / "README.md").read_text("utf-8")
+    assert "| [child](#child) | r18 |  |" in gallery
+    assert "| [vit](#vit) | s16 | transformers, with random weights and trained google/" in gallery
+
+
 def test_check_names_each_stale_missing_and_orphaned_file_and_writes_nothing(project):
     (project.folder / "net/net_s.py").write_text("edited")
     project.save("net", "s: {width: 4}, l: {width: 16}")

@@ -89,3 +89,14 @@ def test_the_trained_checkpoint_equals_transformers():
         wanted.model.rotary_emb = type(wanted.model.rotary_emb)(wanted.config)
     found, ids = loaded(nnspec.load("llama:135m"), TRAINED), token_ids(1, 40, 49152)
     assert difference(found(ids), logits(wanted, ids)) < FLOAT64_LIMIT
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_rotary_angles_survive_half_precision(dtype):
+    arch = nnspec.load("llama:135m", depth=1, vocabulary=8)
+    [angles] = [m for m in arch.build("meta").modules() if type(m).__name__ == "RotaryAngles"]
+    positions = torch.arange(2048)[None]
+    exact, rough = (angles(positions, dtype=kind) for kind in (torch.float64, dtype))
+    assert [wave.dtype for wave in rough] == [dtype] * 2
+    torch.testing.assert_close([wave.double() for wave in rough], exact, rtol=0, atol=0.005)
+    arch.verify(arch.build("meta", dtype))

@@ -152,3 +152,34 @@ def test_the_family_view_has_symbolic_widths_and_names_the_variants_that_it_leav
 
 def test_an_architecture_shows_its_poster_in_jupyter():
     assert "tiny/stem" in Picture(nnspec.load("tiny")._repr_svg_()).nodes
+
+
+@pytest.mark.parametrize(
+    ("argument", "shown"), [("2 ** i", "d=1, 2, 4"), ("2 if i == 0 else 1", "d=2, then 1")]
+)
+def test_a_repeat_shows_an_argument_that_differs_copy_by_copy(load, argument, shown):
+    picture = Picture(
+        load(f"""
+        inputs: {{x: [8, 64, 64]}}
+        nodes: {{a: {{op: Outer, repeat: 3, d: {argument}}}}}
+        blocks:
+          Outer: {{params: {{d}}, nodes: {{c: {{op: Inner, s: d}}, e: {{op: ReLU}}}}}}
+          Inner:
+            params: {{s}}
+            nodes: {{conv: {{op: Conv2d, out_channels: 8, kernel_size: 3, stride: s}}, act: {{op: ReLU}}}}
+    """).svg()
+    )
+    assert shown in "; ".join(picture.nodes["test/a"].lines)
+    assert picture.nodes["Outer/c"].lines[0].startswith("Inner 3×3, s=1 / 2")
+
+
+def test_only_an_axis_of_channels_is_called_channels():
+    nodes = Picture(nnspec.load("swin:t").svg()).nodes
+    assert not [
+        line for node in nodes.values() for line in node.lines[1:] if line.endswith(" channels")
+    ]
+
+
+def test_a_child_does_not_pass_for_its_parent(load):
+    lines = Picture(load("extends: yolo9").svg(view="overview")).lines
+    assert {"YOLO9-T (test)", "Source: based on libreyolo 1.6.0, models/yolo9/nn.py"} <= set(lines)

@@ -1,7 +1,6 @@
 """Checkpoint files, their wrappers and metadata, and what is and is not asked of the hub."""
 
 import json
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -153,13 +152,6 @@ def test_a_refused_save_leaves_the_old_file(arch):
         arch.save_weights(arch.build(), "w.onnx")
     assert {path.name for path in Path().iterdir()} == {"w.pt", "spec.yaml"}
     assert Path("w.pt").read_text() == "old"
-
-
-def test_a_missing_extra_is_named(arch, state, monkeypatch):
-    save_file(state, "w.safetensors")
-    monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(nnspec.NnspecError, match=r"pip install .*\[weights\]"):
-        loaded(arch, "w.safetensors")
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ ViewOption = Annotated[
 PanelOption = Annotated[
     str | None, typer.Option("--panel", metavar="NAME", help="Draw one block alone.")
 ]
+Optimize = Annotated[bool, typer.Option("--optimize", help="Fold and merge layers first.")]
 ThemeOption = Annotated[Theme, typer.Option("--theme")]
 Scale = Annotated[float, typer.Option(min=0.01, help="Pixels of a PNG for each unit of the SVG.")]
 

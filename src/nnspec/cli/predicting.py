@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from nnspec.cli.options import Settings, SpecArgument, architecture, wrong_usage
+from nnspec.cli.options import Optimize, Settings, SpecArgument, architecture, wrong_usage
 from nnspec.compiler.diagnostics import NnspecError, count
+from nnspec.compiler.task import KINDS
 
 commands = typer.Typer()
 
@@ -55,6 +56,7 @@ def predict_photos(
     random_weights: Annotated[
         bool, typer.Option("--random-weights", help="Run an untrained model.")
     ] = False,
+    optimize: Optimize = False,
 ) -> None:
     """Run a model on photos, and draw what it finds or write it as JSON."""
     from nnspec.predict.photos import photos_in, read_photo
@@ -76,6 +78,8 @@ def predict_photos(
     # One bad photo stops the run before any file is replaced.
     sizes = [read_photo(photo).size for photo in _tracked(photos, "Reading")]
 
+    import torch
+
     from nnspec.predict.fitting import Size, place
     from nnspec.predict.pipeline import predict, prepare
 
@@ -85,6 +89,9 @@ def predict_photos(
         except NnspecError as error:
             raise NnspecError(f"{photo}: {error}") from None
     task, model = prepare(arch, None, weights, random_weights, device, None, chosen)
+    if optimize and isinstance(model, torch.nn.Module):
+        wanted = [getattr(task, setting) for setting in KINDS[task.kind].outputs]
+        model = arch.optimize(model, outputs=wanted)
     results = (predict(task, model, photo, device) for photo in _tracked(photos, "Predicting"))
     if output is None:
         records = [result.data() for result in results]

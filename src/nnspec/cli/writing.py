@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from nnspec.cli.options import (
+    Optimize,
     PanelOption,
     Report,
     ReportFormat,
@@ -116,9 +117,7 @@ def export(
     weights: Annotated[
         str | None, typer.Option(help="A checkpoint file or a Hugging Face id. Default: random.")
     ] = None,
-    optimize: Annotated[
-        bool, typer.Option("--optimize", help="Fold and merge layers first.")
-    ] = False,
+    optimize: Optimize = False,
     dynamic_sizes: Annotated[
         bool, typer.Option("--dynamic-sizes", help="Leave free every input axis that can be.")
     ] = False,

@@ -166,7 +166,7 @@ def suggest(name: str, choices: Iterable[str], what: str = "the choices are") ->
     known = tuple(dict.fromkeys(choices))
     if near := closest(name, known):
         return f"did you mean `{near}`?"
-    return f"{what} {listing(known)}" if 0 < len(known) <= 20 and what else None
+    return f"{what} {listing(known)}" if 0 < len(known) <= 24 and what else None
 
 
 def closest(name: str, choices: Iterable[str]) -> str | None:

@@ -29,6 +29,25 @@ class Change:
     parameters: int = 0  # the change in each, over all places
     flops: int = 0
     places: int = 1
+    # The part of `parameters` that lies in each shared entry, which counts only once.
+    shared: tuple[tuple[str, int], ...] = ()
+
+    def plus(self, other: Change) -> Change:
+        """The same change at two places."""
+        twice = sum(amount for name, amount in other.shared if name in dict(self.shared))
+        return replace(
+            self,
+            parameters=self.parameters + other.parameters - twice,
+            flops=self.flops + other.flops,
+            places=self.places + other.places,
+            shared=tuple((dict(other.shared) | dict(self.shared)).items()),
+        )
+
+    def inside(self, node: Node, path: str) -> Change:
+        """As seen from the graph that holds `node`."""
+        own = self.parameters - sum(amount for _, amount in self.shared)
+        shared = (*self.shared, (node.shared, own)) if node.shared else self.shared
+        return replace(self, path=f"{path}.{self.path}", shared=shared)
 
 
 @dataclass
@@ -65,19 +84,10 @@ class _Comparison:
         if key not in self.known:
             merged: dict[object, Change] = {}
             for change in self.nodes(old, new, depth):
-                identity = (
-                    change.kind,
-                    change.block,
-                    change.node,
-                    change.details[:1] if change.kind in ("added", "removed") else change.details,
-                )
-                if first := merged.get(identity):
-                    costs = {
-                        k: getattr(first, k) + getattr(change, k)
-                        for k in ("parameters", "flops", "places")
-                    }
-                    change = replace(first, **costs)
-                merged[identity] = change
+                # The same node, added at another width, is still the same change.
+                details = change.details[: 1 if change.kind in ("added", "removed") else None]
+                identity = change.kind, change.block, change.node, details
+                merged[identity] = merged[identity].plus(change) if identity in merged else change
             self.known[key] = list(merged.values())
         return self.known[key]
 
@@ -123,7 +133,7 @@ class _Comparison:
                     for change in self.graphs(a.target, b.target, deeper):
                         if change.kind != "reshaped":
                             self.found.changed_within.add((new, name))
-                        yield replace(change, path=f"{prefix}.{change.path}")
+                        yield change.inside(node, prefix)
 
     def edits(
         self, old: Graph, before: Node, new: Graph, after: Node, follows: bool
@@ -146,7 +156,8 @@ class _Comparison:
             if not follows or self.rewritten(formulas[0], formulas[1], new):
                 pairs = zip(before.calls, after.calls, strict=False)
                 values = [(_argument(a, name), _argument(b, name)) for a, b in pairs]
-                facts[name] = next((pair for pair in values if pair[0] != pair[1]), values[0])
+                old_values, new_values = zip(*values, strict=True)
+                facts[name] = _by_copy(old_values), _by_copy(new_values)
         if (
             isinstance(a := before.calls[0].target, Graph)
             and isinstance(b := after.calls[0].target, Graph)
@@ -168,6 +179,10 @@ class _Comparison:
 
 def _ops(node: Node) -> str:
     return " / ".join(dict.fromkeys(call.name for call in node.calls))
+
+
+def _by_copy(values: tuple[str, ...]) -> str:
+    return values[0] if len(set(values)) == 1 else f"({', '.join(values)})"
 
 
 def _argument(call: Call, name: str) -> str:

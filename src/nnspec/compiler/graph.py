@@ -225,7 +225,7 @@ class Model:
     title: str
     source: str | None
     warnings: list[Diagnostic]
-    task: Task | None = None
+    task: Task | Diagnostic | None = None  # a diagnostic, if an inherited one does not fit
 
     @property
     def name(self) -> str:

@@ -214,8 +214,7 @@ def _image_shape(model: Model, fit: str, spans: dict[str, Span]) -> Shape:
     shape = tuple(map(int, image.shape))
     if others or image.dtype != "float" or len(shape) != 3 or shape[0] not in (1, 3):
         message = "a model with a `task` needs one float input, of 1 or 3 channels × height × width"
-        hint = "`task: {}` drops an inherited task"
-        raise Fault("bad-value", message, spans["kind"], hint)
+        raise Fault("bad-value", message, spans["kind"])
     if fit == "short_side" and any(axis.pinned for axis in model.axes[name][1:]):
         message = f"`short_side` needs a model that runs at any size, but `{name}` has a fixed one"
         raise Fault("bad-value", message, spans["fit"], "use `letterbox` or `stretch`")

@@ -12,8 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-Dtype = Literal["bool", "int", "float"]
-DTYPES: tuple[Dtype, ...] = ("bool", "int", "float")  # in order of promotion
+# `float` follows the model's precision. `precise` does too, but never goes below float32.
+Dtype = Literal["bool", "int", "float", "precise"]
+DTYPES: tuple[Dtype, ...] = ("bool", "int", "float")  # those that a spec can store or take
+PROMOTION: tuple[Dtype, ...] = (*DTYPES, "precise")
 Shape: TypeAlias = tuple[int, ...]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from nnspec.architecture import RECORDED
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.task import KINDS, Task
 from nnspec.predict.decoding import DECODERS, Tensors
@@ -57,9 +58,10 @@ def prepare(
     if model is None:
         built = arch.build("cpu" if random_weights else "meta")
         if weights is not None:
-            metadata = {**arch.load_weights(built, weights).metadata, **(metadata or {})}
+            arch.load_weights(built, weights)
         model = built.to(target).eval()
-    return task_of(arch.checked, settings, metadata), model
+    recorded = {**getattr(model, RECORDED, {}), **(metadata or {})}
+    return task_of(arch.checked, settings, recorded), model
 
 
 def _usable(device: Device) -> torch.device:

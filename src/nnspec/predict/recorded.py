@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nnspec.compiler.diagnostics import Fault, NnspecError, suggest
+from nnspec.compiler.diagnostics import Diagnostic, Fault, NnspecError, SpecError, suggest
 from nnspec.compiler.graph import Model
 from nnspec.compiler.task import Task, adjusted
 
@@ -23,6 +23,8 @@ def task_of(
     task = model.task
     if task is None:
         raise NnspecError(f"`{model.name}` has no `task`, which says how to read its outputs")
+    if isinstance(task, Diagnostic):
+        raise SpecError([task])
     if task.switched_off:
         raise NnspecError(f"predicting needs `{task.switched_off}`, which these params leave out")
     for name in settings:

@@ -82,8 +82,12 @@ def diff_data(found: Difference) -> dict[str, Any]:
     }
     return totals | {
         "params": found.params,
-        "changes": [asdict(change) for change in found.changes],
+        "changes": [asdict(change, dict_factory=_public) for change in found.changes],
     }
+
+
+def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if name != "shared"}
 
 
 def diff_poster(found: Difference) -> Poster:

@@ -14,6 +14,11 @@ def rounded(number: float) -> str:
     return f"{number:.0f}"
 
 
+def parameters_text(parameters: int) -> str:
+    """`70.6 B`: parameters come in billions, not giga."""
+    return rounded(parameters).replace("G", "B")
+
+
 def flops_text(flops: float) -> str:
     """`7.79 GFLOPs`"""
     text = rounded(flops)
@@ -22,5 +27,5 @@ def flops_text(flops: float) -> str:
 
 def cost_text(parameters: int, flops: int) -> str:
     """`2.04 M parameters · 7.79 GFLOPs`"""
-    weights = f"{rounded(parameters)} parameters" if parameters else "No parameters"
+    weights = f"{parameters_text(parameters)} parameters" if parameters else "No parameters"
     return f"{weights} · {flops_text(flops)}" if flops else weights

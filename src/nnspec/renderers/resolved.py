@@ -110,7 +110,7 @@ class _Writer:
         if isinstance(item, Scalar) and item.empty:
             return _scalar(_NO_VALUE)
         if isinstance(item, Scalar):
-            prose = key in (*TEXT_KEYS, "title", "source", "name") or parent in (
+            prose = key in (*TEXT_KEYS, "title", "source", "proof", "name") or parent in (
                 "rename",
                 "symbols",
             )

@@ -85,7 +85,7 @@ def summarise(model: Model, depth: int) -> Summary:
         flops=model.flops,
         inputs={name: shape_data(value) for name, value in model.graph.inputs.items()},
         outputs={name: shape_data(value) for name, value in model.outputs.items()},
-        nodes=[*_graph_rows(model.graph, "", 0, depth), *_shared_rows(model)],
+        nodes=[*_graph_rows(model.graph, "", 0, depth), *_shared_rows(model, depth)],
     )
 
 
@@ -102,13 +102,13 @@ def _row(path: str, depth: int, calls: tuple[Call, ...], result: Value, shared: 
     }
 
 
-def _shared_rows(model: Model) -> Iterator[Row]:
+def _shared_rows(model: Model, most: int) -> Iterator[Row]:
     """Shared weights have rows of their own, and their work counts where they are called."""
     for name, call in model.shared.items():
-        yield _row(name, 0, (call,), call.result, name) | {
-            "parameters": call.parameters,
-            "flops": 0,
-        }
+        rows = [_row(name, 0, (call,), call.result, None)]
+        if isinstance(call.target, Graph):
+            rows += _graph_rows(call.target, f"{name}.", 1, most)
+        yield from (row | {"shared": name, "flops": 0} for row in rows if row["parameters"])
 
 
 def _graph_rows(

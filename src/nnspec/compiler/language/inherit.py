@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.compiler.diagnostics import Fault, listing, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -20,7 +20,7 @@ from nnspec.compiler.language.weights import inherit_weights
 
 def inherit(parent: Mapping, child: Mapping) -> Mapping:
     """The child's whole document. Its variants no longer extend one another."""
-    merged = parent.updated(child.without("extends", "imports", "edits"))
+    merged = parent.without("proof").updated(child.without("extends", "imports", "edits"))
     params = params_of(child)
     if "params" in merged:
         merged = merged.setting("params", params_of(parent).updated(params))
@@ -90,8 +90,22 @@ def _variants(parent: Mapping, child: Mapping, params: Mapping) -> Mapping:
             own = as_mapping(extended, "a variant").updated(own)
         written[key.text] = own = own.without("extends")
         values = as_mapping(start.value, "a variant").updated(own) if start else own
+        if start is None and inherited and not child.entries.keys() & {"nodes", "blocks"}:
+            _check_complete(key, values.updated(params), inherited, params_of(parent))
         complete[key.text] = Entry(key, values)
     return Mapping(complete, declared.span)
+
+
+def _check_complete(
+    name: Scalar, own: Mapping, inherited: dict[str, Entry], params: Mapping
+) -> None:
+    """A new variant must set what only its parent's variants do, or every use would fail."""
+    first, values = next(iter(inherited.values()))
+    needed = as_mapping(values, "a variant").without(*own.entries, *params.entries).entries
+    if needed:
+        message = f"the new variant `{name.text}` lacks {listing(needed)}"
+        hint = f"start it from one of the parent's, with `extends: {first.text}`"
+        raise Fault("variant-mismatch", message, name.span, hint)
 
 
 def input_names(graph: Mapping) -> list[str]:

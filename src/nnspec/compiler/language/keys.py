@@ -38,6 +38,7 @@ MODEL_KEYS = {
     "name": "Names generated files and the model's class.",
     "title": "The poster's title. `{expression}` is substituted.",
     "source": "Where the architecture comes from, for the poster's footer.",
+    "proof": "What the spec has been tested against, for the gallery. It is not inherited.",
     "extends": "A spec to inherit everything from: a file beside this one, or a bundled spec.",
     "imports": "Files whose blocks this spec may call.",
     "edits": "Changes to inherited nodes and blocks, applied in order.",

@@ -107,6 +107,10 @@ class Reader:
         with self.reporting():
             spec.layouts = read_layouts(section(document, "weights"))
         with self.reporting():
+            spec.proof = (
+                as_scalar(proof, "`proof`").text if (proof := document.get("proof")) else ""
+            )
+        with self.reporting():
             spec.expect = _expectations(section(document, "expect"), graph)
         with self.reporting():
             spec.task = {key.text: _argument(key, item) for key, item in section(document, "task")}

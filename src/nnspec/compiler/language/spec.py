@@ -126,6 +126,7 @@ class Spec:
     shared: dict[str, NodeDef] = field(default_factory=dict)
     title: Text | None = None
     source: Text | None = None
+    proof: str = ""
     layouts: dict[str, Layout] = field(default_factory=dict)  # of checkpoints
     expect: Expectations = field(default_factory=lambda: Expectations({}, {}))
     task: dict[str, Argument] = field(default_factory=dict)

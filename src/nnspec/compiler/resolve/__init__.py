@@ -10,7 +10,8 @@ sharing     whether two calls can be one module
 reporter    collects a graph's problems
 problems    carries a fault out to the place where the user can fix it
 advice      which input sizes would fit
-lints       checks that need no shapes
+absent      hints for an op that exists elsewhere
+    lints       checks that need no shapes
 """
 
 from nnspec.compiler.resolve.model import Checked, check, resolve

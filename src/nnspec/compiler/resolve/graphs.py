@@ -17,6 +17,7 @@ from nnspec.compiler.language.expressions import Name, Reference, names_in
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.resolve.absent import absent_op
 from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
 from nnspec.compiler.resolve.problems import place_of
 from nnspec.compiler.resolve.reporter import Feed, wires_of
@@ -61,7 +62,7 @@ class Resolver:
             self.model.spend(len(choices) // 16, formula.span)
             known = _OP_SYNONYMS.get(name)
             hint = f"did you mean `{known}`?" if known else suggest(name, choices, "")
-            hint = hint or misspelling(name)
+            hint = absent_op(name) or hint or misspelling(name)
         hint = hint or "define it under `blocks`, or name its file in `imports`"
         raise Fault("unknown-op", f"there is no op or block `{name[:60]}`", formula.span, hint)
 

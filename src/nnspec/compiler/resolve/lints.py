@@ -10,6 +10,7 @@ from itertools import islice
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, suggest
+from nnspec.compiler.graph import Model
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES
@@ -68,6 +69,31 @@ def _call_faults(node: NodeDef, library: Library) -> list[Fault]:
         return argument_faults(node, name, *signature(PRIMITIVES[name]))
     hint = suggest(name, [*library.visible(), *PRIMITIVES], "")
     return [Fault("unknown-op", f"there is no op or block `{name[:60]}`", node.op.span, hint)]
+
+
+def abandoned_branches(model: Model) -> Iterator[Diagnostic]:
+    """Layers that are built, but whose only readers a `when` has left out."""
+    reported = set()
+    for graph in model.graph.descendants():
+        skipped = [node for node in graph.nodes.values() if node.mode == "skipped"]
+        if not skipped:
+            continue
+        built = (wire for node in graph.nodes.values() if node.calls for wire in node.reads())
+        wires = map(graph.origin, (*built, *graph.outputs.values(), *graph.read_wires.values()))
+        read = {wire.name.partition(".")[0] for wire in wires if wire}
+        for node in skipped:
+            for source in node.definition.sources:
+                lost = graph.nodes.get(source.name)
+                if (
+                    lost
+                    and lost.calls
+                    and lost.name not in read
+                    and lost.definition not in reported
+                ):
+                    reported.add(lost.definition)
+                    message = f"`{lost.name}` feeds nothing when `{node.name}` is not built"
+                    hint = f"add `else: {source}`, or give `{lost.name}` the same `when`"
+                    yield _warning(node.definition.span, "unused-node", message, hint)
 
 
 def _warning(span: Span, code: str, message: str, hint: str | None = None) -> Diagnostic:

@@ -16,7 +16,7 @@ from nnspec.compiler.language.reader import gave_up
 from nnspec.compiler.language.spec import Formula, Input, Spec
 from nnspec.compiler.resolve.advice import with_size_advice
 from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
-from nnspec.compiler.resolve.lints import lint, misspelt_calls
+from nnspec.compiler.resolve.lints import abandoned_branches, lint, misspelt_calls
 from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.task import Task, checked_task
@@ -89,8 +89,8 @@ def _resolve(
         found.append(gave_up(_in_order(found)[-1].span))
     if walk.failed or spec.diagnostics:
         return None, found
-    model.warnings = found
-    return model, found
+    model.warnings = [*found, *abandoned_branches(model)]
+    return model, model.warnings
 
 
 class Side(NamedTuple):
@@ -156,9 +156,17 @@ class ModelWalk(GraphWalk):
                     self.attempt(None, constant.filling, scope.peek)
         return model
 
-    def read_task(self, model: Model) -> Task:
-        values = {name: self.scope.peek(given.formula) for name, given in self.spec.task.items()}
-        return checked_task(self.spec.task, values, model)
+    def read_task(self, model: Model) -> Task | Diagnostic:
+        """A child may change its parent's inputs and outputs freely. If the task that it
+        inherits no longer fits, that matters only to `predict`."""
+        written = self.spec.task
+        try:
+            values = {name: self.scope.peek(given.formula) for name, given in written.items()}
+            return checked_task(written, values, model)
+        except Fault as fault:
+            if any(given.key.source is self.spec.file for given in written.values()):
+                raise
+            return replace(fault.diagnostic(), hint=f"give `{self.spec.name}` a `task` of its own")
 
     def choose_formulas(self) -> dict[str, Formula]:
         spec = self.spec

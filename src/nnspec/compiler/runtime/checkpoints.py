@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import safetensors.torch
 import torch
 
 from nnspec.compiler.diagnostics import WeightsError, listing, suggest
 from nnspec.compiler.runtime import hub
-from nnspec.extras import require
 from nnspec.files import write_files
 
 Source = Mapping[str, Any] | str | os.PathLike[str]
@@ -63,9 +63,8 @@ def write_checkpoint(
             raise WeightsError(f"the metadata `{key}` must be made of {allowed}, to load safely")
     state = {key: value.cpu() for key, value in state.items()}
     if suffix == ".safetensors":
-        safetensors = require("safetensors.torch", "weights", "writing .safetensors")
         header = {"format": "pt"} | ({_METADATA: json.dumps(metadata)} if metadata else {})
-        content = safetensors.save({key: x.contiguous() for key, x in state.items()}, header)
+        content = safetensors.torch.save({key: x.contiguous() for key, x in state.items()}, header)
     else:
         buffer = io.BytesIO()
         torch.save(metadata | {"model": state} if metadata else state, buffer)
@@ -166,7 +165,6 @@ def _read_file(path: Path) -> Checkpoint:
 
 
 def _read_safetensors(path: Path) -> Checkpoint:
-    safetensors = require("safetensors", "weights", "reading .safetensors")
     try:
         with safetensors.safe_open(path, "pt") as file:
             state = {key: file.get_tensor(key) for key in file.offset_keys()}

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 from nnspec.compiler.diagnostics import WeightsError, closest
-from nnspec.extras import require
 
 SCHEME = "hf://"
 _ID = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*", re.ASCII)
@@ -32,9 +31,9 @@ def repository(text: str) -> str | None:
 
 def download(repository: str, name: str) -> Path | None:
     """The file in the hub's cache, or None if the repository has no such file."""
-    purpose = "loading from Hugging Face"
-    client = require("huggingface_hub", "weights", purpose)
-    errors = require("huggingface_hub.errors", "weights", purpose)
+    import huggingface_hub as client
+    from huggingface_hub import errors
+
     try:
         return Path(client.hf_hub_download(repository, name))
     except errors.RemoteEntryNotFoundError:

@@ -16,6 +16,7 @@ import torch
 from torch import fx, nn
 
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.ops.arithmetic import Wave
 from nnspec.compiler.ops.base import STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.products import ScaledDotProductAttention
@@ -240,8 +241,9 @@ class _Reader(fx.Interpreter):
             return self._term(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
             return self._term(f"`{name}` with an overwrite", result, None, operands)
+        allowed = self.precision, torch.promote_types(self.precision, torch.float32)
         for part in _parts(result):
-            if part.is_floating_point() and part.dtype != self.precision:
+            if part.is_floating_point() and part.dtype not in allowed:
                 return self._term(f"`{name}` in {part.dtype}", result, None, operands)
         # What an in-place form overwrites is dealt with where that is next read.
         plain = IN_PLACE_OPERATORS.get(name, name.removesuffix("_"))
@@ -283,6 +285,8 @@ class _Reader(fx.Interpreter):
             return first
         if name == "to" and first.tensor.dtype != "float" and _dtype(result) == "float":
             return replace(first, cast=True)
+        if name == "to" and isinstance(first.term.op, Wave) and result.dtype == self.precision:
+            return first
         if name == "view" and first.bare and isinstance(first.term.op, Constant):
             return self._term("Constant", result, first.term.op)
         if name == "getitem" and type(index) is int and first.shape == (1, *written):

@@ -113,10 +113,10 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
 def _rows(ladder: Ladder) -> list[tuple[int | None, int | None]]:
     """The path's boxes on the way down and on the way up, row by row from the top."""
     path, rows = ladder.path, []
-    anchors = [
-        *((start, end) for start, (end, _) in ladder.rungs.items()),
-        (ladder.turn, ladder.turn + 1),
-    ]
+    # The first box of the way up shares the bottom row only if it is still at that size.
+    level = path[ladder.turn].level == path[ladder.turn + 1].level
+    anchors = [(start, end) for start, (end, _) in ladder.rungs.items()]
+    anchors.append((ladder.turn, ladder.turn + level))
     down, up = 0, len(path) - 1
     for start, end in anchors:
         stretch: list[tuple[int | None, int | None]] = []
@@ -130,21 +130,24 @@ def _rows(ladder: Ladder) -> list[tuple[int | None, int | None]]:
                     right.pop() if sizes[1] == least else None,
                 )
             )
-        rows += [*reversed(stretch), (start, end)]
+        rows += [*reversed(stretch), (start, end if end > start else None)]
         down, up = start + 1, end - 1
     return rows
 
 
 def _link(a: Rect, b: Rect) -> list[tuple[int, int]]:
-    (x, y), (_, other_y) = a.centre, b.centre
+    (x, y), (other_x, other_y) = a.centre, b.centre
     if y == other_y:
         return [(a.right, y), (b.x, y)]
+    if x != other_x:
+        return [(a.right, y), (other_x, y), (other_x, b.bottom)]
     return [(x, a.bottom), (x, b.y)] if y < other_y else [(x, a.y), (x, b.bottom)]
 
 
 def _number_operands(diagram: Diagram, edges: list[Edge], joins: set[Box]) -> None:
     """A skip always arrives from the left here, so numbers show the order of a join's inputs."""
-    for edge, ((start_x, _), (x, y)) in diagram.routes:
+    for edge, points in diagram.routes:
+        (start_x, _), (x, y) = points[-2:]
         if edge.target in joins and edge.target.form == "box":
             number = [other for other in edges if other.target is edge.target].index(edge) + 1
             x, y = (x + 10, y + 17) if start_x == x else (x - 20, y - 7)

@@ -108,6 +108,10 @@ def _relax(layers: Layers, apart: dict[Column, dict[int, dict[Column, int]]]) ->
     boxed = {column for column in layers.columns if any(column.cells.values())}
     for column in boxed:  # a lane follows its boxes, never the other way round
         pulls[column] = [pull for pull in pulls[column] if pull[0] in boxed]
+        top = column.cells[min(column.cells)]
+        if top and top.spine is None and len(top.above()) > 1:  # a join of equals
+            above = {other.column for other in top.above()}
+            pulls[column] = [pull for pull in pulls[column] if pull[0] in above]
     for sweep in range(6):
         for column in layers.columns[:: -1 if sweep % 2 == 0 else 1]:
             if wishes := [other.x + shift for other, shift in pulls[column]]:
@@ -127,6 +131,11 @@ def _meet_wires(cell: Cell, side: int, arriving: dict[Feed, Net], room: float, e
     """
     feeds = [feed for feed in cell.feeds if side * feed.offset > 0][::side]
     circle = cell.box.form == "circle"
+    top_is_free = circle and feeds and all(feed.side for feed in cell.feeds)
+    # A wire from almost overhead would have to hook round to reach the side.
+    if top_is_free and side * (arriving[feeds[0]].top_x - cell.column.x) < cell.edge[side] + PITCH:
+        feeds[0].side = feeds[0].offset = 0
+        return
     limit = room if circle else min(room, cell.edge[side] + WIDENING) - INSET
     if side in cell.stubs:
         limit = cell.edge[side] - INSET

@@ -66,57 +66,53 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
 
 
 def _block_words(item: Item, call: Call, block: Graph) -> Words:
-    definition = block.definition
-    title, said = block.prose.label or block.name, set()
-    if label := definition.prose.label:
-        said = {
-            name for part in label.parts if not isinstance(part, str) for name in names_in(part)
-        }
-    elif conv := sole_convolution(block):
-        op, node = conv
-        title = f"{title} {op.window()}"
-        shown = [
-            node.arguments[name] for name in ("kernel_size", "stride") if name in node.arguments
-        ]
-        said = {name for argument in shown for name in names_in(argument.formula.expr)}
-    widths = {
-        size for tensor in tensors(call.result)[:1] for size in tensor.shape[:1] + tensor.shape[-1:]
-    }
-    width = next(
-        (
-            name
-            for name, value in block.params.items()
-            if type(value) is int and value in widths and _sets_width(name, call)
-        ),
-        None,
-    )
+    title, said = _block_title(block)
     facts = [
         f"{name}={show(value)}"
         for name, value in block.params.items()
-        if name not in said and name != width and _worth_showing(name, call, block)
+        if name not in (*said, _width_param(call, block)) and _worth_showing(name, call, block)
     ]
-    closed = drawn_as(block) == "box"
-    if (
-        closed
-        and len(inner := substance(block)) == 1
-        and inner[0].parameters
-        and inner[0].name.lower() not in title.lower()
-    ):
-        facts.insert(0, inner[0].name)
-    return Words(title, kind_of(block), tuple(facts), doc=(block.prose.doc or "") * closed)
+    if drawn_as(block) != "box":
+        return Words(title, kind_of(block), tuple(facts))
+    # A closed box has no panel, so it names the layer inside it and carries the block's doc.
+    layers = [inner.name for inner in substance(block) if inner.parameters]
+    unsaid = layers if len(layers) == 1 and layers[0].lower() not in title.lower() else []
+    return Words(title, kind_of(block), (*unsaid, *facts), doc=block.prose.doc or "")
 
 
-def _sets_width(name: str, call: Call) -> bool:
-    """A small number that equals a size is more likely a count or a stride."""
-    assert isinstance(call.target, Graph)
-    return bool(call.target.params[name] > 7 or name.startswith(("out", "width", "channels")))
+def _block_title(block: Graph) -> tuple[str, list[str]]:
+    """The title, and the params that it shows."""
+    if label := block.definition.prose.label:
+        exprs = [part for part in label.parts if not isinstance(part, str)]
+        title = block.prose.label or block.name
+    elif conv := sole_convolution(block):
+        op, node = conv
+        exprs = [
+            a.formula.expr for key, a in node.arguments.items() if key in ("kernel_size", "stride")
+        ]
+        title = f"{block.name} {op.window()}"
+    else:
+        return block.name, []
+    return title, [name for expr in exprs for name in names_in(expr)]
+
+
+def _width_param(call: Call, block: Graph) -> str | None:
+    """The param that only repeats the result's width, which the box shows anyway."""
+    widths = [size for x in tensors(call.result)[:1] for size in (*x.shape[:1], *x.shape[-1:])]
+    for name, value in block.params.items():
+        # A small number that equals a size is more likely a count or a stride.
+        named = name.startswith(("out", "width", "channels"))
+        if type(value) is int and value in widths and (named or value > 7):
+            return name
+    return None
 
 
 def _worth_showing(name: str, call: Call, block: Graph) -> bool:
-    """An argument that the call gives, or a number that its default works out."""
-    default = block.definition.params[name].value
-    worked_out = default is not None and not isinstance(default.expr, Const)
-    return name in call.arguments or (worked_out and not isinstance(block.params[name], str))
+    """An argument that is not the default, or a number that the default works out."""
+    default, value = block.definition.params[name].value, block.params[name]
+    if default is not None and isinstance(default.expr, Const):
+        return bool(value != default.expr.value)
+    return name in call.arguments or type(value) in (int, float, tuple)
 
 
 def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:

@@ -18,7 +18,7 @@ from nnspec.compiler.tensors import Bundle, tensors
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
-from nnspec.renderers.poster.merging import merged_box, shape_facts, side_by_side
+from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
 from nnspec.renderers.poster.sketch import Item, Port, Sketch, drawn_as, sketch, wiring
 
 MOST_SECTIONS = 6
@@ -42,13 +42,7 @@ class Panels:
         self.times = times_called(model)
         self.sketch = cache(sketch)
         self.names = Counter[str]()
-        # Whether a tensor of three axes is an image, going by the layers that the model has.
-        self.images = any(
-            getattr(call.target, "kind", "") == "conv"
-            for graph in self.times
-            for node in graph.nodes.values()
-            for call in node.calls[:1]
-        )
+        self.images = image_shapes(self.times)
 
     def all(self) -> list[Panel]:
         built = [node for node in self.root.nodes.values() if node.calls]
@@ -109,6 +103,7 @@ class Panels:
             tagger = self.linking_tagger(node, index) if linked else self.output_tagger(graph)
             if node.mode == "single":
                 sections.append(self.section(name, [graph], tagger))
+                self.label_model_inputs(sections[-1], node, graph)
             else:
                 sections.append(section := self.section(f"{name}.{index}", [graph], tagger))
                 section.title = call.prose.label or f"{node.name}.{index}"
@@ -120,6 +115,12 @@ class Panels:
             notes += self.root.prose.notes
         cost = cost_text(node.parameters, node.flops)
         return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs)
+
+    def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
+        pairs = zip(graph.inputs, map(self.root.origin, node.wires), strict=True)
+        labels = {f"in-{name}": self.root.input_labels.get(w.name) for name, w in pairs if w}
+        for box in section.boxes:
+            box.title = labels.get(box.id.partition("/")[2]) or box.title
 
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
@@ -247,7 +248,9 @@ class Panels:
             return Box(box_id, tag, "input", "tag", level=level)
         labels = [label for member in items if (label := member.graph.input_labels.get(item.name))]
         plain = "Input" if item.name == "x" else item.name.replace("_", " ").capitalize()
-        kinds = [tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype != "float"]
+        kinds = [
+            tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype in ("int", "bool")
+        ]
         facts = (*shapes, *kinds, *["optional"] * optional)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)

@@ -13,7 +13,7 @@ from nnspec.compiler.language.document import Mapping, section
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.resolve import resolve
-from nnspec.renderers.numbers import rounded
+from nnspec.renderers.numbers import parameters_text, rounded
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.merging import NUMBER
 
@@ -52,7 +52,9 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
     rows = [["Variant", *headings, "Parameters", "FLOPs"]]
     for model in models:
         values = [show(model.params[name])[:40] for name in params]
-        rows.append([model.variant, *values, rounded(model.parameters), rounded(model.flops)])
+        rows.append(
+            [model.variant, *values, parameters_text(model.parameters), rounded(model.flops)]
+        )
     return Table(rows, None if current is None else models.index(current) + 1)
 
 

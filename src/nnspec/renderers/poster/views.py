@@ -6,6 +6,7 @@ import hashlib
 
 from nnspec.compiler.diagnostics import RenderError, listing, plural, suggest
 from nnspec.compiler.graph import Graph, Model
+from nnspec.compiler.language.spec import Text
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
@@ -50,11 +51,24 @@ def _closed_block(model: Model, name: str) -> list[Panel]:
     raise RenderError(f"{model.name} has no block `{name}`; {hint}")
 
 
+def _inherited(model: Model, text: Text | None) -> bool:
+    return text is not None and text.span.source is not model.spec.file
+
+
+def _title(model: Model) -> str:
+    """A child that has no title of its own should not pass for its parent."""
+    return model.title + f" ({model.spec.name})" * _inherited(model, model.spec.title)
+
+
+def _source(model: Model) -> str:
+    return "based on " * _inherited(model, model.spec.source) + (model.source or "")
+
+
 def _variant(model: Model, with_table: bool) -> Poster:
     cost = cost_text(model.parameters, model.flops)
     subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}."]))
-    poster = Poster(model.title, subtitle, Panels(model).all(), remarks=[COUNTING])
-    poster.source, poster.fingerprint = model.source or "", fingerprint([model])
+    poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[COUNTING])
+    poster.source, poster.fingerprint = _source(model), fingerprint([model])
     if with_table and len(models := siblings(model)) > 1:
         poster.table = variant_table(models, model, {})
     return poster
@@ -72,7 +86,7 @@ def _family(model: Model) -> Poster:
         remarks.append(f"{names}: wired differently, and not shown.")
     panels = family.merge([drawn[other] for other in alike])
     table = variant_table(alike, None, family.symbols)
-    return Poster(title, subtitle, panels, table, remarks, model.source or "", fingerprint(alike))
+    return Poster(title, subtitle, panels, table, remarks, _source(model), fingerprint(alike))
 
 
 def fingerprint(models: list[Model]) -> str:
