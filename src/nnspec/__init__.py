@@ -6,6 +6,10 @@ model = arch.build()
 arch.verify(model)
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from nnspec.architecture import Architecture, load
 from nnspec.compiler.diagnostics import (
     Diagnostic,
@@ -16,6 +20,12 @@ from nnspec.compiler.diagnostics import (
     WeightsError,
 )
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from nnspec.foreign.importing.pipeline import Imported
+    from nnspec.foreign.importing.trials import Example
+
 __all__ = [
     "Architecture",
     "Diagnostic",
@@ -24,5 +34,19 @@ __all__ = [
     "SpecError",
     "VerificationError",
     "WeightsError",
+    "from_module",
     "load",
 ]
+
+
+def from_module(
+    model: nn.Module, example: Example, *, name: str | None = None, follow_branches: bool = False
+) -> Imported:
+    """Writes a spec for `model`, and checks that the two give the same outputs.
+
+    `example` is a batch: a tensor, a tuple of them, or a dict of keyword arguments. The result
+    is an `Architecture` that also has the spec's `text`, and `save(path)`.
+    """
+    from nnspec.foreign.importing.pipeline import import_module
+
+    return import_module(model, example, name, follow_branches)

@@ -211,7 +211,8 @@ def shuffle(rng, name):
     return float_layer(name, arguments, sizes, dtype(rng, "float"), spatial=[2])
 
 
-@generates("ZeroPad1d ZeroPad2d ZeroPad3d ConstantPad2d ReflectionPad2d ReplicationPad2d")
+@generates("ZeroPad1d ZeroPad2d ZeroPad3d ConstantPad1d ConstantPad2d CircularPad2d")
+@generates("ReflectionPad1d ReflectionPad2d ReplicationPad1d ReplicationPad2d")
 def pad(rng, name):
     axes, fills = int(name[-2]), name.startswith(("Zero", "Constant"))
     arguments = {"padding": per_axis(rng, 2 * axes, -2 if fills else 0, 3)}
@@ -225,7 +226,7 @@ def pad(rng, name):
     if name.startswith("Zero"):
         return layer(name, arguments, sizes, dtype(rng), rule)
     arguments |= {"value": rng.choice([0, -2, 1.5])} if fills else {}
-    spatial = None if fills else [2]
+    spatial = None if fills else [axes]
     return float_layer(name, arguments, sizes, dtype(rng, "float"), rule, spatial=spatial)
 
 
@@ -516,10 +517,78 @@ def where(rng, name):
     return Draw({"input": yes, "other": no}, inputs, unbatched(lambda x: torch.where(x, yes, no)))
 
 
-@generates("Exp Log Sqrt Sin Cos Abs")
+@generates("Exp Log Sqrt Rsqrt Erf Sin Cos Abs")
 def unary(rng, name):
     inputs = [(shape(rng), dtype(rng))] * (1 + rarely(rng, 0.2))
     return Draw({}, inputs, unbatched(getattr(torch, name.lower())))
+
+
+@generates("Pow")
+def power(rng, name):
+    exponent, inputs = rng.choice([2, 3, -1, 0.5]), [(shape(rng), dtype(rng))] * (1 + rarely(rng))
+    return Draw({"exponent": exponent}, inputs, unbatched(lambda x: x.double() ** exponent))
+
+
+@generates("Clamp")
+def clamp(rng, name):
+    arguments = some(rng, min=[0, -0.5, 1], max=[0.2, 6, -1])
+
+    def limit(x):
+        require(x.is_floating_point(), "it takes floats")
+        require(arguments.get("min", -9) <= arguments.get("max", 9), "the range is not empty")
+        return x.clamp(**arguments)
+
+    return Draw(arguments, [(shape(rng), dtype(rng, "float"))], unbatched(limit))
+
+
+@generates("Choose Maximum Minimum")
+def elementwise_choice(rng, name):
+    sizes, kinds = shape(rng), [dtype(rng, "bool")] * (name == "Choose") + [dtype(rng), dtype(rng)]
+    function = torch.where if name == "Choose" else getattr(torch, name.lower())
+    return Draw({}, [(broadcastable(rng, sizes), kind) for kind in kinds], unbatched(function))
+
+
+@generates("Cumsum Unbind Select Flip")
+def on_an_axis(rng, name):
+    sizes = shape(rng)
+    dim, index = axis(rng, len(sizes)), rng.randint(-3, 3)
+    dims = [dim, axis(rng, len(sizes))][: rng.randint(1, 2)]
+    arguments, function = {
+        "Cumsum": ({"dim": dim}, lambda x: x.cumsum(dim)),
+        "Unbind": ({"dim": dim}, lambda x: list(x.unbind(dim))),
+        "Select": ({"dim": dim, "index": index}, lambda x: x.select(dim, index)),
+        "Flip": ({"dims": dims}, lambda x: x.flip(dims)),
+    }[name]
+    return along(arguments, [(sizes, dtype(rng))], arguments.get("dims", dim), function)
+
+
+@generates("IndexSelect")
+def index_select(rng, name):
+    sizes = [size + 2 for size in shape(rng)]  # every random index is in range
+    dim, picks = axis(rng, len(sizes)), (shape(rng, 1), dtype(rng, "int"))
+
+    def pick(x, indices):
+        require(indices.dim() == 2, "the indices are one list")
+        return x.index_select(dim, indices[0])
+
+    return along({"dim": dim}, [(sizes, dtype(rng)), picks], dim, pick)._replace(sources=(1,))
+
+
+@generates("Convolve")
+def convolve(rng, name):
+    axes, groups = rng.randint(1, 3), rng.choice([1, 1, 2])
+    out, each = groups * rng.randint(1, 2), rng.randint(1, 2)
+    kernel = nudged(rng, [out, each, *(rng.randint(1, 3) for _ in range(axes))])
+    shapes = [[groups * each, *(rng.randint(2, 6) for _ in range(axes))], kernel]
+    shapes += [nudged(rng, [out])] * rarely(rng, 0.5)
+    arguments = {"groups": groups} | some(rng, stride=[2], padding=[1, [1] * axes], dilation=[2])
+
+    def slide(x, *weights):
+        require(all(each.is_floating_point() for each in (x, *weights)), "it takes floats")
+        return getattr(F, f"conv{axes}d")(x, *(weight[0] for weight in weights), **arguments)
+
+    inputs = [(sizes, dtype(rng, "float")) for sizes in shapes]
+    return Draw(arguments, inputs, lambda: slide, sources=(1, 2))
 
 
 @generates("Mean Sum Amax Argmax")
@@ -611,11 +680,17 @@ def parameter(rng, name):
     sizes = [size - rarely(rng, 0.3) for size in shape(rng, most=3)]
     arguments = {"shape": sizes} | some(rng, init=[0, 1, -0.5, "normal"])
     arguments |= some(rng, std=[0.02, 3]) if arguments.get("init") == "normal" else {}
+    arguments |= some(rng, trained=[True, False])
+    if rarely(rng, 0.3):
+        arguments = {"shape": sizes, "init": [1] * (prod(sizes) + rarely(rng))}
+        arguments |= some(rng, trained=[True, False])
 
     class Holder(nn.Module):
         def __init__(self):
             super().__init__()
-            self.tensor = nn.Parameter(torch.empty(sizes))
+            if isinstance(arguments.get("init"), list):
+                torch.tensor(arguments["init"]).view(sizes)
+            self.tensor = nn.Parameter(torch.empty(sizes), arguments.get("trained", True))
 
         def forward(self):
             return self.tensor[None]

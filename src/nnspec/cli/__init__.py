@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import sys
 
 import typer
 
-from nnspec.cli import checking, editing, predicting, writing
+from nnspec.cli import checking, editing, importing, predicting, writing
 from nnspec.cli.options import common_options
 from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
 
@@ -21,7 +22,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.callback()(common_options)
-for commands in (checking.commands, writing.commands, predicting.commands, editing.commands):
+for commands in (
+    checking.commands,
+    writing.commands,
+    predicting.commands,
+    editing.commands,
+    importing.commands,
+):
     app.add_typer(commands)
 
 
@@ -30,6 +37,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # spares the last collection, which would only delay the exit
     try:
         app(prog_name="nnspec")
     except NnspecError as error:

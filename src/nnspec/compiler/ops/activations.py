@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Finite, Integer
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, Site, floating
 from nnspec.compiler.tensors import Tensor
 
@@ -20,6 +21,9 @@ class Activation(Layer, abstract=True):
     def caption(self, inputs: Inputs) -> Caption:
         given = [(n, v) for n, v in self if n in self.model_fields_set and n != "inplace"]
         return Caption(self.op_name, tuple(f"{name}={show(value)}" for name, value in given))
+
+    def trailing_axes(self) -> int | None:
+        return 0
 
 
 class Identity(Activation):
@@ -40,7 +44,12 @@ class ReLU6(Activation):
     """min(max(x, 0), 6)"""
 
     function = "relu6"
+    aten = ("relu6", "hardtanh")
     inplace: bool = False
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return {} if tuple(call.settings.values()) in ((), (0, 6)) else None
 
 
 class LeakyReLU(Activation):
@@ -119,6 +128,7 @@ class Softmax(Activation):
 
     inline = True
     function = "softmax"
+    axis_argument = "dim"
     dim: Integer
 
     def infer(self, inputs: Inputs) -> Tensor:
@@ -137,6 +147,10 @@ class Softmax(Activation):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return {"dim": self.axis("dim", inputs[0].rank) + 1}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(cls.model_fields, "dtype")
 
 
 class LogSoftmax(Softmax):

@@ -11,8 +11,9 @@ from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Integer, Integers, Number
+from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
-from nnspec.compiler.tensors import DTYPES, Dtype, Shape, Size, Tensor, common
+from nnspec.compiler.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -33,7 +34,7 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 
 
 def promoted(inputs: Inputs, *others: Dtype) -> Dtype:
-    return max([*(tensor.dtype for tensor in inputs), *others], key=DTYPES.index)
+    return max([*(tensor.dtype for tensor in inputs), *others], key=PROMOTION.index)
 
 
 def any_batched(inputs: Inputs) -> bool:
@@ -42,7 +43,7 @@ def any_batched(inputs: Inputs) -> bool:
 
 def _cast(site: Site, operand: str) -> str:
     made_float = isinstance(site.result, Tensor) and site.result.dtype == "float"
-    if made_float and promoted(site.inputs) != "float":
+    if made_float and promoted(site.inputs) in ("bool", "int"):
         return f"{operand}.to({site.dtype()})"
     return operand
 
@@ -101,6 +102,9 @@ class Binary(Op, abstract=True):
             x, other = other, x
         return (cls.of(other=other), [x]) if is_number(other) else (cls.of(), [x, other])
 
+    def trailing_axes(self) -> int | None:
+        return 0
+
 
 class Add(Binary):
     """The sum of two or more inputs, or of one and `other`."""
@@ -135,7 +139,7 @@ class Div(Binary):
     def result_dtype(self, inputs: Inputs) -> Dtype:
         if self.other == 0:
             raise OpFault("`other` is 0, so it divides by zero", "other", code="bad-argument")
-        return "float"
+        return promoted(inputs, "float")
 
 
 class Comparison(Binary, abstract=True):
@@ -207,17 +211,83 @@ class Where(Op):
         return f"torch.where({site.operand()}, {', '.join(values)})"
 
     @classmethod
-    def read(cls, condition: Any, input: Any, other: Any) -> tuple[Op, Sequence[Any]]:
+    def read(cls, condition: Any, input: Any, other: Any, /) -> tuple[Op, Sequence[Any]]:
         values = [value if is_number(value) else value.number() for value in (input, other)]
         return cls.of(input=values[0], other=values[1]), [condition]
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        if call.shapes.keys() != {"condition"} or not call.settings:
+            return None
+        return {"input": call.settings["self"], "other": call.settings["other"]}
+
+    def trailing_axes(self) -> int | None:
+        return 0
+
+
+class Choose(Op):
+    """The second input where the first, a bool tensor, is true, and the third elsewhere."""
+
+    arity = (3, 3)
+    traced_as = ("where",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        if inputs[0].dtype != "bool":
+            raise OpFault("needs a bool tensor first", operands=[0], code="wrong-dtype")
+        shape = broadcast([tensor.shape for tensor in inputs])
+        return Tensor(shape, promoted(inputs), any_batched(inputs))
+
+    def call(self, site: Site) -> str:
+        rank = max(tensor.rank for tensor in site.inputs)
+        condition, chosen, other = (site.aligned(index, rank) for index in range(3))
+        # By name, which tells it from Where in a trace.
+        return f"torch.where({condition}, input={chosen}, other={other})"
+
+    @classmethod
+    def read(cls, condition: Any, *, input: Any, other: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(), [condition, input, other]
+
+    def trailing_axes(self) -> int | None:
+        return 0
+
+
+class Maximum(Op):
+    """The larger of two inputs, element by element."""
+
+    arity = (2, 2)
+    traced_as = ("maximum",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        shape = broadcast([tensor.shape for tensor in inputs])
+        return Tensor(shape, promoted(inputs), any_batched(inputs))
+
+    def call(self, site: Site) -> str:
+        rank = max(tensor.rank for tensor in site.inputs)
+        return f"torch.{self.traced_as[0]}({site.aligned(0, rank)}, {site.aligned(1, rank)})"
+
+    @classmethod
+    def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(), [x, other]
+
+    def trailing_axes(self) -> int | None:
+        return 0
+
+
+class Minimum(Maximum):
+    """The smaller of two inputs, element by element."""
+
+    traced_as = ("minimum",)
 
 
 class Unary(Op, abstract=True):
     def infer(self, inputs: Inputs) -> Tensor:
-        return Tensor(inputs[0].shape, "float", inputs[0].batched)
+        return Tensor(inputs[0].shape, promoted(inputs, "float"), inputs[0].batched)
 
     def call(self, site: Site) -> str:
         return f"{_cast(site, site.operand())}.{self.traced_as[0]}()"
+
+    def trailing_axes(self) -> int | None:
+        return 0
 
 
 class Exp(Unary):
@@ -238,16 +308,85 @@ class Sqrt(Unary):
     traced_as = ("sqrt",)
 
 
-class Sin(Unary):
+class Wave(Unary, abstract=True):
+    """An angle needs more precision than its sine, so a `precise` input gives a plain float."""
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return Tensor(inputs[0].shape, "float", inputs[0].batched)
+
+    def call(self, site: Site) -> str:
+        wave = super().call(site)
+        return f"{wave}.to({site.dtype()})" if site.inputs[0].dtype == "precise" else wave
+
+
+class Sin(Wave):
     """The sine of each element."""
 
     traced_as = ("sin",)
 
 
-class Cos(Unary):
+class Cos(Wave):
     """The cosine of each element."""
 
     traced_as = ("cos",)
+
+
+class Rsqrt(Unary):
+    """One over the square root of each element."""
+
+    traced_as = ("rsqrt",)
+
+
+class Erf(Unary):
+    """The error function of each element."""
+
+    traced_as = ("erf",)
+
+
+class Pow(Unary):
+    """Each element to the power of `exponent`."""
+
+    traced_as = ("pow",)
+
+    exponent: Number
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Pow", (f"to the power {show(self.exponent)}",))
+
+    def call(self, site: Site) -> str:
+        return f"{_cast(site, site.operand())}.pow({site.argument('exponent')})"
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return super().from_aten(call) if "exponent" in call.settings else None
+
+
+class Clamp(Unary):
+    """Each element, limited to the range from `min` to `max`."""
+
+    traced_as = ("clamp",)
+    aten = ("clamp", "clamp_min", "clamp_max", "clip", "hardtanh")
+
+    min: Number | None = None
+    max: Number | None = None
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        if self.min is None and self.max is None:
+            raise OpFault("needs `min`, `max` or both", "min", "max", code="bad-argument")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise OpFault("`min` is more than `max`", "min", "max", code="bad-argument")
+        return floating(inputs[0])
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Clamp", tuple(f"{n}={show(v)}" for n, v in self if v is not None))
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.clamp({self.keywords(site)})"
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        bounds = {name.removesuffix("_val"): value for name, value in call.settings.items()}
+        return bounds if len(call.shapes) == 1 else None
 
 
 class Abs(Unary):
@@ -265,7 +404,28 @@ def _numeric(tensor: Tensor) -> Tensor:
     return tensor
 
 
+class Cumsum(Op):
+    """The running sum along an axis."""
+
+    traced_as = ("cumsum",)
+    axis_argument = "dim"
+
+    dim: Integer
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.axis("dim", inputs[0].rank)
+        return Tensor(inputs[0].shape, promoted(inputs, "int"), inputs[0].batched)
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.cumsum({self.keywords(site)})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dim": self.axis("dim", inputs[0].rank) + 1}
+
+
 class Reduction(Op, abstract=True):
+    axis_argument = "dim"
+
     dim: Integers
     keepdim: bool = False
 
@@ -288,6 +448,10 @@ class Reduction(Op, abstract=True):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return {"dim": tuple(axis + 1 for axis in self.axes(inputs[0])), "keepdim": self.keepdim}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(cls.model_fields, dim=single(call.settings.get("dim", ())))
 
 
 class Mean(Reduction):

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from nnspec.compiler.diagnostics import Fault, count
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
 
 PRIMITIVES: dict[str, type[Op]] = {}
@@ -105,6 +106,10 @@ class Op(BaseModel):
     inline: ClassVar[bool] = True
     # The names of the functions and tensor methods that `read` understands.
     traced_as: ClassVar[tuple[str, ...]] = ()
+    # The ATen operators that `from_aten` understands, if they are not those of `traced_as`.
+    aten: ClassVar[tuple[str, ...] | None] = None
+    # The argument that names the axes along which it works, leaving the others apart.
+    axis_argument: ClassVar[str] = ""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__()
@@ -163,6 +168,22 @@ class Op(BaseModel):
         if len(rest) > len(cls.model_fields):
             raise TypeError
         return cls.of(**dict(zip(cls.model_fields, rest, strict=False)), **kwargs), [operand]
+
+    @classmethod
+    def aten_names(cls) -> tuple[str, ...]:
+        return cls.traced_as if cls.aten is None else cls.aten
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        """The arguments that make it a call that is being imported, or `None` if none do.
+
+        By default each field takes the ATen argument of its name.
+        """
+        return call.arguments(cls.model_fields)
+
+    def trailing_axes(self) -> int | None:
+        """How many of the last axes it works on: 0 if elementwise, `None` for a whole sample."""
+        return None
 
     @classmethod
     def of(cls, **arguments: Any) -> Op:
@@ -266,6 +287,8 @@ class Layer(Op, abstract=True):
 def floating(tensor: Tensor, operand: int = 0) -> Tensor:
     if tensor.dtype != "float":
         hint = "`{op: Mul, other: 1.0}` makes a float tensor"
+        if tensor.dtype == "precise":
+            hint = "`precise` is for angles, which `Sin` and `Cos` turn into floats"
         raise OpFault("needs a float tensor", operands=[operand], hint=hint, code="wrong-dtype")
     return tensor
 

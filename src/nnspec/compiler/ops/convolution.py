@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any, ClassVar, Literal
 
 from nnspec.compiler.ops.arguments import Count, Counts, Finite, Margins, NonNegative, Start
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, compact, image
-from nnspec.compiler.tensors import Tensor
+from nnspec.compiler.ops.aten import Arguments, AtenCall
+from nnspec.compiler.ops.base import (
+    Caption,
+    Inputs,
+    Layer,
+    Op,
+    OpFault,
+    Site,
+    Weight,
+    compact,
+    floating,
+    image,
+)
+from nnspec.compiler.tensors import Tensor, fixed, show_shape
 
 
 class Convolution(Layer, abstract=True):
@@ -105,7 +118,7 @@ class Convolution(Layer, abstract=True):
             f"p={padding}": padding != "0",
             self.padding_mode: self.padding_mode != "zeros",
             f"d={compact(self.each('dilation'))}": set(self.each("dilation")) != {1},
-            f"g={self.groups}": self.groups > 1,
+            f"g={self.groups}": self.groups > 1 and not depthwise,
             "no bias": not self.bias,
         }
         return Caption(title, tuple(fact for fact, shown in facts.items() if shown))
@@ -119,6 +132,17 @@ class Convolution(Layer, abstract=True):
         spread = {name: self.each(name) for name in ("kernel_size", "stride", "dilation")}
         padding = tuple(a if a == b else (a, b) for a, b in self.margins())
         return super().settings(inputs) | spread | {"padding": padding}
+
+    @classmethod
+    def aten_names(cls) -> tuple[str, ...]:
+        return (cls.__name__.lower().replace("transpose", "_transpose"),)
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        kernel = call.shapes["weight"]
+        out = kernel[1] * call.settings["groups"] if "transpose" in call.name else kernel[0]
+        sizes = {"out_channels": out, "kernel_size": kernel[2:]}
+        return call.arguments(cls.model_fields, **sizes, bias="bias" in call.shapes)
 
 
 class Conv1d(Convolution):
@@ -191,3 +215,60 @@ class ConvTranspose3d(TransposedConvolution):
     """A transposed convolution over channels × depth × height × width."""
 
     spatial = 3
+
+
+class Convolve(Op):
+    """A convolution whose kernel is its second input, and whose bias is an optional third.
+
+    It serves kernels that are computed or fixed, as in weight standardisation or a blur.
+    """
+
+    kind = "conv"
+    arity = (2, 3)
+    traced_as = ("conv1d", "conv2d", "conv3d")
+    aten = ()
+
+    stride: Counts = 1
+    padding: Margins = 0
+    dilation: Counts = 1
+    groups: Count = 1
+
+    def layer(self, inputs: Inputs) -> Convolution:
+        """The layer that would hold such a kernel."""
+        for index, tensor in enumerate(inputs[1:], 1):
+            if floating(tensor, index).batched:
+                raise OpFault("needs weights that are the same for every sample", operands=[index])
+        kernel = fixed(inputs[1].shape)
+        if not 3 <= len(kernel) <= 5:
+            raise OpFault("needs a kernel of outputs × inputs × 1 to 3 sizes", operands=[1])
+        kind = (Conv1d, Conv2d, Conv3d)[len(kernel) - 3]
+        return kind.model_construct(
+            out_channels=kernel[0], kernel_size=kernel[2:], bias=len(inputs) > 2, **dict(self)
+        )
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        layer = self.layer(inputs)
+        result = layer.infer(inputs)
+        for index, weight in enumerate(layer.weights(inputs).values(), 1):
+            if fixed(inputs[index].shape) != weight.shape:
+                message = f"needs weights of {show_shape(weight.shape)}"
+                raise OpFault(message, operands=[0, index])
+        return result
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        return self.layer(inputs).flops(inputs, result)
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return self.layer(inputs).caption(inputs)
+
+    def call(self, site: Site) -> str:
+        weights = map(site.unbatched, range(1, len(site.inputs)))
+        arguments = ", ".join(filter(None, [site.operand(), *weights, self.keywords(site)]))
+        return f"F.conv{site.inputs[0].rank - 2}d({arguments})"
+
+    @classmethod
+    def read(cls, *operands: Any, **options: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(**options), operands
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return self.layer(inputs).settings(inputs)

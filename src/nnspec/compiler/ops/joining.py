@@ -8,7 +8,9 @@ from typing import Any
 from nnspec.compiler import limits
 from nnspec.compiler.ops.arguments import Count, Integer, Sizes
 from nnspec.compiler.ops.arithmetic import any_batched, promoted
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.linear import indices
 from nnspec.compiler.tensors import Bundle, Shape, Size, Tensor, axes_of, common, derived, fixed
 
 
@@ -50,6 +52,7 @@ class Concat(Join):
     """Joins its inputs along an axis, in order."""
 
     traced_as = ("cat", "concat", "concatenate")
+    axis_argument = "dim"
 
     def infer(self, inputs: Inputs) -> Tensor:
         axis = self.axis("dim", inputs[0].rank)
@@ -80,6 +83,7 @@ class Chunk(Op):
 
     kind = "layout"
     traced_as = ("chunk",)
+    axis_argument = "dim"
 
     chunks: Count
     dim: Integer
@@ -113,6 +117,7 @@ class Split(Op):
 
     kind = "layout"
     traced_as = ("split",)
+    axis_argument = "dim"
 
     sizes: Sizes
     dim: Integer
@@ -136,6 +141,8 @@ class Slice(Op):
 
     kind = "layout"
     traced_as = ("getitem",)
+    aten = ("slice",)
+    axis_argument = "dim"
 
     dim: Integer
     start: Integer | None = None
@@ -193,3 +200,84 @@ class Slice(Op):
         if len(picked) == inputs[0].shape[axis]:
             return {}
         return {"dim": axis + 1, "start": picked.start, "stop": picked.stop, "step": picked.step}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        start, stop = call.settings.get("start"), call.settings.get("end", limits.INTEGER)
+        bounds = {"start": start or None, "stop": None if stop == limits.INTEGER else stop}
+        return call.arguments(cls.model_fields, "end", **bounds)
+
+
+class Select(Op):
+    """One position along an axis, which it removes."""
+
+    kind = "layout"
+    traced_as = ("select",)
+    axis_argument = "dim"
+
+    dim: Integer
+    index: Integer
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        x, axis = inputs[0], self.axis("dim", inputs[0].rank)
+        if not -x.shape[axis] <= self.index < x.shape[axis]:
+            raise OpFault(f"`index` is {self.index}, outside a size of {x.shape[axis]}", "index")
+        return x.with_shape([*x.shape[:axis], *x.shape[axis + 1 :]])
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption("Select", (f"item {self.index}",))
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.select({self.keywords(site, 'dim', 'index')})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(self) | {"dim": self.axis("dim", inputs[0].rank) + 1}
+
+
+class Unbind(Op):
+    """Every position along an axis, which it removes, giving a list."""
+
+    kind = "layout"
+    traced_as = ("unbind",)
+    axis_argument = "dim"
+
+    dim: Integer
+
+    def infer(self, inputs: Inputs) -> Bundle:
+        x, axis = inputs[0], self.axis("dim", inputs[0].rank)
+        if (parts := fixed(x.shape[axis])) > limits.COPIES:
+            raise OpFault(f"there may be {limits.COPIES:,} parts at most", "dim", code="limit")
+        return Bundle((x.with_shape([*x.shape[:axis], *x.shape[axis + 1 :]]),) * parts)
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.unbind({self.keywords(site)})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dim": self.axis("dim", inputs[0].rank) + 1}
+
+
+class IndexSelect(Op):
+    """The positions along an axis that the second input lists, which all samples share."""
+
+    kind = "layout"
+    arity = (2, 2)
+    traced_as = ("index_select",)
+    aten = ()
+
+    dim: Integer
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        x, picks, axis = inputs[0], indices(inputs[1], 1), self.axis("dim", inputs[0].rank)
+        if picks.batched or len(picks.shape) != 1:
+            raise OpFault("needs one list of indices for every sample", operands=[1])
+        return x.with_shape(_resized(x.shape, axis, picks.shape[0]))
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.index_select({site.argument('dim')}, {site.unbatched(1)})"
+
+    @classmethod
+    def read(cls, x: Any, dim: int, index: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(dim=dim), [x, index]
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dim": self.axis("dim", inputs[0].rank) + 1}

@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 from nnspec.compiler.ops.arguments import Count, Finite, Integer, NonNegative, Start
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, Weight, floating
 from nnspec.compiler.tensors import Tensor, fixed
 
@@ -29,6 +30,7 @@ class Linear(Layer):
 
     kind = "linear"
     positional = ("out_features",)
+    aten = ("linear",)
 
     in_features: Count | None = None
     out_features: Count
@@ -55,12 +57,23 @@ class Linear(Layer):
         widths = f"{inputs[0].shape[-1]} to {self.out_features}"
         return Caption("Linear", (widths,) if self.bias else (widths, "no bias"), False)
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        matrix = call.shapes["weight"]
+        return (
+            {"out_features": matrix[0], "bias": "bias" in call.shapes} if len(matrix) == 2 else None
+        )
+
+    def trailing_axes(self) -> int | None:
+        return 1
+
 
 class Embedding(Layer):
     """A learned vector for each integer index."""
 
     kind = "linear"
     positional = ("num_embeddings", "embedding_dim")
+    aten = ("embedding",)
 
     num_embeddings: Count
     embedding_dim: Count
@@ -86,6 +99,15 @@ class Embedding(Layer):
             "padding_idx": None if index is None else index % self.num_embeddings
         }
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        (rows, width), index = call.shapes["weight"], call.settings["padding_idx"]
+        table = {"num_embeddings": rows, "embedding_dim": width}
+        return call.arguments(cls.model_fields, **table, padding_idx=None if index < 0 else index)
+
+    def trailing_axes(self) -> int | None:
+        return 0
+
 
 class Lookup(Op):
     """Rows of a table (the first input), picked by integer indices (the second)."""
@@ -93,6 +115,7 @@ class Lookup(Op):
     kind = "linear"
     arity = (2, 2)
     traced_as = ("embedding", "getitem")
+    aten = ()
 
     def infer(self, inputs: Inputs) -> Tensor:
         table, ids = inputs[0], indices(inputs[1], 1)

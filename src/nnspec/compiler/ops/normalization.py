@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Count, Counts, Finite, Fraction, NonNegative, Start
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, floating, image
 from nnspec.compiler.ops.linear import features
 from nnspec.compiler.tensors import Shape, Tensor, fixed
@@ -16,9 +17,15 @@ def _affine(shape: Shape, scale: bool, shift: bool = True) -> dict[str, Weight]:
     return {name: Weight(shape) for name in ("weight", "bias")[: scale * (1 + shift)]}
 
 
+def _learned(call: AtenCall, switch: str) -> Arguments:
+    scaled = "weight" in call.shapes
+    return {switch: scaled, "bias": "bias" in call.shapes or not scaled}
+
+
 class ChannelNorm(Layer, abstract=True):
     kind = "norm"
     spatial: ClassVar[int]
+    aten = ("batch_norm",)
 
     num_features: Count | None = None
     eps: NonNegative = 1e-5
@@ -60,6 +67,16 @@ class ChannelNorm(Layer, abstract=True):
             self.op_name, tuple(f"{n}={show(getattr(self, n))}" for n in given), not given
         )
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        if max(len(call.shapes["input"]) - 2, 1) != cls.spatial:
+            return None
+        tracks = "running_mean" in call.shapes
+        if call.settings.get("use_input_stats", not tracks) == tracks:
+            return None
+        found = _learned(call, "affine") | {"track_running_stats": tracks}
+        return call.arguments(cls.model_fields, "use_input_stats", **found)
+
 
 class BatchNorm1d(ChannelNorm):
     """Batch normalisation over channels, or channels × length."""
@@ -87,6 +104,7 @@ class InstanceNorm2d(ChannelNorm):
     """Normalises each channel of each image on its own."""
 
     spatial = 2
+    aten = ("instance_norm",)
 
     affine: bool = False
     track_running_stats: bool = False
@@ -101,6 +119,7 @@ class GroupNorm(Layer):
     """Normalises each group of channels of each sample."""
 
     kind = "norm"
+    aten = ("group_norm",)
 
     num_groups: Count
     num_channels: Count | None = None
@@ -135,6 +154,10 @@ class GroupNorm(Layer):
     def caption(self, inputs: Inputs) -> Caption:
         return Caption("GroupNorm", (f"{self.num_groups} groups",))
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(cls.model_fields, **_learned(call, "affine"))
+
 
 class FeatureNorm(Layer, abstract=True):
     kind = "norm"
@@ -158,9 +181,24 @@ class FeatureNorm(Layer, abstract=True):
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return self.behaviour() | {"normalized_shape": self.normalized(inputs)}
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        shape = call.settings["normalized_shape"]
+        found = _learned(call, "elementwise_affine") | {
+            "normalized_shape": shape if shape[1:] else None
+        }
+        return call.arguments(
+            cls.model_fields, **{k: found[k] for k in found if k in cls.model_fields}
+        )
+
+    def trailing_axes(self) -> int | None:
+        return len(self.normalized_shape) if isinstance(self.normalized_shape, tuple) else 1
+
 
 class LayerNorm(FeatureNorm):
     """Normalises the last axis to zero mean and unit variance."""
+
+    aten = ("layer_norm",)
 
     eps: NonNegative = 1e-5
     elementwise_affine: bool = True
@@ -179,6 +217,8 @@ class LayerNorm(FeatureNorm):
 class RMSNorm(FeatureNorm):
     """Divides the last axis by its root mean square."""
 
+    aten = ("rms_norm",)
+
     eps: NonNegative | None = None
     elementwise_affine: bool = True
     weight_init: Start = None
@@ -192,6 +232,7 @@ class Dropout(Layer):
     """Zeroes random elements while training."""
 
     kind = "activation"
+    aten = ("dropout",)
 
     p: Fraction = 0.5
     inplace: bool = False
@@ -202,9 +243,14 @@ class Dropout(Layer):
     def caption(self, inputs: Inputs) -> Caption:
         return Caption(self.op_name, (f"p={show(self.p)}",))
 
+    def trailing_axes(self) -> int | None:
+        return 0
+
 
 class Dropout1d(Dropout):
     """Zeroes random channels of channels × length while training."""
+
+    aten = ("feature_dropout",)
 
     def infer(self, inputs: Inputs) -> Tensor:
         return image(inputs[0], 1)
@@ -212,6 +258,8 @@ class Dropout1d(Dropout):
 
 class Dropout2d(Dropout):
     """Zeroes random channels while training."""
+
+    aten = ("feature_dropout",)
 
     def infer(self, inputs: Inputs) -> Tensor:
         return image(inputs[0], 2)

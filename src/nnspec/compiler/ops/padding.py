@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Integers, Margins, Number
+from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, floating, image
 from nnspec.compiler.tensors import Tensor
 
@@ -33,6 +34,8 @@ class Pad(Layer, abstract=True):
                 raise OpFault(f"negative padding crops away all {size} of an axis", "padding")
             if self.mode == "reflect" and max(before, after) >= size:
                 raise OpFault(f"cannot reflect more than {size - 1} of {size} values", "padding")
+            if self.mode == "circular" and max(before, after) > size:
+                raise OpFault(f"cannot wrap round {size} values more than once", "padding")
             shape[-1 - axis] = size + before + after
         return inputs[0].with_shape(shape)
 
@@ -59,6 +62,18 @@ class Pad(Layer, abstract=True):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return dict(self) | {"padding": self.amounts()}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        amounts, value = call.settings["pad"], call.settings.get("value", 0)
+        if (call.settings["mode"], len(amounts)) != (cls.mode, 2 * cls.spatial):
+            return None
+        if bool(value) != ("value" in cls.model_fields):
+            return None
+        return {"padding": single(amounts)} | ({"value": value} if value else {})
+
+    def trailing_axes(self) -> int | None:
+        return self.spatial
 
 
 class ZeroPad1d(Pad):
@@ -94,10 +109,34 @@ class ReflectionPad2d(Pad):
     padding: Margins
 
     def infer(self, inputs: Inputs) -> Tensor:
-        return super().infer([image(inputs[0], 2)])
+        return super().infer([image(inputs[0], self.spatial)])
 
 
 class ReplicationPad2d(ReflectionPad2d):
     """Pads an image by repeating its edges."""
 
     mode = "replicate"
+
+
+class CircularPad2d(ReflectionPad2d):
+    """Pads an image with its opposite edges."""
+
+    mode = "circular"
+
+
+class ConstantPad1d(ConstantPad2d):
+    """Pads the last axis with a value."""
+
+    spatial = 1
+
+
+class ReflectionPad1d(ReflectionPad2d):
+    """Pads a sequence with its mirror image."""
+
+    spatial = 1
+
+
+class ReplicationPad1d(ReplicationPad2d):
+    """Pads a sequence by repeating its ends."""
+
+    spatial = 1

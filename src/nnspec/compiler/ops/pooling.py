@@ -6,8 +6,18 @@ from math import floor
 from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.ops.arguments import Count, Counts, Margins, Scales, Wants
+from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
 from nnspec.compiler.tensors import Tensor, derived, fixed
+
+RESIZINGS = {  # the mode of each ATen operator
+    **{f"upsample_nearest{axes}d": "nearest" for axes in (1, 2, 3)},
+    **{f"_upsample_nearest_exact{axes}d": "nearest-exact" for axes in (1, 2, 3)},
+    "upsample_linear1d": "linear",
+    "upsample_bilinear2d": "bilinear",
+    "upsample_bicubic2d": "bicubic",
+    "upsample_trilinear3d": "trilinear",
+}
 
 
 class Pool(Layer, abstract=True):
@@ -51,6 +61,10 @@ class Pool(Layer, abstract=True):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return dict(self) | self.window() | {"dilation": self.dilations()}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(cls.model_fields, stride=call.settings["stride"] or None)
 
 
 class MaxPool(Pool, abstract=True):
@@ -169,6 +183,7 @@ class Upsample(Layer):
 
     kind = "resample"
     function = "interpolate"
+    aten = tuple(RESIZINGS)
 
     size: Counts | None = None
     scale_factor: Scales | None = None
@@ -211,6 +226,17 @@ class Upsample(Layer):
         spread = {n: self.per_axis(n, inputs[0].rank - 2) for n in ("size", "scale_factor")}
         flags = {n: bool(getattr(self, n)) for n in ("align_corners", "recompute_scale_factor")}
         return {"mode": self.mode} | spread | flags
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(
+            (),
+            *("output_size", "scale_factors", "align_corners"),
+            size=call.settings.get("output_size"),
+            scale_factor=single(call.settings.get("scale_factors")),
+            mode=RESIZINGS[call.name],
+            align_corners=call.settings.get("align_corners") or None,
+        )
 
 
 class PixelShuffle(Layer):

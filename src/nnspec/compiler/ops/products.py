@@ -63,6 +63,9 @@ class MatMul(Op):
     def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
         return cls.of(), [x, other]
 
+    def trailing_axes(self) -> int | None:
+        return 2
+
 
 class Einsum(Op):
     """A sum of products in Einstein notation, such as `bqc,bchw->bqhw`."""
@@ -241,3 +244,6 @@ class ScaledDotProductAttention(Op):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return dict(self) | {"scale": None if self.usual_scale(inputs) else self.scale}
+
+    def trailing_axes(self) -> int | None:
+        return 2

@@ -222,6 +222,7 @@ class Roll(Op):
 
     kind = "layout"
     traced_as = ("roll",)
+    axis_argument = "dims"
 
     shifts: Integers
     dims: Integers
@@ -245,3 +246,29 @@ class Roll(Op):
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         dims, shifts = zip(*self.moves(inputs[0]), strict=True)
         return {"shifts": shifts, "dims": dims}
+
+
+class Flip(Op):
+    """Reverses the order along some axes."""
+
+    kind = "layout"
+    traced_as = ("flip",)
+    axis_argument = "dims"
+
+    dims: IntegerList
+
+    def axes(self, x: Tensor) -> list[int]:
+        axes = sorted(self.axis("dims", x.rank, dim) + 1 for dim in self.dims)
+        if not axes or len(set(axes)) < len(axes):
+            raise OpFault("`dims` must name each axis once", "dims", code="bad-argument")
+        return axes
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.axes(inputs[0])
+        return inputs[0]
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.flip({site.argument('dims')})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dims": tuple(self.axes(inputs[0]))}

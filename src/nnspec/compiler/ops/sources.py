@@ -26,38 +26,50 @@ class Source(Op, abstract=True):
         return ""
 
     def placement(self, site: Site, dtype: Dtype) -> str:
-        kind = (
-            site.dtype() if dtype == "float" else {"int": "torch.long", "bool": "torch.bool"}[dtype]
-        )
+        kind = {"int": "torch.long", "bool": "torch.bool"}.get(dtype) or site.dtype()
+        if dtype == "precise":
+            kind = f"torch.promote_types({kind}, torch.float32)"
         return f"dtype={kind}, device={site.device()}"
 
 
 class Parameter(Source):
-    """A learned tensor."""
+    """A saved tensor, which is learned unless `trained` is false."""
 
     rereads = False
     inline = False
 
     shape: Sizes
-    init: Finite | Literal["normal"] = 0
+    init: Finite | Literal["normal"] | Annotated[tuple[Finite, ...], Wants("a list of them")] = 0
     std: NonNegative = 1
+    trained: bool = True
 
     def infer(self, inputs: Inputs) -> Tensor:
         if "std" in self.model_fields_set and self.init != "normal" and self.std != 1:
             raise OpFault("`std` needs `init: normal`", "std", code="bad-argument")
+        if isinstance(self.init, tuple) and len(self.init) != prod(self.shape):
+            message = f"{len(self.init)} values do not fill {show(self.shape)}"
+            raise OpFault(message, "shape", "init")
         return Tensor(self.shape, batched=False)
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return {"": Weight(self.shape)}
 
     def module(self, site: Site) -> str:
+        given = "trained" in self.model_fields_set
+        frozen = f", requires_grad={site.argument('trained')}" if given else ""
+        return f"nn.Parameter({self.start(site)}{frozen})"
+
+    def start(self, site: Site) -> str:
         sizes = ", ".join(site.items("shape")) or "()"
         if self.init == "normal":
             scale = f" * {site.term('std')}" if "std" in self.model_fields_set else ""
-            return f"nn.Parameter(torch.randn({sizes}){scale})"
+            return f"torch.randn({sizes}){scale}"
+        if isinstance(self.init, tuple):
+            numbers = f"torch.tensor({site.argument('init')}, dtype=torch.get_default_dtype())"
+            return f"{numbers}.view({sizes})"
         if "init" in self.model_fields_set:
-            return f"nn.Parameter({site.term('init')} * torch.ones({sizes}))"
-        return f"nn.Parameter(torch.zeros({sizes}))"
+            return f"{site.term('init')} * torch.ones({sizes})"
+        return f"torch.zeros({sizes})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return {"shape": self.shape}
@@ -80,6 +92,7 @@ class Constant(Source):
     """A fixed tensor: one number that fills `shape`, or a list of numbers laid out in it."""
 
     traced_as = ("tensor", "full")
+    aten = ()
 
     value: Annotated[bool | int | float | tuple[Any, ...], Wants("a number or a list of them")]
     shape: Sizes | None = None
@@ -127,7 +140,7 @@ class Arange(Source):
     end: Number
     start: Number = 0
     step: Number = 1
-    dtype: Literal["float", "int"] | None = None
+    dtype: Literal["float", "int", "precise"] | None = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         bounds = (self.start, self.end, self.step)

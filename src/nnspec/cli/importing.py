@@ -1,0 +1,99 @@
+"""The command that writes a spec for an existing model."""
+
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from nnspec.cli.options import wrong_usage
+from nnspec.compiler.diagnostics import NnspecError, count
+from nnspec.compiler.language.loader import SUFFIXES
+
+if TYPE_CHECKING:
+    from nnspec.foreign.importing.trials import Example
+
+commands = typer.Typer()
+
+_SIZE = r"[1-9][0-9]{0,8}"
+_INPUT = re.compile(rf"(?:([A-Za-z_]\w*)=)?({_SIZE}(?:x{_SIZE})*)(?::(float|bool|int)({_SIZE})?)?")
+INPUT_HELP = (
+    "One sample's shape, such as 3x224x224. Add :int, :int1000 (values below 1000) or :bool"
+    " for other types, and NAME= to pass it by keyword. May be repeated."
+)
+
+
+class Input(NamedTuple):
+    name: str | None
+    shape: tuple[int, ...]
+    dtype: str
+    bound: int  # integers stay below it
+
+
+@commands.command("import")
+def import_model(
+    target: Annotated[
+        str,
+        typer.Argument(metavar="MODULE:CALLABLE", help="A model, or what returns one when called."),
+    ],
+    inputs: Annotated[list[str], typer.Option("--input", metavar="SHAPE", help=INPUT_HELP)],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .yaml file. Default: print the spec.")
+    ] = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Option("--arg", metavar="NAME=VALUE", help="Pass it an argument. May be repeated."),
+    ] = None,
+    follow_branches: Annotated[
+        bool,
+        typer.Option("--follow-branches", help="Where code tests its input, keep the path taken."),
+    ] = False,
+) -> None:
+    """Write a spec for an existing PyTorch model, and check it against that model."""
+    from nnspec.foreign.callables import load_callable, parse_arguments
+
+    with wrong_usage():
+        wanted, keywords = _inputs(inputs), parse_arguments(arguments)
+        if output and output.suffix.lower() not in SUFFIXES:
+            raise NnspecError(f"a spec's file ends in .yaml or .yml, unlike `{output}`")
+    from nnspec.foreign.importing.pipeline import import_module
+
+    name = output.stem if output else None
+    arch = import_module(load_callable(target, keywords), _example(wanted), name, follow_branches)
+    for note in arch.notes:
+        print(f"note: {note}", file=sys.stderr)
+    if output is None:
+        print(arch.text, end="")
+    else:
+        lines = count(len(arch.text.splitlines()), "line")
+        print(f"wrote {arch.save(output)}: {lines}, with the same outputs as {target}")
+
+
+def _inputs(texts: list[str]) -> list[Input]:
+    found = []
+    for text in texts:
+        match = _INPUT.fullmatch(text)
+        if not match or (match[4] and match[3] != "int"):
+            raise NnspecError(f"--input takes a shape such as 3x224x224 or 128:int, not `{text}`")
+        shape = tuple(map(int, match[2].split("x")))
+        found.append(Input(match[1], shape, match[3] or "float", int(match[4] or 2)))
+    names = [given.name for given in found]
+    if any(names) and len({*names} - {None}) < len(names):
+        raise NnspecError("give every --input a name of its own, or none of them")
+    return found
+
+
+def _example(inputs: list[Input]) -> "Example":
+    import torch
+
+    generator, tensors = torch.Generator().manual_seed(0), []
+    for _, shape, dtype, bound in inputs:
+        try:
+            drawn = torch.rand(1, *shape, generator=generator)
+        except RuntimeError:
+            raise NnspecError(f"an input of {'x'.join(map(str, shape))} is too large") from None
+        kinds = {"int": (drawn.double() * bound).long(), "bool": drawn < 0.5}
+        tensors.append(kinds.get(dtype, drawn))
+    named = {given.name: x for given, x in zip(inputs, tensors, strict=True) if given.name}
+    return named or tensors
