@@ -6,8 +6,17 @@ import tempfile
 from pathlib import Path
 
 import tool
+from against import against
+from checkpoints import checkpoints
+from importing import importing, sweep
+from models import models
+from photos import photos
 
-BENCHMARKS = {job.__name__: job for job in (tool.commands, tool.live, tool.scaling, tool.preview)}
+JOBS = (
+    *(tool.commands, tool.live, tool.largest, tool.scaling, tool.preview, tool.building),
+    *(models, checkpoints, photos, tool.exporting, against, importing, sweep),
+)
+BENCHMARKS = {job.__name__: job for job in JOBS}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)

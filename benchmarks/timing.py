@@ -30,17 +30,17 @@ def process(*command, cwd=None):
     return job
 
 
-def race(jobs, rounds=5):
+def race(jobs, rounds=5, warm_up=True):
     """The median cost of each job, after a round that warms the disk cache."""
     costs = {name: [] for name in jobs}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, job in jobs.items():
             start = time.perf_counter()
             result = job()
             memory = result.megabytes if isinstance(result, Cost) else 0
             costs[name].append((time.perf_counter() - start, memory))
     return {
-        name: Cost(*map(statistics.median, zip(*found[1:], strict=True)))
+        name: Cost(*map(statistics.median, zip(*found[warm_up:], strict=True)))
         for name, found in costs.items()
     }
 

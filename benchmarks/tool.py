@@ -96,3 +96,44 @@ def preview(folder):
     print(
         f"\nFrom a save to the redrawn YOLO9-T in Chromium: median {statistics.median(times):.3f} s, most {max(times):.3f} s"
     )
+
+
+def building(folder):
+    from libreyolo.models.eomt.nn import LibreEoMTNet
+    from libreyolo.models.yolo9.nn import LibreYOLO9Model
+
+    import nnspec
+
+    for spec, reference in (
+        ("yolo9:t", lambda: LibreYOLO9Model("t")),
+        ("eomt:s", lambda: LibreEoMTNet("s")),
+    ):
+        jobs = {
+            "the reference's constructor": reference,
+            "arch.build()": nnspec.load(spec).build,
+            "nnspec.load(spec).build()": lambda spec=spec: nnspec.load(spec).build(),
+        }
+        show(f"Building {spec}", race(jobs, 7), "the reference's constructor")
+
+
+def exporting(folder):
+    specs = ("yolo9:t", "yolo9:c", "eomt:s", "eomt:l")
+    jobs = {
+        f"nnspec export {s}": process(NNSPEC, "export", s, "-o", "x.onnx", cwd=folder)
+        for s in specs
+    }
+    show("Exporting to ONNX, in a cold process", race(jobs, 1, warm_up=False))
+
+
+def largest(folder):
+    lines = (
+        "check llama:70b",
+        "summary llama:70b",
+        "render llama:70b",
+        "verify llama:70b",
+        "verify tiny:s",
+    )
+    show(
+        "The largest variant",
+        race({line: process(NNSPEC, *line.split(), cwd=folder) for line in lines}, 3),
+    )

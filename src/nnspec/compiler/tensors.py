@@ -7,8 +7,7 @@ compiled model then refuses other sizes on those axes.
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -37,20 +36,24 @@ class Tracked(int):
         raise NotImplementedError
 
 
-def _track(name: str, symbol: str, function: Callable[[Any, Any], Any]) -> None:
-    def apply(kind: type[Tracked], left: Any, right: Any) -> Any:
-        if not (isinstance(left, int) and isinstance(right, int)):
-            return NotImplemented
-        return kind.combine(symbol, left, right, function(int(left), int(right)))
+def _track(name: str, symbol: str) -> None:
+    def forwards(self: Tracked, other: Any) -> Any:
+        value = function(self, other)
+        return value if value is NotImplemented else self.combine(symbol, self, other, value)
 
-    setattr(Tracked, f"__{name}__", lambda self, other: apply(type(self), self, other))
-    setattr(Tracked, f"__r{name}__", lambda self, other: apply(type(self), other, self))
+    def backwards(self: Tracked, other: Any) -> Any:
+        value = reflected(self, other)
+        return value if value is NotImplemented else self.combine(symbol, other, self, value)
+
+    function, reflected = getattr(int, f"__{name}__"), getattr(int, f"__r{name}__")
+    setattr(Tracked, f"__{name}__", forwards)
+    setattr(Tracked, f"__r{name}__", backwards)
 
 
-_track("add", "+", operator.add)
-_track("sub", "-", operator.sub)
-_track("mul", "*", operator.mul)
-_track("floordiv", "//", operator.floordiv)
+_track("add", "+")
+_track("sub", "-")
+_track("mul", "*")
+_track("floordiv", "//")
 
 
 class Size(Tracked):
@@ -61,15 +64,18 @@ class Size(Tracked):
 
     @classmethod
     def combine(cls, symbol: str, left: int, right: int, value: int) -> int:
-        size = derived(value, left, right)
-        if isinstance(left, Size) and isinstance(size, Size):
-            size.stride = left.stride
-            if symbol == "*" and right > 0:
-                size.stride = max(1, size.stride // int(right))
-            if symbol == "//" and right > 0:
-                size.stride *= int(right)
-                for axis in left.axes:
-                    axis.stride = max(axis.stride, size.stride)
+        size = Size(value)
+        if not isinstance(left, Size):
+            size.axes = axes_of(right)
+            return size
+        size.axes = left.axes | right.axes if isinstance(right, Size) else left.axes
+        size.stride = left.stride
+        if symbol == "*" and right > 0:
+            size.stride = max(1, size.stride // int(right))
+        if symbol == "//" and right > 0:
+            size.stride *= int(right)
+            for axis in left.axes:
+                axis.stride = max(axis.stride, size.stride)
         return size
 
 
@@ -79,12 +85,13 @@ class Measure(float):
     axes: frozenset[Axis]
 
 
+_NO_AXES: frozenset[Axis] = frozenset()
+
+
 def axes_of(value: object) -> frozenset[Axis]:
-    if isinstance(value, Size | Measure):
-        return value.axes
     if isinstance(value, tuple):
-        return frozenset().union(*map(axes_of, value))
-    return frozenset()
+        return _NO_AXES.union(*map(axes_of, value))
+    return getattr(value, "axes", _NO_AXES)
 
 
 def varying(value: Any, axes: Iterable[Axis]) -> Any:
@@ -108,7 +115,7 @@ def fixed(value: Any) -> Any:
     """`value` as built into the model, which pins the input axes that it depends on."""
     if isinstance(value, tuple):
         return tuple(map(fixed, value))
-    if not isinstance(value, Size | Measure):
+    if not hasattr(value, "axes"):
         return value
     for axis in value.axes:
         axis.pinned = True
@@ -169,6 +176,8 @@ def leaves(value: Value, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int
 
 
 def tensors(value: Value) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
     return [leaf for _, leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 

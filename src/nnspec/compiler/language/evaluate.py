@@ -16,6 +16,7 @@ from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read,
 from nnspec.compiler.tensors import Axis, axes_of, varying
 
 BATCH = object()  # stands first in every `.shape`, and may be stepped over but not used
+_PLAIN = (int, float, bool)
 
 
 class Word(str):
@@ -76,6 +77,9 @@ class Evaluator:
 
     def evaluate(self, expr: Expr) -> Any:
         value = self._visit(expr)
+        if type(value) in _PLAIN:  # most values are, and need none of the rest
+            self.spend(1)
+            return value
         self.spend(1 + _bulk(value))
         if value is BATCH or (type(value) is tuple and BATCH in value):
             hint = "axis 0 is the batch; `x.shape[1:]` is the shape as written"

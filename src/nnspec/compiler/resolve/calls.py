@@ -55,8 +55,8 @@ class Caller(Reporter):
 
     def spend_on(self, values: list[Value], span: Span) -> None:
         """Counts the work of passing tensors around, which long lists would otherwise hide."""
-        for value in values:
-            self.resolver.model.spend(1 + 2 * list_size(value, span), span)
+        items = sum(list_size(value, span) for value in values if isinstance(value, Bundle))
+        self.resolver.model.spend(len(values) + 2 * items, span)
 
     def apply(
         self, node: NodeDef, entry: NodeDef, scope: Scope, feeds: list[Feed]

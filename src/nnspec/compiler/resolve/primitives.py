@@ -89,13 +89,14 @@ def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) ->
 def make_op(kind: type[Op], values: dict[str, Any]) -> tuple[Op | None, list[OpFault]]:
     """The op, which keeps its values as they are, or else what is wrong with them."""
     try:
-        kind.model_validate({name: _plain(value) for name, value in values.items()})
+        op = kind.model_validate({name: _plain(value) for name, value in values.items()})
     except ValidationError as error:
         problems = {
             str(item["loc"][0]): item for item in error.errors() if item["type"] != "missing"
         }
         return None, [_bad_argument(kind, name, values[name]) for name in problems]
-    return kind.model_construct(**values), []
+    vars(op).update(values)  # validation turns a size that varies into a plain int
+    return op, []
 
 
 def _plain(value: Any) -> Any:
