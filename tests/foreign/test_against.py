@@ -140,6 +140,11 @@ FAULTS = {
         "is fed `bn`",
     ),
     "skipped layer": (("self.bn(self.stem(x))", "self.stem(x)"), "bn", "never uses `bn.weight`"),
+    "branch not taken": (
+        ("x + self.side(x)", "x if x.any() else self.side(x)"),
+        "side",
+        "may branch",
+    ),
     "last step": (("(a * b)", "(a + b)"), "gated", "next comes `add`"),
     "after the end": (("return y", "return y.softmax(1)"), "logits", "the result of `softmax`"),
     "mixed samples": (("return y", "return y.flip(0)"), "logits", "`flip`"),
@@ -306,6 +311,8 @@ def test_a_traced_copy_that_differs_is_refused_even_if_its_values_agree(arch):
     copy.bn.momentum = 0.5
     assert "momentum" in refusal(arch, copy).message
     assert arch.verify(copy, method="run").difference == 0
+    copy.spare = nn.Linear(1, 1)
+    assert "momentum" in refusal(arch, copy).message
 
 
 def test_a_module_with_our_keys_that_cannot_be_traced_is_run(load):

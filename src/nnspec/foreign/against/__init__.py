@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import Literal, get_args
 
 import torch
-from torch import nn
+from torch import fx, nn
 
 from nnspec.compiler.diagnostics import Fault, VerificationError, listing
 from nnspec.compiler.graph import Model
@@ -47,7 +47,7 @@ def verify_any(model: Model, source: str, module: nn.Module, method: Method) -> 
         raise ValueError(f"`method` must be {listing(get_args(Method), 'or')}, not {method!r}")
     if not isinstance(module, nn.Module):
         raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
-    if method == "trace" or (method == "auto" and _is_built(module)):
+    if method == "trace" or (method == "auto" and _is_ours(model, module)):
         return verify(model, module)
     if method == "auto" and module.state_dict().keys() == model.weights().keys():
         try:
@@ -60,7 +60,10 @@ def verify_any(model: Model, source: str, module: nn.Module, method: Method) -> 
     return compare(model, source, module)
 
 
-def _is_built(module: nn.Module) -> bool:
+def _is_ours(model: Model, module: nn.Module) -> bool:
+    if isinstance(module, fx.GraphModule):  # editing a graph may add layers or drop them
+        held, wanted = module.state_dict().keys(), model.weights().keys()
+        return held >= wanted or bool(held and held <= wanted)
     homes = (kind.__module__ for kind in type(module).__mro__)
     return any(home.startswith("nnspec_generated_") for home in homes)
 

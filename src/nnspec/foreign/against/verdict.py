@@ -65,7 +65,7 @@ class Verdict:
             if self.theirs.failure or not self.pairs:
                 self._fail_without_outputs()
         except Fault as fault:
-            fault.hint = self.theirs.failure or fault.hint
+            fault.hint = self.theirs.failure or fault.hint or self._branch()
             raise
         for pair in self.pairs:
             self._check_output(pair)
@@ -74,6 +74,12 @@ class Verdict:
         outputs = {pair.ours: pair.theirs for pair in self.pairs}
         worst = max(pair.difference for pair in self.pairs)
         return Compared(steps, outputs, worst, tuple(self._warnings()))
+
+    def _branch(self) -> str | None:
+        read = next((x for x in self.theirs.captured.reads if x.from_inputs), None)
+        if read is None:
+            return None
+        return f"the module may branch on the values that it reads {place(read)}"
 
     def _skipped(self) -> set[Step]:
         """The steps of a branch that the module has but did not run, such as a training head."""
