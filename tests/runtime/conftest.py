@@ -16,7 +16,7 @@ def refusal():
 
     def refuse(arch, module):
         with pytest.raises(nnspec.VerificationError) as caught:
-            arch.verify(module)
+            arch.verify(module, method="trace")
         (found,) = caught.value.diagnostics
         return found.span.source.line(found.line).partition(":")[0].strip(), found.message
 

@@ -101,7 +101,7 @@ def test_a_module_written_by_hand_verifies_with_harmless_overwrites(load):
             out += features
             return self.relu(out).sub_(1) if extra is None else extra
 
-    assert arch.verify(Residual()).steps == 4
+    assert arch.verify(Residual(), method="trace").steps == 4
 
 
 def test_it_leaves_the_module_and_the_random_state_untouched(sample):

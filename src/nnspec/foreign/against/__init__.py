@@ -13,7 +13,6 @@ Both run once in float64, on the same inputs and under the same sensitive weight
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Literal, get_args
 
 import torch
@@ -49,14 +48,6 @@ def verify_any(model: Model, source: str, module: nn.Module, method: Method) -> 
         raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     if method == "trace" or (method == "auto" and _is_ours(model, module)):
         return verify(model, module)
-    if method == "auto" and module.state_dict().keys() == model.weights().keys():
-        try:
-            return verify(model, module)
-        except VerificationError as error:
-            (found,) = error.diagnostics
-            if found.code != "untraceable":
-                hint = 'if the module is hand-written, `method="run"` allows other spellings'
-                raise VerificationError([replace(found, hint=found.hint or hint)]) from None
     return compare(model, source, module)
 
 
@@ -64,8 +55,9 @@ def _is_ours(model: Model, module: nn.Module) -> bool:
     if isinstance(module, fx.GraphModule):  # editing a graph may add layers or drop them
         held, wanted = module.state_dict().keys(), model.weights().keys()
         return held >= wanted or bool(held and held <= wanted)
-    homes = (kind.__module__ for kind in type(module).__mro__)
-    return any(home.startswith("nnspec_generated_") for home in homes)
+    # Generated code has this helper, whether it was built here or imported from a file.
+    forwards = (vars(kind).get("forward") for kind in type(module).__mro__)
+    return any("check_shape" in getattr(forward, "__globals__", ()) for forward in forwards)
 
 
 def compare(model: Model, source: str, module: nn.Module) -> Compared:
