@@ -41,7 +41,7 @@ def families():
         tie_word_embeddings=True,
         use_cache=False,
     )
-    features = (32, 32, 64, 128, 256, 32)
+    features = (32, 64, 128, 256, 512, 32)
     return [
         ("resnet:r50", {}, models.resnet50),
         ("convnext:t", {}, models.convnext_tiny),

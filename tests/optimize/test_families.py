@@ -3,6 +3,7 @@
 import pytest
 import torch
 from support.sensitive import difference, images, sensitise
+from torch.utils._pytree import tree_map
 
 import nnspec
 
@@ -23,20 +24,26 @@ FAMILIES = {
     "unet": (IMAGE, (48, 32)),
     "vit": (IMAGE | TRANSFORMER, (64, 64)),
     "dinov2": (TRANSFORMER | {"height": 56, "width": 56, "grid": 4}, (28, 42)),
-    "swin": ({"embed": 32, "depths": [2, 2, 2, 2]}, (224, 224)),
+    "swin": ({"embed": 32, "pairs": [1, 1, 1, 1]}, (224, 224)),
     "detr": (IMAGE | {"embed": 32, "hidden": 48, "encoder_depth": 1, "decoder_depth": 2}, (96, 45)),
     "gpt2": (TEXT, (17,)),
     "llama": (TEXT | {"kv_heads": 1, "hidden": 80}, (17,)),
 }
-FLOAT32_LIMIT = 5e-4
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @torch.no_grad()
-def test_the_copy_has_the_models_outputs(family):
+def test_the_copy_is_about_as_near_to_the_exact_outputs_as_the_model(family):
     params, size = FAMILIES[family]
     torch.manual_seed(0)
     arch = nnspec.load(family, **params)
     x = images(3, *size).float() if len(size) == 2 else torch.randint(50, (3, *size))
     model = sensitise(arch.build("meta").to_empty(device="cpu"), x)
-    assert difference(arch.optimize(model)(x), model(x)) < FLOAT32_LIMIT
+    fast, plain = arch.optimize(model)(x), model(x)
+    exact = tree_map(single, model.double()(x.double() if x.is_floating_point() else x))
+    # Rounding is 1e-7 in one family and 1e-4 in another, so each is its own yardstick.
+    assert difference(fast, exact) <= 4 * difference(plain, exact)
+
+
+def single(y):
+    return y.float() if y.is_floating_point() else y

@@ -101,6 +101,12 @@ def test_the_copy_refuses_what_it_cannot_do(arch, model):
             network(torch.ones(1, 3, 1, 8))
 
 
+def test_a_model_that_needs_two_samples_can_be_optimised(load):
+    arch = load("inputs: {x: [3]}\nnodes: {norm: {op: BatchNorm1d, track_running_stats: false}}")
+    model, x = arch.build().eval(), torch.rand(4, 3)
+    torch.testing.assert_close(arch.optimize(model)(x), model(x))
+
+
 def test_an_empty_batch_and_a_strided_input_run(arch, model):
     fast = arch.optimize(model)
     for x in (torch.rand(0, 3, 8, 8), torch.rand(2, 12, 6, 3).permute(0, 3, 2, 1)[..., ::2]):
@@ -179,3 +185,13 @@ def test_a_replay_gives_fresh_results_and_other_shapes_still_run(arch, model):
     fast = arch.optimize(model.to("cuda", torch.float64))
     batches = [torch.rand(n, 3, 8, 8, dtype=torch.float64, device="cuda") for n in (1, 1, 2)]
     torch.testing.assert_close([fast(x) for x in batches], [model(x) for x in batches])
+
+
+@torch.no_grad()
+def test_a_portable_copy_exports_with_a_free_batch_and_free_sizes(arch, model, tmp_path):
+    import onnxruntime
+
+    path = arch.export(model, tmp_path / "fast.onnx", optimize=True, dynamic_sizes=True)
+    x = torch.rand(3, 3, 12, 6)
+    found = onnxruntime.InferenceSession(path).run(None, {"image": x.numpy()})
+    torch.testing.assert_close(list(map(torch.from_numpy, found)), list(model(x).values()))

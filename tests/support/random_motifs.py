@@ -206,9 +206,16 @@ class _Author:
         gate = self.add("Sigmoid", self.conv(self.add("AdaptiveAvgPool2d", x, output_size=1)))
         y = self.add("Mul", *self.pick((gate, self.conv(x)), (self.conv(x), gate), (x, gate)))
         left, right = (f"{(halves := self.add('Chunk', y, chunks=2, dim=1))}.0", f"{halves}.1")
-        return self.add("Concat", self.add("Add", self.act(left), right), left, dim=1)
+        mixed = self.add("Add", self.act(left), right)
+        parts = self.pick((left, right, mixed), (mixed, left, right), (right, left, mixed))
+        self.outputs.append(self.add("Concat", *parts, dim=self.pick(1, 1, 2)))
+        return self.add("Concat", mixed, left, dim=1)
 
     def tied(self, x):
+        vector = self.add("Parameter", shape=[WIDTH])
+        rows = self.add("Transpose", x, dim0=1, dim1=2)
+        equation = self.pick("bskn,bk->bsn", "bskn,bk->bsn", "bskn,bk->bns")
+        self.outputs.append(self.add("Einsum", rows, vector, equation=equation))
         table = self.add("Parameter", shape=[WIDTH, WIDTH])
         y = self.act(self.add("MatMul", self.last(x), self.add("Transpose", table, dim0=1, dim1=2)))
         return self.first(self.add("MatMul", y, table))

@@ -10,6 +10,7 @@ from torch import nn
 from nnspec.compiler.diagnostics import NnspecError, listing
 from nnspec.compiler.graph import Model
 from nnspec.compiler.optimize.check import check
+from nnspec.compiler.optimize.layers import read_batch_norm
 from nnspec.compiler.optimize.passes.boundary import seal_boundary
 from nnspec.compiler.optimize.passes.branches import merge_branches
 from nnspec.compiler.optimize.passes.constants import fold_constants
@@ -45,9 +46,9 @@ PORTABLE: tuple[Pass, ...] = (
     move_resizes,
     move_slices,
     mask_fewer_rows,
-    join_siblings,
 )
 NATIVE: tuple[Pass, ...] = (
+    join_siblings,  # portable too, but its slices slow onnxruntime down
     flatten_heads,
     convolve_pools,
     use_channels_last,
@@ -82,12 +83,17 @@ def optimize(
         keep_outputs(program, names)
         for rewrite in PORTABLE if portable else PORTABLE + NATIVE:
             rewrite(program)
-        inputs = example_inputs(model, 1, program.dtype, program.device)
+        inputs = example_inputs(model, _smallest_batch(program), program.dtype, program.device)
         check(original, program, inputs)
         fast = assemble(program, module)
         return (
             Replay(fast, inputs).eval() if program.device.type == "cuda" and not portable else fast
         )
+
+
+def _smallest_batch(program: Program) -> int:
+    """BatchNorm without running statistics may refuse a lone sample."""
+    return 2 if any(read_batch_norm(node) is None for node in program.find("batch_norm")) else 1
 
 
 def _wanted_outputs(model: Model, outputs: Sequence[str] | None) -> list[str]:

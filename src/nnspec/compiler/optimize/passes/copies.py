@@ -2,11 +2,13 @@
 
 - Dropout, which is off.
 - A permute or transpose of another becomes one, or none if they cancel.
+- All the chunks of a tensor, concatenated in order, become that tensor.
 - The same call on the same operands runs once.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from torch.fx import Node
@@ -23,12 +25,30 @@ def drop_copies(program: Program) -> None:
             program.replace(
                 node, x if order == sorted(order) else program.call("permute", x, order)
             )
+    for node in program.find("cat"):
+        parts, axis = arguments(node, dim=0)
+        if len(fewer := _rejoined(parts, axis)) < len(parts):
+            program.replace(node, program.call(node.target, fewer, dim=axis))
     seen: dict[tuple[Any, str], Node] = {}
     for node in program.find():
         # As text, since slices cannot be hashed and 1 equals 1.0.
         first = seen.setdefault((node.target, repr((node.args, node.kwargs))), node)
         if first is not node:
             program.replace(node, first)
+
+
+def _rejoined(parts: Sequence[Node], axis: int) -> list[Node]:
+    fewer: list[Node] = []
+    for part in parts:
+        fewer.append(part)
+        if name_of(part) != "getitem" or name_of(chunks := operand(part)) != "chunk":
+            continue
+        whole, _, along = arguments(chunks, chunks=None, dim=0)
+        pieces = [(chunks, index) for index in range(len(example(chunks)))]
+        last = [name_of(piece) == "getitem" and piece.args for piece in fewer[-len(pieces) :]]
+        if last == pieces and (along - axis) % example(whole).dim() == 0:
+            fewer[-len(pieces) :] = [whole]
+    return fewer
 
 
 def _order(node: Node) -> list[int] | None:
