@@ -115,13 +115,18 @@ def test_an_empty_batch_and_a_strided_input_run(arch, model):
 
 @pytest.mark.parametrize(
     "op",
-    ["ReLU", "ReLU6", "LeakyReLU", "Hardsigmoid", "Hardswish", "SiLU", "GELU", "Tanh", "Sigmoid"],
+    [
+        *("ReLU", "ReLU6", "ELU", "Hardsigmoid", "Hardswish", "SiLU", "Mish", "Tanh", "Sigmoid"),
+        *("Softplus", "GELU", "GELU, approximate: tanh", "LeakyReLU, negative_slope: 0.3"),
+    ],
 )
-def test_a_nan_is_not_turned_into_a_number(load, op):
+def test_an_activation_after_a_layer_keeps_its_curve_and_passes_on_a_nan(load, op):
     arch = load(
-        f"inputs: {{x: [3]}}\nnodes: {{a: {{op: Linear, out_features: 2}}, b: {{op: {op}}}}}"
+        f"inputs: {{x: [1]}}\nnodes: {{a: {{op: Linear, out_features: 1}}, b: {{op: {op}}}}}"
     )
-    assert arch.optimize(arch.build())(torch.full((1, 3), torch.nan)).isnan().all()
+    model, x = arch.build(), torch.tensor([*range(-8, 9), torch.nan])[:, None]
+    model.load_state_dict({"a.weight": torch.ones(1, 1), "a.bias": torch.zeros(1)})
+    torch.testing.assert_close(arch.optimize(model)(x), model(x), equal_nan=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
