@@ -133,9 +133,7 @@ def _add_removed(section: Section, found: Difference) -> None:
         )
         sources = (old.origin(wire) for wire in node.reads())
         section.edges += [
-            Edge(boxes[wire.name], box, wire.path)
-            for wire in sources
-            if wire and wire.name in boxes
+            Edge(boxes[wire.name], box) for wire in sources if wire and wire.name in boxes
         ]
         section.boxes.append(box)
         boxes[name] = box

@@ -94,7 +94,7 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
         facts = [_copy_by_copy(fact, node) for fact in facts]
     if words[0].shows_shape:
         shapes = _result_facts(items, images, read)
-        if facts and facts[-1].startswith(("per ", "in each ")):
+        if shapes and facts and facts[-1].startswith(("per ", "in each ")):
             shapes[-1] += f" {facts.pop()}"
         facts = shapes + facts
     facts[:0] = filter(None, [side_by_side(word.op for word in words if word.op)])
@@ -126,7 +126,7 @@ def _copy_by_copy(fact: str, node: Node) -> str:
 def _result_facts(items: list[Item], images: Images, read: set[tuple[int, ...]]) -> list[str]:
     """The result's shape, or the names and shapes of the outputs that are used."""
     lists = [item.value for item in items if isinstance(item.value, Bundle)]
-    if not lists or not lists[0].names or () in read:
+    if not lists or not lists[0].names or not read or () in read:
         return shape_facts([item.value for item in items], images)
     used = sorted({path[0] for path in read})
     shapes = {n: ", ".join(shape_facts([found.items[n] for found in lists], images)) for n in used}

@@ -288,7 +288,12 @@ def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
         return False
     whole = all(isinstance(call.target, Graph) for call in node.calls)
     one = len({block.definition for block in blocks}) == 1
-    return whole and one and callers[blocks[0].definition] == 1 and drawn_as(blocks[0]) == "panel"
+    return (
+        whole
+        and one
+        and callers[blocks[0].definition] == 1
+        and set(map(drawn_as, blocks)) == {"panel"}
+    )
 
 
 def _title(graphs: list[Graph]) -> str:

@@ -68,8 +68,15 @@ def substance(graph: Graph) -> list[Call]:
     return found
 
 
+def is_empty(graph: Graph) -> bool:
+    """Whether every node is switched off, which leaves nothing to draw."""
+    return not any(node.calls for node in graph.nodes.values())
+
+
 def drawn_as(graph: Graph) -> str:
     """`panel`, `inline` or `box`."""
+    if is_empty(graph):
+        return "box"
     if hint := graph.definition.hints.get("draw"):
         return hint
     return (

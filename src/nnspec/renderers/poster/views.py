@@ -10,6 +10,7 @@ from nnspec.compiler.language.spec import Text
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
+from nnspec.renderers.poster.sketch import is_empty
 from nnspec.renderers.poster.variants import Family, outline, siblings, variant_table
 
 VIEWS = ("poster", "overview", "family")
@@ -40,7 +41,7 @@ def _names(*names: str) -> list[str]:
 
 def _closed_block(model: Model, name: str) -> list[Panel]:
     """A panel for a block that the poster draws as a closed box or inline."""
-    graphs = model.graph.descendants()
+    graphs = [g for g in model.graph.descendants() if g is model.graph or not is_empty(g)]
     if chosen := [graph for graph in graphs[:-1] if graph.name.lower() == name.lower()]:
         link(panels := Panels(model).definitions(chosen))
         return panels
