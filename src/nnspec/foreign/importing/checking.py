@@ -37,10 +37,10 @@ def check(arch: Architecture, module: nn.Module, trials: list[Trial]) -> float:
         if len(found) != len(expected):
             raise MismatchError(f"the module returns other outputs {where}")
         for ours, (name, theirs) in zip(found.values(), expected.items(), strict=True):
-            if not (error := _difference(ours, theirs)) <= TOLERANCE:
+            if not (gap := _difference(ours, theirs)) <= TOLERANCE:
                 what = f"`{name}`" if name else "the output"
-                raise MismatchError(f"{what} differs from the module's by {error:.2g} {where}")
-            worst = max(worst, error)
+                raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}")
+            worst = max(worst, gap)
     return worst
 
 

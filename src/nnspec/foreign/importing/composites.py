@@ -66,6 +66,11 @@ def _transpose(call: Call, self: Held, dim0: int = -2, dim1: int = -1) -> Held:
     return call.add.permute(self, [swaps.get(axis, axis) for axis in range(self.rank)])
 
 
+@_for(LAYOUTS, "swapaxes")
+def _swap_axes(call: Call, self: Held, axis0: int, axis1: int) -> Held:
+    return _transpose(call, self, axis0, axis1)
+
+
 @_for(LAYOUTS, "numpy_T")
 def _reverse(call: Call, self: Held) -> Held:
     return call.add.permute(self, range(self.rank)[::-1])
@@ -286,6 +291,13 @@ def _triangle(call: Call, self: Held, diagonal: int) -> Held:
     return _where(call, kept, self, 0)
 
 
+@_for(COMPOSITES, "clamp clip clamp_min clamp_max")
+def _limited(call: Call, self: Held, min: Held | None = None, max: Held | None = None) -> Held:
+    for name, bound in (("Maximum", min), ("Minimum", max)):
+        self = self if bound is None else call.add(name, self, call.add.tensor(bound))
+    return self
+
+
 @_for(COMPOSITES, "max")
 def _largest(call: Call, self: Held, dim: int, keepdim: bool) -> list[Held]:
     return [call.add(name, self, dim=dim, keepdim=keepdim) for name in ("Amax", "Argmax")]
@@ -363,6 +375,34 @@ def _index_select(call: Call, self: Held, dim: int, index: Held) -> Held:
     rows = _lookup(call, call.add.move(self, axis, 0), index)
     before = range(index.rank, index.rank + axis)
     return call.add.permute(rows, [*before, *range(index.rank), *range(before.stop, rows.rank)])
+
+
+@_for(COMPOSITES, "unfold")
+def _windows(call: Call, self: Held, dimension: int, size: int, step: int, gap: int = 1) -> Held:
+    axis, reach = dimension % self.rank, gap * (size - 1) + 1
+    starts = call.add("Arange", end=self.shape[axis] - reach + 1, step=step)
+    offsets = call.add("Arange", end=reach, step=gap)
+    index = call.add("Add", call.add.unsqueeze(starts, 1), offsets)
+    shape = (*self.shape[:axis], *index.shape, *self.shape[axis + 1 :])
+    return call.add.move(_index_select(call._replace(shape=shape), self, axis, index), axis + 1, -1)
+
+
+@_for(COMPOSITES, "im2col")
+def _patches(
+    call: Call, self: Held, kernel_size: Shape, dilation: Shape, padding: Shape, stride: Shape
+) -> Held:
+    x = call.add("ZeroPad2d", self, padding=(padding[1], padding[1], padding[0], padding[0]))
+    for axis in range(2):
+        x = _windows(call, x, axis + 2, kernel_size[axis], stride[axis], dilation[axis])
+    return call.add.reshape(call.add.permute(x, (0, 1, 4, 5, 2, 3)), call.shape)
+
+
+@_for(COMPOSITES, "one_hot")
+def _one_hot(call: Call, self: Held, num_classes: int) -> Held:
+    if num_classes < 0:
+        raise InexpressibleError("takes its number of classes from the values")
+    marks = call.add("Eq", call.add.unsqueeze(self, -1), call.add("Arange", end=num_classes))
+    return _cast(call, marks)
 
 
 @_for(COMPOSITES, "index")

@@ -63,7 +63,12 @@ class Values:
 
         args, kwargs = fx.map_arg((node.args, node.kwargs), operand)
         assert callable(node.target)
-        return node.target(*args, **kwargs)
+        usual = torch.get_default_dtype()
+        try:
+            torch.set_default_dtype(torch.float64)  # as in the run
+            return node.target(*args, **kwargs)
+        finally:
+            torch.set_default_dtype(usual)
 
 
 def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -> Held:

@@ -1,8 +1,8 @@
 """A short list of rules under which the module's own state dict loads.
 
 A key is cut into pieces, one for each node on its path, and each piece has a counterpart in the
-module's key. For a key that comes out wrong, rules of growing context are tried, and the first
-that repairs it and harms no other key is kept. A rule for the whole key always does.
+module's key. For a key that comes out wrong, rules of growing context are tried, and of those
+that repair it and harm no other key, the one that helps the most keys is kept.
 """
 
 from __future__ import annotations
@@ -88,9 +88,10 @@ def rename_rules(keys: list[Key]) -> list[Rule]:
     layers = [key[:-1] if len(key) > 1 and key[-1][0] == key[-1][1] else key for key in keys]
     rules: list[Rule] = []
     for group in (list(dict.fromkeys(layers)), keys):
-        for key in group:
-            while (wrong := _first_wrong(key, rules)) is not None:
-                rules = _repaired(key, wrong, rules, group)
+        while faulty := [key for key in group if _first_wrong(key, rules) is not None]:
+            for key in faulty:
+                while (wrong := _first_wrong(key, rules)) is not None:
+                    rules = _repaired(key, wrong, rules, group)
     for rule in rules:  # a later rule may have made an earlier one needless
         others = [other for other in rules if other != rule]
         met = (key for key in keys if rule.regex.search(_joined(key, 0)))
@@ -102,17 +103,20 @@ def rename_rules(keys: list[Key]) -> list[Rule]:
 def _repaired(key: Key, wrong: int, rules: list[Rule], keys: list[Key]) -> list[Rule]:
     options = []
     for rule in _candidates(key, wrong):
-        trial = _ordered([rule, *(old for old in rules if old.pattern != rule.pattern)])
+        trial = _with(rule, rules)
         if _progress(key, trial) > wrong:
             met = (other for other in keys if rule.regex.search(_joined(other, 0)))
             gains = [_progress(other, trial) - _progress(other, rules) for other in met]
             if min(gains) >= 0:
                 options.append((sum(gain > 0 for gain in gains), trial))
-    return max(options, key=lambda option: option[0])[1]
+    # The whole key may also be the end of a longer one, which is then repaired in its turn.
+    whole = _with(Rule(_joined(key, 0), _joined(key, 1)), rules)
+    return max(options, key=lambda option: option[0], default=(0, whole))[1]
 
 
-def _ordered(rules: list[Rule]) -> list[Rule]:
+def _with(new: Rule, rules: list[Rule]) -> list[Rule]:
     """The first rule that matches wins, so longer and more exact ones go first."""
+    rules = [new, *(old for old in rules if old.pattern != new.pattern)]
     return sorted(
         rules, key=lambda rule: (-rule.pattern.count("."), rule.pattern.count("{"), rule.pattern)
     )

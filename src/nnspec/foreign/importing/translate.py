@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import takewhile
 from math import prod
@@ -19,9 +19,9 @@ from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
 from nnspec.compiler.tensors import Tensor
-from nnspec.foreign.capture import Captured, Line, arguments, facts, op_name
+from nnspec.foreign.capture import Captured, Line, arguments, facts, op_name, overwritten
 from nnspec.foreign.importing.assignment import assigned
-from nnspec.foreign.importing.batch import Fold, Held, InexpressibleError, MixesSamplesError
+from nnspec.foreign.importing.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
 from nnspec.foreign.importing.builder import Builder, checked_op
 from nnspec.foreign.importing.composites import COMPOSITES, LAYOUTS, Call, Composite, unfolded
 from nnspec.foreign.importing.constants import (
@@ -103,20 +103,28 @@ class _Translator:
         return x.ref
 
     def _node(self, node: fx.Node) -> Held | list[Held]:
-        shape = facts(node).shape
-        is_fixed = shape is not None and node in self.values.fixed
-        try:
+        is_fixed = facts(node).shape is not None and node in self.values.fixed
+        ways: list[Callable[[fx.Node], Held | list[Held]]] = [self._call]
+        ways += [self._written_out] * is_fixed
+        if node.target is overwritten:
+            ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
+        failures: list[NnspecError] = []
+        for way in ways:
             try:
-                result = self._call(node)
-            except (InexpressibleError, NnspecError):
-                if not is_fixed:
-                    raise
-                return constant(self.add, self.values[node], self.axes.get(node))
-        except InexpressibleError as error:
-            raise NnspecError(_refusal(node, error)) from None
+                result = way(node)
+                break
+            except InexpressibleError as error:
+                failures.append(NnspecError(_refusal(node, error)))
+            except NnspecError as error:
+                failures.append(error)
+        else:
+            raise failures[0]
         if is_fixed and isinstance(result, Held) and not result.fold and prod(result.shape) <= FEW:
             result.ref.step.value = tuple(self.values[node].flatten().tolist())
         return result
+
+    def _written_out(self, node: fx.Node) -> Held:
+        return constant(self.add, self.values[node], self.axes.get(node))
 
     def _call(self, node: fx.Node) -> Held | list[Held]:
         known = facts(node)
@@ -129,10 +137,8 @@ class _Translator:
             result = parts[args[1]]
         elif isinstance(node.target, OpOverload):
             result = self._aten(node)
-        elif node in self.values.fixed:
-            result = constant(self.add, self.values[node], self.axes.get(node))
         else:
-            result = assigned(self.add, *map(self._operand, args[:2]), *args[2:])
+            result = assigned(self.add, self._operand(args[0]), self._operand(args[1]), *args[2:])
         if isinstance(result, list) and known.shape is not None:
             result = result[0]
         if isinstance(result, Held) and result.shape != known.shape:
@@ -163,6 +169,11 @@ class _Translator:
         name = name if name.endswith("__") else name.removesuffix("_")
         given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
         call = Call(name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node))
+        for source in value_sources(node):
+            if source.op != "get_attr":
+                self._result(source)  # the earliest failure is the one to report
+        if name == "index" and self._numbers_samples(given["indices"][0]):
+            given["indices"] = (None, *given["indices"][1:])
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None
@@ -177,6 +188,12 @@ class _Translator:
         if name in COMPOSITES:
             return self._composite(COMPOSITES[name], call, given)
         raise why or InexpressibleError(f"has no op {'for these arguments' if kinds else 'here'}")
+
+    def _numbers_samples(self, node: fx.Node | None) -> bool:
+        """Whether it is the index by which each sample picks itself."""
+        if node is None or node not in self.values.fixed or self.axes.get(node) != 0:
+            return False
+        return bool(self.values[node].flatten().tolist() == list(range(BATCH)))
 
     def _claimed(self, kind: type[Op], call: Call, given: dict[str, Any]) -> list[Held]:
         nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
@@ -221,7 +238,9 @@ class _Translator:
             return False
         return len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
 
-    def _composite(self, function: Composite, call: Call, given: dict[str, Any]) -> Any:
+    def _composite(
+        self, function: Composite, call: Call, given: dict[str, Any]
+    ) -> Held | list[Held]:
         asked = _parameters(function)
         takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
         chosen = {
@@ -238,7 +257,7 @@ class _Translator:
 
     def _result(self, node: fx.Node) -> Held | list[Held]:
         if isinstance(result := self.done[node], NnspecError):
-            raise result
+            raise result.with_traceback(None)
         return result
 
     def _operand(self, node: fx.Node) -> Held:

@@ -35,8 +35,8 @@ class Subject:
         if not isinstance(module, nn.Module):
             raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
         self.module, self.keywords = module, isinstance(example, Mapping)
-        given = example.values() if isinstance(example, Mapping) else example
-        self.example = list(given) if isinstance(given, Sequence) or self.keywords else [given]
+        given = list(example.values()) if isinstance(example, Mapping) else example
+        self.example = list(given) if isinstance(given, Sequence) else [given]
         if not self.example or not all(map(_is_batch, self.example)):
             raise NnspecError(
                 "the example must be a tensor with the batch first, or a tuple or dict of them"

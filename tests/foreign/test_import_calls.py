@@ -1,0 +1,153 @@
+"""Single calls and random changes of layout, imported and run on inputs that the import never saw."""
+
+import random
+from math import inf, prod
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import nnspec
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.w = nn.Parameter(torch.randn(4, 6))
+        self.kernel = nn.Parameter(torch.randn(4, 2, 3, 3))
+
+    def forward(self, x):
+        return self.function(x, self)
+
+
+def assert_imports(module, *shape):
+    arch = nnspec.from_module(module, torch.randn(1, *shape))
+    module, model = module.double().eval(), arch.build(dtype=torch.float64).eval()
+    arch.load_weights(model, module.state_dict())
+    x = 2 * torch.randn(5, *shape, dtype=torch.float64)
+    torch.testing.assert_close(model(x), module(x.clone()), rtol=1e-10, atol=1e-10)
+    arch.verify()
+    return arch
+
+
+def assign(x, m):
+    y = x.clone()
+    y[:, 1:3, :, 2] = x[:, :2, :, 0].exp()
+    y[..., -2:] *= 3
+    return y
+
+
+CALLS = {
+    "clamp": lambda x, m: x.clamp(-1, 0.5) + x.clamp_min(0.1) + F.hardtanh(x) + F.relu6(x),
+    "tensor bounds": lambda x, m: x.clamp(-m.w[0].abs(), m.w[1].abs()),
+    "powers": lambda x, m: x**3 + (x.square() + 1).rsqrt() + x.erf() + 2 / x.exp(),
+    "signs": lambda x, m: torch.add(-x, 1 - x.tanh(), alpha=3) - torch.maximum(x, x.flip(1, 3)),
+    "addcmul": lambda x, m: torch.addcmul(x, x.sin(), x.cos(), value=2),
+    "where": lambda x, m: torch.where(x > 0, x, m.w[0]) + torch.where(x < 1, 2.0, -1.0),
+    "masks": lambda x, m: x.masked_fill(~((x > 1) | (x < -1)) & (x != 0), 3) * (x > 0).to(x.dtype),
+    "infinity": lambda x, m: x.masked_fill(torch.ones(5, 6).triu(1).bool(), -inf).softmax(-1),
+    "statistics": lambda x, m: x.var(1) + x.std(1, unbiased=False) + sum(torch.var_mean(x, 1)),
+    "largest": lambda x, m: x.max(2)[0] + x.amax(2) + x.argmax(2) + x.cumsum(2).sum(2),
+    "norms": lambda x, m: F.normalize(x, dim=1) + x.norm(1, -1, keepdim=True),
+    "gates": lambda x, m: F.glu(x, 1) + F.logsigmoid(F.prelu(x, m.w[:, 0]))[:, ::2],
+    "pieces": lambda x, m: torch.stack(x.unbind(2)[::-1], -1).narrow(1, 1, 2),
+    "uneven parts": lambda x, m: torch.cat(x.chunk(3, 2)[::-1], 2),
+    "repeats": lambda x, m: x.repeat(1, 2, 1, 1) + x.repeat_interleave(2, 1),
+    "shuffle": lambda x, m: F.pixel_shuffle(F.channel_shuffle(x, 2), 2),
+    "indices": lambda x, m: x[:, [3, 0, 0]] + m.w[:, torch.tensor([5, 1, 1, 2, 0, 3])][0],
+    "pads": lambda x, m: sum(
+        F.pad(x, (1, 2, 0, 1), k) for k in ("reflect", "circular", "constant")
+    ),
+    "filled pad": lambda x, m: F.pad(x, (1, 2), value=0.5),
+    "resizing": lambda x, m: F.interpolate(x, (7, 9), mode="bicubic", align_corners=True),
+    "computed matrix": lambda x, m: F.linear(x, m.w.tanh(), m.w[:, 0]),
+    "computed kernel": lambda x, m: F.conv2d(x, m.kernel - m.kernel.mean(), None, 2, 1, 1, 2),
+    "computed scale": lambda x, m: F.layer_norm(x, (6,), 1 + m.w[0], m.w[1]),
+    "vector product": lambda x, m: x @ m.w[0] + (m.w @ x.mT).sum(2),
+    "einsum": lambda x, m: torch.einsum("cbhw,cw->hb", x.transpose(0, 1), m.w).T,
+    "stretched": lambda x, m: torch.cat([m.w.expand(len(x), 4, 4, 6), x, x.new_ones(x.shape)], 2),
+    "frames": lambda x, m: F.conv2d(x.view(-1, 2, 5, 6), m.kernel).view(len(x), -1),
+    "grouped queries": lambda x, m: F.scaled_dot_product_attention(
+        x, x[:, :2], x[:, 2:], enable_gqa=True, is_causal=True
+    ),
+    "windows": lambda x, m: (
+        F.unfold(x, (2, 3), (2, 1), (1, 0), 2) + x.unfold(2, 3, 2).sum((1, 2, 3, 4))[:, None, None]
+    ),
+    "one-hot": lambda x, m: F.one_hot(x.argmax(1), 4).swapaxes(1, 2) * x[:, :1, :1, :4],
+    "own sample": lambda x, m: x[torch.arange(len(x))[:, None], torch.tensor([[2, 0]])],
+    "assignment": assign,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_imports_with_equal_results(name):
+    torch.manual_seed(0)
+    assert_imports(Function(CALLS[name]), 4, 5, 6)
+
+
+LAYERS = [
+    nn.Conv1d(4, 6, 3, padding="same", dilation=2, bias=False),
+    nn.Conv1d(4, 6, 3, padding=1, padding_mode="reflect"),
+    nn.ConvTranspose1d(4, 6, 3, stride=2, output_padding=1, groups=2),
+    nn.BatchNorm1d(4, eps=0.1, affine=False),
+    nn.InstanceNorm1d(4, affine=True),
+    nn.GroupNorm(2, 4),
+    nn.LayerNorm((4, 8), bias=False),
+    nn.RMSNorm(8, eps=0.1),
+    nn.MaxPool1d(3, ceil_mode=True),
+    nn.AvgPool1d(3, 2, 1, count_include_pad=False),
+    nn.Upsample(scale_factor=1.5, mode="linear"),
+    nn.ELU(0.5),
+    nn.GELU("tanh"),
+    nn.LogSoftmax(1),
+    nn.TransformerEncoderLayer(8, 2, 16, batch_first=True),
+]
+
+
+@pytest.mark.parametrize("layer", LAYERS, ids=lambda layer: type(layer).__name__)
+def test_a_layer_imports_with_equal_results(layer):
+    assert_imports(nn.Sequential(layer), 4, 8)
+
+
+def random_journey(rng):
+    """Steps that move the batch and fold axes into it, with work in between, and their undoing."""
+    sizes, steps = [0, 2, 3, 4, 1], []  # 0 stands for the batch
+    for _ in range(3):
+        order = rng.sample(range(len(sizes)), len(sizes))
+        sizes = [sizes[axis] for axis in order]
+        cut = rng.randrange(len(sizes) - 1)
+        merged = [*sizes[:cut], prod(sizes[cut : cut + 2]), *sizes[cut + 2 :]]
+        axis = rng.choice([a for a, size in enumerate(merged) if size])
+        steps.append((order, cut, list(sizes), axis - len(merged) * rng.randrange(2)))
+
+    def journey(x, m):
+        for order, cut, own, axis in steps:
+            x = x.permute(order).flatten(cut, cut + 1)
+            x = x.cumsum(axis) + x.roll(1, axis).softmax(axis) - x.mean(axis).unsqueeze(axis)
+            x = x.reshape([size or -1 for size in own])
+        return x.movedim(sizes.index(0), 0)
+
+    return journey
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_batch_is_followed_through_random_layouts(seed):
+    assert_imports(Function(random_journey(random.Random(seed))), 2, 3, 4, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("mean", lambda x, m: x - x.mean(0)),
+        ("sum", lambda x, m: x / x.sum()),
+        ("roll", lambda x, m: x.roll(1, 0)),
+        ("matmul", lambda x, m: (x.flatten(1) @ x.flatten(1).T).sum(1)),
+        ("softmax", lambda x, m: x.flatten(0, 1).softmax(0).view_as(x)),
+        ("add", lambda x, m: (x.transpose(0, 1).flatten(0, 1) + x.flatten(0, 1)).view_as(x)),
+    ],
+)
+def test_a_call_that_mixes_samples_is_refused_by_name(name, function):
+    with pytest.raises(nnspec.NnspecError, match=rf"`{name}` in Function at .*py:\d+: it mixes"):
+        nnspec.from_module(Function(function), torch.randn(1, 4, 5, 6))
