@@ -13,7 +13,7 @@ from typing import Literal
 from nnspec.compiler.graph import Call, Graph, Model, Node, Wire
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
-from nnspec.compiler.language.spec import Formula
+from nnspec.compiler.language.spec import Formula, NodeDef
 
 Kind = Literal["added", "removed", "changed", "reshaped"]
 SHAPE_DEPTH = 2  # shapes that merely follow are listed for the model's parts and their nodes
@@ -69,7 +69,6 @@ def compare(old: Model, new: Model) -> Difference:
 class _Comparison:
     def __init__(self, old: Model, new: Model) -> None:
         self.found = found = Difference(old, new)
-        self.entries = old.spec.shared, new.spec.shared
         for name in old.params | new.params:
             before, after = (
                 show(m.params[name]) if name in m.params else "absent" for m in (old, new)
@@ -135,39 +134,34 @@ class _Comparison:
                             self.found.changed_within.add((new, name))
                         yield change.inside(node, prefix)
 
-    def edits(
-        self, old: Graph, before: Node, new: Graph, after: Node, follows: bool
-    ) -> Iterator[str]:
+    def edits(self, old: Graph, before: Node, new: Graph, after: Node, follows: bool) -> list[str]:
+        """`follows` says that values may differ merely because the block's arguments do."""
+        was = self.found.old.spec.shared.get(before.shared or "", before.definition)
+        now = self.found.new.spec.shared.get(after.shared or "", after.definition)
         facts = {
             "op": (_ops(before), _ops(after)),
             "from": (_sources(old, before), _sources(new, after)),
             "use": (before.shared or "none", after.shared or "none"),
         }
-        written = [
-            entries.get(n.shared or "", n.definition)
-            for entries, n in zip(self.entries, (before, after), strict=True)
-        ]
-        if not follows or self.rewritten(written[0].repeat, written[1].repeat, new):
+        if not follows or self.rewritten(was.repeat, now.repeat, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
-        for name in (
-            (written[0].arguments | written[1].arguments) if len(set(facts["op"])) == 1 else ()
-        ):
-            formulas = [w.arguments[name].formula if name in w.arguments else None for w in written]
-            if not follows or self.rewritten(formulas[0], formulas[1], new):
-                pairs = zip(before.calls, after.calls, strict=False)
-                values = [(_argument(a, name), _argument(b, name)) for a, b in pairs]
-                old_values, new_values = zip(*values, strict=True)
-                facts[name] = _by_copy(old_values), _by_copy(new_values)
-        if (
-            isinstance(a := before.calls[0].target, Graph)
-            and isinstance(b := after.calls[0].target, Graph)
-            and a.name == b.name
-        ):
-            for name in (n for n in b.params if n in a.params and n not in facts):
-                defaults = a.definition.params[name].value, b.definition.params[name].value
-                if name not in written[1].arguments and self.rewritten(*defaults, b):
-                    facts[name] = show(a.params[name]), show(b.params[name])
-        yield from (f"{name}: {a} → {b}" for name, (a, b) in facts.items() if a != b)
+        if _ops(before) == _ops(after):
+            for name in was.arguments | now.arguments:
+                if not follows or self.rewritten(_formula(was, name), _formula(now, name), new):
+                    copies = min(len(before.calls), len(after.calls))
+                    facts[name] = _values(before, name, copies), _values(after, name, copies)
+            facts = facts | dict(self.new_defaults(before.calls[0], after.calls[0]))
+        return [f"{name}: {a} → {b}" for name, (a, b) in facts.items() if a != b]
+
+    def new_defaults(self, before: Call, after: Call) -> Iterator[tuple[str, tuple[str, str]]]:
+        """The params that neither call gives, and whose defaults have been edited."""
+        old, new = before.target, after.target
+        if isinstance(old, Graph) and isinstance(new, Graph):
+            for name in (name for name in new.params if name in old.params):
+                defaults = old.definition.params[name].value, new.definition.params[name].value
+                given = name in before.arguments or name in after.arguments
+                if not given and self.rewritten(*defaults, new):
+                    yield name, (show(old.params[name]), show(new.params[name]))
 
     def rewritten(self, before: Formula | None, after: Formula | None, graph: Graph) -> bool:
         """Whether a formula is new, or reads a model param that has changed."""
@@ -181,7 +175,13 @@ def _ops(node: Node) -> str:
     return " / ".join(dict.fromkeys(call.name for call in node.calls))
 
 
-def _by_copy(values: tuple[str, ...]) -> str:
+def _formula(node: NodeDef, name: str) -> Formula | None:
+    return node.arguments[name].formula if name in node.arguments else None
+
+
+def _values(node: Node, name: str, copies: int) -> str:
+    """An argument's value, or each copy's if they differ."""
+    values = [_argument(call, name) for call in node.calls[:copies]]
     return values[0] if len(set(values)) == 1 else f"({', '.join(values)})"
 
 

@@ -110,10 +110,10 @@ class _Loader:
             parent = self.load(_find(base, path), base.span, chain)
         else:
             parent = _File(Mapping({}, own.span), [], [])
-        names = {as_scalar(n, "the name of a spec").text: n for n in as_items(own.get("imports"))}
-        if len(names) > limits.FILES:
+        listed = {as_scalar(n, "the name of a spec").text: n for n in as_items(own.get("imports"))}
+        if len(listed) > limits.FILES:
             raise Fault("limit", f"a spec may span {limits.FILES} files", own.span)
-        imports = [self._import(name, path, chain) for name in names.values()]
+        imports = [self._import(name, path, chain) for name in listed.values()]
         document = _with_defaults(inherit(parent.document, own))
         document = Mapping(document.entries, own.span)
         _check_version(document)

@@ -35,8 +35,8 @@ def checked_name(scalar: Scalar, kind: str) -> str:
 
     if kind in ("spec", "variant"):
         if not FILE_NAME.fullmatch(name):
-            hint = "it names generated files; `title` takes any text"
-            raise refuse("use ASCII letters, digits, `_`, `-` and `.`", hint)
+            why = "it names generated files; `title` takes any text"
+            raise refuse("use ASCII letters, digits, `_`, `-` and `.`", why)
         return name
     if not IDENTIFIER.fullmatch(name):
         hint = None

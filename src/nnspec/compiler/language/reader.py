@@ -239,8 +239,7 @@ def _model_input(key: Scalar, item: Item) -> Input:
         return Input(key.span, shape=formula(item))
     check_keys(item, keys.MODEL_INPUT_KEYS, f"input `{key.text}`")
     written = item.get("dtype")
-    word = "float" if written is None else choice(written, "dtype", DTYPES[::-1])
-    dtype = next(dtype for dtype in DTYPES if dtype == word)
+    dtype = "float" if written is None else choice(written, "dtype", DTYPES[::-1])
     return Input(key.span, _text(item, "label"), False, formula(_required(item, "shape")), dtype)
 
 
@@ -321,8 +320,8 @@ def _node(key: Scalar, item: Item) -> NodeDef:
                 raise Fault("conflicting-keys", message, item.entries[extra].key.span, hint)
     elif node.op is None:
         meant = [k for k in node.arguments if k.lower() in ("op", "ops", "type", "module", "block")]
-        hint = f"write `op` in place of `{meant[0]}`" if meant else None
-        raise Fault("missing-key", f"node `{name}` needs `op` or `use`", key.span, hint)
+        fix = f"write `op` in place of `{meant[0]}`" if meant else None
+        raise Fault("missing-key", f"node `{name}` needs `op` or `use`", key.span, fix)
     node.repeat, node.when = _formula(item, "repeat"), _formula(item, "when")
     node.expect = _formula(item, "expect")
     sources = item.get("from")

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import TypeVar
 
 from nnspec.compiler.diagnostics import Fault, listing, suggest
 from nnspec.compiler.language.document import Item, Mapping, Sequence, as_scalar
 from nnspec.compiler.language.expressions import Apply, Const
 from nnspec.compiler.language.parser import number, parse_expression, parse_text
 from nnspec.compiler.language.spec import Formula, Text
+
+Word = TypeVar("Word", bound=str)
 
 
 def formula(item: Item) -> Formula:
@@ -27,9 +30,9 @@ def as_text(item: Item, what: str) -> Text:
     return Text(parse_text(as_scalar(item, what)), item.span)
 
 
-def choice(item: Item, key: str, choices: Collection[str]) -> str:
+def choice(item: Item, key: str, choices: Collection[Word]) -> Word:
     word = as_scalar(item, f"`{key}`").text
     if word not in choices:
         message = f"`{key}` must be {listing(choices, 'or')}, not `{word}`"
         raise Fault("bad-value", message, item.span, suggest(word, choices, ""))
-    return word
+    return next(known for known in choices if known == word)

@@ -25,7 +25,7 @@ from nnspec.compiler.language.evaluate import describe, misspelling, show
 from nnspec.compiler.language.expressions import Name, walk
 from nnspec.compiler.language.spec import Formula, Text
 from nnspec.compiler.language.values import as_text, choice, formula
-from nnspec.compiler.tensors import DTYPES, Shape
+from nnspec.compiler.tensors import DTYPES, Dtype, Shape
 
 AUTO, OWN, RENAMED = "auto", "own", "renamed"
 SEGMENT_LISTS = ("ignore", "transposed", "fused", "batched")
@@ -66,7 +66,7 @@ class Constant(NamedTuple):
 
     value: Formula
     shape: Formula | None
-    dtype: str
+    dtype: Dtype
     required: bool
 
     def filling(self, evaluate: Callable[[Formula], Any]) -> Filling:

@@ -6,6 +6,8 @@ capture     the torch.fx graphs of what calling a module does
 trace       the steps in such a graph, read as our ops
 comparison  matches the two lists of steps, and explains the first difference
 verify      puts those together, and checks the module's state
+dtypes      ours, as PyTorch's
+export      ONNX
 weights     loads and saves checkpoints
 checkpoints their files and metadata; `hub` fetches them from Hugging Face
 matching    holds their tensors against a model's; `refitting` finds the variant that would fit

@@ -116,14 +116,16 @@ class Expected:
             ports[:2] = [Port(self.steps[-1])]
         assert call.result is not None
         owner = stored if op.weights(call.operands) or is_random(op) else None
-        self.steps.append(step := Step(path, span, _as_traced(call.result), op, tuple(ports), owner))
+        self.steps.append(
+            step := Step(path, span, _as_traced(call.result), op, tuple(ports), owner)
+        )
         if isinstance(call.result, Bundle):
             return [Port(step, index) for index in range(len(call.result.items))]
         return Port(step)
 
 
 def _as_traced(result: Tensor | Bundle) -> Tensor | Bundle:
-    """A trace shows no difference between `precise` and `float` in a float32 model."""
+    """In a float32 model, a trace cannot tell `precise` from `float`."""
     if isinstance(result, Bundle):
         return Bundle(tuple(item and _as_traced(item) for item in result.items))
     return replace(result, dtype="float") if result.dtype == "precise" else result

@@ -16,6 +16,7 @@ from torch import nn
 
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
+from nnspec.compiler.runtime.dtypes import torch_dtype
 from nnspec.compiler.tensors import leaves, tensors
 from nnspec.extras import require
 from nnspec.files import write_files
@@ -27,12 +28,13 @@ def export_onnx(model: Model, module: nn.Module, path: Path, dynamic_sizes: bool
     weights = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
     module = copy.deepcopy(module, weights).eval()
     like = next((w for w in module.state_dict().values() if w.is_floating_point()), torch.empty(0))
-    dtypes = {"float": like.dtype, "int": torch.long, "bool": torch.bool}
     examples, free = [], []
     for name, value in model.graph.inputs.items():
         [tensor] = tensors(value)
         # A batch of 1 would be taken for a constant.
-        examples.append(like.new_zeros(2, *map(int, tensor.shape), dtype=dtypes[tensor.dtype]))
+        examples.append(
+            like.new_zeros(2, *map(int, tensor.shape), dtype=torch_dtype(tensor.dtype, like.dtype))
+        )
         axes = enumerate(model.axes[name], 1) if dynamic_sizes else ()
         free.append({0: "batch"} | {n: a.name.replace(" ", "_") for n, a in axes if not a.pinned})
     names = [

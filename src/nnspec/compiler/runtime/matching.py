@@ -57,8 +57,8 @@ class Match:
 
     @property
     def faults(self) -> int:
-        groups = self.unreadable, self.contrary, self.missing, self.unused, self.misfits
-        return sum(map(len, groups)) + len(self.untied)
+        unfit = len(self.unreadable) + len(self.contrary) + len(self.misfits) + len(self.untied)
+        return unfit + len(self.missing) + len(self.unused)
 
     @property
     def recognised(self) -> int:

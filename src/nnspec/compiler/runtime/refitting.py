@@ -75,7 +75,9 @@ def _guesses(trial: Trial) -> list[Settings]:
     sides = [name for name in sides if name in free]
     numbers = {n: int(v) for n, v in free.items() if not isinstance(v, bool) and n not in sides}
     changes = list(dict.fromkeys(_changed_sizes(found)))
-    flags = [{name: not value} for name, value in free.items() if isinstance(value, bool)]
+    flags: list[Settings] = [
+        {name: not value} for name, value in free.items() if isinstance(value, bool)
+    ]
     guesses: list[Settings] = [*flags] if found.contrary else []
     # The likeliest first: a size that is the param, or the param and one more.
     for wanted, size in changes:

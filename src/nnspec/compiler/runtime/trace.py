@@ -21,6 +21,7 @@ from nnspec.compiler.ops.base import STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
+from nnspec.compiler.runtime.dtypes import torch_dtype
 from nnspec.compiler.runtime.expected import is_random
 from nnspec.compiler.tensors import Bundle, Dtype, Tensor
 
@@ -71,12 +72,13 @@ def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: 
     state = (*module.parameters(), *module.buffers())
     floats = (tensor.dtype for tensor in state if tensor.is_floating_point())
     precision = next(floats, torch.get_default_dtype())
-    dtypes = {"float": precision, "int": torch.long, "bool": torch.bool}
     reader = _Reader(module, graph, batch, precision)
     # Tensors that are made in inference mode do not count the writes to them.
     with torch.inference_mode(False), torch.no_grad():
         examples = [
-            torch.empty(batch, *map(int, x.shape), dtype=dtypes[x.dtype], device="meta")
+            torch.empty(
+                batch, *map(int, x.shape), dtype=torch_dtype(x.dtype, precision), device="meta"
+            )
             for x in inputs
         ]
         try:
@@ -241,7 +243,7 @@ class _Reader(fx.Interpreter):
             return self._term(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
             return self._term(f"`{name}` with an overwrite", result, None, operands)
-        allowed = self.precision, torch.promote_types(self.precision, torch.float32)
+        allowed = self.precision, torch_dtype("precise", self.precision)
         for part in _parts(result):
             if part.is_floating_point() and part.dtype not in allowed:
                 return self._term(f"`{name}` in {part.dtype}", result, None, operands)

@@ -19,11 +19,11 @@ from nnspec.compiler.graph import Model
 from nnspec.compiler.language.weights import AUTO, OWN
 from nnspec.compiler.renaming import Stored, arrange
 from nnspec.compiler.runtime.checkpoints import Source, read_checkpoint, write_checkpoint
+from nnspec.compiler.runtime.dtypes import torch_dtype
 from nnspec.compiler.runtime.matching import Match, Misfit, best_match, filled, is_counter, unpacked
 from nnspec.compiler.runtime.refitting import advice
 
 Tensors = dict[str, torch.Tensor]
-_DTYPES = {"float": torch.float32, "int": torch.int64, "bool": torch.bool}
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +94,7 @@ def save_weights(
         # safetensors refuses tensors that share memory.
         state |= {key: _packed(ours, alias).clone() for key, alias in arrangement.aliases.items()}
         for key, (constant, filling) in arrangement.constants.items():
-            state[key] = filled(filling, _DTYPES[constant.dtype])
+            state[key] = filled(filling, torch_dtype(constant.dtype))
     if path is not None:
         write_checkpoint(Path(path).expanduser(), state, metadata)
     return state

@@ -33,8 +33,10 @@ def faces(sections: list[Section]) -> dict[Box, Face]:
         for source, target, _ in section.edges:
             steps[target] = max(steps[target], steps[source] + 1)
         for box in section.boxes:
-            source = box.kind == "weights" or (box.kind == "input" and box is not section.boxes[0])
-            aside = source and not box.doc and not steps[box] and not sideways
+            is_source = box.kind == "weights" or (
+                box.kind == "input" and box is not section.boxes[0]
+            )
+            aside = is_source and not box.doc and not steps[box] and not sideways
             group = groups[box] = box.id if aside else str(steps[box]) if sideways else ""
             natural = (
                 _natural_width(box, 0 if aside else comfortable, most) if box.form == "box" else 0

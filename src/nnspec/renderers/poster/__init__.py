@@ -4,7 +4,8 @@ content   the data: panels of boxes and edges
 sketch    one graph as boxes, with plumbing folded away
 captions  the words on a box
 merging   one caption for a box that stands for several calls
-panels    which blocks get a panel, and how the main parts link up
+panels    which blocks get a panel
+tags      the names that carry a tensor between panels
 variants  the variant table, and the family view with its symbolic widths
 views     the whole poster, the overview, the family, or one panel
 """

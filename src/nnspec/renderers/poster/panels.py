@@ -8,10 +8,9 @@ comes first. Every other block is drawn once for each way that it is wired.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from functools import cache
 
-from nnspec.compiler.graph import Graph, Model, Node, Wire
+from nnspec.compiler.graph import Graph, Model, Node
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.spec import BlockDef
 from nnspec.compiler.tensors import Bundle, tensors
@@ -19,10 +18,10 @@ from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
 from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
-from nnspec.renderers.poster.sketch import Item, Port, Sketch, drawn_as, sketch, wiring
+from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
+from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 
 MOST_SECTIONS = 6
-Tagger = Callable[[Item], str | None]  # the tag of an input or output, if it has one
 
 
 def times_called(model: Model) -> Counter[Graph]:
@@ -86,9 +85,7 @@ class Panels:
 
     def whole_model(self) -> Panel:
         root, name = self.root, self.claim(self.model.spec.name)
-        section = self.section(
-            name, [root], lambda item: item.name if item.role == "output" else None
-        )
+        section = self.section(name, [root], every_output)
         _name_blocks(section)
         cost = cost_text(self.model.parameters, self.model.flops)
         return Panel(
@@ -100,7 +97,11 @@ class Panels:
         graphs = [call.target for call in node.calls if isinstance(call.target, Graph)]
         name, sections = self.claim(graphs[0].name), []
         for index, (call, graph) in enumerate(zip(node.calls, graphs, strict=True)):
-            tagger = self.linking_tagger(node, index) if linked else self.output_tagger(graph)
+            tagger = (
+                linking_tagger(self.root, node, index)
+                if linked
+                else output_tagger(self.sketch(graph))
+            )
             if node.mode == "single":
                 sections.append(self.section(name, [graph], tagger))
                 self.label_model_inputs(sections[-1], node, graph)
@@ -130,7 +131,7 @@ class Panels:
         panels = []
         for alike, title in zip(groups.values(), _titles(list(groups.values())), strict=True):
             name = self.claim(alike[0].name)
-            section = self.section(name, alike, self.output_tagger(alike[0]))
+            section = self.section(name, alike, output_tagger(self.sketch(alike[0])))
             times = sum(self.times[graph] for graph in alike)
             runs = "Runs " + {1: "once", 2: "twice"}.get(times, f"{times:,} times")
             panels.append(Panel(name, title, [section], False, runs, self.notes(alike), alike))
@@ -150,60 +151,6 @@ class Panels:
         columns = [texts(graph) for graph in graphs]
         keys = dict.fromkeys(key for column in columns for key in column)
         return [text for key in keys if (text := side_by_side(c[key] for c in columns if key in c))]
-
-    def output_tagger(self, graph: Graph) -> Tagger:
-        """A block's outputs need no tag if there is one, and it is plainly the end."""
-        items = list(self.sketch(graph).values())
-        outputs = [item for item in items if item.role == "output"]
-        steps = [item for item in items if item.role == "node"]
-        read = {port.key for item in steps for port in item.feeds}
-        ends = [[Port(item.key)] for item in steps if item.key not in read]
-        plain = len(outputs) == 1 and ends == [outputs[0].feeds]
-        return lambda item: item.name if item.role == "output" and not plain else None
-
-    def linking_tagger(self, node: Node, index: int) -> Tagger:
-        wires = (*node.items[index : index + 1], *node.wires)
-        result = Wire(node.name, (index,) * (node.mode == "each"))
-
-        def tagger(item: Item) -> str | None:
-            if item.role == "output":
-                several = len(item.graph.outputs) > 1
-                return self.tag(
-                    result.item(list(item.graph.outputs).index(item.name)) if several else result
-                )
-            wire = self.root.origin(wires[list(item.graph.inputs).index(item.name)])
-            return self.tag(wire) if wire and wire.name in self.root.nodes else None
-
-        return tagger
-
-    def tag(self, wire: Wire) -> str:
-        """The name of a tensor between parts: its model output's, or its label."""
-        for name, output in self.root.outputs.items():
-            output = self.root.origin(output)
-            if output and wire.name == output.name and wire.path[: len(output.path)] == output.path:
-                return ".".join([name, *map(str, wire.path[len(output.path) :])])
-        node = self.root.nodes[wire.name]
-        block = node.calls[0].target
-        if (
-            node.mode == "single"
-            and isinstance(block, Graph)
-            and len(wire.path) == 1 < len(block.outputs)
-        ):
-            name, inner = list(block.outputs.items())[wire.path[0]]
-            others = [g for g in self.root.children() if g is not block and name in g.outputs]
-            label = next(
-                (
-                    c.prose.label
-                    for c in getattr(block.nodes.get(inner.name if inner else ""), "calls", ())
-                ),
-                None,
-            )
-            if not others:
-                return (
-                    label if label and is_tag(label) else name.upper() if len(name) <= 3 else name
-                )
-            return f"{wire.name}.{name}"
-        return ".".join([wire.name, *map(str, wire.path)])
 
     def section(self, prefix: str, graphs: list[Graph], tagger: Tagger) -> Section:
         sketches = [self.sketch(graph) for graph in graphs]
