@@ -59,6 +59,7 @@ nodes:
   late:  {op: Unit, repeat: 3, out_channels: 6, step: 2 if i == 0 else 1, with_skip: i == 0}
   mean:  {op: Mean, dim: [2, 3]}
   head:  {op: Linear, out_features: 2}
+outputs: {output: head}
 
 blocks:
   Unit:

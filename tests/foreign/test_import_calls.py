@@ -42,6 +42,9 @@ def assign(x, m):
 CALLS = {
     "clamp": lambda x, m: x.clamp(-1, 0.5) + x.clamp_min(0.1) + F.hardtanh(x) + F.relu6(x),
     "tensor bounds": lambda x, m: x.clamp(-m.w[0].abs(), m.w[1].abs()),
+    "extremes": lambda x, m: torch.min(2**x, x.exp() - 1).min(1)[0] + x.min(1)[1],
+    "empty cache": lambda x, m: torch.cat([torch.tensor([]), x.sin()], 2),
+    "gather": lambda x, m: m.w[:1].expand(len(x), 6).gather(1, x[:, 0].argmax(2)),
     "powers": lambda x, m: x**3 + (x.square() + 1).rsqrt() + x.erf() + 2 / x.exp(),
     "signs": lambda x, m: torch.add(-x, 1 - x.tanh(), alpha=3) - torch.maximum(x, x.flip(1, 3)),
     "addcmul": lambda x, m: torch.addcmul(x, x.sin(), x.cos(), value=2),
@@ -99,6 +102,7 @@ LAYERS = [
     nn.MaxPool1d(3, ceil_mode=True),
     nn.AvgPool1d(3, 2, 1, count_include_pad=False),
     nn.Upsample(scale_factor=1.5, mode="linear"),
+    nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 6, 3)),
     nn.ELU(0.5),
     nn.GELU("tanh"),
     nn.LogSoftmax(1),

@@ -21,6 +21,7 @@ from nnspec.foreign.importing.steps import Reading, Ref, items, mapped
 from nnspec.foreign.importing.tree import Body, Part, fold_repeats
 
 ANY_ACTIVATION = "activation"
+LONG = 16  # a list of more numbers than this stays in its block, and is never a param
 
 
 class Link(NamedTuple):
@@ -156,7 +157,8 @@ def _key(name: str, part: Part) -> tuple[Any, ...]:
         for argument, value in step.arguments.items()
         if any(isinstance(x, Reading) for x in items(value))
     ]
-    return name, step.op, *common, *formulas
+    tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
+    return name, step.op, *common, *formulas, *tables
 
 
 def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | None:

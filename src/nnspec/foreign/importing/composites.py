@@ -7,12 +7,12 @@ arrive as `Held`, and axes are the real ones.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import inf, prod
+from math import inf, log, prod
 from string import ascii_letters
 from typing import Any, NamedTuple, TypeVar
 
 from nnspec.compiler.tensors import Dtype, Shape
-from nnspec.foreign.importing.batch import BATCH, Fold, Held, InexpressibleError
+from nnspec.foreign.importing.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
 from nnspec.foreign.importing.builder import Builder
 
 
@@ -298,9 +298,31 @@ def _limited(call: Call, self: Held, min: Held | None = None, max: Held | None =
     return self
 
 
-@_for(COMPOSITES, "max")
-def _largest(call: Call, self: Held, dim: int, keepdim: bool) -> list[Held]:
-    return [call.add(name, self, dim=dim, keepdim=keepdim) for name in ("Amax", "Argmax")]
+@_for(COMPOSITES, "max min")
+def _extreme(
+    call: Call, self: Held, other: Held | None = None, dim: int | None = None, keepdim: bool = False
+) -> Held | list[Held]:
+    if other:
+        return call.add("Maximum" if call.name == "max" else "Minimum", self, other)
+    if dim is None:
+        raise MixesSamplesError
+    sign = 1 if call.name == "max" else -1
+    x = _scaled(call, self, sign)
+    value, place = (call.add(name, x, dim=dim, keepdim=keepdim) for name in ("Amax", "Argmax"))
+    return [_scaled(call, value, sign), place]
+
+
+@_for(COMPOSITES, "pow")
+def _exponential(call: Call, self: Held | float, exponent: Held) -> Held:
+    if isinstance(self, Held) or self <= 0:
+        raise InexpressibleError("has ops only for a fixed exponent or a fixed, positive base")
+    return call.add("Exp", call.add("Mul", exponent, other=log(self)))
+
+
+@_for(COMPOSITES, "_weight_norm")
+def _weight_norm(call: Call, v: Held, g: Held, dim: int) -> Held:
+    others = tuple(axis for axis in range(v.rank) if axis != dim)
+    return call.add("Mul", v, call.add("Div", g, _norm(call, v, others, keepdim=True)))
 
 
 @_for(COMPOSITES, "var std var_mean std_mean")
@@ -415,9 +437,9 @@ def _index(call: Call, self: Held, indices: Sequence[Held | None]) -> Held:
 
 @_for(COMPOSITES, "gather")
 def _gather(call: Call, self: Held, dim: int, index: Held) -> Held:
-    if self.fold or prod(self.shape) != self.shape[dim]:
+    if self.ref.step in call.add.batched or prod(self.ref.shape) != self.shape[dim]:
         raise InexpressibleError("has an op only for a table that is the same for every sample")
-    return _lookup(call, call.add.reshape(self, (-1,)), index)
+    return _lookup(call, call.add.reshape(Held(self.ref, None), (-1,)), index)
 
 
 # Layers whose weights are computed, tied to another kind of layer, or applied to a folded batch.

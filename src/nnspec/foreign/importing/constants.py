@@ -73,8 +73,8 @@ class Values:
 
 def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -> Held:
     """It is written without the axes along which it only repeats, and a range as a range."""
-    if value.is_complex() or value.isnan().any():
-        raise InexpressibleError("needs a constant that is complex or not a number")
+    if value.is_complex() or not value.numel() or value.isnan().any():
+        raise InexpressibleError("needs a constant that is complex, empty or not a number")
     core, dtype = value, dtype_of(value.dtype)
     for axis, size in enumerate(value.shape):
         if size and (core == core.narrow(axis, 0, 1)).all():

@@ -151,8 +151,6 @@ def _written(
     names = distinct([legal(given) for given in subject.names])
     outputs = [re.sub(r"^(?=\d|$)", "output", key) for key in program.outputs]
     blocks = find_blocks(grow(program, subject.module), names, distinct([*map(legal, outputs)]))
-    if outputs == ["output"]:
-        blocks[-1].output_names = [legal(blocks[-1].reference(blocks[-1].outputs[0]))]
     write_settings(blocks)
     inputs = [
         Input(given, Ref(x).shape, x.dtype, axes)

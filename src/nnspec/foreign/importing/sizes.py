@@ -20,7 +20,6 @@ from nnspec.foreign.importing.steps import (
 )
 
 SHAPE_ARGUMENTS = {"Reshape": "shape", "Unflatten": "unflattened_size"}  # one size may be -1
-NEAREST = 200  # how many earlier steps are searched for a size
 
 
 class SizeBoundError(Exception):
@@ -116,15 +115,15 @@ def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
 
 def _nearby(program: Program, position: int) -> list[Ref]:
     """Earlier tensors, starting with those that the step's own block would already have."""
-    step, earlier = program.steps[position], program.steps[:position]
+    step, earlier = program.steps[position], {*program.inputs, *program.steps[:position]}
     found = list(step.inputs)
     for depth in range(len(step.scope), 0, -1):
-        inside = [other for other in earlier if other.scope[:depth] == step.scope[:depth]]
-        own = [other for other in inside if len(other.scope) <= depth + 1]
-        found += [ref for other in inside[:NEAREST] for ref in (*other.inputs, *other.reads)
-                  if ref.step.scope[:depth] != step.scope[:depth]]  # fmt: skip
-        found += [ref for other in own[::-1][:NEAREST] for ref in other.inputs]
-    return list(dict.fromkeys(found + [Ref(step) for step in program.inputs]))
+        scope = step.scope[:depth]
+        inside = [other for other in program.steps if other.scope[:depth] == scope]
+        taken = [ref for x in inside for ref in (*x.inputs, *x.reads) if ref.step in earlier]
+        found += [ref for ref in taken if ref.step.scope[:depth] != scope]
+        found += [ref for ref in taken[::-1] if len(ref.step.scope) <= depth + 1]
+    return list(dict.fromkeys(found + [Ref(x) for x in program.inputs]))
 
 
 def _reading(wanted: Sizes, step: Step, nearby: list[Ref]) -> Reading:

@@ -128,6 +128,8 @@ class _Translator:
 
     def _call(self, node: fx.Node) -> Held | list[Held]:
         known = facts(node)
+        if not all(known.shape or ()):
+            raise InexpressibleError("makes an empty tensor, which no spec can hold")
         result: Held | list[Held]
         args: Any = node.args
         if custom := self._custom(node):
@@ -169,11 +171,14 @@ class _Translator:
         name = name if name.endswith("__") else name.removesuffix("_")
         given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
         call = Call(name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node))
-        for source in value_sources(node):
-            if source.op != "get_attr":
-                self._result(source)  # the earliest failure is the one to report
+        sources = value_sources(node)
         if name == "index" and self._numbers_samples(given["indices"][0]):
             given["indices"] = (None, *given["indices"][1:])
+        if name == "cat":  # an empty cache adds nothing
+            given["tensors"] = tuple(x for x in given["tensors"] if all(facts(x).shape or ()))
+        for source in items(list(given.values())):
+            if isinstance(source, fx.Node) and source.op != "get_attr" and source in sources:
+                self._result(source)  # the earliest failure is the one to report
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None

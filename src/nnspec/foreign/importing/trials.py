@@ -34,6 +34,8 @@ class Subject:
     def __init__(self, module: nn.Module, example: Example) -> None:
         if not isinstance(module, nn.Module):
             raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+        if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+            raise NnspecError("TorchScript hides its modules' calls; import the original module")
         self.module, self.keywords = module, isinstance(example, Mapping)
         given = list(example.values()) if isinstance(example, Mapping) else example
         self.example = list(given) if isinstance(given, Sequence) else [given]
