@@ -2,7 +2,8 @@
 
 pipeline    the whole journey
 trials      runs the module at several sizes, with its own weights and with sensitive ones
-translate   ATen calls to our ops, through each op's `from_aten` and `composites`
+translate   ATen calls to our ops, through each op's `from_aten`
+calls       the rest, which `layouts`, `composites` and `layers` translate
 constants   what no input reaches; `assignment` translates writes to a slice
 builder     adds those ops as `steps`, with axes mapped round the `batch`
 sizes       one program for all sizes, with formulas for the numbers that vary

@@ -20,10 +20,11 @@ from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
 from nnspec.compiler.tensors import Tensor
 from nnspec.foreign.capture import Captured, Line, arguments, facts, op_name, overwritten
+from nnspec.foreign.importing import composites, layouts  # noqa: F401  (they fill the tables)
 from nnspec.foreign.importing.assignment import assigned
 from nnspec.foreign.importing.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
 from nnspec.foreign.importing.builder import Builder, checked_op
-from nnspec.foreign.importing.composites import COMPOSITES, LAYOUTS, Call, Composite, unfolded
+from nnspec.foreign.importing.calls import COMPOSITES, LAYOUTS, Call, Composite
 from nnspec.foreign.importing.constants import (
     FEW,
     Values,
@@ -33,6 +34,7 @@ from nnspec.foreign.importing.constants import (
     parameter_arguments,
     value_sources,
 )
+from nnspec.foreign.importing.layers import unfolded
 from nnspec.foreign.importing.steps import Program, Ref, Scope, Step, items, mapped
 
 WEIGHTS = ("weight", "bias", "running_mean", "running_var")

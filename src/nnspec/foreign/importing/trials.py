@@ -58,7 +58,15 @@ class Subject:
     def run(self, shapes: list[Shape], batch: int, weights: dict[str, torch.Tensor]) -> Trial:
         inputs = self._inputs(shapes, batch)
         given = dict(zip(self.names, inputs, strict=True)) if self.keywords else inputs
-        return Trial(inputs, weights, capture(self.module, given, weights=weights, float64=True))
+        captured = capture(self.module, given, weights=weights, float64=True)
+        # Each run would otherwise keep its own float64 copy of the weights.
+        captured.attributes = {
+            key: tensor
+            for key, tensor in captured.attributes.items()
+            if not (isinstance(tensor, nn.Parameter) and tensor.is_floating_point())
+            or key.startswith("_constant")
+        }
+        return Trial(inputs, weights, captured)
 
     def _inputs(self, shapes: list[Shape], batch: int) -> list[torch.Tensor]:
         """Different samples, made of the example's values so that indices stay in range."""
