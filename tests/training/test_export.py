@@ -72,3 +72,20 @@ def test_a_missing_extra_is_named_and_the_old_file_stays(tmp_path, monkeypatch):
     with pytest.raises(nnspec.NnspecError, match=r'pip install "\.\[onnx\]"'):
         arch.export(arch.build(), path)
     assert path.read_text() == "old"
+
+
+def test_a_model_whose_scales_must_line_up_exports_for_multiples_of_its_stride(load, tmp_path):
+    arch = load("""
+        inputs: {image: [3, 32, 48]}
+        nodes:
+          fine: {op: Conv2d, out_channels: 4, kernel_size: 3, stride: 2, padding: 1}
+          soft: {op: AvgPool2d, kernel_size: 2, stride: 1}
+          down: {op: Conv2d, out_channels: 4, kernel_size: 3, stride: 2, padding: 1}
+          more: {op: MaxPool2d, kernel_size: 2}
+          back: {op: Upsample, scale_factor: 4}
+          join: {op: Concat, from: [fine, back], dim: 1}
+    """)
+    model, image = arch.build(), images(3, 64, 24).float()
+    runner = session(arch.export(model, tmp_path / "x.onnx", dynamic_sizes=True))
+    [found] = runner.run(None, {"image": image.numpy()})
+    assert difference(torch.from_numpy(found), model(image).detach()) < 1e-5

@@ -4,7 +4,8 @@
     ops        one definition for each primitive
     resolve    a Spec and a variant to a checked Model (graph.py), with every shape known
     codegen    a Model to Python source
+    optimize   a module to a faster copy of it, for inference
     runtime    source to a module; verification; weights
 
-Only `runtime` imports torch, which alone takes seconds.
+Only `runtime` and `optimize` import torch, which alone takes seconds.
 """

@@ -18,13 +18,13 @@ from nnspec.compiler.optimize.program import (
     on_meta,
     value_of,
 )
+from nnspec.compiler.runtime.dtypes import torch_dtype
 from nnspec.compiler.tensors import tensors
 
 
 def example_inputs(model: Model, batch: int, dtype: torch.dtype, device: Any) -> list[Tensor]:
     """Inputs of the declared size. Integers are 0 or 1, which can index any real table."""
     generator = torch.Generator().manual_seed(0)
-    dtypes = {"float": dtype, "int": torch.long, "bool": torch.bool}
     inputs = []
     for value in model.graph.inputs.values():
         [tensor] = tensors(value)
@@ -34,7 +34,9 @@ def example_inputs(model: Model, batch: int, dtype: torch.dtype, device: Any) ->
         else:
             noise = torch.rand(shape, generator=generator, device="cpu")
         inputs.append(
-            (noise if tensor.dtype == "float" else noise > 0.5).to(device, dtypes[tensor.dtype])
+            (noise if tensor.dtype == "float" else noise > 0.5).to(
+                device, torch_dtype(tensor.dtype, dtype)
+            )
         )
     return inputs
 

@@ -28,38 +28,62 @@ def export_onnx(model: Model, module: nn.Module, path: Path, dynamic_sizes: bool
     weights = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
     module = copy.deepcopy(module, weights).eval()
     like = next((w for w in module.state_dict().values() if w.is_floating_point()), torch.empty(0))
-    examples, free = [], []
-    for name, value in model.graph.inputs.items():
-        [tensor] = tensors(value)
-        # A batch of 1 would be taken for a constant.
-        examples.append(
-            like.new_zeros(2, *map(int, tensor.shape), dtype=torch_dtype(tensor.dtype, like.dtype))
-        )
-        axes = enumerate(model.axes[name], 1) if dynamic_sizes else ()
-        free.append({0: "batch"} | {n: a.name.replace(" ", "_") for n, a in axes if not a.pinned})
+    # A batch of 1 would be taken for a constant.
+    examples = tuple(
+        like.new_zeros(2, *map(int, x.shape), dtype=torch_dtype(x.dtype, like.dtype))
+        for value in model.graph.inputs.values()
+        for x in tensors(value)
+    )
     names = [
         "_".join([name, *map(str, steps)])
         for name, value in model.outputs.items()
         for steps, leaf in leaves(value)
         if leaf is not None
     ]
+
+    def convert(multiples: bool) -> Any:
+        return torch.onnx.export(
+            module,
+            examples,
+            input_names=list(model.graph.inputs),
+            output_names=names,
+            dynamic_shapes=_free_axes(model, dynamic_sizes, multiples),
+            dynamo=True,
+            verbose=False,
+        )
+
     with _quietly(), tempfile.TemporaryDirectory() as folder:
-        try:
-            program: Any = torch.onnx.export(
-                module,
-                tuple(examples),
-                input_names=list(model.graph.inputs),
-                output_names=names,
-                dynamic_shapes=free,
-                dynamo=True,
-                verbose=False,
-            )
-        except torch.onnx.OnnxExporterError as error:
-            cause = str(error.__cause__ or error).strip().splitlines()[0]
-            raise NnspecError(f"PyTorch cannot export {model.name} to ONNX: {cause}") from error
+        # Where scales must line up again, as in a feature pyramid, the exporter cannot work
+        # out which sizes fit, and has to be told: the multiples of the stride.
+        for multiples in (False, True)[: 1 + dynamic_sizes]:
+            try:
+                program = convert(multiples)
+                break
+            except torch.onnx.OnnxExporterError as error:
+                failure = error
+        else:
+            cause = str(failure.__cause__ or failure).strip().splitlines()[0]
+            raise NnspecError(f"PyTorch cannot export {model.name} to ONNX: {cause}") from failure
         _forget_origins(program.model)
         program.save(Path(folder, path.name))  # past 2 GB, the weights get a second file
         write_files({path.with_name(file.name): file for file in Path(folder).iterdir()})
+
+
+def _free_axes(model: Model, dynamic_sizes: bool, multiples: bool) -> list[dict[int, Any]]:
+    found = []
+    for name, axes in model.axes.items():
+        free: dict[int, Any] = {0: "batch"}
+        for number, axis in enumerate(axes, 1):
+            # Two axes that start from one param, as `size` and `size`, still vary apart.
+            unique = [other.name for other in axes].count(axis.name) == 1
+            label = axis.name if unique and axis.name.isidentifier() else f"{name}_{number}"
+            if dynamic_sizes and not axis.pinned:
+                strided = multiples and axis.stride > 1
+                free[number] = (
+                    axis.stride * torch.export.Dim(f"{label}_cells") if strided else label
+                )
+        found.append(free)
+    return found
 
 
 def _forget_origins(model: Any) -> None:
