@@ -35,7 +35,7 @@ def execute(arguments, folder):
     )
 
 
-@pytest.mark.parametrize("page", filter(runs_here, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(runs_here, PAGES)), ids=lambda page: page.stem)
 def test_the_examples_do_what_the_page_says(page, write, tmp_path):
     program = []
     for kind, text in blocks(page):

@@ -69,6 +69,10 @@ def test_resolving_keeps_an_imported_block_apart_from_a_local_one_of_its_name(wr
     assert [row["shape"] for row in again.summary(1)["nodes"]] == [[5], [2]]
 
 
+def test_a_resolved_spec_shows_what_each_formula_comes_to():
+    assert "\n  hidden: 4 * embed  # 3072\n" in nnspec.load("eomt:b").resolved()
+
+
 def test_the_schema_accepts_every_bundled_spec():
     schema = json.loads(run("schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)

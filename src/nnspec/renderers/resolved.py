@@ -8,6 +8,7 @@ import yaml
 
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.document import Item, Scalar, Sequence
+from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.language.keys import MODEL_KEYS, TEXT_KEYS
 from nnspec.compiler.language.spec import BlockDef
@@ -54,22 +55,28 @@ class _Writer:
             r"\n(?=(params|inputs|shared|nodes|blocks|weights):|  [A-Z]\w*:\n)", "\n\n", text
         )
         text = re.sub(f": {_NO_VALUE}(?=[,}}])| {_NO_VALUE}$", "", text, flags=re.MULTILINE)
+        text = re.sub(r"^params:\n(?:  .*\n)+", self.with_values, text, flags=re.MULTILINE)
         return text.replace("blocks:\n\n", "blocks:\n")
 
     def param(self, name: str) -> yaml.Node:
-        """Its value. One that follows the input's size keeps its formula, and so its meaning."""
+        """Its value, or its formula if it is made from other params."""
         formula = self.model.formulas[name]
-        sizes = {axis.name for axes in self.model.axes.values() for axis in axes}
-        if formula.text and names_in(formula.expr) and (name in sizes or self.follows(name, sizes)):
-            return _scalar(formula.text)
+        if self.is_derived(name):
+            return _scalar(self.expression(Scalar(formula.text, formula.span)))
         return self.value(self.model.params[name])
 
-    def follows(self, name: str, sizes: set[str]) -> bool:
-        linked = set(sizes)
-        for other in self.model.params:  # each comes after those that it is made from
-            if linked.intersection(names_in(self.model.formulas[other].expr)):
-                linked.add(other)
-        return name in linked
+    def is_derived(self, name: str) -> bool:
+        formula = self.model.formulas[name]
+        return bool(formula.text) and any(n in self.model.params for n in names_in(formula.expr))
+
+    def with_values(self, params: re.Match[str]) -> str:
+        """The section of params, with each formula's value in a comment."""
+        lines = params[0].splitlines()
+        for number, line in enumerate(lines):
+            name = line.strip().partition(":")[0]
+            if number and name in self.model.params and self.is_derived(name):
+                lines[number] += f"  # {' '.join(show(self.model.params[name]).split())}"
+        return "\n".join(lines) + "\n"
 
     def value(self, value: object) -> yaml.Node:
         if isinstance(value, tuple):

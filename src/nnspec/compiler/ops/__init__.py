@@ -3,13 +3,16 @@
 from nnspec.compiler.ops import (  # noqa: F401
     activations,
     arithmetic,
+    comparisons,
     convolution,
+    functions,
     joining,
     linear,
     normalization,
     padding,
     pooling,
     products,
+    reductions,
     reshaping,
     sources,
 )

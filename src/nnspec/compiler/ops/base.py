@@ -2,9 +2,10 @@
 
 Shape rules are plain arithmetic on ints. That lets the same rule carry sizes that vary with
 the input (tensors.py) and widths written as expressions (codegen/widths.py).
-"""
 
-from __future__ import annotations
+These modules do without `from __future__ import annotations`: pydantic would evaluate every
+inherited annotation again for each op, which slows the start of every command.
+"""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -15,7 +16,7 @@ from nnspec.compiler.diagnostics import Fault, count
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
 
-PRIMITIVES: dict[str, type[Op]] = {}
+PRIMITIVES: dict[str, type["Op"]] = {}
 
 Inputs = Sequence[Tensor]
 # Arguments that say how a layer's weights start. PyTorch's layers neither take nor keep them.
@@ -146,7 +147,7 @@ class Op(BaseModel):
     def caption(self, inputs: Inputs) -> Caption:
         return Caption(self.op_name)
 
-    def spelled(self, inputs: Inputs) -> Op:
+    def spelled(self, inputs: Inputs) -> "Op":
         """The op whose code this one is written with, for these inputs."""
         return self
 
@@ -159,7 +160,7 @@ class Op(BaseModel):
         raise NotImplementedError
 
     @classmethod
-    def read(cls, *args: Any, **kwargs: Any) -> tuple[Op, Sequence[Any]]:
+    def read(cls, *args: Any, **kwargs: Any) -> tuple["Op", Sequence[Any]]:
         """The op and the operands of a traced call. Raises `TypeError` if it is something else.
 
         By default the call takes one tensor, then the fields in order.
@@ -186,7 +187,7 @@ class Op(BaseModel):
         return None
 
     @classmethod
-    def of(cls, **arguments: Any) -> Op:
+    def of(cls, **arguments: Any) -> "Op":
         """An op with unchecked arguments, as found in a trace."""
         if not arguments.keys() <= cls.model_fields.keys():
             raise TypeError

@@ -1,7 +1,5 @@
 """Ops that a user defines in Python, for what the primitives cannot say."""
 
-from __future__ import annotations
-
 import re
 import sys
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Linear layers and lookup tables."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 from typing import Any

@@ -1,7 +1,5 @@
 """Normalisation and dropout."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any, ClassVar
 

@@ -1,7 +1,5 @@
 """Padding. As in PyTorch, amounts run from the last axis back: left, right, top, bottom."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

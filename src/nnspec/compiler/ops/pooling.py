@@ -1,7 +1,5 @@
 """Pooling and resizing."""
 
-from __future__ import annotations
-
 from math import floor
 from typing import Annotated, Any, ClassVar, Literal
 

@@ -1,7 +1,5 @@
 """Matrix products, Einstein sums and fused attention."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from math import isclose, prod

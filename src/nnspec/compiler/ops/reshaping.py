@@ -1,7 +1,5 @@
 """Ops that lay the same values out another way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from math import prod

@@ -4,8 +4,6 @@ Only a Parameter is stored. The rest are made in `forward`, because an unsaved b
 garbage after a build on the meta device, and torch.fx would fold it out of the trace.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import ceil, isfinite, prod
 from typing import Annotated, Any, Literal

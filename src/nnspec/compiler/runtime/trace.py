@@ -16,9 +16,9 @@ import torch
 from torch import fx, nn
 
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.arithmetic import Wave
 from nnspec.compiler.ops.base import STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
+from nnspec.compiler.ops.functions import Wave
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
 from nnspec.compiler.runtime.dtypes import torch_dtype

@@ -163,7 +163,7 @@ def _merged_words(words: list[Words], calls: list[tuple[Item, Call]]) -> tuple[s
     # The settings differ too much to list, so show the spec's own formulas.
     common = [fact for fact in words[0].facts if all(fact in word.facts for word in words)]
     formulas = [
-        f"{name}={given.formula.text}"
+        f"{name} varies" if name == given.formula.text else f"{name}={given.formula.text}"
         for name, given in item.nodes[-1].definition.arguments.items()
         if given.formula.text and not name.startswith("out") and name not in STARTS
         if len({repr(call.arguments.get(name)) for _, call in calls}) > 1

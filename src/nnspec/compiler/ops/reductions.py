@@ -1,0 +1,97 @@
+"""Sums, means and largest values along axes."""
+
+from typing import Any
+
+from nnspec.compiler.ops.arguments import Integer, Integers
+from nnspec.compiler.ops.arithmetic import promoted
+from nnspec.compiler.ops.aten import Arguments, AtenCall, single
+from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.functions import numeric
+from nnspec.compiler.tensors import Dtype, Tensor
+
+
+class Cumsum(Op):
+    """The running sum along an axis."""
+
+    traced_as = ("cumsum",)
+    axis_argument = "dim"
+
+    dim: Integer
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.axis("dim", inputs[0].rank)
+        return Tensor(inputs[0].shape, promoted(inputs, "int"), inputs[0].batched)
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.cumsum({self.keywords(site)})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dim": self.axis("dim", inputs[0].rank) + 1}
+
+
+class Reduction(Op, abstract=True):
+    axis_argument = "dim"
+
+    dim: Integers
+    keepdim: bool = False
+
+    def axes(self, x: Tensor) -> list[int]:
+        dims = self.dim if isinstance(self.dim, tuple) else (self.dim,)
+        axes = sorted(self.axis("dim", x.rank, dim) for dim in dims)
+        if not axes or len(set(axes)) < len(axes):
+            raise OpFault("`dim` must name each axis once", "dim", code="bad-argument")
+        return axes
+
+    def reduced(self, x: Tensor, dtype: Dtype) -> Tensor:
+        axes = self.axes(x)
+        kept = [
+            1 if a in axes else s for a, s in enumerate(x.shape) if self.keepdim or a not in axes
+        ]
+        return Tensor(tuple(kept), dtype, x.batched)
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.{self.traced_as[0]}({self.keywords(site)})"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return {"dim": tuple(axis + 1 for axis in self.axes(inputs[0])), "keepdim": self.keepdim}
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return call.arguments(cls.model_fields, dim=single(call.settings.get("dim", ())))
+
+
+class Mean(Reduction):
+    """The mean over some axes."""
+
+    traced_as = ("mean",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return self.reduced(floating(inputs[0]), "float")
+
+
+class Sum(Reduction):
+    """The sum over some axes."""
+
+    traced_as = ("sum",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return self.reduced(inputs[0], promoted(inputs, "int"))
+
+
+class Amax(Reduction):
+    """The largest value over some axes."""
+
+    traced_as = ("amax",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return self.reduced(inputs[0], inputs[0].dtype)
+
+
+class Argmax(Reduction):
+    """The index of the largest value along an axis."""
+
+    traced_as = ("argmax",)
+    dim: Integer
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return self.reduced(numeric(inputs[0]), "int")
