@@ -1,5 +1,6 @@
 """Runs the benchmarks that are named, or all of them. Use an idle machine."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)
     if not set(names) <= BENCHMARKS.keys():
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
+    # pip compiles what it installs, the peers included, but not a checkout in editable mode.
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
     if len(names) > 1:
         # A process each, since a child's peak memory starts from its parent's.
         for name in names:
