@@ -183,3 +183,21 @@ def test_only_an_axis_of_channels_is_called_channels():
 def test_a_child_does_not_pass_for_its_parent(load):
     lines = Picture(load("extends: yolo9").svg(view="overview")).lines
     assert {"YOLO9-T (test)", "Source: based on libreyolo 1.6.0, models/yolo9/nn.py"} <= set(lines)
+
+
+@pytest.mark.parametrize(("count", "shown"), [(3, "table=[0, 1, 2]"), (200, "table=200 values")])
+def test_a_long_list_is_counted_and_not_printed(load, count, shown):
+    picture = Picture(
+        load(f"""
+        inputs: {{x: [{count}]}}
+        nodes: {{a: {{op: Shift, table: {list(range(count))}}}}}
+        blocks:
+          Shift:
+            params: {{table}}
+            nodes:
+              offsets: {{op: Constant, value: table}}
+              fc: {{op: Linear, from: x, out_features: {count}}}
+              sum: {{op: Add, from: [fc, offsets]}}
+    """).svg()
+    )
+    assert shown in facts(picture)

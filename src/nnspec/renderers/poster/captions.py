@@ -15,6 +15,8 @@ from nnspec.compiler.ops.sources import Parameter
 from nnspec.compiler.tensors import tensors
 from nnspec.renderers.poster.sketch import Item, drawn_as, substance
 
+MOST_LISTED = 12
+
 
 class Words(NamedTuple):
     title: str
@@ -23,6 +25,16 @@ class Words(NamedTuple):
     shows_shape: bool = True
     doc: str = ""
     op: str = ""  # what it is, if the title does not say
+
+
+def brief(value: object) -> str:
+    """A param's value. A long list is only counted, as it would fill its box."""
+    count = _count(value)
+    return show(value) if count <= MOST_LISTED else f"{count} values"
+
+
+def _count(value: object) -> int:
+    return sum(map(_count, value)) if isinstance(value, tuple) else 1
 
 
 def is_tag(label: str) -> bool:
@@ -68,7 +80,7 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
 def _block_words(item: Item, call: Call, block: Graph) -> Words:
     title, said = _block_title(block)
     facts = [
-        f"{name}={show(value)}"
+        f"{name}={brief(value)}"
         for name, value in block.params.items()
         if name not in (*said, _width_param(call, block)) and _worth_showing(name, call, block)
     ]

@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nnspec.compiler.graph import Call, Graph, Node
-from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.base import STARTS, Op
 from nnspec.compiler.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
-from nnspec.renderers.poster.captions import Words, words_for
+from nnspec.renderers.poster.captions import MOST_LISTED, Words, brief, words_for
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.sketch import Item
 from nnspec.renderers.typography import cleaned
@@ -115,12 +114,13 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
 def _copy_by_copy(fact: str, node: Node) -> str:
     """A param that differs between the copies, in their order: `s=2, then 1` or `d=1, 2, 4`."""
     name, blocks = fact.partition("=")[0], [call.target for call in node.calls]
-    values = [show(b.params[name]) for b in blocks if isinstance(b, Graph) and name in b.params]
+    values = [brief(b.params[name]) for b in blocks if isinstance(b, Graph) and name in b.params]
     if len(values) < len(blocks) or len(set(values)) == 1:
         return fact
     if len(set(values[1:])) == 1 and len(values) > 2:
         return f"{name}={values[0]}, then {values[1]}"
-    return f"{name}={', '.join(values if len(values) <= 12 else [*values[:3], '…', values[-1]])}"
+    listed = values if len(values) <= MOST_LISTED else [*values[:3], "…", values[-1]]
+    return f"{name}={', '.join(listed)}"
 
 
 def _result_facts(items: list[Item], images: Images, read: set[tuple[int, ...]]) -> list[str]:
@@ -155,7 +155,7 @@ def _merged_words(words: list[Words], calls: list[tuple[Item, Call]]) -> tuple[s
         blocks = [call.target for _, call in calls if isinstance(call.target, Graph)]
         shown = dict.fromkeys(fact.partition("=")[0] for word in words for fact in word.facts)
         facts = [
-            side_by_side(f"{name}={show(block.params[name])}" for block in blocks)
+            side_by_side(f"{name}={brief(block.params[name])}" for block in blocks)
             for name in shown
             if name in first.target.params
         ]

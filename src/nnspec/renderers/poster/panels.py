@@ -11,11 +11,10 @@ from collections import Counter
 from functools import cache
 
 from nnspec.compiler.graph import Graph, Model, Node
-from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.spec import BlockDef
 from nnspec.compiler.tensors import Bundle, tensors
 from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.poster.captions import is_tag
+from nnspec.renderers.poster.captions import brief, is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
 from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
@@ -259,7 +258,7 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
     ]
     by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
     options = [by_node] + [
-        [f" ({name}={side_by_side(show(g.params[name]) for g in graphs)})" for graphs in groups]
+        [f" ({name}={side_by_side(brief(g.params[name]) for g in graphs)})" for graphs in groups]
         for name in groups[0][0].params
         if all(len({repr(g.params[name]) for g in graphs}) == 1 for graphs in groups)
     ]
