@@ -11,10 +11,16 @@ from support.browser import browser  # noqa: F401
 
 PARENT = "nnspec: 1\nname: base\ninputs: {x: [8]}\nnodes: {a: {op: Linear, out_features: %s}}"
 
+# Tests that run as a background job ignore Ctrl+C, and the server would inherit that.
+INTERRUPTIBLE = (
+    "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    "runpy.run_module('nnspec', run_name='__main__')"
+)
+
 
 @contextmanager
 def serving(path):
-    command = [sys.executable, "-m", "nnspec", "serve", str(path), "--port", "0"]
+    command = [sys.executable, "-c", INTERRUPTIBLE, "serve", str(path), "--port", "0"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as server:
@@ -22,7 +28,10 @@ def serving(path):
             yield re.search(r"http://127\.0\.0\.1:(\d+)/", server.stdout.readline())
         finally:
             server.send_signal(signal.SIGINT)
-            assert "Traceback" not in server.communicate(timeout=20)[1]
+            try:
+                assert "Traceback" not in server.communicate(timeout=20)[1]
+            finally:
+                server.kill()
 
 
 @pytest.fixture
