@@ -1,17 +1,4 @@
-"""Runs a module once, and records what it did as a torch.fx graph of ATen calls.
-
-Symbolic tracing fails on most real models, so this watches a real run. Inference mode keeps
-composite ops such as `linear`, `conv2d` and `reshape` whole. The graph has these nodes:
-
-    placeholder    an input tensor
-    get_attr       a parameter or buffer under its key, or any other tensor that came from outside
-    call_function  an ATen overload; `operator.getitem` on one with several results; `overwritten`
-    output         a dict of names to nodes
-
-`facts(node)` tells the rest. An in-place op keeps its name (`add_`), and later readers of the
-tensor read that node; one that returns nothing counts as returning what it wrote. The dispatcher
-leaves out trailing arguments that have their defaults; `arguments(node)` fills them in.
-"""
+"""Watches the dispatcher during a run, and adds a node for each call."""
 
 from __future__ import annotations
 
@@ -24,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import fx, nn
@@ -36,75 +23,27 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from nnspec.compiler.diagnostics import NnspecError
 from nnspec.foreign.borrowing import borrowed
+from nnspec.foreign.capture.record import (
+    Call,
+    Captured,
+    Facts,
+    Line,
+    Read,
+    RunError,
+    facts,
+    flatten,
+    named_arguments,
+)
+from nnspec.foreign.capture.views import Place, overlap, overwritten, place_of
 
 SMALL = 1 << 16  # a constant with at most this many elements keeps its value
-PLUMBING = (f"{Path(torch.__file__).parent}/", __file__)
+PLUMBING = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/")
 UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
 Adjuster = Callable[[torch.Tensor], torch.Tensor]
-
-
-class Call(NamedTuple):
-    """One call of a module. The root's path is empty."""
-
-    path: str
-    module: nn.Module
-    number: int  # 0 for its first call
-
-
-class Line(NamedTuple):
-    file: str
-    number: int
-
-    def __str__(self) -> str:
-        file, here = Path(self.file), Path.cwd()
-        return f"{file.relative_to(here) if file.is_relative_to(here) else file}:{self.number}"
-
-
-@dataclass(frozen=True)
-class Facts:
-    shape: tuple[int, ...] | None  # None if the call has several results, or no tensor
-    dtype: torch.dtype | None
-    stack: tuple[Call, ...]  # outermost first
-    line: Line | None  # the innermost outside torch
-    from_inputs: bool
-    from_weights: bool  # parameters or buffers
-    value: torch.Tensor | None = None  # kept if it is small and depends on neither
-
-    @property
-    def path(self) -> str:
-        return self.stack[-1].path if self.stack else ""
-
-
-class Read(NamedTuple):
-    """Python looked at a tensor's values, so the graph may hold for these values alone."""
-
-    how: str
-    node: fx.Node
-    stack: tuple[Call, ...]
-    line: Line | None
-    from_inputs: bool
-
-
-@dataclass
-class Captured:
-    graph: fx.Graph = field(default_factory=fx.Graph)
-    inputs: list[fx.Node] = field(default_factory=list)
-    outputs: dict[str, fx.Node] = field(default_factory=dict)  # named as `flatten` names them
-    results: dict[str, torch.Tensor] = field(default_factory=dict)  # the outputs' values
-    attributes: dict[str, torch.Tensor] = field(default_factory=dict)  # by get_attr target
-    calls: dict[Call, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
-    reads: list[Read] = field(default_factory=list)
-
-
-class RunError(NnspecError):
-    """The module's own code raised an error, which is this one's cause."""
-
-    captured: Captured  # as far as the run got
 
 
 def capture(
@@ -154,78 +93,10 @@ def unrecorded() -> Iterator[None]:
         yield
 
 
-def facts(node: fx.Node) -> Facts:
-    found: Facts = node.meta["facts"]
-    return found
-
-
-def op_name(node: fx.Node) -> str:
-    """`add_` for `aten.add_.Tensor`; the target's own name for any other node."""
-    target = getattr(node.target, "overloadpacket", node.target)
-    return target if isinstance(target, str) else target.__name__
-
-
-def arguments(node: fx.Node) -> dict[str, Any]:
-    """Every argument of an ATen call by name, in the schema's order, defaults included."""
-    assert isinstance(node.target, OpOverload)
-    return _named(node.target, node.args, node.kwargs)
-
-
-def flatten(value: Any, name: str = "") -> dict[str, torch.Tensor]:
-    """The tensors in nested containers, under names such as `raw.0`. A lone one has the name ''."""
-    if isinstance(value, torch.Tensor):
-        return {name: value}
-    parts: Mapping[Any, Any] = {}
-    if isinstance(value, Mapping):
-        parts = value
-    elif dataclasses.is_dataclass(value):
-        parts = {x.name: getattr(value, x.name, None) for x in dataclasses.fields(value)}
-    elif isinstance(value, list | tuple):
-        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    found: dict[str, torch.Tensor] = {}
-    for key, part in parts.items():
-        found |= flatten(part, f"{name}.{key}" if name else str(key))
-    return found
-
-
-Place = tuple[tuple[int, ...], tuple[int, ...], int]  # shape, strides and offset in a storage
-
-
-def overwritten(old: torch.Tensor, new: torch.Tensor, at: Place, new_at: Place) -> torch.Tensor:
-    """What `old` holds once `new` has been written through another view of its storage."""
-    storage = old.new_zeros(max(_end(at), _end(new_at)))
-    positions = torch.arange(len(storage), device=old.device)
-    storage[positions.as_strided(*at)] = old
-    storage[positions.as_strided(*new_at)] = new
-    return storage[positions.as_strided(*at)]
-
-
-def _place(tensor: torch.Tensor) -> Place:
-    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
-
-
-def _end(place: Place) -> int:
-    shape, strides, offset = place
-    return offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
-
-
-def _overlap(one: Place, other: Place) -> bool:
-    marks = torch.zeros(max(_end(one), _end(other)), dtype=torch.bool, device="cpu")
-    marks.as_strided(*one).fill_(True)
-    return bool(marks.as_strided(*other).any())
-
-
-def _named(func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        x.name: args[n] if n < len(args) else kwargs.get(x.name, x.default_value)
-        for n, x in enumerate(func._schema.arguments)
-    }
-
-
 def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
     if not func._schema.is_mutable or torch.Tag.inplace_view in func.tags:
         return []
-    named = _named(func, args, kwargs)
+    named = named_arguments(func, args, kwargs)
     targets = [x.name for x in func._schema.arguments if x.alias_info and x.alias_info.is_write]
     return list(flatten([named[name] for name in targets]).values())
 
@@ -364,7 +235,7 @@ class _Recorder(TorchDispatchMode):
     def _bind_results(self, node: fx.Node, result: Any, written: list[torch.Tensor]) -> None:
         if isinstance(result, torch.Tensor):
             if any(result is tensor for tensor in written):
-                self._storage(result).writes.append((node, _place(result)))
+                self._storage(result).writes.append((node, place_of(result)))
             self._bind(node, result)
         elif isinstance(result, list | tuple):
             self._describe(node, None)
@@ -408,17 +279,17 @@ class _Recorder(TorchDispatchMode):
         storage = self._storage(tensor)
         if tensor not in self.bound:
             # `.data` and `nn.Parameter(x)` make new tensors without an op.
-            if tensor not in self.keys and storage.views and _place(tensor) in storage.views:
-                self.bound[tensor] = storage.views[_place(tensor)]
+            if tensor not in self.keys and storage.views and place_of(tensor) in storage.views:
+                self.bound[tensor] = storage.views[place_of(tensor)]
             else:
                 self._bind_attribute(tensor)
         node: fx.Node
         node, seen = self.bound[tensor]
         for write, place in storage.writes[seen:]:
-            if place == _place(tensor):
+            if place == place_of(tensor):
                 node = write
-            elif _overlap(place, _place(tensor)):
-                operands = (node, write, _place(tensor), place)
+            elif overlap(place, place_of(tensor)):
+                operands = (node, write, place_of(tensor), place)
                 node = self.captured.graph.call_function(overwritten, operands)
                 self._describe(node, tensor)
         self.bound[tensor] = node, len(storage.writes)
@@ -435,7 +306,7 @@ class _Recorder(TorchDispatchMode):
         storage = self._storage(tensor)
         self.bound[tensor] = node, len(storage.writes)
         if tensor.layout == torch.strided:
-            storage.views[_place(tensor)] = self.bound[tensor]
+            storage.views[place_of(tensor)] = self.bound[tensor]
         self._describe(node, tensor, **origin)
 
     def _describe(

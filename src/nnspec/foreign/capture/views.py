@@ -1,0 +1,31 @@
+"""Where a view lies in its storage, and what a write through another view does to it."""
+
+from __future__ import annotations
+
+import torch
+
+Place = tuple[tuple[int, ...], tuple[int, ...], int]  # shape, strides and offset in a storage
+
+
+def overwritten(old: torch.Tensor, new: torch.Tensor, at: Place, new_at: Place) -> torch.Tensor:
+    """What `old` holds once `new` has been written through another view of its storage."""
+    storage = old.new_zeros(max(_end(at), _end(new_at)))
+    positions = torch.arange(len(storage), device=old.device)
+    storage[positions.as_strided(*at)] = old
+    storage[positions.as_strided(*new_at)] = new
+    return storage[positions.as_strided(*at)]
+
+
+def place_of(tensor: torch.Tensor) -> Place:
+    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+
+
+def _end(place: Place) -> int:
+    shape, strides, offset = place
+    return offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
+
+
+def overlap(one: Place, other: Place) -> bool:
+    marks = torch.zeros(max(_end(one), _end(other)), dtype=torch.bool, device="cpu")
+    marks.as_strided(*one).fill_(True)
+    return bool(marks.as_strided(*other).any())
