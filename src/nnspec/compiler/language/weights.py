@@ -41,9 +41,7 @@ class Rename(NamedTuple):
 
     @property
     def regex(self) -> re.Pattern[str]:
-        """Matches whole segments, with a group for each `{n}`."""
-        body = re.sub(r"\{(\w+)\}", r"(?P<\1>\\d+)", self.pattern.replace(".", r"\."))
-        return re.compile(rf"{body}(?=\.|$)")
+        return re.compile(segments_regex(self.pattern))
 
     def check(self, params: dict[str, Any]) -> None:
         own = ["variant", *re.findall(r"\{(\w+)\}", self.pattern)]
@@ -201,3 +199,9 @@ def _constant(entry: Entry) -> Constant:
         "float" if dtype is None else choice(dtype, "dtype", DTYPES[::-1]),
         required is not None and choice(required, "required", ("true", "false")) == "true",
     )
+
+
+def segments_regex(pattern: str) -> str:
+    """Matches whole segments, with a group for each `{n}`."""
+    body = re.sub(r"\{(\w+)\}", r"(?P<\1>\\d+)", pattern.replace(".", r"\."))
+    return rf"{body}(?=\.|$)"

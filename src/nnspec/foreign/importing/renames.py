@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from nnspec.compiler.language.weights import segments_regex
 from nnspec.foreign.importing.blocks import Block
 from nnspec.foreign.importing.params import is_repeat
 from nnspec.foreign.importing.tree import Body, Part
@@ -28,8 +29,7 @@ class Rule:
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
-        body = re.sub(r"\{(\w)\}", r"(?P<\1>\\d+)", self.pattern.replace(".", r"\."))
-        return re.compile(rf"(?<![^.]){body}(?=\.|$)")
+        return re.compile(rf"(?<![^.]){segments_regex(self.pattern)}")
 
     def apply(self, match: re.Match[str]) -> str:
         def filled(field: re.Match[str]) -> str:
