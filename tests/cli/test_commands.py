@@ -152,9 +152,10 @@ def test_verify_says_what_it_compared():
     ],
     ids=" ".join,
 )
-def test_commands_without_a_model_never_import_torch(tmp_path, arguments):
+def test_commands_without_a_model_import_nothing_slow(tmp_path, arguments):
     imports = run(*arguments, "tiny", cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1").stderr
     assert "| nnspec" in imports and "torch" not in imports
+    assert ("pydantic" in imports) == (arguments[0] == "generate")
 
 
 def test_output_is_the_same_in_any_folder_locale_and_hash_seed(tmp_path):

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from pydantic import Field, model_validator
 from torch import nn
 
 import nnspec
@@ -36,7 +37,13 @@ def arch(load):
         implementation = f"{__name__}:Blender"
         arity = (2, 2)
         width: int | None = None
-        share: float
+        share: float = Field(le=1)
+
+        @model_validator(mode="after")
+        def mixes(self):
+            if not self.share:
+                raise ValueError("that is no blend")
+            return self
 
         def widths(self, inputs):
             return {"width": inputs[0].shape[-1]}
@@ -65,9 +72,13 @@ def test_verify_sees_a_changed_argument(arch):
         arch.verify(model)
 
 
-def test_its_arguments_are_checked_like_any_ops(arch, load):
-    with pytest.raises(nnspec.SpecError, match="`share` must be a number"):
-        load(SPEC.replace("0.25", "[1]"))
+@pytest.mark.parametrize(
+    ("wrong", "why"),
+    [("[1]", "must be a number"), ("1.5", "cannot be `1.5`: .* less than"), ("0", ".* no blend")],
+)
+def test_its_arguments_are_checked_as_its_pydantic_fields_say(arch, load, wrong, why):
+    with pytest.raises(nnspec.SpecError, match=f"`share` {why}"):
+        load(SPEC.replace("0.25", wrong))
 
 
 @pytest.mark.parametrize(

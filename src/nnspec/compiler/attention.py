@@ -178,7 +178,7 @@ class _Match:
             masks = [make(masked, Add(), masks)]
         scale, formula = _scale(scalings)
         wires = [query, key, mix.wires[1], *masks]
-        op = ScaledDotProductAttention.model_construct(scale=scale)
+        op = ScaledDotProductAttention(scale=scale)
         if op.usual_scale([tensor(query)]) and not axes_of((scale, tensor(query).shape[-1])):
             make(mix, ScaledDotProductAttention(), wires)
         else:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nnspec.compiler.diagnostics import Fault, Span, suggest
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.spec import Argument
+from nnspec.compiler.rules import COUNT, FINITE, FLAG, NATURAL, POSITIVE, SHARE, TEXT, Rule
 from nnspec.compiler.tensors import Shape, Tensor
 
 if TYPE_CHECKING:
@@ -73,40 +72,17 @@ KINDS = {
 _NOT_CLASSES = {"classes": 0, "classes + 1": 1, "4 + classes": 4}
 
 
-class Rule(NamedTuple):
-    wants: str
-    accepts: Callable[[Any], bool]
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _is_whole(value: Any) -> bool:
-    return _is_number(value) and isinstance(value, int) and value >= 0
-
-
 def _one_of(*words: str) -> Rule:
     return Rule(f"one of {', '.join(words)}", lambda value: value in words)
 
 
-def _one_or_list(wants: str, accepts: Callable[[Any], bool]) -> Rule:
-    return Rule(wants, lambda v: all(map(accepts, v if isinstance(v, list | tuple) else [v])))
-
-
-_OUTPUT = Rule("the name of an output", lambda v: isinstance(v, str))
-_FLAG = Rule("true or false", lambda v: isinstance(v, bool))
-_COUNT = Rule("a positive integer", lambda v: _is_whole(v) and v > 0)
-_POSITIVE = Rule("a positive number", lambda v: _is_number(v) and v > 0)
-_SHARE = Rule("a number from 0 to 1", lambda v: _is_number(v) and 0 <= v <= 1)
-_CROP = Rule("a number from 0.1 to 1", lambda v: _is_number(v) and 0.1 <= v <= 1)
-_LEVEL = Rule("an integer from 0 to 255", lambda v: _is_whole(v) and v <= 255)
-_MEANS = _one_or_list("a number, or one for each channel", _is_number)
-_SPREADS = _one_or_list("a positive number, or one for each channel", _POSITIVE.accepts)
-_IDS = _one_or_list("a count of classes, or a list of class numbers", _is_whole)
-_WORDS = Rule(
-    "a list of words", lambda v: isinstance(v, list | tuple) and all(map(_OUTPUT.accepts, v))
-)
+_OUTPUT = TEXT._replace(wants="the name of an output")
+_CROP = FINITE.where("a number from 0.1 to 1", lambda v: 0.1 <= v <= 1)
+_LEVEL = NATURAL.where("an integer from 0 to 255", lambda v: v <= 255)
+_MEANS = FINITE.or_listed("a number, or one for each channel")
+_SPREADS = POSITIVE.or_listed("a positive number, or one for each channel")
+_IDS = NATURAL.or_listed("a count of classes, or a list of class numbers")
+_WORDS = TEXT.listed("a list of words")
 
 
 class Setting(NamedTuple):
@@ -128,23 +104,23 @@ SETTINGS = {
     "fill": Setting(_LEVEL, "The grey of the padding.", ("letterbox",)),
     "rounding": Setting(_one_of("floor", "nearest"), "Of the padded side.", ("letterbox",)),
     "crop_fraction": Setting(_CROP, "The share of the short side that is kept.", ("crop",)),
-    "short_side": Setting(_COUNT, "The short side's new length.", ("short_side",)),
-    "long_side": Setting(_COUNT, "A cap on the long side.", ("short_side",)),
-    "multiple": Setting(_COUNT, "Both sides become multiples of this.", ("short_side",)),
+    "short_side": Setting(COUNT, "The short side's new length.", ("short_side",)),
+    "long_side": Setting(COUNT, "A cap on the long side.", ("short_side",)),
+    "multiple": Setting(COUNT, "Both sides become multiples of this.", ("short_side",)),
     "resizer": Setting(_one_of("pillow", "torch", "opencv"), "Whose resampling to use."),
     "interpolation": Setting(_one_of("bilinear", "bicubic", "nearest"), "The resampling filter."),
     "channel_order": Setting(_one_of("rgb", "bgr"), "The order of the input's channels."),
-    "scale": Setting(_POSITIVE, "Multiplies pixels, which run from 0 to 255."),
+    "scale": Setting(POSITIVE, "Multiplies pixels, which run from 0 to 255."),
     "mean": Setting(_MEANS, "Subtracted after `scale`."),
     "std": Setting(_SPREADS, "Divides after `mean`."),
     "names": Setting(_WORDS, "A name for each class."),
-    "top_k": Setting(_COUNT, "How many classes to report.", ("classify",)),
-    "confidence": Setting(_SHARE, "The score that a find must exceed.", (*_OBJECTS, "panoptic")),
-    "nms": Setting(_FLAG, "Whether to suppress overlapping boxes of a class.", ("detect",)),
-    "iou": Setting(_SHARE, "The overlap above which NMS drops a box.", ("detect",)),
-    "multi_label": Setting(_FLAG, "Whether a candidate may have several classes.", ("detect",)),
-    "max_detections": Setting(_COUNT, "The most finds to report.", _OBJECTS),
-    "overlap": Setting(_SHARE, "The share of its mask that a segment must win.", ("panoptic",)),
+    "top_k": Setting(COUNT, "How many classes to report.", ("classify",)),
+    "confidence": Setting(SHARE, "The score that a find must exceed.", (*_OBJECTS, "panoptic")),
+    "nms": Setting(FLAG, "Whether to suppress overlapping boxes of a class.", ("detect",)),
+    "iou": Setting(SHARE, "The overlap above which NMS drops a box.", ("detect",)),
+    "multi_label": Setting(FLAG, "Whether a candidate may have several classes.", ("detect",)),
+    "max_detections": Setting(COUNT, "The most finds to report.", _OBJECTS),
+    "overlap": Setting(SHARE, "The share of its mask that a segment must win.", ("panoptic",)),
     "things": Setting(_IDS, "The countable classes; the rest are stuff.", ("panoptic",)),
 }
 
@@ -256,7 +232,7 @@ def _lists(
     lengths = {"mean": channels, "std": channels, "names": classes}
     for name, length in lengths.items():
         if (value := given.get(name)) is not None:
-            lists[name] = (value,) * length if _is_number(value) else tuple(value)
+            lists[name] = (value,) * length if FINITE.accepts(value) else tuple(value)
             if len(lists[name]) != length:
                 each = "class" if name == "names" else "channel"
                 message = f"`{name}` needs one item for each {each}: {length}, not {len(value)}"

@@ -5,12 +5,10 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from pydantic.fields import FieldInfo
-
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops import PRIMITIVES, Op
-from nnspec.compiler.ops.arguments import GLOSSARY, choices, wants
+from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.task import SETTINGS
 from nnspec.compiler.tensors import DTYPES
 from nnspec.renderers.tables import markdown_table
@@ -26,10 +24,9 @@ def about(kind: type[Op]) -> str:
     return " ".join((inspect.getdoc(kind) or "").split())
 
 
-def argument_help(name: str, field: FieldInfo) -> str:
-    default = "Required." if field.is_required() else f"Default: `{show(field.default)}`."
-    meaning = field.description or GLOSSARY.get(name, "")
-    return f"{meaning} It must be {wants(field)}. {default}".strip()
+def argument_help(field: Field) -> str:
+    default = "Required." if field.default is REQUIRED else f"Default: `{show(field.default)}`."
+    return f"{field.about} It must be {field.rule.wants}. {default}".strip()
 
 
 def _object(described: dict[str, str], closed: bool = True, **schemas: Schema) -> Schema:
@@ -53,10 +50,10 @@ def _ref(name: str) -> Schema:
 
 def _arguments(kind: type[Op]) -> Schema:
     properties = {}
-    for name, field in kind.model_fields.items():
-        suggested = [True, False] if field.annotation is bool else choices(field)
+    for name, field in kind.op_fields.items():
+        suggested = [True, False] if field.rule is rule_for(bool) else list(field.rule.choices)
         value = {"anyOf": [{"enum": suggested}, VALUE]} if suggested else VALUE
-        properties[name] = value | {"description": argument_help(name, field)}
+        properties[name] = value | {"description": argument_help(field)}
     return {"properties": properties}
 
 
@@ -78,7 +75,7 @@ def json_schema() -> Schema:
             "then": _arguments(kind),
         }
         for name, kind in sorted(PRIMITIVES.items())
-        if kind.model_fields
+        if kind.op_fields
     ]
     hints = {key: {"enum": list(words)} for key, words in keys.POSTER_CHOICES.items()}
     graph = {"params": _each(VALUE, "array"), "nodes": _each(_ref("node")), "outputs": NAMES}
@@ -114,6 +111,12 @@ def json_schema() -> Schema:
     return head | model | {"definitions": {"node": node, "block": block}}
 
 
+def _arity(fewest: int, most: int | None) -> str:
+    if most is None:
+        return f"{fewest} or more"
+    return str(fewest) if fewest == most else f"{fewest} to {most}"
+
+
 def op_reference() -> str:
     """The tables of docs/ops.md."""
     groups: dict[str, list[type[Op]]] = {}
@@ -123,20 +126,12 @@ def op_reference() -> str:
     for title, kinds in sorted(groups.items()):
         rows = [["Op", "Inputs", "Arguments", "What it does"]]
         for kind in kinds:
-            fewest, most = kind.arity
-            inputs = (
-                str(fewest)
-                if fewest == most
-                else f"{fewest} or more"
-                if most is None
-                else f"{fewest} to {most}"
-            )
-            fields = kind.model_fields.items()
             listed = [
-                f"**`{n}`**" if f.is_required() else f"`{n}={show(f.default)}`" for n, f in fields
+                f"**`{name}`**" if field.default is REQUIRED else f"`{name}={show(field.default)}`"
+                for name, field in kind.op_fields.items()
             ]
-            rows.append([f"`{kind.__name__}`", inputs, " ".join(listed), about(kind)])
-            arguments.update(kind.model_fields)
+            rows.append([f"`{kind.__name__}`", _arity(*kind.arity), " ".join(listed), about(kind)])
+            arguments.update(kind.op_fields)
         parts += [f"## {title}", markdown_table(rows)]
     glossary = [
         ["Argument", "Meaning"],

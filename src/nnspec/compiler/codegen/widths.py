@@ -226,7 +226,7 @@ class Widths:
             )
             for tensor, sizes in zip(call.operands, inputs, strict=False)
         ]
-        return call.target.model_copy(update=arguments), operands
+        return call.target.of(**arguments), operands
 
     def inferred(self, name: str, node: Node, call: Call, inputs: list[Sizes], index: Expr) -> Expr:
         """One of an op's `widths`."""

@@ -17,7 +17,7 @@ class Activation(Layer, abstract=True):
         return floating(inputs[0])
 
     def caption(self, inputs: Inputs) -> Caption:
-        given = [(n, v) for n, v in self if n in self.model_fields_set and n != "inplace"]
+        given = [(n, v) for n, v in self if n in self.op_given and n != "inplace"]
         return Caption(self.op_name, tuple(f"{name}={show(value)}" for name, value in given))
 
     def trailing_axes(self) -> int | None:
@@ -148,7 +148,7 @@ class Softmax(Activation):
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
-        return call.arguments(cls.model_fields, "dtype")
+        return call.arguments(cls.op_fields, "dtype")
 
 
 class LogSoftmax(Softmax):

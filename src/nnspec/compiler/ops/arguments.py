@@ -1,36 +1,29 @@
-"""The types of op arguments, with the words that errors and the reference use for them."""
+"""The types of op arguments, and what each argument means."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from pydantic import Field
-from pydantic.fields import FieldInfo
+from nnspec.compiler import rules
+from nnspec.compiler.rules import COUNT, FINITE, INTEGER, NATURAL, NUMBER, POSITIVE, SHARE, Rule
 
-
-@dataclass(frozen=True)
-class Wants:
-    text: str
-
-
-_Positive = Annotated[int, Field(gt=0)]
-_Natural = Annotated[int, Field(ge=0)]
-_Scale = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-
-Integer = Annotated[int, Wants("an integer")]
-Integers = Annotated[int | tuple[int, ...], Wants("an integer or a list of them")]
-IntegerList = Annotated[tuple[int, ...], Wants("a list of integers")]
-Count = Annotated[_Positive, Wants("a positive integer")]
-Counts = Annotated[_Positive | tuple[_Positive, ...], Wants("a positive integer or a list of them")]
-Margins = Annotated[_Natural | tuple[_Natural, ...], Wants("an integer from 0 or a list of them")]
-Sizes = Annotated[tuple[_Positive, ...], Wants("a list of positive integers")]
-Number = Annotated[int | float, Wants("a number")]
-Finite = Annotated[float, Field(allow_inf_nan=False), Wants("a finite number")]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), Wants("a number from 0")]
-Fraction = Annotated[float, Field(ge=0, le=1), Wants("a number from 0 to 1")]
-Scales = Annotated[_Scale | tuple[_Scale, ...], Wants("a positive number or a list of them")]
+Integer = Annotated[int, INTEGER]
+Integers = Annotated[int | tuple[int, ...], INTEGER.or_listed("an integer or a list of them")]
+IntegerList = Annotated[tuple[int, ...], INTEGER.listed("a list of integers")]
+Count = Annotated[int, COUNT]
+Counts = Annotated[int | tuple[int, ...], COUNT.or_listed("a positive integer or a list of them")]
+Margins = Annotated[int | tuple[int, ...], NATURAL.or_listed("an integer from 0 or a list of them")]
+Sizes = Annotated[tuple[int, ...], COUNT.listed("a list of positive integers")]
+Number = Annotated[int | float, NUMBER]
+Finite = Annotated[float, FINITE]
+NonNegative = Annotated[float, FINITE.where("a number from 0", lambda v: v >= 0)]
+Fraction = Annotated[float, SHARE]
+Scales = Annotated[
+    float | tuple[float, ...], POSITIVE.or_listed("a positive number or a list of them")
+]
 Start = Finite | Literal["normal"] | None
 
 # PyTorch gives an argument the same meaning wherever it appears, so one line serves all ops.
@@ -115,35 +108,39 @@ GLOSSARY = {
 }
 
 
-def wants(field: FieldInfo) -> str:
-    """What an argument must be, in words."""
-    notes = [note.text for note in field.metadata if isinstance(note, Wants)]
-    *rest, last = notes or _options(field.annotation)
-    return f"{', '.join(rest)} or {last}" if rest else last
+REQUIRED: Any = ...  # the default of an argument that has none
 
 
-def choices(field: FieldInfo) -> list[str]:
-    """The words that an argument accepts."""
-    return [value for value in _literals(field.annotation) if isinstance(value, str)]
+class Field(NamedTuple):
+    """One argument of an op."""
+
+    rule: Rule
+    default: Any
+    about: str
 
 
-def _literals(annotation: Any) -> list[Any]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    if get_origin(annotation) in (Union, UnionType):
-        return [value for member in get_args(annotation) for value in _literals(member)]
-    return []
+@cache
+def rule_for(annotation: Any) -> Rule:
+    found = list(_alternatives(annotation))
+    return rules.either(*found) if found[1:] else found[0]
 
 
-def _options(annotation: Any) -> list[str]:
-    origin, members = get_origin(annotation), get_args(annotation)
+def _alternatives(annotation: Any) -> Iterator[Rule]:
+    origin, members = get_origin(annotation) or annotation, get_args(annotation)
     if origin is Annotated:
-        return [note.text for note in members if isinstance(note, Wants)] or _options(members[0])
-    if origin is Literal:
-        return [f"`{str(value).lower()}`" for value in members]
-    if origin in (Union, UnionType):
-        return list(dict.fromkeys(option for member in members for option in _options(member)))
-    if origin is tuple:
-        return ["a list"]
-    plain = {int: ["an integer"], float: ["a number"], str: ["text"], NoneType: ["`none`"]}
-    return ["`true`", "`false`"] if annotation is bool else plain.get(annotation, ["a value"])
+        own = [note for note in members if isinstance(note, Rule)]
+        yield from own or _alternatives(members[0])
+    elif origin in (Union, UnionType):
+        yield from (rule for member in members for rule in _alternatives(member))
+    elif origin in (Literal, bool, NoneType):
+        yield from map(rules.exactly, members or ((True, False) if origin is bool else (None,)))
+    else:
+        yield _PLAIN.get(origin) or Rule("a value", lambda _: True)
+
+
+_PLAIN = {
+    int: INTEGER,
+    float: NUMBER,
+    str: rules.TEXT,
+    tuple: Rule("a list", lambda v: isinstance(v, tuple)),
+}

@@ -3,16 +3,16 @@
 Shape rules are plain arithmetic on ints. That lets the same rule carry sizes that vary with
 the input (tensors.py) and widths written as expressions (codegen/widths.py).
 
-These modules do without `from __future__ import annotations`: pydantic would evaluate every
-inherited annotation again for each op, which slows the start of every command.
+An op's arguments are read from its annotations, so these modules do not postpone theirs. Only
+custom ops are pydantic models, which for the built-in ones would slow every command by half.
 """
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
-
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Collection, Iterator, Sequence
+from inspect import get_annotations
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
 
 from nnspec.compiler.diagnostics import Fault, count
+from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
 
@@ -91,11 +91,12 @@ class Site(Protocol):
     def device(self) -> str: ...
 
 
-class Op(BaseModel):
+@dataclass_transform(kw_only_default=True)
+class Op:
     """A primitive, with its arguments as fields. A subclass with `abstract=True` is not listed."""
 
-    model_config = ConfigDict(defer_build=True, strict=True, frozen=True, extra="forbid")
-
+    op_fields: ClassVar[dict[str, Field]] = {}
+    op_required: ClassVar[set[str]]
     kind: ClassVar[str] = "math"  # one of keys.KINDS
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
     # A symbol that stands for the op on a poster, in a circle.
@@ -111,11 +112,53 @@ class Op(BaseModel):
     aten: ClassVar[tuple[str, ...] | None] = None
     # The argument that names the axes along which it works, leaving the others apart.
     axis_argument: ClassVar[str] = ""
+    # For a custom op, its module as `package.module:Class`. As text, it needs no import of torch.
+    implementation: ClassVar[str] = ""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__()
+        cls.declare(cls.own_fields())
         if not abstract:
             PRIMITIVES[cls.__name__] = cls
+
+    def __init__(self, **given: Any) -> None:
+        vars(self).update(given)  # the rest are the class's defaults
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return ((name, getattr(self, name)) for name in self.op_fields)
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self))
+
+    def __repr__(self) -> str:
+        return f"{self.op_name}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+    @classmethod
+    def own_fields(cls) -> dict[str, Field]:
+        return {
+            name: Field(rule_for(kind), vars(cls).get(name, REQUIRED), GLOSSARY[name])
+            for name, kind in get_annotations(cls).items()
+            if getattr(kind, "__origin__", None) is not ClassVar
+        }
+
+    @classmethod
+    def declare(cls, fields: dict[str, Field]) -> None:
+        cls.op_fields = cls.op_fields | fields
+        cls.op_required = {name for name, f in cls.op_fields.items() if f.default is REQUIRED}
+
+    @classmethod
+    def refused(cls, values: dict[str, Any]) -> dict[str, str]:
+        """The arguments that cannot have these values, with any reason beyond their rules."""
+        fields = cls.op_fields
+        return {name: "" for name, value in values.items() if not fields[name].rule.accepts(value)}
+
+    @property
+    def op_given(self) -> Collection[str]:
+        """The arguments that were not left at their defaults."""
+        return vars(self)
 
     @property
     def op_name(self) -> str:
@@ -166,9 +209,9 @@ class Op(BaseModel):
         By default the call takes one tensor, then the fields in order.
         """
         operand, *rest = args
-        if len(rest) > len(cls.model_fields):
+        if len(rest) > len(cls.op_fields):
             raise TypeError
-        return cls.of(**dict(zip(cls.model_fields, rest, strict=False)), **kwargs), [operand]
+        return cls.of(**dict(zip(cls.op_fields, rest, strict=False)), **kwargs), [operand]
 
     @classmethod
     def aten_names(cls) -> tuple[str, ...]:
@@ -180,18 +223,18 @@ class Op(BaseModel):
 
         By default each field takes the ATen argument of its name.
         """
-        return call.arguments(cls.model_fields)
+        return call.arguments(cls.op_fields)
 
     def trailing_axes(self) -> int | None:
         """How many of the last axes it works on: 0 if elementwise, `None` for a whole sample."""
         return None
 
     @classmethod
-    def of(cls, **arguments: Any) -> "Op":
+    def of(cls, **arguments: Any) -> Self:
         """An op with unchecked arguments, as found in a trace."""
-        if not arguments.keys() <= cls.model_fields.keys():
+        if not arguments.keys() <= cls.op_fields.keys():
             raise TypeError
-        return cls.model_construct(**arguments)
+        return cls(**arguments)
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         """The arguments in one spelling, so that ops that do the same thing compare equal."""
@@ -199,7 +242,7 @@ class Op(BaseModel):
 
     def keywords(self, site: Site, *leading: str) -> str:
         """Arguments for a call: `leading` by position, then the rest that were given by name."""
-        given = [name for name in type(self).model_fields if name in self.model_fields_set]
+        given = [name for name in self.op_fields if name in self.op_given]
         named = [
             n for n in given if n not in leading and n not in ("inplace", "return_indices", *STARTS)
         ]
@@ -248,7 +291,7 @@ class Layer(Op, abstract=True):
     def module(self, site: Site) -> str:
         leading = (*self.widths(site.inputs), *self.positional)
         layer = f"nn.{self.op_name}({self.keywords(site, *leading)})"
-        given = [name for name in STARTS if name in self.model_fields_set]
+        given = [name for name in STARTS if name in self.op_given]
         starts = ", ".join(f"{name.removesuffix('_init')}={site.argument(name)}" for name in given)
         return f"initialised({layer}, {starts})" if starts else layer
 

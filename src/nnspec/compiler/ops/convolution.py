@@ -140,7 +140,7 @@ class Convolution(Layer, abstract=True):
         kernel = call.shapes["weight"]
         out = kernel[1] * call.settings["groups"] if "transpose" in call.name else kernel[0]
         sizes = {"out_channels": out, "kernel_size": kernel[2:]}
-        return call.arguments(cls.model_fields, **sizes, bias="bias" in call.shapes)
+        return call.arguments(cls.op_fields, **sizes, bias="bias" in call.shapes)
 
 
 class Conv1d(Convolution):
@@ -240,7 +240,7 @@ class Convolve(Op):
         if not 3 <= len(kernel) <= 5:
             raise OpFault("needs a kernel of outputs × inputs × 1 to 3 sizes", operands=[1])
         kind = (Conv1d, Conv2d, Conv3d)[len(kernel) - 3]
-        return kind.model_construct(
+        return kind.of(
             out_channels=kernel[0], kernel_size=kernel[2:], bias=len(inputs) > 2, **dict(self)
         )
 

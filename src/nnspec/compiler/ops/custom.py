@@ -2,32 +2,66 @@
 
 import re
 import sys
-from typing import Any, ClassVar
+from collections.abc import Collection
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.language.keys import KINDS, NODE_KEYS
+from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.ops.base import PRIMITIVES, Inputs, Op, OpFault, Site
 from nnspec.compiler.tensors import fixed
 
 _PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", re.ASCII)
 
 
-class CustomOp(Op, abstract=True):
+class CustomOp(BaseModel, Op, abstract=True):
     """An op that is an `nn.Module` of the user's. Defining a subclass registers it.
 
     Its fields are passed to the module by name, and the module keeps each as an attribute,
     which is where `verify` reads it. `widths` fills in the fields that follow from the input.
     """
 
-    inline = False
-    rereads = False
-    # `package.module:Class`. It is text so that checking a spec need not import torch.
-    implementation: ClassVar[str] = ""
+    model_config = ConfigDict(defer_build=True, strict=True, frozen=True, extra="forbid")
+
+    inline: ClassVar[bool] = False
+    rereads: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if not abstract and (problem := _problem(cls)):
             raise NnspecError(f"cannot register the op `{cls.__name__}`: {problem}")
-        super().__init_subclass__(abstract)
+        super(BaseModel, cls).__init_subclass__(abstract)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        cls.declare({name: _field(name, info) for name, info in cls.model_fields.items()})
+
+    @classmethod
+    def own_fields(cls) -> dict[str, Field]:
+        return {}  # pydantic has not read them yet
+
+    @classmethod
+    def refused(cls, values: dict[str, Any]) -> dict[str, str]:
+        try:
+            cls.model_validate({name: _plain(value) for name, value in values.items()})
+        except ValidationError as error:
+            reasons = {
+                str(name): item["msg"]
+                for item in error.errors()
+                for name in item["loc"][:1] or values  # a validator of the whole op names none
+                if name in values
+            }
+            return reasons | super().refused({name: values[name] for name in reasons})
+        return {}
+
+    @classmethod
+    def of(cls, **arguments: Any) -> Self:
+        return cls.model_construct(**arguments)
+
+    @property
+    def op_given(self) -> Collection[str]:
+        return self.model_fields_set
 
     def check(self, inputs: Inputs) -> None:
         for name, size in fixed(tuple(self.widths(inputs).items())):
@@ -40,8 +74,19 @@ class CustomOp(Op, abstract=True):
 
     def module(self, site: Site) -> str:
         # Every field, since the module's own defaults may not be the op's.
-        names = type(self).model_fields
+        names = self.op_fields
         return f"{self.op_name}({', '.join(f'{name}={site.argument(name)}' for name in names)})"
+
+
+def _field(name: str, info: Any) -> Field:
+    default = REQUIRED if info.is_required() else info.get_default(call_default_factory=True)
+    return Field(rule_for(info.annotation), default, info.description or GLOSSARY.get(name, ""))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return str(value) if isinstance(value, str) else value
 
 
 def _problem(kind: type[CustomOp]) -> str | None:

@@ -171,8 +171,8 @@ class Slice(Op):
         return from_start[0] == from_start[1] and not axes_of((self.start, self.stop))
 
     def call(self, site: Site) -> str:
-        names = ["start", "stop", "step"][: 2 + ("step" in self.model_fields_set)]
-        bounds = [site.argument(name) if name in self.model_fields_set else "" for name in names]
+        names = ["start", "stop", "step"][: 2 + ("step" in self.op_given)]
+        bounds = [site.argument(name) if name in self.op_given else "" for name in names]
         # The formatter's rule: a colon between anything but simple names gets spaces.
         simple = all(b.lstrip("-").replace("_", "a").isalnum() for b in bounds if b)
         cut = ":".join(bounds) if simple else " : ".join(bounds).strip().replace(":  :", "::")
@@ -203,7 +203,7 @@ class Slice(Op):
     def from_aten(cls, call: AtenCall) -> Arguments | None:
         start, stop = call.settings.get("start"), call.settings.get("end", limits.INTEGER)
         bounds = {"start": start or None, "stop": None if stop == limits.INTEGER else stop}
-        return call.arguments(cls.model_fields, "end", **bounds)
+        return call.arguments(cls.op_fields, "end", **bounds)
 
 
 class Select(Op):

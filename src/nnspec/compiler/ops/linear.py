@@ -101,7 +101,7 @@ class Embedding(Layer):
     def from_aten(cls, call: AtenCall) -> Arguments | None:
         (rows, width), index = call.shapes["weight"], call.settings["padding_idx"]
         table = {"num_embeddings": rows, "embedding_dim": width}
-        return call.arguments(cls.model_fields, **table, padding_idx=None if index < 0 else index)
+        return call.arguments(cls.op_fields, **table, padding_idx=None if index < 0 else index)
 
     def trailing_axes(self) -> int | None:
         return 0

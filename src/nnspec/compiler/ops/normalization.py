@@ -60,7 +60,7 @@ class ChannelNorm(Layer, abstract=True):
         return super().settings(inputs) | {"bias": self.bias and self.affine}
 
     def caption(self, inputs: Inputs) -> Caption:
-        given = [name for name in ("eps", "momentum") if name in self.model_fields_set]
+        given = [name for name in ("eps", "momentum") if name in self.op_given]
         return Caption(
             self.op_name, tuple(f"{n}={show(getattr(self, n))}" for n in given), not given
         )
@@ -73,7 +73,7 @@ class ChannelNorm(Layer, abstract=True):
         if call.settings.get("use_input_stats", not tracks) == tracks:
             return None
         found = _learned(call, "affine") | {"track_running_stats": tracks}
-        return call.arguments(cls.model_fields, "use_input_stats", **found)
+        return call.arguments(cls.op_fields, "use_input_stats", **found)
 
 
 class BatchNorm1d(ChannelNorm):
@@ -154,7 +154,7 @@ class GroupNorm(Layer):
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
-        return call.arguments(cls.model_fields, **_learned(call, "affine"))
+        return call.arguments(cls.op_fields, **_learned(call, "affine"))
 
 
 class FeatureNorm(Layer, abstract=True):
@@ -185,9 +185,7 @@ class FeatureNorm(Layer, abstract=True):
         found = _learned(call, "elementwise_affine") | {
             "normalized_shape": shape if shape[1:] else None
         }
-        return call.arguments(
-            cls.model_fields, **{k: found[k] for k in found if k in cls.model_fields}
-        )
+        return call.arguments(cls.op_fields, **{k: found[k] for k in found if k in cls.op_fields})
 
     def trailing_axes(self) -> int | None:
         return len(self.normalized_shape) if isinstance(self.normalized_shape, tuple) else 1

@@ -44,7 +44,7 @@ class Pad(Layer, abstract=True):
         amounts = site.items("padding")
         amounts *= 2 * self.spatial // len(amounts)
         options = "" if self.mode == "constant" else f', mode="{self.mode}"'
-        if "value" in self.model_fields_set:
+        if "value" in self.op_given:
             options = f", value={site.argument('value')}"
         return f"F.pad({site.operand()}, ({', '.join(amounts)}){options})"
 
@@ -54,7 +54,7 @@ class Pad(Layer, abstract=True):
     ) -> tuple[Op, Sequence[Any]]:
         if (mode, len(pad)) != (cls.mode, 2 * cls.spatial):
             raise TypeError
-        if (value is None) == ("value" in cls.model_fields):
+        if (value is None) == ("value" in cls.op_fields):
             raise TypeError
         return cls.of(padding=pad, **({} if value is None else {"value": value})), [x]
 
@@ -66,7 +66,7 @@ class Pad(Layer, abstract=True):
         amounts, value = call.settings["pad"], call.settings.get("value", 0)
         if (call.settings["mode"], len(amounts)) != (cls.mode, 2 * cls.spatial):
             return None
-        if bool(value) != ("value" in cls.model_fields):
+        if bool(value) != ("value" in cls.op_fields):
             return None
         return {"padding": single(amounts)} | ({"value": value} if value else {})
 

@@ -3,11 +3,13 @@
 from math import floor
 from typing import Annotated, Any, ClassVar, Literal
 
-from nnspec.compiler.ops.arguments import Count, Counts, Margins, Scales, Wants
+from nnspec.compiler.ops.arguments import Count, Counts, Margins, Scales
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
+from nnspec.compiler.rules import COUNT, either, exactly
 from nnspec.compiler.tensors import Tensor, derived, fixed
 
+_OUTPUT_SIZE = either(COUNT, either(COUNT, exactly(None)).listed("a list of them"))
 RESIZINGS = {  # the mode of each ATen operator
     **{f"upsample_nearest{axes}d": "nearest" for axes in (1, 2, 3)},
     **{f"_upsample_nearest_exact{axes}d": "nearest-exact" for axes in (1, 2, 3)},
@@ -62,7 +64,7 @@ class Pool(Layer, abstract=True):
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
-        return call.arguments(cls.model_fields, stride=call.settings["stride"] or None)
+        return call.arguments(cls.op_fields, stride=call.settings["stride"] or None)
 
 
 class MaxPool(Pool, abstract=True):
@@ -135,9 +137,7 @@ class AdaptivePool(Layer, abstract=True):
     positional = ("output_size",)
     spatial: ClassVar[int]
 
-    output_size: Annotated[
-        Count | tuple[Count | None, ...], Wants("a positive integer or a list of them")
-    ]
+    output_size: Annotated[int | tuple[int | None, ...], _OUTPUT_SIZE]
 
     def infer(self, inputs: Inputs) -> Tensor:
         channels, *sizes = image(inputs[0], self.spatial).shape

@@ -57,7 +57,7 @@ class Reduction(Op, abstract=True):
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
-        return call.arguments(cls.model_fields, dim=single(call.settings.get("dim", ())))
+        return call.arguments(cls.op_fields, dim=single(call.settings.get("dim", ())))
 
 
 class Mean(Reduction):

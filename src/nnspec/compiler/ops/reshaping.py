@@ -76,7 +76,7 @@ class Flatten(Layer):
         return x.with_shape([*x.shape[:start], prod(x.shape[start:end]), *x.shape[end:]])
 
     def call(self, site: Site) -> str:
-        names = ["start_dim", "end_dim"][: 1 + ("end_dim" in self.model_fields_set)]
+        names = ["start_dim", "end_dim"][: 1 + ("end_dim" in self.op_given)]
         return f"{site.operand()}.flatten({', '.join(map(site.argument, names))})"
 
     @classmethod

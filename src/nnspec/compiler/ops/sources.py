@@ -10,9 +10,13 @@ from typing import Annotated, Any, Literal
 
 from nnspec.compiler import limits
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes, Wants
+from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
+from nnspec.compiler.rules import FINITE, Rule
 from nnspec.compiler.tensors import Dtype, Shape, Tensor, derived
+
+_Values = Annotated[tuple[float, ...], FINITE.listed("a list of them")]
+_FILLING = Rule("a number or a list of them", lambda v: isinstance(v, int | float | tuple))
 
 
 class Source(Op, abstract=True):
@@ -37,12 +41,12 @@ class Parameter(Source):
     inline = False
 
     shape: Sizes
-    init: Finite | Literal["normal"] | Annotated[tuple[Finite, ...], Wants("a list of them")] = 0
+    init: Finite | Literal["normal"] | _Values = 0
     std: NonNegative = 1
     trained: bool = True
 
     def infer(self, inputs: Inputs) -> Tensor:
-        if "std" in self.model_fields_set and self.init != "normal" and self.std != 1:
+        if "std" in self.op_given and self.init != "normal" and self.std != 1:
             raise OpFault("`std` needs `init: normal`", "std", code="bad-argument")
         if isinstance(self.init, tuple) and len(self.init) != prod(self.shape):
             message = f"{len(self.init)} values do not fill {show(self.shape)}"
@@ -53,19 +57,19 @@ class Parameter(Source):
         return {"": Weight(self.shape)}
 
     def module(self, site: Site) -> str:
-        given = "trained" in self.model_fields_set
+        given = "trained" in self.op_given
         frozen = f", requires_grad={site.argument('trained')}" if given else ""
         return f"nn.Parameter({self.start(site)}{frozen})"
 
     def start(self, site: Site) -> str:
         sizes = ", ".join(site.items("shape")) or "()"
         if self.init == "normal":
-            scale = f" * {site.term('std')}" if "std" in self.model_fields_set else ""
+            scale = f" * {site.term('std')}" if "std" in self.op_given else ""
             return f"torch.randn({sizes}){scale}"
         if isinstance(self.init, tuple):
             numbers = f"torch.tensor({site.argument('init')}, dtype=torch.get_default_dtype())"
             return f"{numbers}.view({sizes})"
-        if "init" in self.model_fields_set:
+        if "init" in self.op_given:
             return f"{site.term('init')} * torch.ones({sizes})"
         return f"torch.zeros({sizes})"
 
@@ -92,7 +96,7 @@ class Constant(Source):
     traced_as = ("tensor", "full")
     aten = ()
 
-    value: Annotated[bool | int | float | tuple[Any, ...], Wants("a number or a list of them")]
+    value: Annotated[bool | int | float | tuple[Any, ...], _FILLING]
     shape: Sizes | None = None
     dtype: Literal["float", "int", "bool"] = "float"
 
@@ -161,8 +165,8 @@ class Arange(Source):
         return Caption("Arange", (f"{show(self.start)} to {show(last)}",), False)
 
     def call(self, site: Site) -> str:
-        names = ["start", "end", "step"][: 2 + ("step" in self.model_fields_set)]
-        bounds = map(site.argument, names if self.model_fields_set & {"start", "step"} else ["end"])
+        names = ["start", "end", "step"][: 2 + ("step" in self.op_given)]
+        bounds = map(site.argument, names if {"start", "step"} & {*self.op_given} else ["end"])
         return f"torch.arange({', '.join(bounds)}, {self.placement(site, self.infer(()).dtype)})"
 
     @classmethod

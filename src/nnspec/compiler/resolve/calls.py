@@ -108,14 +108,13 @@ class Caller(Reporter):
     def apply_primitive(
         self, node: NodeDef, entry: NodeDef, kind: type[Op], scope: Scope, feeds: list[Feed]
     ) -> Call:
-        fields, required = primitives.signature(kind)
-        faults = primitives.argument_faults(entry, kind.__name__, fields, required)
+        faults = primitives.op_argument_faults(entry, kind)
         for fault in faults:
             self.report(fault)
         values = {
             name: self.attempt(UNKNOWN, primitives.argument_value, scope, kind, name, given.formula)
             for name, given in entry.arguments.items()
-            if name in fields
+            if name in kind.op_fields
         }
         known = {name: value for name, value in values.items() if value is not UNKNOWN}
         op, refusals = primitives.make_op(kind, known)

@@ -15,7 +15,7 @@ from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.resolve.calls import takes_nothing
-from nnspec.compiler.resolve.primitives import argument_faults, block_argument_faults, signature
+from nnspec.compiler.resolve.primitives import block_argument_faults, op_argument_faults
 
 
 def lint(spec: Spec) -> Iterator[Diagnostic]:
@@ -66,7 +66,7 @@ def _call_faults(node: NodeDef, library: Library) -> list[Fault]:
     if block := library.find(name):
         return [] if block.broken else block_argument_faults(node, block)
     if name in PRIMITIVES:
-        return argument_faults(node, name, *signature(PRIMITIVES[name]))
+        return op_argument_faults(node, PRIMITIVES[name])
     hint = suggest(name, [*library.visible(), *PRIMITIVES], "")
     return [Fault("unknown-op", f"there is no op or block `{name[:60]}`", node.op.span, hint)]
 

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 from itertools import islice
 from math import prod
 from typing import Any
-
-from pydantic import ValidationError
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, closest, count, listing, plural, suggest
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import NODE_KEYS
 from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
-from nnspec.compiler.ops.arguments import choices, wants
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.resolve.scope import Scope
 from nnspec.compiler.tensors import Bundle, Tensor, tensors
@@ -44,15 +40,11 @@ _SYNONYMS = {
 }
 
 
-@cache
-def signature(kind: type[Op]) -> tuple[dict[str, list[str]], list[str]]:
-    """Its arguments, each with the words that it accepts, and those that are required."""
-    fields = kind.model_fields
-    required = [name for name, field in fields.items() if field.is_required()]
-    return {name: choices(field) for name, field in fields.items()}, required
+def op_argument_faults(node: NodeDef, kind: type[Op]) -> list[Fault]:
+    return _argument_faults(node, kind.__name__, kind.op_fields, kind.op_required)
 
 
-def argument_faults(
+def _argument_faults(
     node: NodeDef, owner: str, known: Collection[str], required: Collection[str]
 ) -> list[Fault]:
     """Arguments that `owner` does not take, and those that it needs but lacks."""
@@ -66,7 +58,8 @@ def argument_faults(
         hint = f"did you mean `{near}`?" if near else takes
         message = f"`{owner}` has no argument `{name}`"
         faults.append(Fault("unknown-argument", message, node.arguments[name].key, hint))
-    if missing := [name for name in required if name not in node.arguments and name not in meant]:
+    absent = (name for name in known if name in required and name not in node.arguments)
+    if missing := [name for name in absent if name not in meant]:
         message = f"`{owner}` needs the {plural(len(missing), 'argument')} {listing(missing)}"
         faults.append(Fault("missing-argument", message, node.op.span if node.op else node.span))
     return faults
@@ -74,12 +67,12 @@ def argument_faults(
 
 def block_argument_faults(node: NodeDef, block: BlockDef) -> list[Fault]:
     required = [name for name, param in block.params.items() if param.value is None]
-    return argument_faults(node, block.name, block.params, required)
+    return _argument_faults(node, block.name, block.params, required)
 
 
 def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) -> Any:
     # `nearest-exact` and GELU's `none` are choices, though they would parse as something else.
-    words = signature(kind)[0][name]
+    words = kind.op_fields[name].rule.choices
     if formula.text in words and not formula.text.isidentifier():
         return formula.text
     value = scope.reread(formula) if kind.rereads else scope.built_in(formula)
@@ -88,31 +81,20 @@ def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) ->
 
 def make_op(kind: type[Op], values: dict[str, Any]) -> tuple[Op | None, list[OpFault]]:
     """The op, which keeps its values as they are, or else what is wrong with them."""
-    try:
-        op = kind.model_validate({name: _plain(value) for name, value in values.items()})
-    except ValidationError as error:
-        problems = {
-            str(item["loc"][0]): item for item in error.errors() if item["type"] != "missing"
-        }
-        return None, [_bad_argument(kind, name, values[name]) for name in problems]
-    vars(op).update(values)  # validation turns a size that varies into a plain int
-    return op, []
+    faults = [_bad_argument(kind, k, values[k], why) for k, why in kind.refused(values).items()]
+    complete = values.keys() >= kind.op_required
+    return kind.of(**values) if complete and not faults else None, faults
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    return str(value) if isinstance(value, str) else value
-
-
-def _bad_argument(kind: type[Op], name: str, value: Any) -> OpFault:
-    field = kind.model_fields[name]
-    hint = misspelling(value)
+def _bad_argument(kind: type[Op], name: str, value: Any, why: str) -> OpFault:
+    if why:
+        return OpFault(f"`{name}` cannot be {describe(value)}: {why}", name, code="bad-argument")
+    rule, hint = kind.op_fields[name].rule, misspelling(value)
     if isinstance(value, str):
-        hint = suggest(value, choices(field), "") or hint
-    elif "integer" in wants(field) and _holds_float(value):
+        hint = suggest(value, rule.choices, "") or hint
+    elif "integer" in rule.wants and _holds_float(value):
         hint = FRACTION_HINT
-    message = f"`{name}` must be {wants(field)}, not {describe(value)}"
+    message = f"`{name}` must be {rule.wants}, not {describe(value)}"
     return OpFault(message, name, hint=hint, code="bad-argument")
 
 

@@ -104,7 +104,7 @@ def _readers(name: str) -> list[type[Op]]:
 @cache
 def _unmodelled(name: str) -> dict[str, Any]:
     """A layer's options that our op lacks, with their defaults."""
-    known = {*PRIMITIVES[name].model_fields, "device", "dtype", "bias"}
+    known = {*PRIMITIVES[name].op_fields, "device", "dtype", "bias"}
     options = inspect.signature(getattr(nn, name)).parameters.values()
     # ZeroPad takes no `value`, but has one and reads it.
     defaults = {"value": 0} | {p.name: p.default for p in options if p.default is not p.empty}
@@ -123,13 +123,13 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
     if custom:
-        if absent := [field for field in custom.model_fields if not hasattr(layer, field)]:
+        if absent := [field for field in custom.op_fields if not hasattr(layer, field)]:
             return None, f" without the attribute `{absent[0]}`"
-        return custom.of(**{key: _plain(getattr(layer, key)) for key in custom.model_fields}), ""
+        return custom.of(**{key: _plain(getattr(layer, key)) for key in custom.op_fields}), ""
     for option, default in _unmodelled(name).items():
         if getattr(layer, option, default) != default:
             return None, f" with `{option}` set"
-    found = {name: _plain(getattr(layer, name)) for name in kind.model_fields if name not in STARTS}
+    found = {name: _plain(getattr(layer, name)) for name in kind.op_fields if name not in STARTS}
     return kind.of(**found | ({"bias": layer.bias is not None} if "bias" in found else {})), ""
 
 

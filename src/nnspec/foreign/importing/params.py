@@ -74,7 +74,7 @@ class _Writer:
             return Formula(value.template.format(*reads)) if isinstance(value, Reading) else value
 
         found = {}
-        for name, field in PRIMITIVES[_op(node.example)].model_fields.items():
+        for name, field in PRIMITIVES[_op(node.example)].op_fields.items():
             column = {
                 b: mapped(s.arguments.get(name, field.default), written) for b, s in steps.items()
             }

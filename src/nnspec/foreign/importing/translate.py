@@ -159,7 +159,7 @@ class _Translator:
             taken = (x for own in inside for x in own.all_input_nodes if x not in inside)
             operands = [self._operand(x) for x in dict.fromkeys(taken) if x.op != "get_attr"]
             given = {
-                name: mapped(getattr(call.module, name), lambda x: x) for name in kind.model_fields
+                name: mapped(getattr(call.module, name), lambda x: x) for name in kind.op_fields
             }
             self.add.scope = self.add.scope[:depth]
             results = self.add.apply(kind.__name__, operands, given)

@@ -221,7 +221,7 @@ def _arguments(call: Call) -> list[Row]:
     """Defaults and inferred widths included."""
     if isinstance(call.target, Graph):
         return _values(call.target.params)
-    values = vars(call.target) | call.target.widths(call.operands)
+    values = dict(call.target) | call.target.widths(call.operands)
     return _values({name: value for name, value in values.items() if value is not None})
 
 

@@ -98,8 +98,7 @@ def fingerprint(models: list[Model]) -> str:
         for node in graph.nodes.values():
             targets = [call.target for call in node.calls]
             calls = [
-                digests[t] if isinstance(t, Graph) else (t.op_name, sorted(vars(t).items()))
-                for t in targets
+                digests[t] if isinstance(t, Graph) else (t.op_name, sorted(t)) for t in targets
             ]
             steps.append((node.name, node.mode, node.shared, node.reads(), calls))
         digests[graph] = hashlib.sha256(repr(steps).encode()).hexdigest()
