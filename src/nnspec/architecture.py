@@ -12,6 +12,7 @@ from nnspec.compiler.diagnostics import Diagnostic
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.loader import load_spec, locate
 from nnspec.compiler.resolve import override, resolve
+from nnspec.compiler.resolve.model import Overrides
 from nnspec.files import write_files
 
 if TYPE_CHECKING:
@@ -37,8 +38,14 @@ def load(
 
     Keyword arguments override the spec's params. Raises `SpecError` with every mistake found.
     """
-    path, named = locate(spec)
     overrides = {name: override(name, value, "load()") for name, value in params.items()}
+    return load_with(spec, overrides, variant)
+
+
+def load_with(
+    spec: str | os.PathLike[str], overrides: Overrides, variant: str | None = None
+) -> Architecture:
+    path, named = locate(spec)
     return Architecture(resolve(load_spec(path), variant or named, overrides))
 
 

@@ -9,14 +9,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 import yaml
+from click.testing import CliRunner
 from torch import nn
-from typer.testing import CliRunner
 
 import nnspec
 from nnspec.cli import app
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.custom import CustomOp
-from nnspec.foreign.importing import calls
+from nnspec.foreign.importing import translate
 
 
 class Unit(nn.Module):
@@ -228,7 +228,7 @@ def test_a_branch_on_values_is_refused_unless_it_is_followed():
 
 def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatch):
     module = Wrap(lambda m, x: x + m.gain * -x, gain=nn.Parameter(torch.zeros(4)))
-    monkeypatch.setitem(calls.COMPOSITES, "neg", lambda call, self: self)
+    monkeypatch.setitem(translate.COMPOSITES, "neg", lambda call, self: self)
     with pytest.raises(nnspec.NnspecError, match=r"failed its check.*\n.*differs"):
         nnspec.from_module(module, torch.rand(1, 4))
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 import torch
+from click.testing import CliRunner
 from support.cli import contents, run
 from support.photos import photo, probe
-from typer.testing import CliRunner
 
 import nnspec
 from nnspec.cli import app

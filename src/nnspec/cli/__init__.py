@@ -4,32 +4,62 @@ from __future__ import annotations
 
 import atexit
 import gc
+import importlib
 import io
 import sys
+from pathlib import Path
+from typing import Any
 
-import typer
+import click
 
 from nnspec.cli import checking, editing, importing, predicting, writing
-from nnspec.cli.options import common_options
 from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
 
-app = typer.Typer(
-    help="Compile a YAML spec of a neural network to PyTorch and a poster, and prove it.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+COMMANDS = [
+    *(checking.list_specs, checking.check, checking.summary, checking.verify),
+    *(writing.render, writing.compile_spec, writing.generate, writing.export),
+    predicting.predict_photos,
+    *(editing.new, editing.print_resolved, editing.diff, editing.serve, editing.schema),
+    importing.import_model,
+]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, where click would sort them
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click's own status, 1, would say that a check failed
+
+
+@click.group(
+    cls=_Commands,
+    commands=COMMANDS,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 110,
+    },
 )
-app.callback()(common_options)
-for commands in (
-    checking.commands,
-    writing.commands,
-    predicting.commands,
-    editing.commands,
-    importing.commands,
-):
-    app.add_typer(commands)
+@click.version_option(package_name="nnspec", message="nnspec %(version)s")
+@click.option(
+    "--ops",
+    metavar="MODULE",
+    multiple=True,
+    help="Import a module that defines ops. May be repeated.",
+)
+def app(ops: tuple[str, ...]) -> None:
+    """Compile a YAML spec of a neural network to PyTorch and a poster, and prove it."""
+    if ops:
+        sys.path.append(str(Path.cwd()))
+    for name in ops:
+        try:
+            importlib.import_module(name.removesuffix(".py"))
+        except Exception as error:  # whatever the user's module raises
+            raise NnspecError(f"cannot import `{name}`: {error}") from None
 
 
 def main() -> None:

@@ -3,23 +3,13 @@
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from nnspec.architecture import Architecture
-from nnspec.cli.options import (
-    Report,
-    ReportFormat,
-    Settings,
-    SpecArgument,
-    Strict,
-    TableFormat,
-    Targets,
-    architecture,
-    overrides_of,
-    wrong_usage,
-)
+from nnspec.cli import options
+from nnspec.cli.options import Texts, architecture, overrides_of, wrong_usage
 from nnspec.cli.reports import finish
 from nnspec.compiler.diagnostics import DiagnosticError, SpecError
 from nnspec.compiler.graph import Model
@@ -28,10 +18,8 @@ from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.tables import text_table
 from nnspec.targets import Findings, check_targets
 
-commands = typer.Typer()
 
-
-@commands.command("list")
+@click.command("list")
 def list_specs() -> None:
     """List the bundled specs and their variants."""
     rows = [["Spec", "Variants", "Blocks to import"]]
@@ -42,7 +30,7 @@ def list_specs() -> None:
     print(text_table(rows))
 
 
-def _findings(targets: list[str], settings: list[str] | None) -> Findings:
+def _findings(targets: Texts, settings: Texts) -> Findings:
     try:
         return check_targets(targets, overrides_of(settings))
     except SpecError as error:
@@ -53,14 +41,13 @@ def _label(model: Model) -> str:
     return model.spec.name + f":{model.variant}" * ("variants" in model.spec.document)
 
 
-@commands.command()
-def check(
-    targets: Targets,
-    settings: Settings = None,
-    form: Report = ReportFormat.text,
-    strict: Strict = False,
-) -> None:
-    """Check the shapes of every variant, or of the one that is named."""
+@click.command()
+@options.targets
+@options.settings
+@options.report
+@options.strict
+def check(targets: Texts, settings: Texts, form: str, strict: bool) -> None:
+    """Check the shapes of every variant, or of the one named."""
     models, diagnostics = _findings(targets, settings)
     passed = [
         f"{_label(model)}: ok, {cost_text(model.parameters, model.flops)}" for model in models
@@ -68,28 +55,24 @@ def check(
     finish(diagnostics, form, passed, strict)
 
 
-@commands.command()
-def summary(
-    spec: SpecArgument,
-    settings: Settings = None,
-    form: Annotated[TableFormat, typer.Option("--format")] = TableFormat.text,
-    depth: Annotated[int, typer.Option(min=1, help="How many levels of blocks to open.")] = 2,
-) -> None:
+@click.command()
+@options.spec
+@options.settings
+@options.choice("--format", "form", options.TABLE_FORMATS)
+@click.option(
+    "--depth", type=click.IntRange(min=1), metavar="N", default=2, help="Levels of blocks to open."
+)
+def summary(spec: str, settings: Texts, form: str, depth: int) -> None:
     """Show shapes, parameters and FLOPs, block by block."""
     found = architecture(spec, settings).summary(depth)
-    if form is TableFormat.json:
+    if form == "json":
         print(json.dumps(found, indent=2))
     else:
-        print(found.markdown() if form is TableFormat.markdown else found)
+        print(found.markdown() if form == "markdown" else found)
 
 
 def _verify_against(
-    against: str,
-    arguments: list[str] | None,
-    targets: list[str],
-    settings: list[str] | None,
-    form: ReportFormat,
-    strict: bool,
+    against: str, arguments: Texts, targets: Texts, settings: Texts, form: str, strict: bool
 ) -> NoReturn:
     from nnspec.foreign.callables import load_callable, parse_arguments
 
@@ -99,7 +82,7 @@ def _verify_against(
     if len(models) > 1:
         example = f"{targets[0]}:{models[0].variant}" if len(targets) == 1 else _label(models[0])
         message = f"it takes one variant of one spec, such as {example}"
-        raise typer.BadParameter(message, param_hint="--against")
+        raise click.BadParameter(message, param_hint="--against")
     if not models or any(diagnostic.severity == "error" for diagnostic in diagnostics):
         finish(diagnostics, form, [], strict)
     from nnspec.foreign.against import compare
@@ -116,26 +99,21 @@ def _verify_against(
     finish(diagnostics, form, passed, strict)
 
 
-@commands.command()
+@click.command()
+@options.targets
+@options.settings
+@options.report
+@options.strict
+@click.option("--against", metavar="MODULE:CALLABLE", help="Check your own model in place of ours.")
+@options.arguments
 def verify(
-    targets: Targets,
-    settings: Settings = None,
-    form: Report = ReportFormat.text,
-    strict: Strict = False,
-    against: Annotated[
-        str | None,
-        typer.Option(metavar="MODULE:CALLABLE", help="Check your own model in place of ours."),
-    ] = None,
-    arguments: Annotated[
-        list[str] | None,
-        typer.Option("--arg", metavar="NAME=VALUE", help="Pass it an argument. May be repeated."),
-    ] = None,
+    targets: Texts, settings: Texts, form: str, strict: bool, against: str | None, arguments: Texts
 ) -> None:
-    """Compare the spec with each variant's traced build, or with a run of your own model."""
+    """Compare the spec with its traced build, or with your own model."""
     if against is not None:
         _verify_against(against, arguments, targets, settings, form, strict)
     if arguments:
-        raise typer.BadParameter("it needs --against", param_hint="--arg")
+        raise click.BadParameter("it needs --against", param_hint="--arg")
     models, diagnostics = _findings(targets, settings)
     passed = []
     for model in models:

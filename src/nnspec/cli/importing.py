@@ -3,24 +3,24 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import typer
+import click
 
-from nnspec.cli.options import wrong_usage
+from nnspec.cli import options
+from nnspec.cli.options import Texts, wrong_usage
 from nnspec.compiler.diagnostics import NnspecError, count
 from nnspec.compiler.language.loader import SUFFIXES
 
 if TYPE_CHECKING:
     from nnspec.foreign.importing.trials import Example
 
-commands = typer.Typer()
 
 _SIZE = r"[1-9][0-9]{0,8}"
 _INPUT = re.compile(rf"(?:([A-Za-z_]\w*)=)?({_SIZE}(?:x{_SIZE})*)(?::(float|bool|int)({_SIZE})?)?")
 INPUT_HELP = (
     "One sample's shape, such as 3x224x224. Add :int, :int1000 (values below 1000) or :bool"
-    " for other types, and NAME= to pass it by keyword. May be repeated."
+    " for other types, and NAME= to pass it by keyword."
 )
 
 
@@ -31,26 +31,16 @@ class Input(NamedTuple):
     bound: int  # integers stay below it
 
 
-@commands.command("import")
+@click.command("import")
+@click.argument("target", metavar="MODULE:CALLABLE", help="A model, or what returns one.")
+@options.repeated("--input", "inputs", metavar="SHAPE", help=INPUT_HELP, required=True)
+@options.output("A .yaml file. Default: print the spec.")
+@options.arguments
+@options.flag("--follow-branches", help="Where code tests its input, keep the path taken.")
 def import_model(
-    target: Annotated[
-        str,
-        typer.Argument(metavar="MODULE:CALLABLE", help="A model, or what returns one when called."),
-    ],
-    inputs: Annotated[list[str], typer.Option("--input", metavar="SHAPE", help=INPUT_HELP)],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .yaml file. Default: print the spec.")
-    ] = None,
-    arguments: Annotated[
-        list[str] | None,
-        typer.Option("--arg", metavar="NAME=VALUE", help="Pass it an argument. May be repeated."),
-    ] = None,
-    follow_branches: Annotated[
-        bool,
-        typer.Option("--follow-branches", help="Where code tests its input, keep the path taken."),
-    ] = False,
+    target: str, inputs: Texts, output: Path | None, arguments: Texts, follow_branches: bool
 ) -> None:
-    """Write a spec for an existing PyTorch model, and check it against that model."""
+    """Write a spec for an existing PyTorch model, and prove it."""
     from nnspec.foreign.callables import load_callable, parse_arguments
 
     with wrong_usage():
@@ -70,7 +60,7 @@ def import_model(
         print(f"wrote {arch.save(output)}: {lines}, with the same outputs as {target}")
 
 
-def _inputs(texts: list[str]) -> list[Input]:
+def _inputs(texts: Texts) -> list[Input]:
     found = []
     for text in texts:
         match = _INPUT.fullmatch(text)

@@ -2,67 +2,68 @@
 
 from __future__ import annotations
 
-import importlib
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from nnspec.architecture import Architecture
+from nnspec.architecture import Architecture, load_with
 from nnspec.compiler.diagnostics import NnspecError
-from nnspec.compiler.language.loader import load_spec, locate
-from nnspec.compiler.resolve import override, resolve
+from nnspec.compiler.resolve import override
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.files import write_files
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Texts = Sequence[str]
 
-class ReportFormat(StrEnum):
-    text = "text"
-    json = "json"
-    github = "github"
-
-
-class TableFormat(StrEnum):
-    text = "text"
-    json = "json"
-    markdown = "markdown"
-
-
-class Theme(StrEnum):
-    light = "light"
-    dark = "dark"
-
-
-class View(StrEnum):
-    poster = "poster"
-    overview = "overview"
-    family = "family"
-
-
+PATH = click.Path(path_type=Path, readable=False)
 SPEC_HELP = "A file or a bundled name, with an optional variant: yolo9:t, my.yaml:s."
-SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP)]
-Targets = Annotated[list[str], typer.Argument(metavar="SPEC|DIR...", help=SPEC_HELP)]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="Override a param. May be repeated."),
-]
-Report = Annotated[ReportFormat, typer.Option("--format", help="github writes annotations.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+TABLE_FORMATS = ("text", "json", "markdown")
 
 
-ViewOption = Annotated[
-    View,
-    typer.Option("--view", help="overview is the main parts alone; family has symbolic widths."),
-]
-PanelOption = Annotated[
-    str | None, typer.Option("--panel", metavar="NAME", help="Draw one block alone.")
-]
-Optimize = Annotated[bool, typer.Option("--optimize", help="Fold and merge layers first.")]
-ThemeOption = Annotated[Theme, typer.Option("--theme")]
-Scale = Annotated[float, typer.Option(min=0.01, help="Pixels of a PNG for each unit of the SVG.")]
+def choice(flag: str, name: str, choices: Texts, help: str | None = None) -> Decorator:
+    """The first choice is the default."""
+    return click.option(flag, name, type=click.Choice(choices), default=choices[0], help=help)
+
+
+def output(help: str, **more: Any) -> Decorator:
+    return click.option("--output", "-o", type=PATH, help=help, **more)
+
+
+def flag(*names: str, help: str) -> Decorator:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def repeated(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
+    return click.option(
+        *names, metavar=metavar, multiple=True, help=f"{help} May be repeated.", **more
+    )
+
+
+spec = click.argument("spec", help=SPEC_HELP)
+targets = click.argument("targets", metavar="SPEC|DIR...", nargs=-1, required=True, help=SPEC_HELP)
+settings = repeated("--set", "settings", metavar="NAME=VALUE", help="Override a param.")
+arguments = repeated("--arg", "arguments", metavar="NAME=VALUE", help="Pass it an argument.")
+report = choice("--format", "form", ("text", "json", "github"), "github writes annotations.")
+strict = flag("--strict", help="Fail on warnings too.")
+optimize = flag("--optimize", help="Use a faster, inference-only copy of the model.")
+view = choice(
+    "--view",
+    "view",
+    ("poster", "overview", "family"),
+    "overview is the main parts alone; family has symbolic widths.",
+)
+panel = click.option("--panel", metavar="NAME", help="Draw one block alone.")
+theme = choice("--theme", "theme", ("light", "dark"))
+scale = click.option(
+    "--scale",
+    type=click.FloatRange(min=0.01),
+    metavar="NUMBER",
+    default=1,
+    help="Pixels of a PNG for each unit of the SVG.",
+)
 
 
 @contextmanager
@@ -71,46 +72,27 @@ def wrong_usage() -> Iterator[None]:
     try:
         yield
     except NnspecError as error:
-        raise typer.BadParameter(str(error)) from None
+        raise click.UsageError(str(error)) from None
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"nnspec {version('nnspec')}")
-        raise typer.Exit
-
-
-def common_options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-    ops: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODULE", help="Import a module that defines ops. May be repeated."),
-    ] = None,
-) -> None:
-    if ops:
-        sys.path.append(str(Path.cwd()))
-    for name in ops or ():
-        try:
-            importlib.import_module(name.removesuffix(".py"))
-        except Exception as error:  # whatever the user's module raises
-            raise NnspecError(f"cannot import `{name}`: {error}") from None
-
-
-def overrides_of(settings: list[str] | None) -> Overrides:
+def overrides_of(settings: Texts) -> Overrides:
     found = {}
-    for setting in settings or ():
+    for setting in settings:
         name, equals, value = (part.strip() for part in setting.partition("="))
         if not (name and equals and value):
-            raise typer.BadParameter(f"expected NAME=VALUE, not {setting!r}", param_hint="--set")
+            raise click.BadParameter(f"expected NAME=VALUE, not {setting!r}", param_hint="--set")
         found[name] = override(name, value)
     return found
 
 
-def architecture(spec: str, settings: list[str] | None) -> Architecture:
-    path, variant = locate(spec)
-    return Architecture(resolve(load_spec(path), variant, overrides_of(settings)))
+def architecture(spec: str, settings: Texts = ()) -> Architecture:
+    return load_with(spec, overrides_of(settings))
+
+
+def deliver(content: str | bytes, file: Path | None) -> None:
+    """Writes the file, or without one prints its content, which is UTF-8 in any locale."""
+    if file:
+        write_files({file: content})
+        print(f"wrote {file}")
+    else:
+        click.echo(content.encode() if isinstance(content, str) else content, nl=False)

@@ -2,72 +2,61 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from nnspec.cli.options import Optimize, Settings, SpecArgument, architecture, wrong_usage
+from nnspec.cli import options
+from nnspec.cli.options import Texts, architecture, wrong_usage
 from nnspec.compiler.diagnostics import NnspecError, count
-from nnspec.compiler.task import KINDS
+from nnspec.compiler.task import KINDS, SETTINGS
 
-commands = typer.Typer()
-
-
-class ResultFormat(StrEnum):
-    jpg = "jpg"
-    png = "png"
-    webp = "webp"
-    json = "json"
+FORMATS = ("jpg", "png", "webp", "json")
 
 
-@commands.command("predict")
+@click.command("predict")
+@options.spec
+@click.argument(
+    "source", metavar="IMAGE|FOLDER", type=options.PATH, help="A photo, or a folder of them."
+)
+@click.option("--weights", metavar="FILE|ID", help="A checkpoint, or a Hugging Face id.")
+@options.output(
+    "A .png, .jpg, .webp or .json file, or a folder. Default: print JSON.", metavar="FILE|FOLDER"
+)
+@click.option(
+    "--format", "form", type=click.Choice(FORMATS), help="Of a folder's files. Default: jpg."
+)
+@options.settings
+@click.option("--confidence", type=float, help=SETTINGS["confidence"].about)
+@click.option("--iou", type=float, help=SETTINGS["iou"].about)
+@click.option("--top-k", type=int, help=SETTINGS["top_k"].about)
+@click.option("--names", type=options.PATH, metavar="FILE", help="Class names, one on each line.")
+@click.option("--device", default="cpu", help="Such as cpu, cuda or mps.")
+@options.flag("--random-weights", help="Run an untrained model.")
+@options.optimize
 def predict_photos(
-    spec: SpecArgument,
-    source: Annotated[Path, typer.Argument(metavar="IMAGE|FOLDER")],
-    weights: Annotated[
-        str | None, typer.Option(metavar="FILE|ID", help="A checkpoint, or a Hugging Face id.")
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE|FOLDER",
-            help="A .png, .jpg, .webp or .json file, or a folder. Default: print JSON.",
-        ),
-    ] = None,
-    form: Annotated[
-        ResultFormat | None, typer.Option("--format", help="Of a folder's files. Default: jpg.")
-    ] = None,
-    settings: Settings = None,
-    confidence: Annotated[
-        float | None, typer.Option(help="The score that a find must exceed.")
-    ] = None,
-    iou: Annotated[
-        float | None, typer.Option(help="The overlap above which NMS drops a box.")
-    ] = None,
-    top_k: Annotated[int | None, typer.Option(help="How many classes to report.")] = None,
-    names: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Class names, one on each line.")
-    ] = None,
-    device: Annotated[str, typer.Option(help="Such as cpu, cuda or mps.")] = "cpu",
-    random_weights: Annotated[
-        bool, typer.Option("--random-weights", help="Run an untrained model.")
-    ] = False,
-    optimize: Optimize = False,
+    spec: str,
+    source: Path,
+    weights: str | None,
+    output: Path | None,
+    form: str | None,
+    settings: Texts,
+    confidence: float | None,
+    iou: float | None,
+    top_k: int | None,
+    names: Path | None,
+    device: str,
+    random_weights: bool,
+    optimize: bool,
 ) -> None:
-    """Run a model on photos, and draw what it finds or write it as JSON."""
+    """Run a model on photos, and draw or list what it finds."""
     from nnspec.predict.photos import photos_in, read_photo
     from nnspec.predict.prediction import check_destinations
     from nnspec.predict.recorded import task_of
     from nnspec.predict.records import json_text
 
     if random_weights == (weights is not None):
-        raise typer.BadParameter(
-            "give either --weights, or --random-weights for an untrained model"
-        )
+        raise click.UsageError("give either --weights, or --random-weights for an untrained model")
     arch = architecture(spec, settings)
     photos = photos_in(source) if source.is_dir() else [source]
     with wrong_usage():
@@ -112,14 +101,14 @@ def _lines(file: Path | None) -> list[str] | None:
 
 
 def _destinations(
-    photos: list[Path], many: bool, output: Path | None, form: ResultFormat | None
+    photos: list[Path], many: bool, output: Path | None, form: str | None
 ) -> list[Path]:
     """A file for each photo. Photos that differ only in suffix keep it: a.png gives a.png.jpg."""
     if output is None:
-        if form not in (None, ResultFormat.json):
+        if form not in (None, "json"):
             raise NnspecError(f"--format {form} needs --output")
         return []
-    is_file = output.is_file() or output.suffix.lower()[1:] in ("jpeg", *ResultFormat)
+    is_file = output.is_file() or output.suffix.lower()[1:] in ("jpeg", *FORMATS)
     if many and is_file and not output.is_dir():
         raise NnspecError(f"a folder of photos needs a folder to write in, not {output}")
     if not many and not output.is_dir() and (is_file or output.suffix):
@@ -128,7 +117,7 @@ def _destinations(
         return [output]
     uses = Counter(name.casefold() for photo in photos for name in (photo.stem, photo.name))
     stems = (photo.stem if uses[photo.stem.casefold()] == 1 else photo.name for photo in photos)
-    return [output / f"{stem}.{form or ResultFormat.jpg}" for stem in stems]
+    return [output / f"{stem}.{form or FORMATS[0]}" for stem in stems]
 
 
 def _tracked(photos: list[Path], doing: str) -> Iterable[Path]:

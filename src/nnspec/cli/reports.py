@@ -7,35 +7,32 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-import typer
-
-from nnspec.cli.options import ReportFormat
 from nnspec.compiler.diagnostics import Diagnostic, count
 
 
 def finish(
     diagnostics: Sequence[Diagnostic],
-    form: ReportFormat,
+    form: str,
     passed: Sequence[str],
     strict: bool = False,
 ) -> NoReturn:
     """Prints the outcome and exits. `passed` holds a line for each thing that went well."""
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     ok = not (diagnostics if strict else errors)
-    if form is ReportFormat.json:
+    if form == "json":
         print(json.dumps({"ok": ok, "diagnostics": list(map(_data, diagnostics))}, indent=2))
     else:
         for line in passed:
             print(line, flush=True)
         for diagnostic in diagnostics:
-            if form is ReportFormat.github:
+            if form == "github":
                 print(_annotation(diagnostic))
             else:
                 print(diagnostic, end="\n\n", file=sys.stderr)
         totals = (count(errors, "error"), count(len(diagnostics) - errors, "warning"))
         if diagnostics:
             print(", ".join(total for total in totals if total[0] != "0"), file=sys.stderr)
-    raise typer.Exit(0 if ok else 1)
+    sys.exit(0 if ok else 1)
 
 
 def _data(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -1,47 +1,32 @@
 """Commands that write modules and posters."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from nnspec.cli.options import (
-    Optimize,
-    PanelOption,
-    Report,
-    ReportFormat,
-    Scale,
-    Settings,
-    SpecArgument,
-    Theme,
-    ThemeOption,
-    View,
-    ViewOption,
-    architecture,
-    wrong_usage,
-)
+from nnspec.cli import options
+from nnspec.cli.options import Texts, architecture, deliver, wrong_usage
 from nnspec.cli.reports import finish
 from nnspec.compiler.diagnostics import SpecError, count
-from nnspec.files import write_files
 from nnspec.targets import check_targets, is_folder
 
-commands = typer.Typer()
 
-
-@commands.command()
+@click.command()
+@options.spec
+@options.output("A .svg, .png, .pdf, .html or .dot file. Default: NAME.svg.")
+@options.settings
+@options.view
+@options.panel
+@options.theme
+@options.scale
 def render(
-    spec: SpecArgument,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", help="A .svg, .png, .pdf, .html or .dot file. Default: NAME.svg."
-        ),
-    ] = None,
-    settings: Settings = None,
-    view: ViewOption = View.poster,
-    panel: PanelOption = None,
-    theme: ThemeOption = Theme.light,
-    scale: Scale = 1,
+    spec: str,
+    output: Path | None,
+    settings: Texts,
+    view: str,
+    panel: str | None,
+    theme: str,
+    scale: float,
 ) -> None:
     """Draw the poster."""
     from nnspec.renderers.formats import Look, check_request
@@ -55,43 +40,27 @@ def render(
     print(f"wrote {file}")
 
 
-@commands.command("compile")
-def compile_spec(
-    spec: SpecArgument,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .py file. Default: standard output.")
-    ] = None,
-    settings: Settings = None,
-) -> None:
+@click.command("compile")
+@options.spec
+@options.output("A .py file. Default: standard output.")
+@options.settings
+def compile_spec(spec: str, output: Path | None, settings: Texts) -> None:
     """Write a Python module that needs only torch and defines build()."""
     if output and output.suffix != ".py":
-        raise typer.BadParameter(f"{output} does not end in .py", param_hint="--output")
-    source = architecture(spec, settings).source()
-    if output:
-        write_files({output: source})
-        print(f"wrote {output}")
-    else:
-        typer.echo(source.encode(), nl=False)
+        raise click.BadParameter(f"{output} does not end in .py", param_hint="--output")
+    deliver(architecture(spec, settings).source(), output)
 
 
-@commands.command()
-def generate(
-    targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[SPEC|DIR]...", help="Default: the folder specs.")
-    ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR")] = Path("generated"),
-    check: Annotated[
-        bool, typer.Option("--check", help="Write nothing, and fail if a file is out of date.")
-    ] = False,
-    png: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME:VARIANT", help="Also keep a PNG of these from now on, or of `none`."
-        ),
-    ] = None,
-    form: Report = ReportFormat.text,
-) -> None:
-    """Write a module and a poster for every variant, a page for every spec, and a gallery."""
+@click.command()
+@click.argument("targets", metavar="[SPEC|DIR]...", nargs=-1, help="Default: the folder specs.")
+@options.output("The folder to keep.", metavar="DIR", default="generated")
+@options.flag("--check", help="Write nothing, and fail if a file is out of date.")
+@options.repeated(
+    "--png", metavar="NAME:VARIANT", help="Also keep a PNG of this from now on, or of `none`."
+)
+@options.report
+def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str) -> None:
+    """Keep a folder of modules, posters and pages in step with specs."""
     from nnspec.generate import plan
 
     targets = targets or ["specs"]
@@ -99,7 +68,7 @@ def generate(
     if findings.failed:
         finish(findings.diagnostics, form, [])
     try:
-        found = plan(findings.models, output, any(map(is_folder, targets)), png)
+        found = plan(findings.models, output, any(map(is_folder, targets)), png or None)
         if check:
             finish(found.findings, form, [f"{output}: up to date"] * (not found.findings))
         found.carry_out()
@@ -109,22 +78,26 @@ def generate(
     finish([], form, [f"{output}: {done}, left {found.current}"])
 
 
-@commands.command()
+@click.command()
+@options.spec
+@options.output("A .onnx file.", required=True)
+@options.settings
+@click.option(
+    "--weights", metavar="FILE|ID", help="A checkpoint, or a Hugging Face id. Default: random."
+)
+@options.optimize
+@options.flag("--dynamic-sizes", help="Leave free every input axis that can be.")
 def export(
-    spec: SpecArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", help="A .onnx file.")],
-    settings: Settings = None,
-    weights: Annotated[
-        str | None, typer.Option(help="A checkpoint file or a Hugging Face id. Default: random.")
-    ] = None,
-    optimize: Optimize = False,
-    dynamic_sizes: Annotated[
-        bool, typer.Option("--dynamic-sizes", help="Leave free every input axis that can be.")
-    ] = False,
+    spec: str,
+    output: Path,
+    settings: Texts,
+    weights: str | None,
+    optimize: bool,
+    dynamic_sizes: bool,
 ) -> None:
     """Write the model as ONNX, with a dynamic batch."""
     if output.suffix.lower() != ".onnx":
-        raise typer.BadParameter(f"{output} does not end in .onnx", param_hint="--output")
+        raise click.BadParameter(f"{output} does not end in .onnx", param_hint="--output")
     arch = architecture(spec, settings)
     model = arch.build()
     if weights is not None:

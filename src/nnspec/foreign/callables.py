@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from torch import nn
 
 
-def parse_arguments(settings: Iterable[str] | None) -> dict[str, Any]:
+def parse_arguments(settings: Iterable[str]) -> dict[str, Any]:
     """Keyword arguments from `name=value` texts. Values are YAML, and are never evaluated."""
     found: dict[str, Any] = {}
-    for setting in settings or ():
+    for setting in settings:
         name, equals, text = setting.partition("=")
         if not equals or not name.isidentifier():
             raise NnspecError(f"--arg takes name=value, not `{setting}`")

@@ -16,7 +16,7 @@ from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read,
 from nnspec.compiler.tensors import Axis, axes_of, varying
 
 BATCH = object()  # stands first in every `.shape`, and may be stepped over but not used
-_PLAIN = (int, float, bool)
+PLAIN = (int, float, bool)
 
 
 class Word(str):
@@ -77,7 +77,7 @@ class Evaluator:
 
     def evaluate(self, expr: Expr) -> Any:
         value = self._visit(expr)
-        if type(value) in _PLAIN:  # most values are, and need none of the rest
+        if type(value) in PLAIN:  # most values are, and need none of the rest
             self.spend(1)
             return value
         self.spend(1 + _bulk(value))
@@ -111,10 +111,8 @@ class Evaluator:
             return varying(test if done else self.evaluate(operands[1]), deciding)
         # Picking from a shape uses only the axes that are picked.
         picks = symbol in ("index", "slice", "len")
-        values = tuple(
-            self._visit(operand) if picks and index == 0 else self.evaluate(operand)
-            for index, operand in enumerate(operands)
-        )
+        first = [self._visit(operands[0])] if picks and operands else []
+        values = (*first, *map(self.evaluate, operands[len(first) :]))
         value = _compute(expr, values)
         if len(self.touched) > mark and not isinstance(value, tuple):
             return varying(value, frozenset().union(*self.touched[mark:]))

@@ -30,7 +30,7 @@ class Reference:
     span: Span = field(compare=False)
 
     def __str__(self) -> str:
-        return ".".join((self.name, *self.picks))
+        return ".".join((self.name, *self.picks)) if self.picks else self.name
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,8 +100,10 @@ class Library:
     imports: list[Library] = field(default_factory=list)
 
     def find(self, name: str) -> BlockDef | None:
-        holders = (self, *reversed(self.imports))
-        return next((holder.blocks[name] for holder in holders if name in holder.blocks), None)
+        for holder in (self, *reversed(self.imports)):
+            if name in holder.blocks:
+                return holder.blocks[name]
+        return None
 
     def visible(self) -> dict[str, BlockDef]:
         """Local names win, then later imports."""

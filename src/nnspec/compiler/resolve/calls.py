@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, count, listing, suggest
 from nnspec.compiler.graph import Call, Graph
+from nnspec.compiler.language.expressions import Name
 from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve import primitives
@@ -19,6 +20,11 @@ from nnspec.compiler.tensors import Bundle, Tensor, Value, tensors
 
 if TYPE_CHECKING:
     from nnspec.compiler.resolve.graphs import Resolver
+
+
+class Callee(NamedTuple):
+    target: primitives.Target
+    faults: list[Fault]  # in the names of the arguments that it is given
 
 
 class Caller(Reporter):
@@ -55,13 +61,25 @@ class Caller(Reporter):
 
     def spend_on(self, values: list[Value], span: Span) -> None:
         """Counts the work of passing tensors around, which long lists would otherwise hide."""
-        items = sum(list_size(value, span) for value in values if isinstance(value, Bundle))
-        self.resolver.model.spend(len(values) + 2 * items, span)
+        steps = len(values)
+        for value in values:
+            if type(value) is Bundle:
+                steps += 2 * list_size(value, span)
+        self.resolver.model.spend(steps, span)
 
     def apply(
         self, node: NodeDef, entry: NodeDef, scope: Scope, feeds: list[Feed]
     ) -> tuple[Call, list[Feed]]:
         """Calls the op that `entry` names. It is `node` itself, unless that is a `use`."""
+        target, faults = self.resolver.named.get(entry) or self.callee(entry, scope)
+        if node.implied_source and node.each is None and takes_nothing(target):
+            feeds = []
+        if isinstance(target, BlockDef):
+            return self.apply_block(node, entry, target, scope, feeds, faults)
+        feeds = spread(feeds)
+        return self.apply_primitive(node, entry, target, scope, feeds, faults), feeds
+
+    def callee(self, entry: NodeDef, scope: Scope) -> Callee:
         if entry.op is None:
             raise Spoilt
         name = scope.built_in(entry.op)
@@ -69,21 +87,24 @@ class Caller(Reporter):
             target = self.resolver.target(name, entry.op)
         except Fault as fault:
             raise self.refuse(fault.code, fault.message, entry.op, fault.hint) from None
-        if takes_nothing(target) and node.implied_source and node.each is None:
-            feeds = []
-        if isinstance(target, BlockDef):
-            return self.apply_block(node, entry, target, scope, feeds)
-        feeds = spread(feeds)
-        return self.apply_primitive(node, entry, target, scope, feeds), feeds
+        if isinstance(target, BlockDef) and target.broken:
+            raise Spoilt
+        found = Callee(target, primitives.argument_faults(entry, target))
+        if isinstance(entry.op.expr, Name) and entry.op.expr.id[0].isupper():  # so it is no param
+            self.resolver.named[entry] = found
+        return found
 
     def apply_block(
-        self, node: NodeDef, entry: NodeDef, block: BlockDef, scope: Scope, feeds: list[Feed]
+        self,
+        node: NodeDef,
+        entry: NodeDef,
+        block: BlockDef,
+        scope: Scope,
+        feeds: list[Feed],
+        faults: list[Fault],
     ) -> tuple[Call, list[Feed]]:
-        if block.broken:
-            raise Spoilt
         self.resolver.check_depth(block, entry.op.span if entry.op else node.span)
-        faults = primitives.block_argument_faults(entry, block)
-        faults += _input_faults(node, block, feeds)
+        faults = [*faults, *_input_faults(node, block, feeds)]
         for fault in faults:
             self.report(fault)
         arguments = {
@@ -101,14 +122,19 @@ class Caller(Reporter):
             )
         result = UNKNOWN if faults or walk.failed else walk.graph.result
         self.spend_on([result, *inputs], node.span)
-        if any(tensor is UNKNOWN for tensor in tensors(result)):
+        if _any_unknown(tensors(result)):
             result = UNKNOWN
         return Call(walk.graph, arguments, tuple(inputs), result), feeds
 
     def apply_primitive(
-        self, node: NodeDef, entry: NodeDef, kind: type[Op], scope: Scope, feeds: list[Feed]
+        self,
+        node: NodeDef,
+        entry: NodeDef,
+        kind: type[Op],
+        scope: Scope,
+        feeds: list[Feed],
+        faults: list[Fault],
     ) -> Call:
-        faults = primitives.op_argument_faults(entry, kind)
         for fault in faults:
             self.report(fault)
         values = {
@@ -121,7 +147,7 @@ class Caller(Reporter):
         for refusal in refusals:
             self.report_op(refusal, node, entry, kind, feeds)
         inputs = [value for _, value, _ in feeds if isinstance(value, Tensor)]
-        if any(value is UNKNOWN for value in inputs):
+        if _any_unknown(inputs):
             raise Spoilt
         try:
             primitives.check_arity(kind, len(feeds))
@@ -142,7 +168,11 @@ class Caller(Reporter):
         return Call(op, values, tuple(inputs), result)
 
 
-def takes_nothing(target: type[Op] | BlockDef) -> bool:
+def _any_unknown(values: list[Tensor]) -> bool:
+    return id(UNKNOWN) in map(id, values)
+
+
+def takes_nothing(target: primitives.Target) -> bool:
     return not target.inputs if isinstance(target, BlockDef) else target.arity[1] == 0
 
 
@@ -180,6 +210,8 @@ def list_size(value: Value, span: Span) -> int:
 
 
 def _input_faults(node: NodeDef, block: BlockDef, feeds: list[Feed]) -> Iterator[Fault]:
+    if len(feeds) == len(block.inputs) and all(value for _, value, _ in feeds):
+        return
     span = wiring_span(node)
     if len(feeds) > len(block.inputs):
         names = f" ({listing(block.inputs)})" if block.inputs else ""

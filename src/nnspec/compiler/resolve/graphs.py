@@ -16,15 +16,13 @@ from nnspec.compiler.language.evaluate import Word, describe, misspelling
 from nnspec.compiler.language.expressions import Name, Reference, names_in
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.base import Op
 from nnspec.compiler.resolve.absent import absent_op
-from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
-from nnspec.compiler.resolve.problems import place_of
+from nnspec.compiler.resolve.calls import Callee, Caller, items_of, spread, takes_nothing
+from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.reporter import Feed, wires_of
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals, Spoilt, memo_key, over_limit
 from nnspec.compiler.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
 
-Target = type[Op] | BlockDef
 # What other libraries call an op.
 _OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}
 
@@ -35,6 +33,7 @@ class Resolver:
     def __init__(self, model: Globals) -> None:
         self.model = model
         self.resolved: dict[object, GraphWalk] = {}
+        self.named: dict[NodeDef, Callee] = {}  # for nodes that always call the same thing
         self.calling: list[BlockDef] = []
         self.shared: dict[str, Call] = {}
         self.work = 0
@@ -100,15 +99,16 @@ class GraphWalk(Caller):
             if name not in arguments and param.value is not None:
                 value = self.attempt(UNKNOWN, scope.built_in, param.value)
             graph.params[name] = value
+        owner = "" if self.root else f"{graph.name}."
         for node in block.nodes.values():
-            self.place, scope.index = place_of(node, graph, self.root), None
-            failed = Node(node, "skipped", (), (), UNKNOWN)
-            graph.nodes[node.name] = built = self.attempt(failed, self.node, node)
+            self.place, scope.index = f"`{owner}{node.name}`", None
+            built = self.attempt(None, self.node, node) or Node(node, "skipped", (), (), UNKNOWN)
+            graph.nodes[node.name] = built
             if built.calls and any(node.prose):
                 self.attempt(None, self.describe, built)
-            self.resolver.model.spend(len(built.calls) // 16, node.span)
-            graph.size += len(built.calls)
-            graph.size += sum(c.target.size for c in built.calls if isinstance(c.target, Graph))
+            self.resolver.model.steps += len(built.calls) // 16
+            for call in built.calls:
+                graph.size += 1 + call.target.size if type(call.target) is Graph else 1
             if graph.size > limits.EXPANDED_NODES:
                 message = f"the model has more than {limits.EXPANDED_NODES:,} nodes written out"
                 raise over_limit(message, node.span)

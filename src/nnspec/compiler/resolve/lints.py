@@ -15,7 +15,7 @@ from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.resolve.calls import takes_nothing
-from nnspec.compiler.resolve.primitives import block_argument_faults, op_argument_faults
+from nnspec.compiler.resolve.primitives import argument_faults
 
 
 def lint(spec: Spec) -> Iterator[Diagnostic]:
@@ -63,10 +63,8 @@ def _call_faults(node: NodeDef, library: Library) -> list[Fault]:
     name = node.op.expr.id if node.op and isinstance(node.op.expr, Name) else ""
     if node.op is None or not name[:1].isupper():
         return []
-    if block := library.find(name):
-        return [] if block.broken else block_argument_faults(node, block)
-    if name in PRIMITIVES:
-        return op_argument_faults(node, PRIMITIVES[name])
+    if target := library.find(name) or PRIMITIVES.get(name):
+        return [] if getattr(target, "broken", False) else argument_faults(node, target)
     hint = suggest(name, [*library.visible(), *PRIMITIVES], "")
     return [Fault("unknown-op", f"there is no op or block `{name[:60]}`", node.op.span, hint)]
 

@@ -16,6 +16,8 @@ from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.resolve.scope import Scope
 from nnspec.compiler.tensors import Bundle, Tensor, tensors
 
+Target = type[Op] | BlockDef
+
 FRACTION_HINT = "`/` and decimals give floats, even whole ones; use `//` or `round()`"
 # What people call an argument elsewhere, and the names that it may have here.
 _SYNONYMS = {
@@ -40,14 +42,16 @@ _SYNONYMS = {
 }
 
 
-def op_argument_faults(node: NodeDef, kind: type[Op]) -> list[Fault]:
-    return _argument_faults(node, kind.__name__, kind.op_fields, kind.op_required)
-
-
-def _argument_faults(
-    node: NodeDef, owner: str, known: Collection[str], required: Collection[str]
-) -> list[Fault]:
-    """Arguments that `owner` does not take, and those that it needs but lacks."""
+def argument_faults(node: NodeDef, target: Target) -> list[Fault]:
+    """Arguments that `target` does not take, and those that it needs but lacks."""
+    known: Collection[str]
+    if isinstance(target, BlockDef):
+        owner, known = target.name, target.params
+        required = {name for name, param in target.params.items() if param.value is None}
+    else:
+        owner, known, required = target.__name__, target.op_fields, target.op_required
+    if required <= node.arguments.keys() <= {*known}:
+        return []
     faults, meant = [], set()
     for name in islice((name for name in node.arguments if name not in known), limits.REPORTS):
         options = [*(key for key in known if key not in node.arguments), *NODE_KEYS]
@@ -65,11 +69,6 @@ def _argument_faults(
     return faults
 
 
-def block_argument_faults(node: NodeDef, block: BlockDef) -> list[Fault]:
-    required = [name for name, param in block.params.items() if param.value is None]
-    return _argument_faults(node, block.name, block.params, required)
-
-
 def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) -> Any:
     # `nearest-exact` and GELU's `none` are choices, though they would parse as something else.
     words = kind.op_fields[name].rule.choices
@@ -81,9 +80,9 @@ def argument_value(scope: Scope, kind: type[Op], name: str, formula: Formula) ->
 
 def make_op(kind: type[Op], values: dict[str, Any]) -> tuple[Op | None, list[OpFault]]:
     """The op, which keeps its values as they are, or else what is wrong with them."""
-    faults = [_bad_argument(kind, k, values[k], why) for k, why in kind.refused(values).items()]
-    complete = values.keys() >= kind.op_required
-    return kind.of(**values) if complete and not faults else None, faults
+    if refused := kind.refused(values):
+        return None, [_bad_argument(kind, name, values[name], why) for name, why in refused.items()]
+    return kind.of(**values) if values.keys() >= kind.op_required else None, []
 
 
 def _bad_argument(kind: type[Op], name: str, value: Any, why: str) -> OpFault:

@@ -60,10 +60,6 @@ class Problem:
         return replace(self, local=local, model=model)
 
 
-def place_of(node: NodeDef, graph: Graph, root: bool) -> str:
-    return f"`{node.name}`" if root else f"`{graph.name}.{node.name}`"
-
-
 def lifted(
     problem: Problem,
     called: Graph,

@@ -23,7 +23,7 @@ Feed = tuple[Wire | None, Value, str]
 
 
 def wires_of(feeds: list[Feed]) -> tuple[Wire | None, ...]:
-    return tuple(wire for wire, _, _ in feeds)
+    return tuple([wire for wire, _, _ in feeds])
 
 
 def wiring_span(node: NodeDef) -> Span:

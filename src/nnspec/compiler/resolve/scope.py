@@ -9,8 +9,8 @@ from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, SpecError, count, listing, suggest
 from nnspec.compiler.graph import COPIES, Graph, Prose, Wire, copies_of
 from nnspec.compiler.language import spec as syntax
-from nnspec.compiler.language.evaluate import BATCH, Evaluator, Word
-from nnspec.compiler.language.expressions import Name, Read, Reference
+from nnspec.compiler.language.evaluate import BATCH, PLAIN, Evaluator, Word
+from nnspec.compiler.language.expressions import Const, Name, Read, Reference
 from nnspec.compiler.language.reader import NONE
 from nnspec.compiler.language.spec import UNREADABLE, Formula, Spec
 from nnspec.compiler.ops import PRIMITIVES
@@ -66,18 +66,29 @@ class Scope(Evaluator):
     def built_in(self, formula: Formula) -> Any:
         """A value that is fixed at the declared input size."""
         value = self._run(formula, pinning=True)
+        if not self.touched:
+            return value
         for axes in self.touched:
             for axis in axes:
                 axis.pinned = True
         return fixed(value)
 
     def _run(self, formula: Formula, pinning: bool) -> Any:
-        if formula.expr is UNREADABLE:
+        expr = formula.expr
+        self.touched.clear()
+        # Most formulas are a number, or the name of one.
+        if type(expr) is Name:
+            known = self.graph.params.get(expr.id)
+        else:
+            known = expr.value if type(expr) is Const else None
+        if type(known) in PLAIN:
+            self.model.steps += 1
+            return known
+        if expr is UNREADABLE:
             raise Spoilt
         self.pinning, self.in_text, self.span = pinning, False, formula.span
-        self.touched.clear()
         try:
-            return self.evaluate(formula.expr)
+            return self.evaluate(expr)
         except Fault as fault:
             fault.span = fault.span or formula.span
             raise
@@ -85,9 +96,11 @@ class Scope(Evaluator):
     def show(self, text: syntax.Text | None) -> str | None:
         if text is None:
             return None
+        self.model.spend(len(text.parts), text.span)
+        if len(text.parts) == 1 and isinstance(text.parts[0], str):
+            return text.parts[0]
         self.pinning, self.in_text, self.span = False, True, text.span
         self.touched.clear()
-        self.spend(len(text.parts))
         try:
             return self.text(text.parts)
         except Fault as fault:
@@ -95,7 +108,7 @@ class Scope(Evaluator):
             raise
 
     def prose(self, written: syntax.Prose) -> Prose:
-        notes = tuple(self.show(note) or "" for note in written.notes)
+        notes = tuple([self.show(note) or "" for note in written.notes])
         return Prose(self.show(written.label), self.show(written.doc), notes)
 
     def lookup(self, name: Name) -> Any:
@@ -173,6 +186,8 @@ class Scope(Evaluator):
     def follow(self, reference: Reference) -> tuple[Wire | None, Value]:
         """The wire that `reference` names, and what it carries."""
         graph, name = self.graph, reference.name
+        if not reference.picks and (node := graph.nodes.get(name)):
+            return Wire(name), node.result
         if name == NONE and name not in graph.nodes:
             return None, None
         if name not in graph.inputs and name not in graph.nodes:
