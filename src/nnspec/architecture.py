@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +33,18 @@ if TYPE_CHECKING:
 RECORDED = "_nnspec_metadata"
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Our many small objects would set off full collections, which take 0.25 s beside torch."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def load(
     spec: str | os.PathLike[str], /, variant: str | None = None, **params: Any
 ) -> Architecture:
@@ -42,6 +56,7 @@ def load(
     return load_with(spec, overrides, variant)
 
 
+@_uncollected()
 def load_with(
     spec: str | os.PathLike[str], overrides: Overrides, variant: str | None = None
 ) -> Architecture:
@@ -93,6 +108,7 @@ class Architecture:
 
         return summarise(self.checked, depth)
 
+    @_uncollected()
     def render(
         self,
         path: str | os.PathLike[str],
@@ -114,6 +130,7 @@ class Architecture:
         )
         return file
 
+    @_uncollected()
     def svg(self, *, view: str = "poster", panel: str | None = None, theme: str = "light") -> str:
         """The poster as SVG text."""
         from nnspec.renderers.formats import Look, render
@@ -134,6 +151,7 @@ class Architecture:
         return self._source
 
     @cached_property
+    @_uncollected()
     def _source(self) -> str:
         from nnspec.compiler.codegen import generate_source
 

@@ -6,7 +6,8 @@ share one `Graph`, so a model of any depth is only as large as its distinct part
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -195,8 +196,7 @@ class Graph:
                     yield from call.weights(node.path(prefix, index))
 
     def children(self) -> list[Graph]:
-        targets = (call.target for node in self.nodes.values() for call in node.calls)
-        return list(dict.fromkeys(target for target in targets if isinstance(target, Graph)))
+        return called_by(self.nodes.values())
 
     def descendants(self) -> list[Graph]:
         """Every distinct graph from here down, each after those that it calls."""
@@ -210,6 +210,12 @@ class Graph:
 
         visit(self)
         return list(seen)
+
+
+def called_by(nodes: Iterable[Node]) -> list[Graph]:
+    """The distinct blocks that the nodes call."""
+    targets = [call.target for node in nodes for call in node.calls]
+    return list({target: None for target in targets if isinstance(target, Graph)})
 
 
 @dataclass(eq=False)
@@ -246,6 +252,17 @@ class Model:
         """What the module returns: the outputs that are not `none`."""
         values = {name: self.graph.value(wire) for name, wire in self.graph.outputs.items()}
         return {name: value for name, value in values.items() if value is not None}
+
+    def times_called(self, built: bool = False) -> Counter[Graph]:
+        """How often each graph runs in one pass, or if `built`, how many sets of weights it has."""
+        shared = [call.target for call in self.shared.values()] if built else []
+        times = Counter([self.graph, *(block for block in shared if isinstance(block, Graph))])
+        for graph in reversed(self.graph.descendants()):
+            for node in graph.nodes.values():
+                for call in () if built and node.shared else node.calls:
+                    if isinstance(call.target, Graph):
+                        times[call.target] += times[graph]
+        return times
 
     def weights(self) -> dict[str, Weight]:
         """The state dict's keys and shapes."""

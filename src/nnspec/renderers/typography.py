@@ -65,6 +65,7 @@ def measure(text: str, style: Style) -> float:
     return style.size * sum(advances[c] if c in advances else _estimate(c) for c in text)
 
 
+@lru_cache(maxsize=4096)
 def cleaned(text: str) -> str:
     """`text` on one line, in composed form, without control characters."""
     return " ".join(unicodedata.normalize("NFC", _CONTROL.sub("", text)).split())

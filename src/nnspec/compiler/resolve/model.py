@@ -23,6 +23,7 @@ from nnspec.compiler.task import Task, checked_task
 from nnspec.compiler.tensors import Axis, Tensor, varying
 
 Overrides = Mapping[str, Formula]
+Outcome = tuple[Model | None, list[Diagnostic]]
 
 
 class Checked(NamedTuple):
@@ -70,9 +71,14 @@ def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(diagnostics, key=lambda d: (d.span.source.distance, d.file, d.line, d.column))
 
 
-def _resolve(
-    spec: Spec, variant: str, overrides: Overrides
-) -> tuple[Model | None, list[Diagnostic]]:
+def _resolve(spec: Spec, variant: str, overrides: Overrides) -> Outcome:
+    if (key := (variant, *overrides.items())) not in spec.resolved:
+        spec.resolved[key] = _walk(spec, variant, overrides)
+    outcome: Outcome = spec.resolved[key]
+    return outcome
+
+
+def _walk(spec: Spec, variant: str, overrides: Overrides) -> Outcome:
     try:
         walk = ModelWalk(spec, variant, overrides)
         model = walk.model()

@@ -19,7 +19,7 @@ from nnspec.renderers.numbers import rounded
 from nnspec.renderers.page.excerpts import excerpts, node_spans
 from nnspec.renderers.poster.content import Box, Panel, Poster
 from nnspec.renderers.poster.merging import side_by_side
-from nnspec.renderers.poster.panels import Panels, times_called
+from nnspec.renderers.poster.panels import Panels
 from nnspec.renderers.themes import KINDS
 from nnspec.renderers.typography import cleaned
 
@@ -31,7 +31,7 @@ LONGEST_VALUE = 200
 class Inspector:
     def __init__(self, model: Model, poster: Poster, family: bool) -> None:
         self.model, self.poster = model, poster
-        self.times, self.built = times_called(model), times_built(model)
+        self.times, self.built = model.times_called(), model.times_called(built=True)
         self.numbers = {graph: number for number, graph in enumerate(model.graph.descendants())}
         # A family's sheet is made from its first variant's panels, but the figures are this one's.
         own = Panels(model).all() if family else []
@@ -172,18 +172,6 @@ class Inspector:
             "parameters": _cost(parameters, self.model.parameters),
             "flops": _cost(flops, self.model.flops),
         }
-
-
-def times_built(model: Model) -> Counter[Graph]:
-    """How many sets of weights each graph has. A shared one has one, however often it runs."""
-    shared = (call.target for call in model.shared.values() if isinstance(call.target, Graph))
-    built = Counter([model.graph, *shared])
-    for graph in reversed(model.graph.descendants()):
-        for node in graph.nodes.values():
-            for call in () if node.shared else node.calls:
-                if isinstance(call.target, Graph):
-                    built[call.target] += built[graph]
-    return built
 
 
 def _cost(amount: int, whole: int) -> Json:

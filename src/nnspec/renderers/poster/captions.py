@@ -13,7 +13,7 @@ from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.compiler.tensors import tensors
-from nnspec.renderers.poster.sketch import Item, drawn_as, substance
+from nnspec.renderers.poster.sketch import Item, drawn_as, per_graph, substance
 
 MOST_LISTED = 12
 
@@ -79,10 +79,11 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
 
 def _block_words(item: Item, call: Call, block: Graph) -> Words:
     title, said = _block_title(block)
+    hidden = (*said, _width_param(call, block))
     facts = [
         f"{name}={brief(value)}"
         for name, value in block.params.items()
-        if name not in (*said, _width_param(call, block)) and _worth_showing(name, call, block)
+        if name not in hidden and _worth_showing(name, call, block)
     ]
     if drawn_as(block) != "box":
         return Words(title, kind_of(block), tuple(facts))
@@ -142,6 +143,7 @@ def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:
     return None
 
 
+@per_graph
 def kind_of(block: Graph) -> str:
     """A block takes the colour of what it mostly is."""
     if hint := block.definition.hints.get("kind"):

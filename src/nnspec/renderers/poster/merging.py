@@ -23,10 +23,10 @@ Images = frozenset[Shape]
 
 def side_by_side(texts: Iterable[str]) -> str:
     """The texts as one, with what they have in common said once."""
-    distinct = sorted(dict.fromkeys(map(cleaned, texts)), key=_numbers_in)
+    distinct = dict.fromkeys(map(cleaned, texts))
     if len(distinct) <= 1:
         return "".join(distinct)
-    rows = [_TOKEN.findall(text) for text in distinct]
+    rows = [_TOKEN.findall(text) for text in sorted(distinct, key=_numbers_in)]
     room = max(0, min(map(len, rows)) - 1)
     head = min(room, _in_common(rows))
     tail = min(room - head, _in_common([row[::-1] for row in rows]))

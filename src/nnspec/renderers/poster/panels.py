@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import cache
 
-from nnspec.compiler.graph import Graph, Model, Node
+from nnspec.compiler.graph import Graph, Model, Node, called_by
 from nnspec.compiler.language.spec import BlockDef
 from nnspec.compiler.tensors import Bundle, tensors
 from nnspec.renderers.numbers import cost_text
@@ -23,21 +23,10 @@ from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, o
 MOST_SECTIONS = 6
 
 
-def times_called(model: Model) -> Counter[Graph]:
-    """How often each graph runs in one pass through the model."""
-    times = Counter({model.graph: 1})
-    for graph in reversed(model.graph.descendants()):
-        for node in graph.nodes.values():
-            for call, copies in Counter(node.calls).items():
-                if isinstance(call.target, Graph):
-                    times[call.target] += copies * times[graph]
-    return times
-
-
 class Panels:
     def __init__(self, model: Model) -> None:
         self.model, self.root = model, model.graph
-        self.times = times_called(model)
+        self.times = model.times_called()
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
@@ -71,7 +60,7 @@ class Panels:
         pending = [self.root]
         for graph in pending:
             for item in self.sketch(graph).values():
-                for child in _called(item.nodes):
+                for child in called_by(item.nodes):
                     if child not in queue and drawn_as(child) != "box":
                         queue[child] = None
                         pending.append(child)
@@ -223,13 +212,8 @@ def _name_skip(box: Box, sources: list[Box]) -> None:
         box.title += f" with {named[0]}"
 
 
-def _called(nodes: list[Node]) -> list[Graph]:
-    targets = (call.target for node in nodes for call in node.calls)
-    return list(dict.fromkeys(target for target in targets if isinstance(target, Graph)))
-
-
 def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
-    blocks = _called([node])
+    blocks = called_by([node])
     if node.shared or node.mode == "repeat" or len(node.calls) > MOST_SECTIONS:
         return False
     whole = all(isinstance(call.target, Graph) for call in node.calls)
@@ -272,5 +256,5 @@ def link(panels: list[Panel]) -> None:
     homes = {graph: panel.name for panel in panels for graph in panel.graphs}
     for panel in panels:
         for box in panel.boxes:
-            called = (graph for _, nodes in box.members for graph in _called(nodes))
+            called = (graph for _, nodes in box.members for graph in called_by(nodes))
             box.defined_in = list(dict.fromkeys(homes[graph] for graph in called if graph in homes))

@@ -7,8 +7,10 @@ that only rearranges or rescales is a closed box without a panel.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of
 from nnspec.compiler.ops.arithmetic import Binary
@@ -52,6 +54,12 @@ class Item:
 Sketch = dict[str, Item]
 
 
+def per_graph(function: Callable[[Graph], str]) -> Callable[[Graph], str]:
+    """Remembers each answer for as long as its graph lives."""
+    known: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+    return lambda graph: known.get(graph) or known.setdefault(graph, function(graph))
+
+
 def substance(graph: Graph) -> list[Call]:
     """The calls that do more than rearrange a tensor or combine it with a constant."""
     found = []
@@ -73,6 +81,7 @@ def is_empty(graph: Graph) -> bool:
     return not any(node.calls for node in graph.nodes.values())
 
 
+@per_graph
 def drawn_as(graph: Graph) -> str:
     """`panel`, `inline` or `box`."""
     if is_empty(graph):
