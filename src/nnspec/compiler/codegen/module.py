@@ -146,4 +146,5 @@ def _wrapped(lines: list[str]) -> list[str]:
 
 def _mentions(code: str, pattern: str) -> bool:
     """Whether `pattern` starts a name in the code, outside its strings."""
-    return any(re.findall(rf'"(?:[^"\\]|\\.)*"|(?<![\w.])({pattern})', code))
+    outside_strings = rf'"(?:[^"\\]|\\.)*"|(?<![\w.])({pattern})'
+    return bool(re.search(pattern, code)) and any(re.findall(outside_strings, code))

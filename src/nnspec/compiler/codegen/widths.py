@@ -7,6 +7,7 @@ The results are guesses, which `Values.express` then tries on every case.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from nnspec.compiler.codegen.algebra import collected, folded, is_readable
@@ -39,6 +40,8 @@ class Width(Tracked):
 
     @classmethod
     def combine(cls, symbol: str, left: int, right: int, value: int) -> int:
+        if type(right) is int and right == (symbol in ("*", "//")):  # it changes nothing
+            return left
         width: int = cls.of(value, apply(symbol, _expr(left), _expr(right)))
         return width
 
@@ -73,6 +76,7 @@ class Widths:
         self.graphs = [instance.graph for instance in group.instances]
         self.root = self.graphs[0] is self.model.graph
         self.values = Values(self.model.params)
+        self.tidy = cache(_tidy)  # most layers do the same arithmetic on the same sides
         self.sizes: dict[str, Sizes] = {}
         self.copy_inputs: dict[str, list[list[Sizes]]] = {}  # of each copy of each node
         for name in self.block.inputs:
@@ -232,7 +236,7 @@ class Widths:
         """One of an op's `widths`."""
         op, operands = self._symbolic(node, call, inputs, index)
         width = op.widths(operands)[name]
-        return _tidy(_expr(width), width) if isinstance(width, int) else Const(None)
+        return self.tidy(_expr(width), width) if isinstance(width, int) else Const(None)
 
     def _call(self, node: Node, call: Call, inputs: list[Sizes], index: Expr) -> Sizes:
         if isinstance(call.target, Graph):
@@ -240,13 +244,13 @@ class Widths:
             return _map_sizes(
                 call.result,
                 inner,
-                lambda e, size: _tidy(self.translated(e, node, call, inputs, index), size),
+                lambda e, size: self.tidy(self.translated(e, node, call, inputs, index), size),
             )
         op, operands = self._symbolic(node, call, inputs, index)
         result = op.infer(operands)
         parts = result.items if isinstance(result, Bundle) else [result]
         sizes = [tuple(map(_expr, part.shape)) for part in parts if isinstance(part, Tensor)]
-        return _map_sizes(call.result, sizes if isinstance(result, Bundle) else sizes[0], _tidy)
+        return _map_sizes(call.result, sizes if isinstance(result, Bundle) else sizes[0], self.tidy)
 
     def _follow(self, versions: list[Node]) -> None:
         node = max(versions, key=lambda version: len(version.calls))

@@ -221,11 +221,12 @@ class Parser:
                 size = self.values - done.values_before
             else:
                 continue
-            self._check_limits(len(stack) - 1 + height, span)
+            if height or self.values > limits.YAML_VALUES:
+                self._check_limits(len(stack) - 1 + height, span)
+                stack[-1].height = max(stack[-1].height, height + 1)
             if anchor:
                 anchors[anchor] = item, size, height
             stack[-1].items.append(item)
-            stack[-1].height = max(stack[-1].height, height + 1)
         documents = [d for d in stack[0].items if not (isinstance(d, Scalar) and d.empty)]
         if not documents:
             raise Fault("wrong-structure", "the file is empty", Span(source))
@@ -278,7 +279,7 @@ def _refuse_split_calls(items: list[Item]) -> None:
     """YAML reads `{out: max(a, b)}` as two entries, `out: max(a` and `b)`."""
     opened = None
     for item in items:
-        if isinstance(item, Scalar) and not item.quoted:
+        if isinstance(item, Scalar) and not item.quoted and not item.text.isidentifier():
             balance = item.text.count("(") - item.text.count(")")
             if balance < 0 and opened:
                 message = f"an unquoted comma ends the value after `{opened.text}`"

@@ -27,6 +27,7 @@ from nnspec.compiler.language.expressions import (
     Reference,
     apply,
 )
+from nnspec.compiler.language.names import IDENTIFIER
 
 LITERALS = {"true": True, "false": False, "none": None, "True": True, "False": False, "None": None}
 _TOKEN = re.compile(
@@ -49,7 +50,10 @@ class _Token(NamedTuple):
 
 
 def parse_expression(scalar: Scalar) -> Expr:
-    expr = _Parser(scalar, 0, len(scalar.text)).whole()
+    text = scalar.text
+    if IDENTIFIER.fullmatch(text) and text not in LITERALS and not keyword.iskeyword(text):
+        return Name(text, _span_within(scalar, 0, len(text)), lone=True)  # as most are
+    expr = _Parser(scalar, 0, len(text)).whole()
     return Name(expr.id, expr.span, lone=True) if isinstance(expr, Name) else expr
 
 

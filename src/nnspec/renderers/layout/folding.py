@@ -60,12 +60,19 @@ def folded(diagram: Diagram, columns: int) -> Diagram:
 
 def _choose_cuts(diagram: Diagram, columns: int) -> list[int]:
     bounds, chosen = diagram.bounds(), []
-    start, options = bounds.y, diagram.cuts
+    start, heights = bounds.y, [y for y, _ in diagram.cuts]
     for remaining in range(columns, 1, -1):
-        ideal = start + (bounds.bottom - start) / remaining
-        if options := [cut for cut in options if cut[0] > start]:
-            start = min(options, key=lambda cut: abs(cut[0] - ideal) + WIRE_COST * cut[1])[0]
-            chosen.append(start)
+        first, ideal = bisect(heights, start), start + (bounds.bottom - start) / remaining
+        if first == len(heights):
+            break
+
+        def cost(cut: tuple[int, int], ideal: float = ideal) -> float:
+            return abs(cut[0] - ideal) + WIRE_COST * cut[1]
+
+        # No cut that is further away than a near one costs can beat it.
+        reach = cost(diagram.cuts[max(first, bisect(heights, ideal) - 1)]) + 1
+        near = slice(max(first, bisect(heights, ideal - reach)), bisect(heights, ideal + reach))
+        chosen.append(start := min(diagram.cuts[near], key=cost)[0])
     return chosen
 
 
