@@ -10,11 +10,11 @@ from support.random_motifs import WIDTH, motif_spec
 from support.tensors import assert_same, default_dtype, randomised
 
 import nnspec
-from nnspec.compiler.optimize.passes import products
+from nnspec.compiler.optimize.passes import pages, products
 from nnspec.compiler.optimize.pipeline import NATIVE, PORTABLE
 from nnspec.compiler.optimize.tracing import assemble, trace
 
-MOTIF_SEEDS, LANGUAGE_SEEDS = 65, 30
+MOTIF_SEEDS, LANGUAGE_SEEDS = 75, 30
 
 
 def saved(spec, folder):
@@ -49,7 +49,8 @@ def rewrite_and_compare(seed, folder, dtype):
             given = x.clone()
             found = fast(given)
             for name, value in outputs.items() if isinstance(outputs, dict) else [(None, outputs)]:
-                limit = (1e-11 if dtype == torch.float64 else 2e-4) * float(value.abs().max())
+                scale = float(value.abs().max()) if value.is_floating_point() else 0
+                limit = (1e-11 if dtype == torch.float64 else 2e-4) * scale
                 torch.testing.assert_close(
                     found[name] if name else found,
                     value,
@@ -64,6 +65,7 @@ def rewrite_and_compare(seed, folder, dtype):
 def test_every_pass_fires_on_random_graphs_and_keeps_their_outputs(tmp_path, monkeypatch):
     monkeypatch.setattr(products, "WORTH_A_CALL", 0)
     monkeypatch.setattr(products, "BAND", 32)
+    monkeypatch.setattr(pages, "ALWAYS_FRESH", 0)
     fired = Counter()
     for seed in range(MOTIF_SEEDS):
         # float64 shows the smallest slip, but oneDNN's kernels run only in float32.

@@ -143,6 +143,19 @@ class _Author:
             y = self.conv(x, self.pick([1, 1], [1, 1], [3, 3]))
         return self.resize(self.resize(y, size=[3, 2]), size=f"{x}.shape[2:]")
 
+    def masks(self, x):
+        weights = self.add("Flatten", self.add("AdaptiveAvgPool2d", x, output_size=2), start_dim=2)
+        sizes = self.pick({"size": 9}, {"size": f"{x}.shape[2:]"}, {"scale_factor": 2})
+        large = self.add("Upsample", x, mode="bilinear", align_corners=self.chance(0.5), **sizes)
+        odds = self.act(large) if self.chance(0.8) else large
+        scores = self.add("Einsum", weights, odds, equation="boi,bihw->bohw")
+        # Of the input itself, since rounding could turn a tie of anything else the other way.
+        rows = self.pick("image", self.last("image"), self.add("Gt", "image", other=0))
+        rows = self.add("Mul", rows, other=1.0)
+        best = {"dim": self.pick(1, -1, -1, 3), "keepdim": self.chance(0.5)}
+        self.outputs += [scores, self.add("Argmax", rows, **best)]
+        return self.act(x)
+
     def enlarged(self, x):
         small = self.act(self.conv(x, [3, 3], stride=2, padding=1, dilation=1))
         y = self.resize(small, size=f"{x}.shape[2:]")
@@ -223,5 +236,5 @@ class _Author:
 
 MOTIFS = [
     getattr(_Author, name)
-    for name in "scales branches siblings shrunk enlarged sliced attention pooled gated tied".split()  # noqa: SIM905
-] + [_Author.scales, _Author.attention, _Author.attention]
+    for name in "scales branches siblings shrunk masks enlarged sliced attention pooled gated tied".split()  # noqa: SIM905
+] + [_Author.scales, _Author.attention, _Author.attention, _Author.masks]

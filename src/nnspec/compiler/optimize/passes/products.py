@@ -1,6 +1,7 @@
 """Runs large products of two computed tensors in oneDNN.
 
-- An einsum that mixes the channels of a map. Its result is channels-last.
+- An einsum that mixes the channels of a map, in bands of pixels. An activation that only it reads
+  is applied band by band, and so is never held whole. Its result is channels-last.
 - Long attention without a mask, head by head and in bands of rows that stay in the cache.
 
 PyTorch's own kernels for these call MKL, which can be half as fast. Small products are left to
@@ -9,17 +10,20 @@ them, which is decided on each run, since sizes may change.
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nnspec.compiler.optimize.layers import read_mixing
+from nnspec.compiler.optimize.layers import ACTIVATIONS, read_mixing
 from nnspec.compiler.optimize.passes.onednn import has_onednn, packed_linear
-from nnspec.compiler.optimize.program import Program, example
+from nnspec.compiler.optimize.passes.pages import channels_last
+from nnspec.compiler.optimize.program import Program, example, name_of, operand
 
 # The multiply-adds below which a call to oneDNN costs more than it saves.
 WORTH_A_CALL = 2**23
-BAND = 2**21  # the most attention scores to hold at once
+BAND = 2**21  # the most attention scores, or values of a map, to work on at once
 
 
 def fuse_products(program: Program) -> None:
@@ -30,21 +34,41 @@ def fuse_products(program: Program) -> None:
             weights = mixing.weights
             if mixing.transposed:
                 weights = program.call("transpose", weights, 1, 2)
-            program.kernel(node, mix_channels, weights, mixing.x)
+            x, activation = mixing.x, None
+            if (
+                name_of(x) in ACTIVATIONS
+                and len(x.users) == 1
+                and x.all_input_nodes == [operand(x)]
+            ):
+                x, activation = operand(x), (name_of(x), x.args[1:], x.kwargs)
+            program.kernel(node, mix_channels, weights, x, activation)
     for node in program.find("scaled_dot_product_attention"):
         options = {name for name, given in node.kwargs.items() if given is not None}
         if len(node.args) == 3 and options <= {"scale"} and example(node).dim() == 4:
             program.kernel(node, attend, *node.args, node.kwargs.get("scale"))
 
 
-def mix_channels(weights: Tensor, x: Tensor) -> Tensor:
+def mix_channels(weights: Tensor, x: Tensor, activation: Any) -> Tensor:
     """[batch, out, in] and [batch, in, ...] to [batch, out, ...]."""
     batch, made, summed = weights.shape
     if x.shape[:2] != (batch, summed) or not batch or made * x[0].numel() < WORTH_A_CALL:
-        return torch.einsum("boi,bi...->bo...", weights, x)
-    pairs = zip(x.movedim(1, -1), weights.contiguous(), strict=True)
-    samples = [packed_linear(sample, matrix) for sample, matrix in pairs]
-    return (samples[0][None] if batch == 1 else torch.stack(samples)).movedim(-1, 1)
+        return torch.einsum("boi,bi...->bo...", weights, _activated(x, activation))
+    result = channels_last(x, batch, made, *x.shape[2:])
+    step = max(BAND // (4 * max(made, summed)), 1)  # a band is held three or four times over
+    for sample, matrix, mixed in zip(x, weights.contiguous(), result, strict=True):
+        sources, targets = (y.movedim(0, -1).flatten(0, -2).split(step) for y in (sample, mixed))
+        for band, target in zip(sources, targets, strict=True):
+            target.copy_(packed_linear(_activated(band, activation), matrix))
+    return result
+
+
+def _activated(x: Tensor, activation: Any) -> Tensor:
+    """`activation` is a function's name and its further arguments, if there is one."""
+    if activation is None:
+        return x
+    name, args, kwargs = activation
+    result: Tensor = getattr(F, name)(x, *args, **kwargs)
+    return result
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
