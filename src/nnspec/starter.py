@@ -36,7 +36,7 @@ def starter_text(file: Path, parent: str | None) -> str:
         parent=" ".join(parent.split()),
         extends=extends if FILE_NAME.fullmatch(extends) else json.dumps(extends),
         variant=variant,
-        variants=list(model.spec.variants) if "variants" in model.spec.document else [],
+        variants=list(model.spec.variants) if model.spec.has_variants else [],
         default=model.variant,
         params={
             name: _written(f.text or show(model.params[name])) for name, f in model.formulas.items()

@@ -5,28 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Diagnostic, Source, Span, SpecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
-from nnspec.compiler.resolve import check
+from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
 
 _SKIPPED_FOLDERS = ("node_modules", "site-packages")
 
 
-class Findings(NamedTuple):
-    models: list[Model]  # the variants without errors
-    diagnostics: list[Diagnostic]
-
-    @property
-    def failed(self) -> bool:
-        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
-
-
-def check_targets(targets: Iterable[str], overrides: Overrides | None = None) -> Findings:
+def check_targets(targets: Iterable[str], overrides: Overrides | None = None) -> Checked:
     """Checks every variant of each target, unless it names one."""
     models: list[Model] = []
     diagnostics: dict[object, Diagnostic] = {}  # a parent's mistake shows in each of its children
@@ -46,14 +36,14 @@ def check_targets(targets: Iterable[str], overrides: Overrides | None = None) ->
             diagnostics.setdefault(
                 (Path(item.file).resolve(), item.line, item.column, item.code), item
             )
-    return Findings(models, list(diagnostics.values()))
+    return Checked(models, list(diagnostics.values()))
 
 
-def _check(path: Path, variant: str | None, overrides: Overrides | None) -> Findings:
+def _check(path: Path, variant: str | None, overrides: Overrides | None) -> Checked:
     try:
-        return Findings(*check(load_spec(path), variant, overrides))
+        return check(load_spec(path), variant, overrides)
     except SpecError as error:
-        return Findings([], list(error.diagnostics))
+        return Checked([], list(error.diagnostics))
 
 
 def is_folder(target: str) -> bool:

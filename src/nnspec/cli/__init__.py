@@ -1,4 +1,8 @@
-"""The command line. Each command imports what it needs, because start-up is most of its time."""
+"""The command line. Each command imports what it needs, because start-up is most of its time.
+
+The commands are grouped by what they are for. `options` holds what several take, and `reports`
+prints diagnostics.
+"""
 
 from __future__ import annotations
 

@@ -14,9 +14,10 @@ from nnspec.cli.reports import finish
 from nnspec.compiler.diagnostics import DiagnosticError, SpecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.loader import bundled_folder, bundled_names, load_spec
+from nnspec.compiler.resolve import Checked
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.tables import text_table
-from nnspec.targets import Findings, check_targets
+from nnspec.targets import check_targets
 
 
 @click.command("list")
@@ -25,20 +26,20 @@ def list_specs() -> None:
     rows = [["Spec", "Variants", "Blocks to import"]]
     for name in bundled_names():
         spec = load_spec(bundled_folder() / f"{name}.yaml")
-        variants = " ".join(spec.variants) if "variants" in spec.document else ""
+        variants = " ".join(spec.variants) if spec.has_variants else ""
         rows.append([name, variants, "" if spec.graph else " ".join(spec.library.blocks)])
     print(text_table(rows))
 
 
-def _findings(targets: Texts, settings: Texts) -> Findings:
+def _findings(targets: Texts, settings: Texts) -> Checked:
     try:
         return check_targets(targets, overrides_of(settings))
     except SpecError as error:
-        return Findings([], list(error.diagnostics))
+        return Checked([], list(error.diagnostics))
 
 
 def _label(model: Model) -> str:
-    return model.spec.name + f":{model.variant}" * ("variants" in model.spec.document)
+    return model.spec.name + f":{model.variant}" * model.spec.has_variants
 
 
 @click.command()
@@ -78,12 +79,12 @@ def _verify_against(
 
     with wrong_usage():
         keywords = parse_arguments(arguments)
-    models, diagnostics = _findings(targets, settings)
+    models, diagnostics = checked = _findings(targets, settings)
     if len(models) > 1:
         example = f"{targets[0]}:{models[0].variant}" if len(targets) == 1 else _label(models[0])
         message = f"it takes one variant of one spec, such as {example}"
         raise click.BadParameter(message, param_hint="--against")
-    if not models or any(diagnostic.severity == "error" for diagnostic in diagnostics):
+    if not models or checked.failed:
         finish(diagnostics, form, [], strict)
     from nnspec.foreign.against import compare
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from nnspec.compiler.graph import Call, Graph, Model, Node, Wire
+from nnspec.compiler.graph import Call, Graph, Model, Node, Wire, names_of
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.language.spec import Formula, NodeDef
@@ -96,7 +96,7 @@ class _Comparison:
         for name, node in before.items():
             if name not in after:
                 self.found.removed.setdefault(new, {})[name] = old, node
-                details = _ops(node), str(node.result)
+                details = names_of(node.calls), str(node.result)
                 yield Change("removed", name, block, name, details, -node.parameters, -node.flops)
         for name, wire in new.outputs.items():
             sources = _reference(old, old.outputs.get(name)), _reference(new, wire)
@@ -112,7 +112,7 @@ class _Comparison:
         for name, node in after.items():
             if (earlier := before.get(name)) is None:
                 self.found.marks[new, name] = "added"
-                details = _ops(node), str(node.result)
+                details = names_of(node.calls), str(node.result)
                 yield Change("added", name, block, name, details, node.parameters, node.flops)
                 continue
             edits = tuple(self.edits(old, earlier, new, node, follows))
@@ -139,13 +139,13 @@ class _Comparison:
         was = self.found.old.spec.shared.get(before.shared or "", before.definition)
         now = self.found.new.spec.shared.get(after.shared or "", after.definition)
         facts = {
-            "op": (_ops(before), _ops(after)),
+            "op": (names_of(before.calls), names_of(after.calls)),
             "from": (_sources(old, before), _sources(new, after)),
             "use": (before.shared or "none", after.shared or "none"),
         }
         if not follows or self.rewritten(was.repeat, now.repeat, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
-        if _ops(before) == _ops(after):
+        if names_of(before.calls) == names_of(after.calls):
             for name in was.arguments | now.arguments:
                 if not follows or self.rewritten(_formula(was, name), _formula(now, name), new):
                     copies = min(len(before.calls), len(after.calls))
@@ -169,10 +169,6 @@ class _Comparison:
             return before is not after
         model_params = (name for name in names_in(after.expr) if name not in graph.params)
         return before.expr != after.expr or any(name in self.found.params for name in model_params)
-
-
-def _ops(node: Node) -> str:
-    return " / ".join(dict.fromkeys(call.name for call in node.calls))
 
 
 def _formula(node: NodeDef, name: str) -> Formula | None:

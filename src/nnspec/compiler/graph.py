@@ -19,6 +19,7 @@ from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef, Spec
 from nnspec.compiler.ops.base import Op, Weight
 from nnspec.compiler.task import Task
 from nnspec.compiler.tensors import Axis, Bundle, Tensor, Value
+from nnspec.compiler.walks import innermost_first
 
 COPIES = "copies"  # `body.copies` lists the result of every copy of a `repeat`
 
@@ -128,6 +129,11 @@ class Node:
         return [wire for wire in wires if wire is not None]
 
 
+def names_of(calls: Iterable[Call]) -> str:
+    """`Conv`, or `Conv / Identity` if the calls differ."""
+    return " / ".join(dict.fromkeys(call.name for call in calls))
+
+
 def replaced(call: Call) -> int:
     """How many of the next copy's leading inputs a repeated call's results replace."""
     if isinstance(call.target, Graph):
@@ -200,16 +206,7 @@ class Graph:
 
     def descendants(self) -> list[Graph]:
         """Every distinct graph from here down, each after those that it calls."""
-        seen: dict[Graph, None] = {}
-
-        def visit(graph: Graph) -> None:
-            if graph not in seen:
-                for child in graph.children():
-                    visit(child)
-                seen[graph] = None
-
-        visit(self)
-        return list(seen)
+        return innermost_first(self, Graph.children)
 
 
 def called_by(nodes: Iterable[Node]) -> list[Graph]:
@@ -236,8 +233,7 @@ class Model:
     @property
     def name(self) -> str:
         """`yolo9-t`, or the spec's name alone if it has no variants."""
-        declared = "variants" in self.spec.document
-        return f"{self.spec.name}-{self.variant}" if declared else self.spec.name
+        return f"{self.spec.name}-{self.variant}" if self.spec.has_variants else self.spec.name
 
     @property
     def parameters(self) -> int:

@@ -166,6 +166,10 @@ def show_shape(shape: Iterable[object]) -> str:
     return " × ".join(map(str, shape)) or "a scalar"
 
 
+def without_ones(shape: Iterable[int]) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
 def leaves(value: Value, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Value]]:
     """Every tensor or `none` inside `value`, with the indices that lead to it."""
     if isinstance(value, Bundle):

@@ -22,7 +22,10 @@ class Loan(NamedTuple):
 def named_weights(module: nn.Module) -> dict[str, torch.Tensor]:
     """Parameters and buffers under every key that they have, saved in a state dict or not."""
     parameters = module.named_parameters(remove_duplicate=False)
-    return dict(chain(parameters, module.named_buffers(remove_duplicate=False)))
+    found = dict(chain(parameters, module.named_buffers(remove_duplicate=False)))
+    if lazy := next((key for key, x in found.items() if nn.parameter.is_lazy(x)), None):
+        raise NnspecError(f"`{lazy}` is lazy and has no shape yet; run the module once first")
+    return found
 
 
 @contextmanager
@@ -73,8 +76,6 @@ def _loans(
     for key, original in own.items():
         if id(original) in loans:
             continue
-        if nn.parameter.is_lazy(original):
-            raise NnspecError(f"`{key}` is lazy and has no shape yet; run the module once first")
         value = given.get(id(original), original).data
         if float64 and value.is_floating_point():
             value = value.double()

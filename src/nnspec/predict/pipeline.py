@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ import torch
 
 from nnspec.architecture import RECORDED
 from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.runtime.modules import in_mode, typical_weight
 from nnspec.compiler.task import KINDS, Task
 from nnspec.predict.decoding import DECODERS, Tensors
 from nnspec.predict.fitting import Size, model_inputs, place
@@ -32,7 +32,8 @@ def predict(task: Task, model: Network, source: PhotoSource, device: Device = No
     photo = read_photo(source)
     placement = place(Size(photo.height, photo.width), task)
     like = _example_weight(model, device)
-    with torch.no_grad(), _evaluating(model):
+    evaluating = in_mode(model, False) if isinstance(model, torch.nn.Module) else nullcontext()
+    with torch.no_grad(), evaluating:
         batches = model_inputs(photo, placement, task)
         windows = (_named(model(batch.to(like.dtype).to(like.device)), task) for batch in batches)
         found = DECODERS[task.kind](windows, placement, task)
@@ -81,27 +82,10 @@ def _file_of(picture: object) -> Path | None:
 
 
 def _example_weight(model: Network, device: Device) -> torch.Tensor:
-    if isinstance(model, torch.nn.Module):
-        for tensor in itertools.chain(model.parameters(), model.buffers()):
-            if tensor.is_meta:
-                raise NnspecError("the model is on the meta device, so it has no weights")
-            if tensor.is_floating_point():
-                return tensor
-    return torch.empty(0, dtype=torch.float32, device=device)
-
-
-@contextmanager
-def _evaluating(model: Network) -> Iterator[None]:
-    """Leaves each layer in the mode that it had, so that a training loop can predict."""
-    layers = model.modules() if isinstance(model, torch.nn.Module) else ()
-    training = [layer for layer in layers if layer.training]
-    for layer in training:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer in training:
-            layer.training = True
+    like = torch.empty(0, dtype=torch.float32, device=device)
+    if isinstance(model, torch.nn.Module) and (like := typical_weight(model, like)).is_meta:
+        raise NnspecError("the model is on the meta device, so it has no weights")
+    return like
 
 
 def _named(returned: Any, task: Task) -> Tensors:

@@ -11,6 +11,7 @@ from nnspec.compiler.language.document import Item, Scalar, Sequence
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.language.keys import MODEL_KEYS, TEXT_KEYS
+from nnspec.compiler.language.parser import LITERALS
 from nnspec.compiler.language.spec import BlockDef
 
 # PyYAML cannot write `{out, k: 1}`, so this stands in for the missing value until the end.
@@ -41,7 +42,7 @@ class _Writer:
         if model.params:
             values = {name: self.param(name) for name in model.formulas}
             parts["params"] = _mapping(values, flow=False)
-        if "variants" in document:
+        if self.spec.has_variants:
             parts["variants"] = _sequence([_scalar(model.variant)])
         blocks = {}
         for block in self.mentioned:  # it grows as each block mentions others
@@ -82,22 +83,15 @@ class _Writer:
         if isinstance(value, tuple):
             return _sequence([self.value(item) for item in value])
         if isinstance(value, str):
-            block = self.spec.library.visible().get(value)
-            plain = (
-                value.isidentifier()
-                and value[0].isupper()
-                and value not in ("None", "True", "False")
-            )
-            return _scalar(
-                self.name(block)
-                if block
-                else value
-                if plain
-                else f'"{value}"'
-                if "'" in value
-                else f"'{value}'"
-            )
+            return _scalar(self.word(value))
         return _scalar(repr(value).lower().replace("inf", ".inf"))
+
+    def word(self, word: str) -> str:
+        if block := self.spec.library.visible().get(word):
+            return self.name(block)
+        if word.isidentifier() and word[0].isupper() and word not in LITERALS:
+            return word
+        return f'"{word}"' if "'" in word else f"'{word}'"
 
     def name(self, block: BlockDef) -> str:
         if block not in self.names:

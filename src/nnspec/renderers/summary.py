@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from nnspec.compiler.graph import Call, Graph, Model
+from nnspec.compiler.graph import Call, Graph, Model, names_of
 from nnspec.compiler.tensors import Bundle, Value, show_shape
 from nnspec.renderers.numbers import cost_text, rounded
 from nnspec.renderers.tables import markdown_table, markdown_text, text_table
@@ -93,7 +93,7 @@ def _row(path: str, depth: int, calls: tuple[Call, ...], result: Value, shared: 
     return {
         "path": path,
         "depth": depth,
-        "op": " / ".join(dict.fromkeys(call.name for call in calls)),
+        "op": names_of(calls),
         "copies": len(calls),
         "shared": shared,
         "shape": shape_data(result),

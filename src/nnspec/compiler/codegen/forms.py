@@ -17,6 +17,7 @@ from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Layer, Op
 from nnspec.compiler.ops.sources import Source
 from nnspec.compiler.tensors import Bundle, Value, tensors
+from nnspec.compiler.walks import innermost_first, reachable
 
 
 class Instance(NamedTuple):
@@ -44,11 +45,7 @@ class Group:
     children: dict[Group, None] = field(default_factory=dict)
 
     def reaches(self, other: Group) -> bool:
-        seen, pending = {self}, [self]
-        for group in pending:
-            pending += [child for child in group.children if child not in seen]
-            seen.update(group.children)
-        return other in seen
+        return other in reachable([self], lambda group: group.children)
 
 
 def structure(value: Value) -> tuple[object, ...] | None:
@@ -67,16 +64,7 @@ class Grouping:
 
     def ordered(self) -> list[Group]:
         """Every group, after those that it calls."""
-        done: dict[Group, None] = {}
-
-        def visit(group: Group) -> None:
-            if group not in done:
-                for child in group.children:
-                    visit(child)
-                done[group] = None
-
-        visit(self.group_of[self.model.graph])
-        return list(done)
+        return innermost_first(self.group_of[self.model.graph], lambda group: group.children)
 
     def entry(self, node: Node) -> NodeDef:
         """Where a node's op and arguments are written."""

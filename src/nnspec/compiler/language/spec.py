@@ -139,6 +139,11 @@ class Spec:
     # The outcome of each variant that has been resolved: every poster's table needs them all.
     resolved: dict[object, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def has_variants(self) -> bool:
+        """Without any, `variants` holds only the default."""
+        return "variants" in self.document
+
     def sees_params(self, name: Name) -> bool:
         """Whether `name` may mean a model param, which it may not in an imported block."""
         return (

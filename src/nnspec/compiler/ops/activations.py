@@ -143,9 +143,6 @@ class Softmax(Activation):
     def read(cls, x: Any, dim: int, _stacklevel: int = 0) -> tuple[Op, Sequence[Any]]:
         return cls.of(dim=dim), [x]
 
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": self.axis("dim", inputs[0].rank) + 1}
-
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
         return call.arguments(cls.op_fields, "dtype")

@@ -238,7 +238,10 @@ class Op:
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         """The arguments in one spelling, so that ops that do the same thing compare equal."""
-        return dict(self)
+        found = dict(self)
+        if name := self.axis_argument:
+            found[name] = self.axis(name, inputs[0].rank) + 1
+        return found
 
     def keywords(self, site: Site, *leading: str) -> str:
         """Arguments for a call: `leading` by position, then the rest that were given by name."""
@@ -261,6 +264,15 @@ class Op:
             message = f"`{argument}` is {dim}, the batch axis, which no op may move or resize"
             raise OpFault(message, argument, hint=hint, code="batch-axis")
         return dim % rank - 1
+
+    def distinct_axes(self, x: Tensor) -> list[int]:
+        """The written axes that `axis_argument` lists, in order."""
+        name, given = self.axis_argument, getattr(self, self.axis_argument)
+        dims = given if isinstance(given, tuple) else (given,)
+        axes = sorted(self.axis(name, x.rank, dim) for dim in dims)
+        if not axes or len(set(axes)) < len(axes):
+            raise OpFault(f"`{name}` must name each axis once", name, code="bad-argument")
+        return axes
 
     def per_axis(self, argument: str, axes: int) -> tuple[Any, ...]:
         """An argument that is one value, or one for each of `axes`."""
@@ -304,16 +316,12 @@ class Layer(Op, abstract=True):
             message = "`weight_std` needs `weight_init: normal`"
             raise OpFault(message, "weight_std", code="bad-argument")
 
-    def behaviour(self) -> dict[str, Any]:
-        """The arguments that bear on what the layer computes."""
-        return {name: value for name, value in self if name not in ("inplace", *STARTS)}
-
     def call(self, site: Site) -> str:
         arguments = ", ".join(filter(None, [site.operand(), self.keywords(site)]))
         return f"F.{self.function}({arguments})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        found = self.behaviour()
+        found = {k: v for k, v in super().settings(inputs).items() if k not in ("inplace", *STARTS)}
         return found | {name: found[name] or size for name, size in self.widths(inputs).items()}
 
     def width(self, argument: str, size: int) -> int:

@@ -16,6 +16,10 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def _without(x: Tensor, axis: int) -> Tensor:
+    return x.with_shape([*x.shape[:axis], *x.shape[axis + 1 :]])
+
+
 class Join(Op, abstract=True):
     kind = "join"
     arity = (1, None)
@@ -57,9 +61,6 @@ class Concat(Join):
         shape = self.agreed(inputs, axis)
         total = sum(tensor.shape[axis] for tensor in inputs)
         return Tensor(_resized(shape, axis, total), promoted(inputs), any_batched(inputs))
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": self.axis("dim", inputs[0].rank) + 1}
 
 
 class Stack(Join):
@@ -106,9 +107,6 @@ class Chunk(Op):
             chunks = f"equal_parts({x}.shape[{dim}], {chunks})"
         return f"{x}.chunk({chunks}, dim={dim})"
 
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return dict(self) | {"dim": self.axis("dim", inputs[0].rank) + 1}
-
 
 class Split(Op):
     """Cuts an axis into parts of the given sizes, giving a list."""
@@ -129,9 +127,6 @@ class Split(Op):
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.split({self.keywords(site, 'sizes')})"
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return dict(self) | {"dim": self.axis("dim", inputs[0].rank) + 1}
 
 
 class Slice(Op):
@@ -220,16 +215,13 @@ class Select(Op):
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
         if not -x.shape[axis] <= self.index < x.shape[axis]:
             raise OpFault(f"`index` is {self.index}, outside a size of {x.shape[axis]}", "index")
-        return x.with_shape([*x.shape[:axis], *x.shape[axis + 1 :]])
+        return _without(x, axis)
 
     def caption(self, inputs: Inputs) -> Caption:
         return Caption("Select", (f"item {self.index}",))
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.select({self.keywords(site, 'dim', 'index')})"
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return dict(self) | {"dim": self.axis("dim", inputs[0].rank) + 1}
 
 
 class Unbind(Op):
@@ -245,13 +237,10 @@ class Unbind(Op):
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
         if (parts := fixed(x.shape[axis])) > limits.COPIES:
             raise OpFault(f"there may be {limits.COPIES:,} parts at most", "dim", code="limit")
-        return Bundle((x.with_shape([*x.shape[:axis], *x.shape[axis + 1 :]]),) * parts)
+        return Bundle((_without(x, axis),) * parts)
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.unbind({self.keywords(site)})"
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": self.axis("dim", inputs[0].rank) + 1}
 
 
 class IndexSelect(Op):
@@ -260,6 +249,7 @@ class IndexSelect(Op):
     kind = "layout"
     arity = (2, 2)
     traced_as = ("index_select",)
+    axis_argument = "dim"
     aten = ()
 
     dim: Integer
@@ -276,6 +266,3 @@ class IndexSelect(Op):
     @classmethod
     def read(cls, x: Any, dim: int, index: Any) -> tuple[Op, Sequence[Any]]:
         return cls.of(dim=dim), [x, index]
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": self.axis("dim", inputs[0].rank) + 1}

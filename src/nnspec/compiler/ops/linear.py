@@ -93,7 +93,7 @@ class Embedding(Layer):
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         index = self.padding_idx
-        return self.behaviour() | {
+        return super().settings(inputs) | {
             "padding_idx": None if index is None else index % self.num_embeddings
         }
 

@@ -20,8 +20,16 @@ def _learned(call: AtenCall, switch: str) -> Arguments:
     return {switch: scaled, "bias": "bias" in call.shapes or not scaled}
 
 
-class ChannelNorm(Layer, abstract=True):
+class Norm(Layer, abstract=True):
     kind = "norm"
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        found = super().settings(inputs)
+        # Without a scale there is no shift either, whatever `bias` says.
+        return found | ({"bias": "bias" in self.weights(inputs)} if "bias" in found else {})
+
+
+class ChannelNorm(Norm, abstract=True):
     spatial: ClassVar[int]
     aten = ("batch_norm",)
 
@@ -55,9 +63,6 @@ class ChannelNorm(Layer, abstract=True):
         statistics = {"running_mean": shape, "running_var": shape, "num_batches_tracked": ()}
         buffers = {k: Weight(s, False) for k, s in statistics.items() if self.track_running_stats}
         return _affine(shape, self.affine, self.bias) | buffers
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return super().settings(inputs) | {"bias": self.bias and self.affine}
 
     def caption(self, inputs: Inputs) -> Caption:
         given = [name for name in ("eps", "momentum") if name in self.op_given]
@@ -113,10 +118,9 @@ class InstanceNorm2d(ChannelNorm):
         return x
 
 
-class GroupNorm(Layer):
+class GroupNorm(Norm):
     """Normalises each group of channels of each sample."""
 
-    kind = "norm"
     aten = ("group_norm",)
 
     num_groups: Count
@@ -146,9 +150,6 @@ class GroupNorm(Layer):
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(inputs[0].shape[:1], self.affine, self.bias)
 
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return super().settings(inputs) | {"bias": self.bias and self.affine}
-
     def caption(self, inputs: Inputs) -> Caption:
         return Caption("GroupNorm", (f"{self.num_groups} groups",))
 
@@ -157,9 +158,7 @@ class GroupNorm(Layer):
         return call.arguments(cls.op_fields, **_learned(call, "affine"))
 
 
-class FeatureNorm(Layer, abstract=True):
-    kind = "norm"
-
+class FeatureNorm(Norm, abstract=True):
     normalized_shape: Counts | None = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
@@ -177,7 +176,7 @@ class FeatureNorm(Layer, abstract=True):
         return inputs[0]
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return self.behaviour() | {"normalized_shape": self.normalized(inputs)}
+        return super().settings(inputs) | {"normalized_shape": self.normalized(inputs)}
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -205,9 +204,6 @@ class LayerNorm(FeatureNorm):
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(self.normalized(inputs), self.elementwise_affine, self.bias)
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return super().settings(inputs) | {"bias": self.bias and self.elementwise_affine}
 
 
 class RMSNorm(FeatureNorm):

@@ -5,7 +5,7 @@ from typing import Any
 from nnspec.compiler.ops.arguments import Integer, Integers
 from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import Inputs, Op, Site, floating
 from nnspec.compiler.ops.functions import numeric
 from nnspec.compiler.tensors import Dtype, Tensor
 
@@ -25,9 +25,6 @@ class Cumsum(Op):
     def call(self, site: Site) -> str:
         return f"{site.operand()}.cumsum({self.keywords(site)})"
 
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": self.axis("dim", inputs[0].rank) + 1}
-
 
 class Reduction(Op, abstract=True):
     axis_argument = "dim"
@@ -35,15 +32,8 @@ class Reduction(Op, abstract=True):
     dim: Integers
     keepdim: bool = False
 
-    def axes(self, x: Tensor) -> list[int]:
-        dims = self.dim if isinstance(self.dim, tuple) else (self.dim,)
-        axes = sorted(self.axis("dim", x.rank, dim) for dim in dims)
-        if not axes or len(set(axes)) < len(axes):
-            raise OpFault("`dim` must name each axis once", "dim", code="bad-argument")
-        return axes
-
     def reduced(self, x: Tensor, dtype: Dtype) -> Tensor:
-        axes = self.axes(x)
+        axes = self.distinct_axes(x)
         kept = [
             1 if a in axes else s for a, s in enumerate(x.shape) if self.keepdim or a not in axes
         ]
@@ -53,7 +43,10 @@ class Reduction(Op, abstract=True):
         return f"{site.operand()}.{self.traced_as[0]}({self.keywords(site)})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dim": tuple(axis + 1 for axis in self.axes(inputs[0])), "keepdim": self.keepdim}
+        return {
+            "dim": tuple(axis + 1 for axis in self.distinct_axes(inputs[0])),
+            "keepdim": self.keepdim,
+        }
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:

@@ -255,18 +255,12 @@ class Flip(Op):
 
     dims: IntegerList
 
-    def axes(self, x: Tensor) -> list[int]:
-        axes = sorted(self.axis("dims", x.rank, dim) + 1 for dim in self.dims)
-        if not axes or len(set(axes)) < len(axes):
-            raise OpFault("`dims` must name each axis once", "dims", code="bad-argument")
-        return axes
-
     def infer(self, inputs: Inputs) -> Tensor:
-        self.axes(inputs[0])
+        self.distinct_axes(inputs[0])
         return inputs[0]
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.flip({site.argument('dims')})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {"dims": tuple(self.axes(inputs[0]))}
+        return {"dims": tuple(axis + 1 for axis in self.distinct_axes(inputs[0]))}

@@ -32,7 +32,8 @@ from nnspec.compiler.optimize.passes.slices import move_slices
 from nnspec.compiler.optimize.passes.unused import drop_unused, keep_outputs
 from nnspec.compiler.optimize.program import Program
 from nnspec.compiler.optimize.replay import Replay
-from nnspec.compiler.optimize.tracing import assemble, example_inputs, trace
+from nnspec.compiler.optimize.tracing import assemble, trace
+from nnspec.compiler.runtime.modules import example_inputs
 from nnspec.compiler.runtime.verify import verify
 
 Pass = Callable[[Program], None]

@@ -18,33 +18,12 @@ from nnspec.compiler.optimize.program import (
     on_meta,
     value_of,
 )
-from nnspec.compiler.runtime.dtypes import torch_dtype
-from nnspec.compiler.tensors import tensors
-
-
-def example_inputs(model: Model, batch: int, dtype: torch.dtype, device: Any) -> list[Tensor]:
-    """Inputs of the declared size. Integers are 0 or 1, which can index any real table."""
-    generator = torch.Generator().manual_seed(0)
-    inputs = []
-    for value in model.graph.inputs.values():
-        [tensor] = tensors(value)
-        shape = (batch, *map(int, tensor.shape))
-        if device == "meta":
-            noise = torch.empty(shape, device="meta")
-        else:
-            noise = torch.rand(shape, generator=generator, device="cpu")
-        inputs.append(
-            (noise if tensor.dtype == "float" else noise > 0.5).to(
-                device, torch_dtype(tensor.dtype, dtype)
-            )
-        )
-    return inputs
+from nnspec.compiler.runtime.modules import example_inputs, typical_weight
 
 
 def trace(model: Model, module: nn.Module) -> Program:
     """Traces generated code in evaluation mode. The program reads the module's own tensors."""
-    floats = (weight for weight in module.state_dict().values() if weight.is_floating_point())
-    like = next(floats, torch.empty(0))
+    like = typical_weight(module)
     graph = _Tracer(example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
     pinned = all(axis.pinned for axes in model.axes.values() for axis in axes)
     return Program(graph, like.dtype, like.device, pinned)
@@ -90,7 +69,7 @@ class Optimized(fx.GraphModule):
     """An inference-only copy. `print(copy.code)` shows what it runs."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        before = next((x for x in self.buffers() if x.is_floating_point()), torch.empty(0))
+        before = typical_weight(self)
         after = fn(torch.empty(0, dtype=before.dtype, device=before.device))
         if (after.dtype, after.device) != (before.dtype, before.device):
             raise NnspecError(

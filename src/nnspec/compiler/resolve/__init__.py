@@ -11,7 +11,7 @@ reporter    collects a graph's problems
 problems    carries a fault out to the place where the user can fix it
 advice      which input sizes would fit
 absent      hints for an op that exists elsewhere
-    lints       checks that need no shapes
+lints       checks that need no shapes
 """
 
 from nnspec.compiler.resolve.model import Checked, check, resolve

@@ -21,6 +21,7 @@ from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.task import Task, checked_task
 from nnspec.compiler.tensors import Axis, Tensor, varying
+from nnspec.compiler.walks import reachable
 
 Overrides = Mapping[str, Formula]
 Outcome = tuple[Model | None, list[Diagnostic]]
@@ -29,6 +30,10 @@ Outcome = tuple[Model | None, list[Diagnostic]]
 class Checked(NamedTuple):
     models: list[Model]  # the variants without errors
     diagnostics: list[Diagnostic]
+
+    @property
+    def failed(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
 
 
 def resolve(spec: Spec, variant: str | None = None, overrides: Overrides | None = None) -> Model:
@@ -249,14 +254,13 @@ class ModelWalk(GraphWalk):
 
     def ancestry(self, names: Iterable[str]) -> list[str]:
         """The params among `names`, and all that they are worked out from."""
-        found = [name for name in names if name in self.formulas]
-        seen = set(found)
-        for name in found:
+
+        def sources(name: str) -> list[str]:
             others = names_in(self.formulas[name].expr)
             self.scope.spend(2 + len(others))
-            found += [other for other in others if other in self.formulas and other not in seen]
-            seen.update(others)
-        return found
+            return [other for other in others if other in self.formulas]
+
+        return reachable((name for name in names if name in self.formulas), sources)
 
     def link_params_to_axes(self, order: Iterable[str]) -> None:
         """A param that is worked out from an input's size carries that axis with it."""

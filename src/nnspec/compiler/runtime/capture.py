@@ -18,6 +18,7 @@ from torch import fx, nn
 
 from nnspec.compiler.diagnostics import Fault
 from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.compiler.runtime.modules import in_mode
 
 
 class Capture(NamedTuple):
@@ -39,18 +40,13 @@ def capture(module: nn.Module, inputs: Sequence[str]) -> Iterator[Capture]:
 
 
 def _trace(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
-    modes = {part: part.training for part in module.modules()}
     tracer = _Tracer(module)
     caller = _Caller(module, lambda: module(*map(tracer.input, inputs)))
     try:
-        for part in modes:
-            part.training = training
-        return Capture(caller, tracer.trace(caller))
+        with in_mode(module, training):
+            return Capture(caller, tracer.trace(caller))
     except Exception as error:  # whatever the module's own code raises
         raise Fault("untraceable", f"torch.fx cannot trace the module: {error}") from None
-    finally:
-        for part, mode in modes.items():
-            part.training = mode
 
 
 class _Caller(nn.Module):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import tempfile
 import warnings
@@ -16,24 +15,16 @@ from torch import nn
 
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
-from nnspec.compiler.runtime.dtypes import torch_dtype
-from nnspec.compiler.tensors import leaves, tensors
+from nnspec.compiler.runtime.modules import example_inputs, in_mode, typical_weight
+from nnspec.compiler.tensors import leaves
 from nnspec.extras import require
 from nnspec.files import write_files
 
 
 def export_onnx(model: Model, module: nn.Module, path: Path, dynamic_sizes: bool) -> None:
     require("onnxscript", "onnx", "ONNX export")
-    # The exporter reads the training flags, and the caller's model should keep its own.
-    weights = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
-    module = copy.deepcopy(module, weights).eval()
-    like = next((w for w in module.state_dict().values() if w.is_floating_point()), torch.empty(0))
-    # A batch of 1 would be taken for a constant.
-    examples = tuple(
-        like.new_zeros(2, *map(int, x.shape), dtype=torch_dtype(x.dtype, like.dtype))
-        for value in model.graph.inputs.values()
-        for x in tensors(value)
-    )
+    like = typical_weight(module)
+    examples = example_inputs(model, 2, like.dtype, like.device)  # 1 would be taken for a constant
     names = [
         "_".join([name, *map(str, steps)])
         for name, value in model.outputs.items()
@@ -44,7 +35,7 @@ def export_onnx(model: Model, module: nn.Module, path: Path, dynamic_sizes: bool
     def convert(multiples: bool) -> Any:
         return torch.onnx.export(
             module,
-            examples,
+            tuple(examples),
             input_names=list(model.graph.inputs),
             output_names=names,
             dynamic_shapes=_free_axes(model, dynamic_sizes, multiples),
@@ -52,7 +43,7 @@ def export_onnx(model: Model, module: nn.Module, path: Path, dynamic_sizes: bool
             verbose=False,
         )
 
-    with _quietly(), tempfile.TemporaryDirectory() as folder:
+    with _quietly(), in_mode(module, False), tempfile.TemporaryDirectory() as folder:
         # Where scales must line up again, as in a feature pyramid, the exporter cannot work
         # out which sizes fit, and has to be told: the multiples of the stride.
         for multiples in (False, True)[: 1 + dynamic_sizes]:

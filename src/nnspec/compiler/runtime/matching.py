@@ -13,7 +13,7 @@ from nnspec.compiler.graph import Model
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.weights import AUTO, OWN, Filling
 from nnspec.compiler.renaming import Arrangement, Shapes, Stored, arrange
-from nnspec.compiler.tensors import Shape, show_shape
+from nnspec.compiler.tensors import Shape, show_shape, without_ones
 
 State = Mapping[str, Any]
 _WRAPPERS = ("module.", "model.")  # from DistributedDataParallel, and from trainers
@@ -25,8 +25,9 @@ class Misfit(NamedTuple):
     wanted: Shape
 
     def __str__(self) -> str:
-        found, wanted = (show_shape(shape) or "a scalar" for shape in (self.found, self.wanted))
-        return f"{self.key} is {found}, but the model's is {wanted}"
+        return (
+            f"{self.key} is {show_shape(self.found)}, but the model's is {show_shape(self.wanted)}"
+        )
 
 
 @dataclass
@@ -123,7 +124,7 @@ def match(arrangement: Arrangement, state: State) -> Match:
             found.missing += [] if is_counter(key) else [key]
         elif why := _unreadable(state[key], floating=not is_counter(key)):
             found.unreadable.append(f"{key} {why}")
-        elif _fits(key, state[key].shape, stored.shape):
+        elif fits(key, state[key].shape, stored.shape):
             found.fitting[key] = stored
         else:
             found.misfits.append(Misfit(key, tuple(state[key].shape), stored.shape))
@@ -163,7 +164,7 @@ def is_counter(key: str) -> bool:
 def _check_alias(found: Match, key: str, original: str) -> None:
     value, alias = found.state[key], found.arrangement.aliases[key]
     if original in found.fitting:
-        equal = not _unreadable(value) and _fits(key, value.shape, alias.shape)
+        equal = not _unreadable(value) and fits(key, value.shape, alias.shape)
         if equal:
             ((ours, copy),) = unpacked(value, alias).items()
             source = unpacked(found.state[original], found.fitting[original])[ours]
@@ -182,12 +183,12 @@ def _check_constant(found: Match, key: str) -> None:
     if why := _unreadable(value, floating=False):
         found.unreadable.append(f"{key} {why}")
         return
-    fits = _fits(key, value.shape, filling.shape)
-    if (fits or len(filling.numbers) == 1) and not _agrees(value, filling):
+    shaped = fits(key, value.shape, filling.shape)
+    if (shaped or len(filling.numbers) == 1) and not _agrees(value, filling):
         held, needed = _shown(value.flatten()[:9].tolist()), _shown(filling.numbers)
         reason = f" from `{constant.value.text}`" if constant.value.text else ""
         found.contrary.append(f"{key} holds {held}, but the spec gives {needed}{reason}")
-    elif fits:
+    elif shaped:
         found.ignored.append(key)
     else:
         found.misfits.append(Misfit(key, tuple(value.shape), filling.shape))
@@ -218,12 +219,8 @@ def _unreadable(value: object, floating: bool = True) -> str | None:
     return None
 
 
-def _fits(key: str, found: Shape, wanted: Shape) -> bool:
+def fits(key: str, found: Shape, wanted: Shape) -> bool:
     """Axes of size 1 may come and go, but a 1 × 3 kernel is no 3 × 1 kernel."""
     if found == wanted or (key.endswith(".weight") and len(found) == len(wanted) > 2):
         return found == wanted
     return without_ones(found) == without_ones(wanted)
-
-
-def without_ones(shape: Shape) -> Shape:
-    return tuple(size for size in shape if size != 1)

@@ -16,7 +16,8 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import Const, names_in
 from nnspec.compiler.renaming import arrange
 from nnspec.compiler.resolve import override, resolve
-from nnspec.compiler.runtime.matching import Match, match, without_ones
+from nnspec.compiler.runtime.matching import Match, match
+from nnspec.compiler.tensors import without_ones
 
 Settings = dict[str, int]
 _ROUNDS = 5  # each settles one param, or both sides of the image

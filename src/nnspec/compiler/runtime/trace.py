@@ -21,9 +21,10 @@ from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.functions import Wave
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
-from nnspec.compiler.runtime.dtypes import torch_dtype
+from nnspec.compiler.runtime.dtypes import dtype_of, torch_dtype
 from nnspec.compiler.runtime.expected import is_random
-from nnspec.compiler.tensors import Bundle, Dtype, Tensor
+from nnspec.compiler.runtime.modules import typical_weight
+from nnspec.compiler.tensors import Bundle, Tensor
 
 # Options that a trace spells out and our ops lack, with the value at which they do nothing.
 NEUTRAL = {"antialias": False, "return_indices": False, "dtype": None, "dropout_p": 0, "alpha": 1}
@@ -69,9 +70,7 @@ class Trace:
 
 
 def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: int) -> Trace:
-    state = (*module.parameters(), *module.buffers())
-    floats = (tensor.dtype for tensor in state if tensor.is_floating_point())
-    precision = next(floats, torch.get_default_dtype())
+    precision = typical_weight(module).dtype
     reader = _Reader(module, graph, batch, precision)
     # Tensors that are made in inference mode do not count the writes to them.
     with torch.inference_mode(False), torch.no_grad():
@@ -88,12 +87,6 @@ def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: 
             reader.trace.failure = f"`{reader.current}` fails: {reason}"
     reader.trace.overwritten = reader.overwritten()
     return reader.trace
-
-
-def _dtype(tensor: torch.Tensor) -> Dtype:
-    if tensor.is_floating_point():
-        return "float"
-    return "bool" if tensor.dtype == torch.bool else "int"
 
 
 @cache
@@ -285,7 +278,7 @@ class _Reader(fx.Interpreter):
         shape, written = tuple(result.shape), first.tensor.shape
         if name == "contiguous":
             return first
-        if name == "to" and first.tensor.dtype != "float" and _dtype(result) == "float":
+        if name == "to" and first.tensor.dtype != "float" and dtype_of(result.dtype) == "float":
             return replace(first, cast=True)
         if name == "to" and isinstance(first.term.op, Wave) and result.dtype == self.precision:
             return first
@@ -320,7 +313,7 @@ class _Reader(fx.Interpreter):
 
     def _written(self, tensor: torch.Tensor, bare: bool) -> Tensor:
         """A tensor's type as a spec has it."""
-        shape, dtype = tuple(tensor.shape), _dtype(tensor)
+        shape, dtype = tuple(tensor.shape), dtype_of(tensor.dtype)
         if bare:
             return Tensor(shape, dtype, batched=False)
         if shape[:1] in ((1,), (self.batch,)):

@@ -13,6 +13,7 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.joining import Join
 from nnspec.compiler.runtime.comparison import mismatch
 from nnspec.compiler.runtime.expected import Port, Step
+from nnspec.compiler.walks import reachable
 from nnspec.foreign.against.pairing import Pairing, own_keys
 from nnspec.foreign.against.theirs import describe
 from nnspec.foreign.capture import arguments, facts
@@ -175,12 +176,8 @@ def _dataflow_difference(pairing: Pairing, step: Step) -> str | None:
 def _nearest(
     start: Item, sources: Callable[[Item], Iterable[Item]], weighted: Container[Item]
 ) -> list[Item]:
-    seen, waiting = set(), list(sources(start))
-    while waiting:
-        if (item := waiting.pop()) not in seen:
-            seen.add(item)
-            waiting += () if item in weighted else sources(item)
-    return [item for item in seen if item in weighted]
+    above = reachable(sources(start), lambda item: () if item in weighted else sources(item))
+    return [item for item in above if item in weighted]
 
 
 def _layer(key: str) -> str:

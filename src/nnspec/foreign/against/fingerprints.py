@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import random
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
+
+from nnspec.compiler.tensors import without_ones
 
 TOLERANCE = 1e-9  # relative to a tensor's RMS; float64 rounding stays far below it
 SAMPLES = 32
@@ -46,7 +48,7 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(tensor: torch.Tensor) -> Fingerprint:
-    shape, continuous = squeezed(tensor.shape), tensor.is_floating_point()
+    shape, continuous = without_ones(tensor.shape), tensor.is_floating_point()
     if not tensor.numel() or tensor.layout != torch.strided or tensor.is_meta:
         return Fingerprint(shape, 0, 0, 0, (), False)
     values = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor.double()
@@ -65,10 +67,6 @@ def fingerprint(tensor: torch.Tensor) -> Fingerprint:
 
 def tamed(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.nan_to_num(nan=HUGE / 2).clamp(-HUGE, HUGE)
-
-
-def squeezed(shape: Iterable[int]) -> tuple[int, ...]:
-    return tuple(size for size in shape if size != 1)
 
 
 @cache

@@ -14,9 +14,9 @@ from nnspec.compiler.graph import Model
 from nnspec.compiler.language.weights import OWN
 from nnspec.compiler.renaming import Arrangement, arrange
 from nnspec.compiler.runtime.expected import Expected
-from nnspec.compiler.runtime.matching import is_counter, without_ones
+from nnspec.compiler.runtime.matching import fits, is_counter
 from nnspec.compiler.runtime.weights import save_weights
-from nnspec.compiler.tensors import Shape, show_shape
+from nnspec.compiler.tensors import Shape, show_shape, without_ones
 from nnspec.foreign.against.blame import fault_at
 from nnspec.foreign.against.pairing import own_keys
 from nnspec.foreign.borrowing import named_weights
@@ -38,7 +38,7 @@ class Keys:
 
     def as_captured(self) -> dict[str, str]:
         """The same, with each tied tensor under its first key, as a capture has it."""
-        first = {id(tensor): key for key, tensor in reversed(self.held.items())}
+        first = self._first_keys()
         pairs = self.theirs().items()
         return {ours: first[id(self.held[key])] for ours, key in pairs if key in self.held}
 
@@ -53,7 +53,7 @@ class Keys:
     def extra(self) -> list[str]:
         """The module's parameters that the spec neither has nor excuses."""
         known, rules = {*self.as_captured().values()}, self.arrangement
-        first = {id(tensor): key for key, tensor in reversed(self.held.items())}
+        first = self._first_keys()
         return [
             key
             for key, tensor in self.held.items()
@@ -78,14 +78,15 @@ class Keys:
                 if why := self._misfit(key) or self._wrong_tie(ours, key, first):
                     raise fault_at(step, why)
 
+    def _first_keys(self) -> dict[int, str]:
+        return {id(tensor): key for key, tensor in reversed(self.held.items())}
+
     def _shape(self, key: str) -> Shape:
         return self.arrangement.tensors[key.removeprefix(self.prefix)].shape
 
     def _misfit(self, key: str) -> str | None:
         found, wanted = tuple(self.held[key].shape), self._shape(key)
-        # Axes of size 1 may come and go, but a 1 × 3 kernel is no 3 × 1 kernel.
-        kernel = key.endswith("weight") and len(found) == len(wanted)
-        if found == wanted or (not kernel and without_ones(found) == without_ones(wanted)):
+        if fits(key, found, wanted):
             return None
         return f"`{key}` is {show_shape(found)} in the module, but {show_shape(wanted)} in the spec"
 
@@ -111,8 +112,6 @@ class Keys:
 
 def find_keys(model: Model, module: nn.Module) -> Keys:
     held = named_weights(module)
-    if lazy := next((key for key, x in held.items() if nn.parameter.is_lazy(x)), None):
-        raise NnspecError(f"`{lazy}` is lazy and has no shape yet; run the module once first")
     shapes = {key: tuple(map(int, weight.shape)) for key, weight in model.weights().items()}
     choices: list[tuple[int, Keys]] = []
     broken = []

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from nnspec.foreign.against.fingerprints import squeezed
+from nnspec.compiler.tensors import without_ones
 
 Results = Mapping[str, torch.Tensor]
 
@@ -22,7 +22,7 @@ class Pair(NamedTuple):
 
 def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     """The largest gap over the RMS. For integers, it is the share of elements that differ."""
-    if squeezed(ours.shape) != squeezed(theirs.shape):
+    if without_ones(ours.shape) != without_ones(theirs.shape):
         return inf
     exact = not ours.is_floating_point()
     ours, theirs = ours.cpu().double(), theirs.cpu().double().reshape(ours.shape)
@@ -61,4 +61,4 @@ def pair_outputs(ours: Results, theirs: Results, tolerance: Callable[[str], floa
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:
     same_kind = one.is_floating_point() == other.is_floating_point()
-    return same_kind and squeezed(one.shape) == squeezed(other.shape)
+    return same_kind and without_ones(one.shape) == without_ones(other.shape)

@@ -13,10 +13,11 @@ from math import prod
 from torch import fx
 
 from nnspec.compiler.runtime.expected import Port, Step
+from nnspec.compiler.walks import reachable
 from nnspec.foreign.against.fingerprints import Index
 from nnspec.foreign.against.ours import SpecRun, ports
 from nnspec.foreign.against.theirs import ModuleRun
-from nnspec.foreign.capture import facts, op_name
+from nnspec.foreign.capture import facts, plain_name
 
 
 def own_keys(step: Step) -> list[str]:
@@ -28,21 +29,7 @@ def own_keys(step: Step) -> list[str]:
 
 def upstream(steps: Iterable[Step]) -> set[Step]:
     """The steps and everything that feeds them."""
-    seen, waiting = set(), list(steps)
-    while waiting:
-        if (step := waiting.pop()) not in seen:
-            seen.add(step)
-            waiting += (port.step for port in step.operands)
-    return seen
-
-
-def upstream_nodes(nodes: Iterable[fx.Node]) -> set[fx.Node]:
-    seen, waiting = set(), list(nodes)
-    while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
-            waiting += node.all_input_nodes
-    return seen
+    return set(reachable(steps, lambda step: (port.step for port in step.operands)))
 
 
 class Pairing:
@@ -124,7 +111,3 @@ class Pairing:
                 partners[step] = uses[key][number]
             counts[key, step.owner] += 1
         return partners
-
-
-def plain_name(call: fx.Node) -> str:
-    return op_name(call).removesuffix("_")

@@ -19,7 +19,7 @@ from nnspec.foreign.capture import (
     RunError,
     capture,
     facts,
-    op_name,
+    plain_name,
 )
 
 MARGIN = 10  # between the measured effect of rounding and the tolerance
@@ -129,4 +129,4 @@ def place(where: Facts | Read) -> str:
 def describe(node: fx.Node) -> str:
     if node.op == "placeholder":
         return "its input"
-    return f"`{op_name(node).removesuffix('_')}` {place(facts(node))}"
+    return f"`{plain_name(node)}` {place(facts(node))}"

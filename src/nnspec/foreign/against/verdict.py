@@ -15,9 +15,10 @@ from nnspec.compiler.graph import Model
 from nnspec.compiler.runtime.comparison import mismatch
 from nnspec.compiler.runtime.expected import Step
 from nnspec.compiler.tensors import show_shape
+from nnspec.compiler.walks import reachable
 from nnspec.foreign.against.blame import argument_difference, blame, fault_at, reordering
 from nnspec.foreign.against.outputs import Pair, pair_outputs
-from nnspec.foreign.against.pairing import Pairing, own_keys, upstream, upstream_nodes
+from nnspec.foreign.against.pairing import Pairing, own_keys, upstream
 from nnspec.foreign.against.theirs import describe, place
 from nnspec.foreign.capture import facts
 
@@ -146,7 +147,8 @@ class Verdict:
 
     def _check_extra_weights(self) -> None:
         """They keep their own values, at which they may happen to do nothing."""
-        feeding = upstream_nodes(self.returned[pair.theirs] for pair in self.pairs)
+        outputs = (self.returned[pair.theirs] for pair in self.pairs)
+        feeding = set(reachable(outputs, lambda node: node.all_input_nodes))
         for call, keys in self.pairing.call_keys.items():
             if call in feeding and (extra := sorted(keys.intersection(self.extra))):
                 why = f"the module has `{extra[0]}`, which the spec lacks; see {describe(call)}"

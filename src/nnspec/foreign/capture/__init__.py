@@ -23,6 +23,7 @@ from nnspec.foreign.capture.record import (
     facts,
     flatten,
     op_name,
+    plain_name,
 )
 from nnspec.foreign.capture.recorder import Adjuster, capture, unrecorded
 from nnspec.foreign.capture.views import Place, overwritten
@@ -41,5 +42,6 @@ __all__ = [
     "flatten",
     "op_name",
     "overwritten",
+    "plain_name",
     "unrecorded",
 ]

@@ -85,6 +85,12 @@ def op_name(node: fx.Node) -> str:
     return target if isinstance(target, str) else target.__name__
 
 
+def plain_name(node: fx.Node) -> str:
+    """`add` for `add_` too. An operator such as `__and__` keeps its name."""
+    name = op_name(node)
+    return name if name.endswith("__") else name.removesuffix("_")
+
+
 def arguments(node: fx.Node) -> dict[str, Any]:
     """Every argument of an ATen call by name, in the schema's order, defaults included."""
     assert isinstance(node.target, OpOverload)

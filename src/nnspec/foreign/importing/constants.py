@@ -8,18 +8,12 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from nnspec.compiler.tensors import Dtype
+from nnspec.compiler.runtime.dtypes import dtype_of
 from nnspec.foreign.capture import Captured, facts, op_name
 from nnspec.foreign.importing.batch import Held, InexpressibleError
 from nnspec.foreign.importing.builder import Builder
 
 FEW = 16  # a constant of this many numbers is written out, however it was made
-
-
-def dtype_of(dtype: torch.dtype | None) -> Dtype:
-    return (
-        "bool" if dtype == torch.bool else "float" if dtype and dtype.is_floating_point else "int"
-    )
 
 
 def value_sources(node: fx.Node) -> list[fx.Node]:

@@ -8,6 +8,7 @@ from typing import Any
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
+from nnspec.compiler.tensors import without_ones
 from nnspec.foreign.importing.steps import Program, Ref, Sizes, Step, Varying, items, number
 
 
@@ -110,8 +111,7 @@ def _squeeze_permutes(program: Program) -> None:
 def _only_ones(step: Step) -> bool:
     """Whether it only adds or removes a saved tensor's axes of size 1, as loading can."""
     old, new = step.inputs[0], Ref(step)
-    kept = [[size for size in ref.shape if size != 1] for ref in (old, new)]
-    return old.step.op == "Parameter" and kept[0] == kept[1]
+    return old.step.op == "Parameter" and without_ones(old.shape) == without_ones(new.shape)
 
 
 def _copy_constants(program: Program) -> None:

@@ -18,8 +18,17 @@ from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.compiler.runtime.dtypes import dtype_of
 from nnspec.compiler.tensors import Tensor
-from nnspec.foreign.capture import Captured, Line, arguments, facts, op_name, overwritten
+from nnspec.foreign.capture import (
+    Captured,
+    Line,
+    arguments,
+    facts,
+    op_name,
+    overwritten,
+    plain_name,
+)
 from nnspec.foreign.importing import composites, layouts  # noqa: F401  (they fill the tables)
 from nnspec.foreign.importing.assignment import assigned
 from nnspec.foreign.importing.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
@@ -29,7 +38,6 @@ from nnspec.foreign.importing.constants import (
     FEW,
     Values,
     constant,
-    dtype_of,
     is_weight,
     parameter_arguments,
     value_sources,
@@ -169,8 +177,7 @@ class _Translator:
         return None
 
     def _aten(self, node: fx.Node) -> Held | list[Held]:
-        known, name = facts(node), op_name(node)
-        name = name if name.endswith("__") else name.removesuffix("_")
+        known, name = facts(node), plain_name(node)
         given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
         call = Call(name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node))
         sources = value_sources(node)

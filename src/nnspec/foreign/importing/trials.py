@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.runtime.modules import typical_weight
 from nnspec.compiler.tensors import Shape
 from nnspec.foreign.borrowing import borrowed, named_weights
 from nnspec.foreign.capture import Captured, RunError, capture
@@ -84,11 +85,8 @@ class Subject:
     def sensitive_weights(self) -> dict[str, torch.Tensor]:
         own = named_weights(self.module)
         copies = {key: tensor.detach().clone() for key, tensor in own.items()}
-        dtypes = [x.dtype for x in own.values() if x.is_floating_point()] or [torch.float32]
-        inputs = [
-            x.to(dtypes[0]) if x.is_floating_point() else x
-            for x in self._inputs(self.shapes, BATCH)
-        ]
+        dtype, given = typical_weight(self.module).dtype, self._inputs(self.shapes, BATCH)
+        inputs = [x.to(dtype) if x.is_floating_point() else x for x in given]
         caller = _Caller(self.module, self.names if self.keywords else None)
         with borrowed(self.module, copies, False, None):
             sensitise(caller, *inputs)

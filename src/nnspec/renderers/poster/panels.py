@@ -13,6 +13,7 @@ from functools import cache
 from nnspec.compiler.graph import Graph, Model, Node, called_by
 from nnspec.compiler.language.spec import BlockDef
 from nnspec.compiler.tensors import Bundle, tensors
+from nnspec.compiler.walks import reachable
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.captions import brief, is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
@@ -48,23 +49,21 @@ class Panels:
                 *(self.part(n, False) for n in parts if n.mode == "single"),
             ]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
-        for block, graphs in self.reachable().items():
+        for block, graphs in self.opened_blocks().items():
             panels += self.definitions(graphs) if block not in drawn else []
         link(panels)
         return panels
 
-    def reachable(self) -> dict[BlockDef, list[Graph]]:
+    def opened_blocks(self) -> dict[BlockDef, list[Graph]]:
         """The calls of each block that gets a panel, in reading order: outermost first."""
+
+        def opened(graph: Graph) -> list[Graph]:
+            nodes = (node for item in self.sketch(graph).values() for node in item.nodes)
+            return [child for child in called_by(nodes) if drawn_as(child) != "box"]
+
         found: dict[BlockDef, list[Graph]] = {}
-        queue = {self.root: None}
-        pending = [self.root]
-        for graph in pending:
-            for item in self.sketch(graph).values():
-                for child in called_by(item.nodes):
-                    if child not in queue and drawn_as(child) != "box":
-                        queue[child] = None
-                        pending.append(child)
-                        found.setdefault(child.definition, []).append(child)
+        for graph in reachable([self.root], opened)[1:]:
+            found.setdefault(graph.definition, []).append(graph)
         return found
 
     def claim(self, name: str) -> str:
