@@ -1,6 +1,7 @@
 """How fast built and optimised models run beside their references: float32, batch 1, two threads."""
 
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -70,11 +71,18 @@ def prepare(spec, params, make_reference):
     from support.sensitive import sensitise
 
     import nnspec
-    from nnspec.compiler.optimize.tracing import example_inputs
+    from nnspec.compiler.runtime.modules import example_inputs
 
     arch = nnspec.load(spec, **params)
     [x] = example_inputs(arch.checked, 1, torch.float32, "cpu")
     return arch, sensitise(arch.build(), x), sensitise(make_reference(), x), x
+
+
+def timed_optimize(arch, model):
+    start = time.perf_counter()
+    fast = arch.optimize(model)
+    print(f"\nOptimising {arch.name} takes {time.perf_counter() - start:.1f} s")
+    return fast
 
 
 def compare(title, networks, x, rounds):
@@ -121,9 +129,9 @@ def yolo9_t(folder):
     fused = copy.deepcopy(reference)
     fused.fuse()
     networks = {"libreyolo, fused": fused, "libreyolo": reference, "build()": model}
-    compare("YOLO9-T", networks | {"optimize()": arch.optimize(model)}, x, 25)
+    compare("YOLO9-T", networks | {"optimize()": timed_optimize(arch, model)}, x, 41)
     pairs = {"libreyolo": (reference, ["raw_outputs"]), "build()": (model, ["raw"])}
-    compare_backward("YOLO9-T, forward and backward", pairs, x, 5)
+    compare_backward("YOLO9-T, forward and backward", pairs, x, 11)
 
     fused.head.export = True
     torch.onnx.export(fused, (x,), folder / "theirs.onnx", dynamo=False, opset_version=17)
@@ -138,22 +146,11 @@ def yolo9_t(folder):
 def eomt_s():
     arch, model, reference, x = prepare("eomt:s", {}, eomt)
 
-    def with_labels(x):
-        found = reference(x)
-        return found, found["semantic_logits"].argmax(1)
-
-    networks = {
-        "libreyolo": reference,
-        "libreyolo, and argmax for the labels": with_labels,
-        "build()": model,
-        "optimize()": arch.optimize(model),
-        "optimize(), without the labels": arch.optimize(
-            model, outputs=["scores", "class_logits", "mask_logits"]
-        ),
-    }
-    compare("EoMT-s with guidance", networks, x, 4)
+    # The spec also gives each pixel's label, which the reference leaves to its caller.
+    networks = {"libreyolo": reference, "build()": model, "optimize()": timed_optimize(arch, model)}
+    compare("EoMT-s with guidance", networks, x, 9)
     pairs = {"libreyolo": (reference, ["semantic_logits"]), "build()": (model, ["scores"])}
-    compare_backward("EoMT-s, forward and backward", pairs, x, 2)
+    compare_backward("EoMT-s, forward and backward", pairs, x, 3)
 
 
 def models(folder):
@@ -165,5 +162,9 @@ def models(folder):
     eomt_s()
     for spec, params, make_reference in families():
         arch, model, reference, x = prepare(spec, params, make_reference)
-        networks = {"reference": reference, "build()": model, "optimize()": arch.optimize(model)}
-        compare(f"{spec} on {' × '.join(map(str, x.shape[1:]))}", networks, x, 7)
+        networks = {
+            "reference": reference,
+            "build()": model,
+            "optimize()": timed_optimize(arch, model),
+        }
+        compare(f"{spec} on {' × '.join(map(str, x.shape[1:]))}", networks, x, 21)

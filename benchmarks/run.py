@@ -12,9 +12,10 @@ from checkpoints import checkpoints
 from importing import importing, sweep
 from models import models
 from photos import photos
+from sizes import calls, sizes
 
 JOBS = (
-    *(tool.commands, tool.live, tool.largest, tool.scaling, tool.preview, tool.building),
+    *(tool.commands, tool.live, sizes, calls, tool.preview, tool.building),
     *(models, checkpoints, photos, tool.exporting, against, importing, sweep),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}

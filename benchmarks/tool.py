@@ -1,6 +1,5 @@
-"""How soon nnspec answers: whole commands, the Python API, large specs and the live preview."""
+"""How soon nnspec answers: whole commands, the Python API and the live preview."""
 
-import random
 import re
 import shutil
 import statistics
@@ -21,11 +20,9 @@ def commands(folder):
         "compile yolo9:t",
         "diff yolo9:t yolo9-p2:t",
         *(f"render yolo9:t -o x.{suffix}" for suffix in ("svg", "png", "pdf", "html", "dot")),
-        "render eomt:l -o x.svg",
-        "render eomt:l -o x.png",
-        "check tiny:s",
         "verify yolo9:t",
-        "verify eomt:l",
+        "list",
+        "schema",
     ):
         jobs[f"nnspec {line}"] = process(NNSPEC, *line.split(), cwd=folder)
     show("Cold processes", race(jobs), peer)
@@ -37,32 +34,30 @@ def live(folder):
     import nnspec
 
     jobs = {"torchview": peer.draw, "nnspec.load().svg()": lambda: nnspec.load("yolo9:t").svg()}
-    show("YOLO9-T again, in a live process", race(jobs, 9), "torchview")
+    show("YOLO9-T again, in a live process", race(jobs, 15), "torchview")
+    show("The stages of that", race(stages("yolo9:t"), 15))
 
 
-def generated_spec(nodes):
-    """A network of distinct nodes with forks and joins, from a seed that nothing was tuned to."""
-    rng, lines = random.Random(nodes), []
-    while len(lines) < nodes:
-        n, width = len(lines), rng.randrange(8, 512)
-        lines.append(f"n{n}: {{op: Conv2d, out_channels: {width}, kernel_size: 3, padding: 1}}")
-        lines.append(f"n{n + 1}: {{op: {rng.choice(['BatchNorm2d', 'ReLU', 'SiLU'])}}}")
-        if rng.random() < 0.5:
-            lines.append(f"n{n + 2}: {{op: Conv2d, out_channels: {width}, kernel_size: 1}}")
-            join = rng.choice(["Add", "Concat, dim: 1"])
-            lines.append(f"n{n + 3}: {{op: {join}, from: [n{n}, n{n + 2}]}}")
-    return "nnspec: 1\nname: large\ninputs: {x: [3, 32, 32]}\nnodes:\n  " + "\n  ".join(lines)
+def stages(name):
+    """Each job takes what the one before it left."""
+    from nnspec.compiler.language.loader import load_spec, locate
+    from nnspec.compiler.resolve import resolve
+    from nnspec.renderers.layout.sheet import lay_out
+    from nnspec.renderers.poster.variants import siblings
+    from nnspec.renderers.poster.views import poster_of
+    from nnspec.renderers.svg import draw_svg
 
-
-def scaling(folder):
-    for nodes in (1000, 10_000):
-        (folder / f"{nodes}.yaml").write_text(generated_spec(nodes))
-    for line in ("check", "summary", "compile", "render -o x.svg", "verify"):
-        jobs = {
-            f"{n:,} nodes": process(NNSPEC, *line.split(), f"{n}.yaml", cwd=folder)
-            for n in (10_000, 1000)
-        }
-        show(f"nnspec {line}", race(jobs, 3), "10,000 nodes")
+    (path, variant), made = locate(name), {}
+    return {
+        "parse": lambda: made.update(spec=load_spec(path)),
+        "check": lambda: made.update(model=resolve(made["spec"], variant)),
+        "check and count all variants, for the table": lambda: [
+            (model.parameters, model.flops) for model in siblings(made["model"])
+        ],
+        "panels": lambda: made.update(poster=poster_of(made["model"])),
+        "layout": lambda: made.update(sheet=lay_out(made["poster"])),
+        "SVG": lambda: draw_svg(made["sheet"]),
+    }
 
 
 def preview(folder):
@@ -123,17 +118,3 @@ def exporting(folder):
         for s in specs
     }
     show("Exporting to ONNX, in a cold process", race(jobs, 1, warm_up=False))
-
-
-def largest(folder):
-    lines = (
-        "check llama:70b",
-        "summary llama:70b",
-        "render llama:70b",
-        "verify llama:70b",
-        "verify tiny:s",
-    )
-    show(
-        "The largest variant",
-        race({line: process(NNSPEC, *line.split(), cwd=folder) for line in lines}, 3),
-    )
