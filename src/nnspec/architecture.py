@@ -102,6 +102,7 @@ class Architecture:
 
         return [*self.checked.warnings, *lint(self.checked.spec)]
 
+    @_uncollected()
     def summary(self, depth: int = 2) -> Summary:
         """Shapes, parameters and FLOPs, as a dict that prints as a table."""
         from nnspec.renderers.summary import summarise
@@ -140,6 +141,7 @@ class Architecture:
     def _repr_svg_(self) -> str:
         return self.svg()
 
+    @_uncollected()
     def resolved(self) -> str:
         """This variant as YAML that stands alone, with no `extends`, `edits` or `imports`."""
         from nnspec.renderers.resolved import resolved_text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from nnspec.compiler.diagnostics import Diagnostic, Source, Span
 from nnspec.compiler.language.document import Mapping
@@ -136,8 +137,8 @@ class Spec:
     symbols: dict[str, str] = field(default_factory=dict)
     # Mistakes that spoil one part only. The rest is still checked, to report them together.
     diagnostics: list[Diagnostic] = field(default_factory=list)
-    # The outcome of each variant that has been resolved: every poster's table needs them all.
-    resolved: dict[object, Any] = field(default_factory=dict, repr=False)
+    # The checked variants that are in use, since the table of each one's poster needs them all.
+    checked: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
 
     @property
     def has_variants(self) -> bool:

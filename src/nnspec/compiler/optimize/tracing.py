@@ -18,13 +18,15 @@ from nnspec.compiler.optimize.program import (
     on_meta,
     value_of,
 )
+from nnspec.compiler.runtime.meta import RememberedShapes
 from nnspec.compiler.runtime.modules import example_inputs, typical_weight
 
 
 def trace(model: Model, module: nn.Module) -> Program:
     """Traces generated code in evaluation mode. The program reads the module's own tensors."""
     like = typical_weight(module)
-    graph = _Tracer(example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
+    with RememberedShapes():
+        graph = _Tracer(example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
     pinned = all(axis.pinned for axes in model.axes.values() for axis in axes)
     return Program(graph, like.dtype, like.device, pinned)
 

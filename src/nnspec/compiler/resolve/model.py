@@ -24,7 +24,6 @@ from nnspec.compiler.tensors import Axis, Tensor, varying
 from nnspec.compiler.walks import reachable
 
 Overrides = Mapping[str, Formula]
-Outcome = tuple[Model | None, list[Diagnostic]]
 
 
 class Checked(NamedTuple):
@@ -76,14 +75,11 @@ def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(diagnostics, key=lambda d: (d.span.source.distance, d.file, d.line, d.column))
 
 
-def _resolve(spec: Spec, variant: str, overrides: Overrides) -> Outcome:
-    if (key := (variant, *overrides.items())) not in spec.resolved:
-        spec.resolved[key] = _walk(spec, variant, overrides)
-    outcome: Outcome = spec.resolved[key]
-    return outcome
-
-
-def _walk(spec: Spec, variant: str, overrides: Overrides) -> Outcome:
+def _resolve(
+    spec: Spec, variant: str, overrides: Overrides
+) -> tuple[Model | None, list[Diagnostic]]:
+    if known := spec.checked.get(key := (variant, *overrides.items())):
+        return known, known.warnings
     try:
         walk = ModelWalk(spec, variant, overrides)
         model = walk.model()
@@ -101,6 +97,7 @@ def _walk(spec: Spec, variant: str, overrides: Overrides) -> Outcome:
     if walk.failed or spec.diagnostics:
         return None, found
     model.warnings = [*found, *abandoned_branches(model)]
+    spec.checked[key] = model
     return model, model.warnings
 
 

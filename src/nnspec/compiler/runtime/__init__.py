@@ -7,6 +7,7 @@ trace       the steps in such a graph, read as our ops
 comparison  matches the two lists of steps, and explains the first difference
 verify      puts those together, and checks the module's state
 dtypes      ours, as PyTorch's
+meta        makes runs on meta tensors quick
 modules     any module's precision, example inputs and mode
 export      ONNX
 weights     loads and saves checkpoints

@@ -23,6 +23,7 @@ from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
 from nnspec.compiler.runtime.dtypes import dtype_of, torch_dtype
 from nnspec.compiler.runtime.expected import is_random
+from nnspec.compiler.runtime.meta import RememberedShapes
 from nnspec.compiler.runtime.modules import typical_weight
 from nnspec.compiler.tensors import Bundle, Tensor
 
@@ -73,7 +74,7 @@ def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: 
     precision = typical_weight(module).dtype
     reader = _Reader(module, graph, batch, precision)
     # Tensors that are made in inference mode do not count the writes to them.
-    with torch.inference_mode(False), torch.no_grad():
+    with torch.inference_mode(False), torch.no_grad(), RememberedShapes():
         examples = [
             torch.empty(
                 batch, *map(int, x.shape), dtype=torch_dtype(x.dtype, precision), device="meta"
