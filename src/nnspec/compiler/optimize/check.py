@@ -9,6 +9,7 @@ from the original's value.
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from math import isfinite
 from typing import Any
 
 import torch
@@ -37,8 +38,13 @@ def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> No
             if step in needed:
                 wanted[step] = value
         value = wanted.pop(origin)
-        require_close(found, value, _place(origin))
-        _overwrite(found, value)
+        if not _same(found, value):
+            require_close(found, value, _place(origin))
+            _overwrite(found, value)
+
+
+def _same(found: Tensor, wanted: Tensor) -> bool:
+    return found.dtype == wanted.dtype and torch.equal(found, wanted)
 
 
 def require_close(found: Tensor, wanted: Tensor, place: str) -> None:
@@ -52,13 +58,19 @@ def require_close(found: Tensor, wanted: Tensor, place: str) -> None:
         # CUDA rounds the operands of a float32 convolution as float16 does.
         rounded = wanted.is_cuda and wanted.dtype == torch.float32
         limits = torch.finfo(torch.float16 if rounded else wanted.dtype)
-        scale = float(wanted.nan_to_num(0, 0, 0).abs_().max())
+        if not isfinite(scale := _largest(wanted)):
+            scale = _largest(wanted.nan_to_num(0, 0, 0))
         limit = limits.eps**0.5 * scale + torch.finfo(wanted.dtype).tiny
-        error = float((found - wanted).abs_().max())
+        error = _largest(found - wanted)
         if error <= limit or torch.allclose(found, wanted, rtol=0, atol=limit, equal_nan=True):
             return
         problem = f"is off by {error:.2g}, in values of up to {scale:.2g}"
     raise NnspecError(f"the optimised copy differs from the model: {place} {problem}")
+
+
+def _largest(x: Tensor) -> float:
+    """Unlike `max`, these need no copy of a tensor that is not contiguous."""
+    return float(torch.maximum(x.amax(), -x.amin()))
 
 
 def _steps(program: Program, inputs: Sequence[Tensor]) -> Generator[tuple[Node, Any]]:
@@ -82,9 +94,8 @@ def _steps(program: Program, inputs: Sequence[Tensor]) -> Generator[tuple[Node, 
 
 def _overwrite(found: Tensor, wanted: Tensor) -> None:
     """Writes in place, so that the layout and any sharing of memory stay as they will be."""
-    if not torch.equal(found, wanted):
-        once = tuple(slice(None) if stride else slice(1) for stride in found.stride())
-        found[once].copy_(wanted[once])
+    once = tuple(slice(None) if stride else slice(1) for stride in found.stride())
+    found[once].copy_(wanted[once])
 
 
 def _place(node: Node) -> str:

@@ -18,6 +18,7 @@ from nnspec.compiler.optimize.program import (
     on_meta,
     value_of,
 )
+from nnspec.compiler.runtime.capture import WeightTracer
 from nnspec.compiler.runtime.meta import RememberedShapes
 from nnspec.compiler.runtime.modules import example_inputs, typical_weight
 
@@ -26,18 +27,16 @@ def trace(model: Model, module: nn.Module) -> Program:
     """Traces generated code in evaluation mode. The program reads the module's own tensors."""
     like = typical_weight(module)
     with RememberedShapes():
-        graph = _Tracer(example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
+        graph = _Tracer(module, example_inputs(model, BATCH, like.dtype, "meta")).trace(module)
     pinned = all(axis.pinned for axes in model.axes.values() for axis in axes)
     return Program(graph, like.dtype, like.device, pinned)
 
 
-class _Tracer(fx.Tracer):
+class _Tracer(WeightTracer):
     """Follows `torch.nn` layers down to their functions, and runs each call on meta tensors."""
 
-    proxy_buffer_attributes = True
-
-    def __init__(self, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
+    def __init__(self, module: nn.Module, inputs: Sequence[Tensor]) -> None:
+        super().__init__(module)
         self.inputs = iter(inputs)
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
@@ -53,18 +52,11 @@ class _Tracer(fx.Tracer):
         if node.op == "placeholder":
             node.meta["example"] = next(self.inputs)
         elif node.op == "get_attr":
-            value = self._attribute(str(node.target)).detach()
+            value = self.weights[str(node.target)].detach()
             node.meta |= {"value": value, "example": on_meta(value)}
         elif node.op != "output":
             node.meta["example"] = evaluate(node, example)
         return node
-
-    def _attribute(self, path: str) -> Any:
-        """Reads past `getattr`, which gives proxies while tracing."""
-        found: Any = self.root
-        for name in path.split("."):
-            found = (vars(found) | found._modules | found._parameters | found._buffers)[name]
-        return found
 
 
 class Optimized(fx.GraphModule):

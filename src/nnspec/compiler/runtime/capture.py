@@ -74,11 +74,25 @@ class _Proxy(fx.Proxy):
     __itruediv__ = _recorded(operator.itruediv)
 
 
-class _Tracer(fx.Tracer):
-    proxy_buffer_attributes = True
+class WeightTracer(fx.Tracer):
+    """Records parameters and buffers. torch.fx would search the whole module for each of them."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
+        self.weights = dict([*module.named_parameters(), *module.named_buffers()])
+        self.paths = {id(weight): path for path, weight in reversed(self.weights.items())}
+
+    def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: dict[str, Any]) -> Any:
+        if (path := self.paths.get(id(attr_val))) is None:
+            return attr_val
+        if path not in parameter_proxy_cache:
+            parameter_proxy_cache[path] = self.create_proxy("get_attr", path, (), {})
+        return parameter_proxy_cache[path]
+
+
+class _Tracer(WeightTracer):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__(module)
         self.module = module
 
     def input(self, name: str) -> fx.Proxy:
