@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Diagnostic, Source, Span, SpecError
-from nnspec.compiler.graph import Model
+from nnspec.compiler.graph import Model, called_by
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
 from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
@@ -41,9 +41,28 @@ def check_targets(targets: Iterable[str], overrides: Overrides | None = None) ->
 
 def _check(path: Path, variant: str | None, overrides: Overrides | None) -> Checked:
     try:
-        return check(load_spec(path), variant, overrides)
+        models, diagnostics = check(load_spec(path), variant, overrides)
     except SpecError as error:
         return Checked([], list(error.diagnostics))
+    refusals = {model: _compile_errors(model) for model in models}
+    diagnostics += [diagnostic for found in refusals.values() for diagnostic in found]
+    return Checked([model for model in models if not refusals[model]], diagnostics)
+
+
+def _compile_errors(model: Model) -> Sequence[Diagnostic]:
+    """Only writing its class shows whether one can serve unlike calls of a shared block."""
+    graphs = model.graph.descendants() if model.shared else []
+    uses = [node for graph in graphs for node in graph.nodes.values() if node.shared]
+    blocks = {(node.shared, block) for node in uses for block in called_by([node])}
+    if len(blocks) == len(dict(blocks)):
+        return ()
+    from nnspec.compiler.codegen import generate_source
+
+    try:
+        generate_source(model)
+    except SpecError as error:
+        return error.diagnostics
+    return ()
 
 
 def is_folder(target: str) -> bool:

@@ -187,3 +187,25 @@ def test_a_closed_pipe_is_no_traceback():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(("second", "status"), [("[x, mask]", 1), ("mask", 0)])
+def test_check_fails_wherever_compile_would(write, second, status):
+    path = write(f"""
+        nnspec: 1
+        name: unlike
+        inputs: {{x: [8], mask: [2, 8]}}
+        shared: {{unit: {{op: Unit}}}}
+        nodes:
+          a: {{use: unit, from: x}}
+          b: {{use: unit, from: {second}}}
+        outputs: [a, b]
+        blocks:
+          Unit:
+            inputs: {{x, mask: {{optional: true}}}}
+            nodes:
+              mix: {{op: Linear, out_features: 8}}
+              act: {{op: ReLU, when: mask.given}}
+    """)
+    for command in ("compile", "check"):
+        assert ("[shared-mismatch]" in run(command, path, status=status).stderr) == status
