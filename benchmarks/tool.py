@@ -48,12 +48,15 @@ def stages(name):
     from nnspec.renderers.svg import draw_svg
 
     (path, variant), made = locate(name), {}
+
+    def count_variants():
+        made["variants"] = siblings(made["model"])
+        return [(model.parameters, model.flops) for model in made["variants"]]
+
     return {
         "parse": lambda: made.update(spec=load_spec(path)),
         "check": lambda: made.update(model=resolve(made["spec"], variant)),
-        "check and count all variants, for the table": lambda: [
-            (model.parameters, model.flops) for model in siblings(made["model"])
-        ],
+        "check and count the variants, for the table": count_variants,
         "panels": lambda: made.update(poster=poster_of(made["model"])),
         "layout": lambda: made.update(sheet=lay_out(made["poster"])),
         "SVG": lambda: draw_svg(made["sheet"]),
