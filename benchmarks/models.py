@@ -146,11 +146,16 @@ def yolo9_t(folder):
 def eomt_s():
     arch, model, reference, x = prepare("eomt:s", {}, eomt)
 
-    # The spec also gives each pixel's label, which the reference leaves to its caller.
-    networks = {"libreyolo": reference, "build()": model, "optimize()": timed_optimize(arch, model)}
+    networks = {
+        "libreyolo": reference,
+        # The spec also gives each pixel's label, which the reference leaves to its caller.
+        "libreyolo, and argmax for the labels": lambda x: reference(x)["semantic_logits"].argmax(1),
+        "build()": model,
+        "optimize()": timed_optimize(arch, model),
+    }
     compare("EoMT-s with guidance", networks, x, 9)
     pairs = {"libreyolo": (reference, ["semantic_logits"]), "build()": (model, ["scores"])}
-    compare_backward("EoMT-s, forward and backward", pairs, x, 3)
+    compare_backward("EoMT-s, forward and backward", pairs, x, 7)
 
 
 def models(folder):

@@ -10,7 +10,7 @@ from support.random_motifs import WIDTH, motif_spec
 from support.tensors import assert_same, default_dtype, randomised
 
 import nnspec
-from nnspec.compiler.optimize.passes import pages, products
+from nnspec.compiler.optimize.passes import products
 from nnspec.compiler.optimize.pipeline import NATIVE, PORTABLE
 from nnspec.compiler.optimize.tracing import assemble, trace
 
@@ -65,7 +65,6 @@ def rewrite_and_compare(seed, folder, dtype):
 def test_every_pass_fires_on_random_graphs_and_keeps_their_outputs(tmp_path, monkeypatch):
     monkeypatch.setattr(products, "WORTH_A_CALL", 0)
     monkeypatch.setattr(products, "BAND", 32)
-    monkeypatch.setattr(pages, "ALWAYS_FRESH", 0)
     fired = Counter()
     for seed in range(MOTIF_SEEDS):
         # float64 shows the smallest slip, but oneDNN's kernels run only in float32.

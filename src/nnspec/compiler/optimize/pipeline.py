@@ -11,7 +11,7 @@ from nnspec.compiler.diagnostics import NnspecError, listing
 from nnspec.compiler.graph import Model
 from nnspec.compiler.optimize.check import check
 from nnspec.compiler.optimize.layers import read_batch_norm
-from nnspec.compiler.optimize.passes.argmax import vectorise_argmax
+from nnspec.compiler.optimize.passes.argmax import argmax_from_max
 from nnspec.compiler.optimize.passes.boundary import seal_boundary
 from nnspec.compiler.optimize.passes.branches import merge_branches
 from nnspec.compiler.optimize.passes.constants import fold_constants
@@ -22,7 +22,6 @@ from nnspec.compiler.optimize.passes.layout import use_channels_last
 from nnspec.compiler.optimize.passes.linears import find_linears
 from nnspec.compiler.optimize.passes.masks import mask_fewer_rows
 from nnspec.compiler.optimize.passes.onednn import fuse_layers
-from nnspec.compiler.optimize.passes.pages import use_huge_pages
 from nnspec.compiler.optimize.passes.pools import convolve_pools
 from nnspec.compiler.optimize.passes.products import fuse_products
 from nnspec.compiler.optimize.passes.resizes import move_resizes
@@ -57,8 +56,7 @@ NATIVE: tuple[Pass, ...] = (
     use_channels_last,
     fuse_layers,
     fuse_products,
-    use_huge_pages,
-    vectorise_argmax,
+    argmax_from_max,
     run_in_place,
     seal_boundary,
 )

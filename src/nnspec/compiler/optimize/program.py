@@ -26,10 +26,6 @@ class Program:
     device: torch.device
     pinned: bool  # whether the model refuses every input size but one
 
-    @property
-    def is_float32_on_cpu(self) -> bool:
-        return self.device.type == "cpu" and self.dtype == torch.float32
-
     def copy(self) -> Program:
         """The same program, in which each node remembers the one that it must agree with."""
         graph = fx.Graph()

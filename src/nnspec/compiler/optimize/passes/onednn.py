@@ -23,7 +23,8 @@ NOTHING: Activation = ("none", [], "")
 
 
 def has_onednn(program: Program) -> bool:
-    return program.is_float32_on_cpu and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    on_cpu = program.device.type == "cpu" and program.dtype == torch.float32
+    return on_cpu and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 
 
 def fuse_layers(program: Program) -> None:

@@ -18,7 +18,6 @@ from torch import Tensor
 
 from nnspec.compiler.optimize.layers import ACTIVATIONS, read_mixing
 from nnspec.compiler.optimize.passes.onednn import has_onednn, packed_linear
-from nnspec.compiler.optimize.passes.pages import channels_last
 from nnspec.compiler.optimize.program import Program, example, name_of, operand
 
 # The multiply-adds below which a call to oneDNN costs more than it saves.
@@ -53,7 +52,7 @@ def mix_channels(weights: Tensor, x: Tensor, activation: Any) -> Tensor:
     batch, made, summed = weights.shape
     if x.shape[:2] != (batch, summed) or not batch or made * x[0].numel() < WORTH_A_CALL:
         return torch.einsum("boi,bi...->bo...", weights, _activated(x, activation))
-    result = channels_last(x, batch, made, *x.shape[2:])
+    result = x.new_empty(batch, *x.shape[2:], made).movedim(-1, 1)
     step = max(BAND // (4 * max(made, summed)), 1)  # a band is held three or four times over
     for sample, matrix, mixed in zip(x, weights.contiguous(), result, strict=True):
         sources, targets = (y.movedim(0, -1).flatten(0, -2).split(step) for y in (sample, mixed))
