@@ -33,7 +33,7 @@ def table(title, rows, names):
     """`rows` gives each row's jobs. The last column compares the two generated specs."""
     print(f"\n| {title} | {' | '.join(names)} | Growth |\n|---|{'--:|' * (len(names) + 1)}")
     for label, jobs in rows.items():
-        *_, small, large = costs = list(race(jobs, 3).values())
+        *_, small, large = costs = list(race(jobs, 3, tidy=True).values())
         cells = [f"{cost.seconds:.3g}" for cost in costs]
         growth = f"{large.seconds / small.seconds:.1f}×"
         if large.megabytes:

@@ -1,5 +1,6 @@
 """Times things side by side. Rounds are interleaved, so that drift affects every entry alike."""
 
+import gc
 import os
 import statistics
 import subprocess
@@ -30,11 +31,16 @@ def process(*command, cwd=None):
     return job
 
 
-def race(jobs, rounds=5, warm_up=True):
-    """The median cost of each job, after a round that warms the disk cache."""
+def race(jobs, rounds=5, warm_up=True, tidy=False):
+    """The median cost of each job, after a round that warms the disk cache.
+
+    With `tidy`, no job pays for collecting the garbage of the one before it.
+    """
     costs = {name: [] for name in jobs}
     for _ in range(rounds + warm_up):
         for name, job in jobs.items():
+            if tidy:
+                gc.collect()
             start = time.perf_counter()
             result = job()
             memory = result.megabytes if isinstance(result, Cost) else 0
