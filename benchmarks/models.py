@@ -153,7 +153,7 @@ def eomt_s():
         "build()": model,
         "optimize()": timed_optimize(arch, model),
     }
-    compare("EoMT-s with guidance", networks, x, 9)
+    compare("EoMT-s with guidance", networks, x, 15)
     pairs = {"libreyolo": (reference, ["semantic_logits"]), "build()": (model, ["scores"])}
     compare_backward("EoMT-s, forward and backward", pairs, x, 7)
 

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -31,14 +32,15 @@ def process(*command, cwd=None):
     return job
 
 
-def race(jobs, rounds=5, warm_up=True, tidy=False):
+def race(jobs, rounds=5, warm_up=True, tidy=False, in_order=False):
     """The median cost of each job, after a round that warms the disk cache.
 
+    The order is shuffled, since a job pays for the caches and memory that the last one left.
     With `tidy`, no job pays for collecting the garbage of the one before it.
     """
-    costs = {name: [] for name in jobs}
+    costs, order, rng = {name: [] for name in jobs}, list(jobs.items()), random.Random(0)
     for _ in range(rounds + warm_up):
-        for name, job in jobs.items():
+        for name, job in order if in_order else rng.sample(order, len(order)):
             if tidy:
                 gc.collect()
             start = time.perf_counter()

@@ -35,7 +35,7 @@ def live(folder):
 
     jobs = {"torchview": peer.draw, "nnspec.load().svg()": lambda: nnspec.load("yolo9:t").svg()}
     show("YOLO9-T again, in a live process", race(jobs, 15), "torchview")
-    show("The stages of that", race(stages("yolo9:t"), 15))
+    show("The stages of that", race(stages("yolo9:t"), 15, in_order=True))
 
 
 def stages(name):
