@@ -129,9 +129,9 @@ def yolo9_t(folder):
     fused = copy.deepcopy(reference)
     fused.fuse()
     networks = {"libreyolo, fused": fused, "libreyolo": reference, "build()": model}
-    compare("YOLO9-T", networks | {"optimize()": timed_optimize(arch, model)}, x, 41)
+    compare("YOLO9-T", networks | {"optimize()": timed_optimize(arch, model)}, x, 101)
     pairs = {"libreyolo": (reference, ["raw_outputs"]), "build()": (model, ["raw"])}
-    compare_backward("YOLO9-T, forward and backward", pairs, x, 11)
+    compare_backward("YOLO9-T, forward and backward", pairs, x, 41)
 
     fused.head.export = True
     torch.onnx.export(fused, (x,), folder / "theirs.onnx", dynamo=False, opset_version=17)
@@ -140,7 +140,7 @@ def yolo9_t(folder):
         "export()": arch.export(model, folder / "plain.onnx"),
         "export(optimize=True)": arch.export(model, folder / "fast.onnx", optimize=True),
     }
-    compare("YOLO9-T in onnxruntime", {k: in_onnxruntime(v) for k, v in files.items()}, x, 25)
+    compare("YOLO9-T in onnxruntime", {k: in_onnxruntime(v) for k, v in files.items()}, x, 61)
 
 
 def eomt_s():
@@ -172,4 +172,4 @@ def models(folder):
             "build()": model,
             "optimize()": timed_optimize(arch, model),
         }
-        compare(f"{spec} on {' × '.join(map(str, x.shape[1:]))}", networks, x, 21)
+        compare(f"{spec} on {' × '.join(map(str, x.shape[1:]))}", networks, x, 61)
