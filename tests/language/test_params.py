@@ -1,6 +1,8 @@
 """Params, variants, the scope of names, and text."""
 
 import keyword
+import subprocess
+import sys
 
 import pytest
 from support.language import inner, output, refusal
@@ -153,6 +155,7 @@ def test_reserved_names_are_refused(spec):
 
 
 def test_every_public_attribute_of_a_module_is_reserved_for_nodes():
-    from torch import nn
-
-    assert {name for name in dir(nn.Module()) if name[0].islower()} == MODULE_ATTRIBUTES
+    # In a process of its own, since transformers adds to nn.Module when it builds a model.
+    program = "import torch; print(*dir(torch.nn.Module()))"
+    names = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {name for name in names if name[0].islower()} == MODULE_ATTRIBUTES
