@@ -16,12 +16,12 @@ from typing import Any
 
 import click
 
-from nnspec.cli import checking, editing, importing, predicting, writing
+from nnspec.cli import checking, editing, exporting, importing, predicting, writing
 from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
 
 COMMANDS = [
     *(checking.list_specs, checking.check, checking.summary, checking.verify),
-    *(writing.render, writing.compile_spec, writing.generate, writing.export),
+    *(writing.render, writing.compile_spec, writing.generate, exporting.export),
     predicting.predict_photos,
     *(editing.new, editing.print_resolved, editing.diff, editing.serve, editing.schema),
     importing.import_model,

@@ -76,31 +76,3 @@ def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str) -
         finish(error.diagnostics, form, [])
     done = f"wrote {count(len(found.writes), 'file')}, removed {len(found.removals)}"
     finish([], form, [f"{output}: {done}, left {found.current}"])
-
-
-@click.command()
-@options.spec
-@options.output("A .onnx file.", required=True)
-@options.settings
-@click.option(
-    "--weights", metavar="FILE|ID", help="A checkpoint, or a Hugging Face id. Default: random."
-)
-@options.optimize
-@options.flag("--dynamic-sizes", help="Leave free every input axis that can be.")
-def export(
-    spec: str,
-    output: Path,
-    settings: Texts,
-    weights: str | None,
-    optimize: bool,
-    dynamic_sizes: bool,
-) -> None:
-    """Write the model as ONNX, with a dynamic batch."""
-    if output.suffix.lower() != ".onnx":
-        raise click.BadParameter(f"{output} does not end in .onnx", param_hint="--output")
-    arch = architecture(spec, settings)
-    model = arch.build()
-    if weights is not None:
-        arch.load_weights(model, weights)
-    arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes)
-    print(f"wrote {output}" + ", with random weights" * (weights is None))
