@@ -146,3 +146,31 @@ def test_a_doc_of_several_lines_keeps_its_words_apart(load):
     nodes: {act: {op: ReLU, doc: "one\ntwo"}}
     """
     assert boxes_of(load(spec))["test/act"]["description"] == ["one two", "max(x, 0)"]
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\n")])
+def test_a_page_has_none_of_the_specs_comments(tmp_path, encoding, newline):
+    lines = [
+        "nnspec: 1  # secret",
+        "name: net",
+        "inputs: {x: [4]}  # secret",
+        "nodes:",
+        "  a:  # secret",
+        "    # secret",
+        '    label: "🙂 # one"  # secret',
+        "# secret",
+        "    doc: |-  # secret",
+        "      # two",
+        "    # secret",
+        "    op: ReLU",
+        "  b: {op: ReLU,  # secret",
+        "      doc: C#3}  # secret",
+    ]
+    (path := tmp_path / "net.yaml").write_bytes(newline.join(lines).encode(encoding))
+    arch = nnspec.load(path)
+    page = arch.render(tmp_path / "net.html").read_text("utf-8")
+    assert "secret" not in page and tmp_path.name not in page
+    assert [boxes_of(arch)[f"net/{name}"]["excerpts"][0]["lines"] for name in "ab"] == [
+        ["a:", "", '  label: "🙂 # one"', "", "  doc: |-", "    # two", "", "  op: ReLU"],
+        ["b: {op: ReLU,", "    doc: C#3}"],
+    ]

@@ -12,6 +12,7 @@ from typing import TypedDict
 
 from nnspec.compiler.diagnostics import Source, Span
 from nnspec.compiler.language.spec import NodeDef, Spec
+from nnspec.renderers.page.comments import uncommented
 
 MOST_LINES = 60
 MOST_COLUMNS = 400
@@ -42,8 +43,8 @@ def excerpts(spans: Iterable[Span]) -> list[Excerpt]:
 def _entry(span: Span) -> range:
     """The span's line, and those under it that are indented further than the span."""
     last = span.line
-    for number in range(span.line + 1, len(span.source.lines) + 1):
-        if text := (line := span.source.line(number)).lstrip():
+    for number, line in enumerate(uncommented(span.source)[span.line :], span.line + 1):
+        if text := line.lstrip():
             if len(line) - len(text) < span.column:
                 break
             last = number
@@ -60,7 +61,7 @@ def _runs(numbers: set[int]) -> list[list[int]]:
 
 
 def _excerpt(source: Source, run: list[int]) -> Excerpt:
-    text = dedent("\n".join(map(source.line, run[:MOST_LINES])))
+    text = dedent("\n".join(uncommented(source)[run[0] - 1 : run[-1]][:MOST_LINES]))
     lines = [line[:MOST_COLUMNS] + "…" * (len(line) > MOST_COLUMNS) for line in text.split("\n")]
     lines += ["…"] * (len(run) > MOST_LINES)
     return {"file": PurePath(source.name).name, "line": run[0], "lines": lines}
