@@ -1,9 +1,11 @@
-# Copy to .github/workflows/nnspec.yml, and set the repository variable NNSPEC_URL to where
-# you install nnspec from, such as git+https://HOST/OWNER/nnspec@COMMIT.
+# Copy to .github/workflows/nnspec.yml, and set NNSPEC_URL to where you install nnspec from.
+# It is written here because pull requests from forks cannot read a repository's variables.
 name: nnspec
 on: [push, pull_request]
 permissions:
   contents: read
+env:
+  NNSPEC_URL: git+https://HOST/OWNER/nnspec@COMMIT
 
 jobs:
   specs:
@@ -14,8 +16,6 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install nnspec, with the small CPU build of PyTorch
-        env:
-          NNSPEC_URL: ${{ vars.NNSPEC_URL }}
         run: |
           pip install torch --index-url https://download.pytorch.org/whl/cpu
           pip install "$NNSPEC_URL"
