@@ -7,6 +7,7 @@ import os
 import textwrap
 from pathlib import Path
 
+from nnspec.compiler.diagnostics import visible
 from nnspec.compiler.graph import Graph
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.loader import bundled_folder, load_spec, locate
@@ -33,7 +34,7 @@ def starter_text(file: Path, parent: str | None) -> str:
         "extends.yaml.jinja",
         name=file.stem,
         file=file.name,
-        parent=" ".join(parent.split()),
+        parent=visible(parent),
         extends=extends if FILE_NAME.fullmatch(extends) else json.dumps(extends),
         variant=variant,
         variants=list(model.spec.variants) if model.spec.has_variants else [],

@@ -6,6 +6,7 @@ into a `Diagnostic`, and a `SpecError` carries all of a spec's diagnostics to th
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,6 +17,17 @@ from yaml.reader import Reader, ReaderError
 
 EXCERPT_WIDTH = 160
 _SEARCHED = 400  # choices that are compared with a misspelt name
+# What a terminal obeys, what ends a line, and what reorders the text around it.
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def visible(text: object) -> str:
+    """`text` on one line, with each control character written as its escape."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def visible_lines(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
 
 
 @dataclass(eq=False)
@@ -48,7 +60,7 @@ class Span(NamedTuple):
     length: int = 1
 
     def __str__(self) -> str:
-        return f"{self.source.name}:{self.line}:{self.column}"
+        return f"{visible(self.source.name)}:{self.line}:{self.column}"
 
     def excerpt(self) -> list[str]:
         """The source line with carets under the span, cut to a readable width."""
@@ -104,7 +116,9 @@ class Diagnostic:
 
     def __str__(self) -> str:
         head = f"{self.span}: {self.severity}: {self.message} [{self.code}]"
-        return "\n".join([head, *self.span.excerpt(), *(f"      = {d}" for d in self.details())])
+        parts = [head, *self.span.excerpt(), *(f"      = {d}" for d in self.details())]
+        # Quoted text never starts a line, where it could pass for a message or a CI command.
+        return "\n".join(visible_lines(part).replace("\n", "\n      : ") for part in parts)
 
 
 class Fault(Exception):
@@ -134,6 +148,9 @@ class Fault(Exception):
 
 class NnspecError(Exception):
     """Something that the user can put right. The message is complete without a traceback."""
+
+    def __str__(self) -> str:
+        return visible_lines(super().__str__())
 
 
 class DiagnosticError(NnspecError):

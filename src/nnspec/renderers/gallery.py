@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from nnspec.compiler.graph import Model
 from nnspec.renderers.numbers import parameters_text, rounded
 from nnspec.renderers.tables import markdown_table, markdown_text
+from nnspec.renderers.typography import cleaned
 from nnspec.templates import render_template
 
 
@@ -91,5 +92,9 @@ def gallery_markdown(families: dict[str, Family]) -> str:
 
 def gallery_html(families: dict[str, Family]) -> str:
     return render_template(
-        "gallery.html.jinja", families=families, rounded=rounded, parameters_text=parameters_text
+        "gallery.html.jinja",
+        families=families,
+        cleaned=cleaned,
+        rounded=rounded,
+        parameters_text=parameters_text,
     )

@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from nnspec.compiler.diagnostics import visible
 from nnspec.compiler.graph import Call, Graph, Model, names_of
 from nnspec.compiler.tensors import Bundle, Value, show_shape
 from nnspec.renderers.numbers import cost_text, rounded
 from nnspec.renderers.tables import markdown_table, markdown_text, text_table
 
 Row = dict[str, Any]
+COUNTING = (
+    "Parameters leave out buffers, and count shared weights once."
+    " FLOPs are 2 × the multiply-adds of convolutions and matrix products, for one sample."
+)
 
 
 class Summary(dict[str, Any]):
@@ -48,14 +53,15 @@ class Summary(dict[str, Any]):
         ]
 
     def __str__(self) -> str:
-        head = f"{self['title']}: {cost_text(self.parameters, self.flops)}"
-        return "\n".join([head, "", text_table(self._rows("  "), (3, 4)), "", *self._ends()])
+        head = f"{visible(self['title'])}: {cost_text(self.parameters, self.flops)}"
+        table = text_table(self._rows("  "), (3, 4))
+        return "\n".join([head, "", table, "", COUNTING, "", *self._ends()])
 
     def markdown(self) -> str:
         head = f"**{markdown_text(self['title'])}**: {cost_text(self.parameters, self.flops)}"
         rows = [[markdown_text(cell) for cell in row] for row in self._rows("")]
         ends = [f"- {markdown_text(line)}" for line in self._ends()]
-        return "\n".join([head, "", markdown_table(rows, (3, 4)), "", *ends])
+        return "\n".join([head, "", markdown_table(rows, (3, 4)), "", COUNTING, "", *ends])
 
     _repr_markdown_ = markdown
 

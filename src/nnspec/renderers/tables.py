@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
+from nnspec.compiler.diagnostics import visible
+
 Rows = Sequence[Sequence[str]]
 
 
 def text_table(rows: Rows, numeric: Collection[int] = ()) -> str:
     """The first row is the heading. `numeric` columns are aligned right."""
+    rows = [[visible(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
 
     def line(cells: Sequence[str]) -> str:
@@ -21,7 +24,9 @@ def text_table(rows: Rows, numeric: Collection[int] = ()) -> str:
 
 def markdown_text(text: str) -> str:
     """`text` on one line, with nothing in it that Markdown would act on."""
-    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(text.split()))
+    escaped = re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", visible(" ".join(text.split())))
+    escaped = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)  # these two would open a list
+    return re.sub(r"^([-+])(?=[- ]|$)", r"\\\1", escaped)
 
 
 def markdown_table(rows: Rows, numeric: Collection[int] = ()) -> str:
