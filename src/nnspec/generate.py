@@ -1,7 +1,7 @@
 """Keeps a folder of modules, posters and pages in step with some specs.
 
-A manifest in the folder lists what was written there and for which spec, so that nothing
-else is ever overwritten or deleted, and so that one spec can be regenerated on its own.
+A manifest in the folder lists what was written there, with its digest and its spec, so that
+nothing else is ever overwritten or deleted, and so that one spec can be regenerated on its own.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from nnspec.compiler.codegen import generate_source
 from nnspec.compiler.diagnostics import Diagnostic, NnspecError, Source, Span, SpecError, suggest
 from nnspec.compiler.graph import Model
 from nnspec.files import write_files
+from nnspec.origins import Origins
 from nnspec.renderers.converting import draw_png
 from nnspec.renderers.gallery import Family, family_of, gallery_html, gallery_markdown
 from nnspec.renderers.layout.sheet import lay_out
@@ -26,6 +27,7 @@ from nnspec.renderers.page import draw_page
 from nnspec.renderers.poster.variants import siblings
 from nnspec.renderers.poster.views import poster_of
 from nnspec.renderers.svg import draw_svg
+from nnspec.stamps import is_stamped
 
 MANIFEST = ".nnspec.json"
 # No `..` and no root, so that a manifest cannot point outside its folder.
@@ -42,6 +44,7 @@ class Record(BaseModel):
 class Manifest(BaseModel):
     files: dict[Name, Record] = {}
     families: dict[Name, Family] = {}
+    origins: dict[Name, str] = {}  # each spec's file, relative to the folder, where that is known
 
 
 @dataclass
@@ -49,15 +52,22 @@ class Plan:
     """What it takes to bring the folder up to date."""
 
     folder: Path
+    force: bool
     writes: dict[Path, bytes] = field(default_factory=dict)
     removals: list[Path] = field(default_factory=list)
     findings: list[Diagnostic] = field(default_factory=list)
     current: int = 0  # how many files are right already
+    others: list[str] = field(
+        default_factory=list
+    )  # specs whose files stay, though a folder lacks them
 
     def carry_out(self) -> None:
-        if foreign := [found for found in self.findings if found.code == "foreign-file"]:
-            raise SpecError(foreign)
-        write_files(self.writes)
+        losses = [found for found in self.findings if found.code in ("foreign-file", "edited-file")]
+        if losses and not self.force:
+            raise SpecError(losses)
+        write_files(
+            self.writes, force=True
+        )  # the manifest has vouched for them, in place of stamps
         for path in self.removals:
             path.unlink()
             if path.parent != self.folder and not any(path.parent.iterdir()):
@@ -70,15 +80,24 @@ class Plan:
 
 
 def plan(
-    models: list[Model], folder: Path, complete: bool, pngs: Sequence[str] | None = None
+    models: list[Model],
+    folder: Path,
+    searched: Sequence[Path],
+    pngs: Sequence[str] | None = None,
+    force: bool = False,
 ) -> Plan:
-    """`complete` says that `models` are all there should be; otherwise other specs' files stay.
+    """`models` hold every spec of the `searched` folders. The files of specs from elsewhere stay.
 
     `pngs` names the variants that also get a PNG. Without it, those that have one keep it.
     """
-    old, found = _read_manifest(folder), Plan(folder)
+    old, found = _read_manifest(folder), Plan(folder, force)
     families = _by_spec(models)
-    new = Manifest() if complete else _without_outdated(old, families)
+    origins = Origins(folder, searched, old.origins)
+    if not force:
+        origins.check_names(models)
+    new = _without_outdated(old, families, origins)
+    if searched:
+        found.others = [spec for spec in new.families if spec not in families]
     contents: dict[str, bytes] = {}
 
     def add(name: str, content: str | bytes, **about: str) -> None:
@@ -107,19 +126,18 @@ def plan(
         first = siblings(variants[0])[0]  # the page holds every variant, whichever were named
         add(f"{spec}/index.html", draw_page(first, "poster", None, "light"), spec=spec)
         new.families[spec] = family_of(variants, new.families.get(spec), module_name)
+        if origin := origins.of(variants[0]):
+            new.origins[spec] = origin
     new.families = dict(sorted(new.families.items()))
+    new.origins = dict(sorted(new.origins.items()))
     add("README.md", gallery_markdown(new.families))
     add("index.html", gallery_html(new.families))
     for name, content in contents.items():
-        _compare(found, name, content, ours=name in old.files)
+        _compare(found, name, content, old.files.get(name))
     for name in sorted(old.files.keys() - new.files.keys()):
         _orphan(found, name, old.files[name])
     new.files = dict(sorted(new.files.items()))
-    listing = json.dumps(new.model_dump(exclude_defaults=True), indent=1) + "\n"
-    only_sign = not found.findings
-    _compare(found, MANIFEST, listing.encode(), ours=True)
-    if found.findings and found.findings[-1].file.endswith(MANIFEST) and not only_sign:
-        found.findings.pop()  # it changes with every file, which has been named already
+    _compare_manifests(found, old, new)
     return found
 
 
@@ -157,18 +175,27 @@ def _chosen(models: list[Model], names: Sequence[str]) -> set[Model]:
     return {known[name] for name in names if name in known}
 
 
-def _without_outdated(old: Manifest, families: dict[str, list[Model]]) -> Manifest:
-    """What a run on only some specs leaves as it is."""
+def _without_outdated(
+    old: Manifest, families: dict[str, list[Model]], origins: Origins
+) -> Manifest:
+    """What a run leaves as it is."""
+    others = [spec for spec in old.families if spec not in families and not origins.is_gone(spec)]
 
     def stays(record: Record) -> bool:
         if record.spec not in families:
-            return True
+            return record.spec in others
         models = families[record.spec]
         redone = any(model.variant == record.variant for model in models)
         return record.variant in models[0].spec.variants and not redone
 
     files = {name: record for name, record in old.files.items() if stays(record)}
-    return Manifest(files=files, families=dict(old.families))
+    return Manifest(
+        files=files,
+        families={
+            spec: old.families[spec] for spec in old.families if spec in (*others, *families)
+        },
+        origins={spec: old.origins[spec] for spec in others if spec in old.origins},
+    )
 
 
 def _read(path: Path) -> bytes | None:
@@ -196,22 +223,37 @@ def _digest(content: bytes | None, name: str) -> str:
     ).hexdigest()
 
 
-def _compare(found: Plan, name: str, content: bytes, ours: bool) -> None:
+def _compare(found: Plan, name: str, content: bytes, record: Record | None) -> None:
     path = found.folder / name
     existing = _read(path)
     if existing is not None and _digest(existing, name) == _digest(content, name):
         found.current += 1
         return
     found.writes[path] = content
-    if existing is None:
+    if existing is None and not path.is_symlink():
         found.report(path, "missing-file", "this generated file is missing")
-    elif ours:
-        found.report(path, "stale-file", "this generated file does not match the specs")
-    else:
-        hint = "move it, or choose another folder with `-o`"
+    elif existing is None or record is None:
+        hint = "move it, choose another folder with `-o`, or replace it with `--force`"
         found.report(
             path, "foreign-file", "nnspec did not write this file, and needs its name", hint
         )
+    elif _digest(existing, name) == record.sha256 or is_stamped(existing):
+        found.report(path, "stale-file", "this generated file does not match the specs")
+    else:
+        hint = "move the edit to the spec, then discard it here with `nnspec generate --force`"
+        found.report(path, "edited-file", "this generated file has been edited", hint)
+
+
+def _compare_manifests(found: Plan, old: Manifest, new: Manifest) -> None:
+    path = found.folder / MANIFEST
+    if new == old:
+        found.current += 1
+        return
+    listing = json.dumps(new.model_dump(exclude_defaults=True), indent=1) + "\n"
+    found.writes[path] = listing.encode()
+    # It changes with every file, which has been named already. Where a spec lies changes no output.
+    if not found.findings and (new.files, new.families) != (old.files, old.families):
+        found.report(path, "stale-file", "this list of generated files does not match the specs")
 
 
 def _orphan(found: Plan, name: str, record: Record) -> None:

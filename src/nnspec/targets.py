@@ -12,6 +12,7 @@ from nnspec.compiler.graph import Model, called_by
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
 from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.files import real_path
 
 _SKIPPED_FOLDERS = ("node_modules", "site-packages")
 
@@ -25,21 +26,24 @@ def check_targets(targets: Iterable[str], overrides: Overrides | None = None) ->
         found: list[Diagnostic] = []
         try:
             for path, variant in _expand(target):
-                if (path.resolve(), variant) not in done:
-                    done.add((path.resolve(), variant))
+                if (real_path(path), variant) not in done:
+                    done.add((real_path(path), variant))
                     checked = _check(path, variant, overrides)
                     models += checked.models
                     found += checked.diagnostics
         except SpecError as error:
             found += error.diagnostics
         for item in found:
-            diagnostics.setdefault(
-                (Path(item.file).resolve(), item.line, item.column, item.code), item
-            )
+            diagnostics.setdefault((real_path(item.file), item.line, item.column, item.code), item)
     return Checked(models, list(diagnostics.values()))
 
 
 def _check(path: Path, variant: str | None, overrides: Overrides | None) -> Checked:
+    try:
+        path.stat()
+    except OSError as error:  # a folder may hold a link that leads nowhere, or to itself
+        span, message = Span(Source(str(path), b"")), f"cannot read {path}: {error.strerror}"
+        return Checked([], [Diagnostic(span, "file-not-found", message)])
     try:
         models, diagnostics = check(load_spec(path), variant, overrides)
     except SpecError as error:

@@ -123,10 +123,15 @@ def test_summary_as_text_and_markdown_shows_repeats():
     assert " ".join(row.split()) == "body Residual ×2 16 × 32 × 32 9,344 18.9 M"
 
 
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_summary_says_how_it_counts(form):
+    assert "FLOPs are 2 × the multiply-adds" in run("summary", "tiny", "--format", form).stdout
+
+
 def test_a_compiled_file_is_the_source_that_build_runs(tmp_path):
     run("compile", "tiny:m", "--set", "classes=3", "-o", tmp_path / "net.py")
     arch = nnspec.load("tiny:m", classes=3)
-    assert (tmp_path / "net.py").read_text(encoding="utf-8") == arch.source()
+    assert (tmp_path / "net.py").read_text(encoding="utf-8").startswith(arch.source())
     model = runpy.run_path(str(tmp_path / "net.py"))["build"]()
     assert model(torch.rand(2, 3, 64, 64)).shape == (2, 3)
     assert arch.verify(model).parameters == arch.parameters

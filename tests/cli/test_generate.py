@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from support.cli import contents, run
@@ -59,8 +61,7 @@ def test_the_gallery_says_what_a_spec_was_proved_against_but_not_for_its_child(p
 
 
 def test_check_names_each_stale_missing_and_orphaned_file_and_writes_nothing(project):
-    (project.folder / "net/net_s.py").write_text("edited")
-    project.save("net", "s: {width: 4}, l: {width: 16}")
+    project.save("net", "s: {width: 5}, l: {width: 16}")
     before = contents(project.folder)
     assert project.findings() == {
         **dict.fromkeys(
@@ -129,3 +130,75 @@ def test_a_png_is_kept_up_to_date_until_it_is_dropped(project):
 def test_two_specs_of_one_name_are_refused(project, write):
     write("extends: net\nparams: {width: 2}\nnnspec: 1", "specs/child.yaml")
     assert "give each its own `name`" in project.generate(status=1).stderr
+
+
+@pytest.mark.parametrize("name", ["net/net_s.py", "README.md"])
+def test_an_edit_to_a_generated_file_survives_until_it_is_forced(project, name):
+    with (project.folder / name).open("a") as file:
+        file.write("# mine\n")
+    assert project.findings() == {name: "edited-file"}
+    project.save("net", "s: {width: 5}")
+    before = contents(project.folder)
+    assert "has been edited" in project.generate(status=1).stderr
+    assert contents(project.folder) == before
+    project.generate("--force")
+    project.generate("--check")
+
+
+def test_it_does_not_write_through_a_dangling_link(project, tmp_path):
+    (project.folder / "README.md").unlink()
+    (project.folder / "README.md").symlink_to(tmp_path / "elsewhere.md")
+    assert "foreign-file" in project.generate(status=1).stderr
+    assert not (tmp_path / "elsewhere.md").exists()
+
+
+def test_each_folder_of_specs_removes_only_its_own_output(project, write, tmp_path):
+    for name in ("one", "two"):
+        write(SPEC.format(name=name, variants="s: {width: 2}"), f"other/deep/{name}.yaml")
+    before = contents(project.folder / "net")
+    assert "also holds `net`" in project.generate("other", "--force").stdout
+    (tmp_path / "other/deep/two.yaml").unlink()
+    project.generate("--check")
+    run("generate", ".", "-o", "../generated", cwd=tmp_path / "other")
+    assert contents(project.folder / "net") == before
+    assert {path.name for path in project.folder.iterdir() if path.is_dir()} == {"net", "one"}
+
+
+def test_a_namesake_from_another_folder_is_refused_but_a_moved_spec_is_not(
+    project, write, tmp_path
+):
+    write(SPEC.format(name="net", variants="x: {width: 2}"), "other/net.yaml")
+    before = contents(project.folder)
+    assert "would replace the output of specs" in project.generate("other", status=1).stderr
+    assert contents(project.folder) == before
+    (tmp_path / "specs").rename(tmp_path / "models")
+    project.generate("models", "--check")
+    project.generate("models")
+    assert origins(project.folder) == {"net": "../models/net.yaml"}
+
+
+def origins(folder):
+    return json.loads((folder / ".nnspec.json").read_text()).get("origins", {})
+
+
+def test_the_manifest_holds_no_path_from_outside_the_project(project, tmp_path):
+    project.generate(tmp_path / "specs", "tiny:s", "-o", tmp_path / "generated")
+    assert origins(project.folder) == {"net": "../specs/net.yaml"}
+    run("generate", ".", "-o", tmp_path / "far/away", cwd=tmp_path / "specs")
+    assert origins(tmp_path / "far/away") == {}
+
+
+def test_a_folder_whose_manifest_has_no_origins_loses_nothing(write, tmp_path):
+    shutil.copytree(Path(__file__).parent / "without_origins", tmp_path, dirs_exist_ok=True)
+    folder = tmp_path / "generated"
+    write(SPEC.format(name="other", variants="s: {width: 2}"), "specs/other.yaml")
+    before = contents(folder / "net")
+    run("generate", cwd=tmp_path)
+    assert contents(folder / "net") == before
+    (folder / "net/net_s.py").write_text("edited")
+    write(SPEC.format(name="net", variants="s: {width: 2}"), "specs/net.yaml")
+    assert "edited-file" in run("generate", cwd=tmp_path, status=1).stderr
+    (tmp_path / "specs/net.yaml").unlink()
+    shutil.rmtree(folder / "net")
+    run("generate", cwd=tmp_path)
+    assert "net" not in (folder / "README.md").read_text("utf-8").split()

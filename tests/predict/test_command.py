@@ -76,3 +76,18 @@ def test_one_unreadable_photo_leaves_every_output_as_it_was(folder):
     before, error = contents(folder), predict("in --weights w.pt -o out").exception
     assert isinstance(error, nnspec.NnspecError) and "z.png" in str(error)
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("form", ["jpg", "png", "webp", "json"])
+def test_in_a_folder_it_replaces_only_its_own_files(folder, form):
+    line, file = f"in/b.PNG --random-weights --format {form} -o .", folder / f"b.{form}"
+    file.write_bytes(mine := (folder / "in/a.jpg").read_bytes())
+    assert "--force" in str(predict(line).exception)
+    assert file.read_bytes() == mine
+    assert predict(f"{line} --force").exit_code == 0
+    assert predict(f"{line} --top-k 1").exit_code == 0
+
+
+def test_it_never_writes_over_its_other_inputs(folder):
+    (folder / "names.json").write_text("cat\n" * 24)
+    assert "an input" in predict("in/a.png --weights w.pt --names names.json -o names.json").stderr

@@ -1,23 +1,21 @@
 """The command line. Each command imports what it needs, because start-up is most of its time.
 
-The commands are grouped by what they are for. `options` holds what several take, and `reports`
-prints diagnostics.
+The commands are grouped by what they are for. `options` holds what several take, `reports`
+prints diagnostics, and `streams` guards standard output.
 """
 
 from __future__ import annotations
 
 import atexit
 import gc
-import importlib
-import io
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nnspec.cli import checking, editing, exporting, importing, predicting, writing
-from nnspec.compiler.diagnostics import DiagnosticError, NnspecError
+from nnspec.cli import checking, editing, exporting, importing, predicting, streams, writing
+from nnspec.compiler.diagnostics import DiagnosticError, NnspecError, visible, visible_lines
 
 COMMANDS = [
     *(checking.list_specs, checking.check, checking.summary, checking.verify),
@@ -37,6 +35,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)  # click's own status, 1, would say that a check failed
+        except click.ClickException as error:
+            error.message = visible_lines(error.message)
+            raise
+        except SystemExit as error:  # commands end by click's `Exit`, so this is the user's code
+            message = f"the code of the model or of an op called sys.exit({error.code!r})"
+            raise NnspecError(f"{message} before the command had finished") from error
 
 
 @click.group(
@@ -57,22 +61,25 @@ class _Commands(click.Group):
 )
 def app(ops: tuple[str, ...]) -> None:
     """Compile a YAML spec of a neural network to PyTorch and a poster, and prove it."""
-    if ops:
-        sys.path.append(str(Path.cwd()))
-    for name in ops:
-        try:
-            importlib.import_module(name.removesuffix(".py"))
-        except Exception as error:  # whatever the user's module raises
-            raise NnspecError(f"cannot import `{name}`: {error}") from None
+    if not ops:
+        return
+    from nnspec.foreign.callables import import_module
+
+    sys.path.append(str(Path.cwd()))
+    with streams.prints_to_stderr():
+        for name in ops:
+            import_module(name.removesuffix(".py"))
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # a run makes many small objects and next to no garbage
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    streams.set_up()
     atexit.register(gc.freeze)  # spares the last collection, which would only delay the exit
     try:
         app(prog_name="nnspec")
     except NnspecError as error:
         sys.exit(str(error) if isinstance(error, DiagnosticError) else f"error: {error}")
+    except OSError as error:  # such as a full disk under standard output
+        streams.discard_output()
+        place = f"{visible(error.filename)}: " if error.filename else ""
+        sys.exit(f"error: {place}{visible(error.strerror or error)}")

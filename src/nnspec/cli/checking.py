@@ -1,8 +1,6 @@
 """Commands that read specs and write no file."""
 
 import json
-import sys
-from contextlib import redirect_stdout
 from typing import NoReturn
 
 import click
@@ -11,6 +9,7 @@ from nnspec.architecture import Architecture
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, overrides_of, wrong_usage
 from nnspec.cli.reports import finish
+from nnspec.cli.streams import prints_to_stderr
 from nnspec.compiler.diagnostics import DiagnosticError, SpecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.language.loader import bundled_folder, bundled_names, load_spec
@@ -90,7 +89,7 @@ def _verify_against(
 
     passed = []
     try:
-        with redirect_stdout(sys.stderr):  # what the model prints must not spoil the report
+        with prints_to_stderr():
             module = load_callable(against, keywords)
             found = compare(models[0], Architecture(models[0]).source(), module)
         passed.append(f"{_label(models[0])}: verified against {against}, {found.headline}")
@@ -119,7 +118,8 @@ def verify(
     passed = []
     for model in models:
         try:
-            passed.append(f"{_label(model)}: verified, {Architecture(model).verify()}")
+            with prints_to_stderr():
+                passed.append(f"{_label(model)}: verified, {Architecture(model).verify()}")
         except DiagnosticError as error:
             diagnostics += error.diagnostics
     finish(diagnostics, form, passed, strict)

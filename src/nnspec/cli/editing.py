@@ -1,6 +1,7 @@
 """Commands for the loop of editing a spec."""
 
 import json
+import os
 import sys
 import threading
 from pathlib import Path
@@ -8,10 +9,19 @@ from pathlib import Path
 import click
 
 from nnspec.cli import options
-from nnspec.cli.options import Texts, architecture, deliver, overrides_of, wrong_usage
-from nnspec.compiler.diagnostics import NnspecError
+from nnspec.cli.options import (
+    Texts,
+    architecture,
+    deliver,
+    deliver_report,
+    overrides_of,
+    spec_files,
+    wrong_usage,
+)
+from nnspec.compiler.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.language.loader import SUFFIXES
 from nnspec.compiler.language.names import FILE_NAME
+from nnspec.files import write_files
 
 TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
 
@@ -19,16 +29,18 @@ TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
 @click.command()
 @click.argument("name", help="Writes NAME.yaml.")
 @click.option("--extends", metavar="SPEC", help="A spec to start from.")
-def new(name: str, extends: str | None) -> None:
+@options.force
+def new(name: str, extends: str | None, force: bool) -> None:
     """Start a commented spec."""
     from nnspec.starter import starter_text
 
     file = Path(name if name.lower().endswith(SUFFIXES) else f"{name}.yaml")
     if not FILE_NAME.fullmatch(file.stem):
         raise click.BadParameter("use ASCII letters, digits, `_`, `-` and `.`", param_hint="NAME")
-    if file.exists():
-        raise NnspecError(f"{file} exists already")
-    deliver(starter_text(file, extends), file)
+    if os.path.lexists(file) and not force:
+        raise NnspecError(f"{visible(file)} exists already; --force replaces it")
+    write_files({file: starter_text(file, extends)}, force=force)  # no stamp: it is the user's now
+    print(f"wrote {visible(file)}")
 
 
 @click.command("resolve")
@@ -47,8 +59,16 @@ def print_resolved(spec: str, settings: Texts) -> None:
 @options.choice("--format", "form", options.TABLE_FORMATS, "For standard output.")
 @options.theme
 @options.scale
+@options.force
 def diff(
-    old: str, new: str, output: Path | None, settings: Texts, form: str, theme: str, scale: float
+    old: str,
+    new: str,
+    output: Path | None,
+    settings: Texts,
+    form: str,
+    theme: str,
+    scale: float,
+    force: bool,
 ) -> None:
     """Show what differs between two specs, node by node."""
     from nnspec.compiler.difference import compare
@@ -58,15 +78,20 @@ def diff(
     suffix, look = output.suffix.lower() if output else ".txt", Look(theme=theme, scale=scale)
     with wrong_usage():
         check_request(suffix, look, (*TEXT_SUFFIXES, *PICTURES))
-    found = compare(architecture(old).checked, architecture(new, settings).checked)
+    before, after = architecture(old), architecture(new, settings)
+    found = compare(before.checked, after.checked)
     form = TEXT_SUFFIXES.get(suffix, form) if output else form
     if suffix in PICTURES:
-        deliver(picture(renderers.diff_poster(found), suffix, look), output)
+        content = picture(renderers.diff_poster(found), suffix, look)
     elif form == "json":
-        deliver(json.dumps(renderers.diff_data(found), indent=2) + "\n", output)
+        content = json.dumps(renderers.diff_data(found), indent=2) + "\n"
     else:
         write = renderers.diff_text if form == "text" else renderers.diff_markdown
-        deliver(write(found) + "\n", output)
+        content = visible_lines(write(found)) + "\n"
+    if output:
+        deliver_report(content, output, spec_files(before, after), force)
+    else:
+        deliver(str(content), None)
 
 
 @click.command()
@@ -111,8 +136,9 @@ def serve(
 
 @click.command()
 @options.output("Default: standard output.")
-def schema(output: Path | None) -> None:
+@options.force
+def schema(output: Path | None, force: bool) -> None:
     """Print the JSON Schema, for completion in editors."""
     from nnspec.renderers.schema import json_schema
 
-    deliver(json.dumps(json_schema(), indent=1) + "\n", output)
+    deliver(json.dumps(json_schema(), indent=1) + "\n", output, force)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from nnspec.cli import options
-from nnspec.cli.options import Texts, wrong_usage
-from nnspec.compiler.diagnostics import NnspecError, count
+from nnspec.cli.options import Texts, deliver, wrong_usage
+from nnspec.cli.streams import prints_to_stderr
+from nnspec.compiler.diagnostics import NnspecError, count, visible
 from nnspec.compiler.language.loader import SUFFIXES
 
 if TYPE_CHECKING:
@@ -37,8 +38,14 @@ class Input(NamedTuple):
 @options.output("A .yaml file. Default: print the spec.")
 @options.arguments
 @options.flag("--follow-branches", help="Where code tests its input, keep the path taken.")
+@options.force
 def import_model(
-    target: str, inputs: Texts, output: Path | None, arguments: Texts, follow_branches: bool
+    target: str,
+    inputs: Texts,
+    output: Path | None,
+    arguments: Texts,
+    follow_branches: bool,
+    force: bool,
 ) -> None:
     """Write a spec for an existing PyTorch model, and prove it."""
     from nnspec.foreign.callables import load_callable, parse_arguments
@@ -50,14 +57,17 @@ def import_model(
     from nnspec.foreign.importing.pipeline import import_module
 
     name = output.stem if output else None
-    arch = import_module(load_callable(target, keywords), _example(wanted), name, follow_branches)
+    with prints_to_stderr():
+        module = load_callable(target, keywords)
+        arch = import_module(module, _example(wanted), name, follow_branches)
     for note in arch.notes:
-        print(f"note: {note}", file=sys.stderr)
+        print(f"note: {visible(note)}", file=sys.stderr)
     if output is None:
-        print(arch.text, end="")
+        deliver(arch.text, None)
     else:
         lines = count(len(arch.text.splitlines()), "line")
-        print(f"wrote {arch.save(output)}: {lines}, with the same outputs as {target}")
+        arch.save(output, force=force)
+        print(f"wrote {visible(output)}: {lines}, with the same outputs as {target}")
 
 
 def _inputs(texts: Texts) -> list[Input]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +11,17 @@ from typing import Any
 import click
 
 from nnspec.architecture import Architecture, load_with
-from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.resolve import override
 from nnspec.compiler.resolve.model import Overrides
-from nnspec.files import write_files
+from nnspec.files import check_not_inputs, write_files, write_stamped
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Texts = Sequence[str]
 
 PATH = click.Path(path_type=Path, readable=False)
 SPEC_HELP = "A file or a bundled name, with an optional variant: yolo9:t, my.yaml:s."
+WEIGHTS_HELP = "A checkpoint's file or folder, or hf://OWNER/NAME for one on Hugging Face."
 TABLE_FORMATS = ("text", "json", "markdown")
 
 
@@ -48,6 +50,7 @@ settings = repeated("--set", "settings", metavar="NAME=VALUE", help="Override a 
 arguments = repeated("--arg", "arguments", metavar="NAME=VALUE", help="Pass it an argument.")
 report = choice("--format", "form", ("text", "json", "github"), "github writes annotations.")
 strict = flag("--strict", help="Fail on warnings too.")
+force = flag("--force", help="Replace a file that nnspec did not write, or that was edited.")
 optimize = flag("--optimize", help="Use a faster, inference-only copy of the model.")
 view = choice(
     "--view",
@@ -89,10 +92,22 @@ def architecture(spec: str, settings: Texts = ()) -> Architecture:
     return load_with(spec, overrides_of(settings))
 
 
-def deliver(content: str | bytes, file: Path | None) -> None:
-    """Writes the file, or without one prints its content, which is UTF-8 in any locale."""
+def spec_files(*architectures: Architecture) -> list[Path]:
+    return [Path(file.name) for arch in architectures for file in arch.checked.spec.libraries]
+
+
+def deliver(content: str, file: Path | None, force: bool = False) -> None:
+    """Writes a stamped file, or without one prints its content, which is UTF-8 in any locale."""
     if file:
-        write_files({file: content})
-        print(f"wrote {file}")
+        write_stamped(file, content, force=force)
+        print(f"wrote {visible(file)}")
     else:
-        click.echo(content.encode() if isinstance(content, str) else content, nl=False)
+        shown = visible_lines(content) if sys.stdout.isatty() else content
+        click.echo(shown.encode(), nl=False)
+
+
+def deliver_report(content: str | bytes, file: Path, inputs: list[Path], force: bool) -> None:
+    """Writes a picture or a table to the file that the user named for it."""
+    check_not_inputs([file], inputs, "an input of this command")
+    write_files({file: content}, force=force)
+    print(f"wrote {visible(file)}")

@@ -7,9 +7,11 @@ from pathlib import Path
 import click
 
 from nnspec.cli import options
-from nnspec.cli.options import Texts, architecture, wrong_usage
-from nnspec.compiler.diagnostics import NnspecError, count
+from nnspec.cli.options import Texts, architecture, spec_files, wrong_usage
+from nnspec.cli.streams import prints_to_stderr
+from nnspec.compiler.diagnostics import NnspecError, count, visible
 from nnspec.compiler.task import KINDS, SETTINGS
+from nnspec.files import check_not_inputs, check_ours, write_stamped
 
 FORMATS = ("jpg", "png", "webp", "json")
 
@@ -19,7 +21,7 @@ FORMATS = ("jpg", "png", "webp", "json")
 @click.argument(
     "source", metavar="IMAGE|FOLDER", type=options.PATH, help="A photo, or a folder of them."
 )
-@click.option("--weights", metavar="FILE|ID", help="A checkpoint, or a Hugging Face id.")
+@click.option("--weights", metavar="PATH|hf://ID", help=options.WEIGHTS_HELP)
 @options.output(
     "A .png, .jpg, .webp or .json file, or a folder. Default: print JSON.", metavar="FILE|FOLDER"
 )
@@ -34,6 +36,7 @@ FORMATS = ("jpg", "png", "webp", "json")
 @click.option("--device", default="cpu", help="Such as cpu, cuda or mps.")
 @options.flag("--random-weights", help="Run an untrained model.")
 @options.optimize
+@options.force
 def predict_photos(
     spec: str,
     source: Path,
@@ -48,6 +51,7 @@ def predict_photos(
     device: str,
     random_weights: bool,
     optimize: bool,
+    force: bool,
 ) -> None:
     """Run a model on photos, and draw or list what it finds."""
     from nnspec.predict.photos import photos_in, read_photo
@@ -64,6 +68,12 @@ def predict_photos(
         task = task_of(arch.checked, chosen)
         files = _destinations(photos, source.is_dir(), output, form)
         check_destinations(files, photos)
+        inputs = [*spec_files(arch), *(Path(path) for path in (names, weights) if path)]
+        check_not_inputs(files, inputs, "an input of this command")
+    named = files == [output]  # in a folder, it is nnspec that chooses the names
+    if not (named or force):
+        for file in files:
+            check_ours(file)
     # One bad photo stops the run before any file is replaced.
     sizes = [read_photo(photo).size for photo in _tracked(photos, "Reading")]
 
@@ -77,18 +87,26 @@ def predict_photos(
             place(Size(height, width), task)
         except NnspecError as error:
             raise NnspecError(f"{photo}: {error}") from None
-    task, model = prepare(arch, None, weights, random_weights, device, None, chosen)
-    if optimize and isinstance(model, torch.nn.Module):
-        wanted = [getattr(task, setting) for setting in KINDS[task.kind].outputs]
-        model = arch.optimize(model, outputs=wanted)
-    results = (predict(task, model, photo, device) for photo in _tracked(photos, "Predicting"))
+    records = []
+    with prints_to_stderr():
+        task, model = prepare(arch, None, weights, random_weights, device, None, chosen)
+        if optimize and isinstance(model, torch.nn.Module):
+            wanted = [getattr(task, setting) for setting in KINDS[task.kind].outputs]
+            model = arch.optimize(model, outputs=wanted)
+        for index, photo in enumerate(_tracked(photos, "Predicting")):
+            result = predict(task, model, photo, device)
+            if output is None:
+                records.append(result.data())
+            elif named:
+                result.save(output, force=force)
+            else:
+                write_stamped(files[index], result.encoded(files[index].suffix), force=force)
     if output is None:
-        records = [result.data() for result in results]
         print(json_text(records if source.is_dir() else records[0]), end="")
-        return
-    for result, file in zip(results, files, strict=True):
-        result.save(file)
-    print(f"wrote {count(len(files), 'file')} in {output}" if source.is_dir() else f"wrote {file}")
+    elif source.is_dir():
+        print(f"wrote {count(len(files), 'file')} in {visible(output)}")
+    else:
+        print(f"wrote {visible(files[0])}")
 
 
 def _lines(file: Path | None) -> list[str] | None:

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from nnspec.compiler.diagnostics import Diagnostic, count
+from click.exceptions import Exit
+
+from nnspec.compiler.diagnostics import Diagnostic, count, visible, visible_lines
 
 
 def finish(
@@ -23,7 +25,7 @@ def finish(
         print(json.dumps({"ok": ok, "diagnostics": list(map(_data, diagnostics))}, indent=2))
     else:
         for line in passed:
-            print(line, flush=True)
+            print(visible(line), flush=True)
         for diagnostic in diagnostics:
             if form == "github":
                 print(_annotation(diagnostic))
@@ -32,7 +34,7 @@ def finish(
         totals = (count(errors, "error"), count(len(diagnostics) - errors, "warning"))
         if diagnostics:
             print(", ".join(total for total in totals if total[0] != "0"), file=sys.stderr)
-    sys.exit(0 if ok else 1)
+    raise Exit(0 if ok else 1)
 
 
 def _data(diagnostic: Diagnostic) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def _annotation(diagnostic: Diagnostic) -> str:
     def escaped(text: str, more: str = "") -> str:
         return "".join(f"%{ord(c):02X}" if c in f"%\r\n{more}" else c for c in text)
 
-    file, span = escaped(diagnostic.file.replace("\\", "/"), ":,"), diagnostic.span
+    file, span = escaped(visible(diagnostic.file.replace("\\", "/")), ":,"), diagnostic.span
     place = f"file={file},line={span.line},col={span.column},endColumn={span.column + span.length}"
-    message = escaped("\n".join([diagnostic.message, *diagnostic.details()]))
+    message = escaped(visible_lines("\n".join([diagnostic.message, *diagnostic.details()])))
     return f"::{diagnostic.severity} {place},title=nnspec {diagnostic.code}::{message}"

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from nnspec.cli import options
-from nnspec.cli.options import Texts, architecture, deliver, wrong_usage
+from nnspec.cli.options import Texts, architecture, deliver, deliver_report, spec_files, wrong_usage
 from nnspec.cli.reports import finish
-from nnspec.compiler.diagnostics import SpecError, count
+from nnspec.compiler.diagnostics import SpecError, count, listing
 from nnspec.targets import check_targets, is_folder
 
 
@@ -19,6 +19,7 @@ from nnspec.targets import check_targets, is_folder
 @options.panel
 @options.theme
 @options.scale
+@options.force
 def render(
     spec: str,
     output: Path | None,
@@ -27,28 +28,32 @@ def render(
     panel: str | None,
     theme: str,
     scale: float,
+    force: bool,
 ) -> None:
     """Draw the poster."""
-    from nnspec.renderers.formats import Look, check_request
+    from nnspec.renderers import formats
 
+    look = formats.Look(view, panel, theme, scale)
     with wrong_usage():
-        check_request(output.suffix.lower() if output else ".svg", Look(view, panel, theme, scale))
+        formats.check_request(output.suffix.lower() if output else ".svg", look)
     arch = architecture(spec, settings)
-    file = arch.render(
-        output or f"{arch.name}.svg", view=view, panel=panel, theme=theme, scale=scale
-    )
-    print(f"wrote {file}")
+    if output is None:
+        deliver(arch.svg(view=view, panel=panel, theme=theme), Path(f"{arch.name}.svg"), force)
+    else:
+        content = formats.render(arch.checked, output.suffix.lower(), look)
+        deliver_report(content, output, spec_files(arch), force)
 
 
 @click.command("compile")
 @options.spec
 @options.output("A .py file. Default: standard output.")
 @options.settings
-def compile_spec(spec: str, output: Path | None, settings: Texts) -> None:
+@options.force
+def compile_spec(spec: str, output: Path | None, settings: Texts, force: bool) -> None:
     """Write a Python module that needs only torch and defines build()."""
     if output and output.suffix != ".py":
         raise click.BadParameter(f"{output} does not end in .py", param_hint="--output")
-    deliver(architecture(spec, settings).source(), output)
+    deliver(architecture(spec, settings).source(), output, force)
 
 
 @click.command()
@@ -59,7 +64,8 @@ def compile_spec(spec: str, output: Path | None, settings: Texts) -> None:
     "--png", metavar="NAME:VARIANT", help="Also keep a PNG of this from now on, or of `none`."
 )
 @options.report
-def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str) -> None:
+@options.force
+def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str, force: bool) -> None:
     """Keep a folder of modules, posters and pages in step with specs."""
     from nnspec.generate import plan
 
@@ -67,12 +73,18 @@ def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str) -
     findings = check_targets(targets)
     if findings.failed:
         finish(findings.diagnostics, form, [])
+    folders = [Path(target) for target in targets if is_folder(target)]
     try:
-        found = plan(findings.models, output, any(map(is_folder, targets)), png or None)
+        found = plan(findings.models, output, folders, png or None, force)
+        notes = []
+        if found.others:
+            notes.append(f"{output}: also holds {listing(found.others)}, from other specs")
         if check:
-            finish(found.findings, form, [f"{output}: up to date"] * (not found.findings))
+            finish(
+                found.findings, form, [] if found.findings else [f"{output}: up to date", *notes]
+            )
         found.carry_out()
     except SpecError as error:
         finish(error.diagnostics, form, [])
     done = f"wrote {count(len(found.writes), 'file')}, removed {len(found.removals)}"
-    finish([], form, [f"{output}: {done}, left {found.current}"])
+    finish([], form, [f"{output}: {done}, left {found.current}", *notes])

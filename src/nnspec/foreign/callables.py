@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import importlib
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import yaml
-
-from nnspec.compiler.diagnostics import NnspecError
+from nnspec.compiler.diagnostics import Fault, NnspecError, Source
+from nnspec.compiler.language.document import Item, Parser, Scalar, Sequence
 
 if TYPE_CHECKING:
     from torch import nn
 
 
 def parse_arguments(settings: Iterable[str]) -> dict[str, Any]:
-    """Keyword arguments from `name=value` texts. Values are YAML, and are never evaluated."""
+    """Keyword arguments from `name=value` texts. Values are read as in a spec, not evaluated."""
     found: dict[str, Any] = {}
     for setting in settings:
         name, equals, text = setting.partition("=")
@@ -28,20 +27,32 @@ def parse_arguments(settings: Iterable[str]) -> dict[str, Any]:
             raise NnspecError(f"--arg takes name=value, not `{setting}`")
         if name in found:
             raise NnspecError(f"--arg gives `{name}` twice")
+        source = Source("--arg", text.encode(errors="surrogateescape"))
         try:
-            found[name] = yaml.load(text, _Values)
-        except (yaml.YAMLError, ValueError):
-            raise NnspecError(f"--arg {name}: `{text}` is not a YAML value") from None
+            found[name] = _plain(Parser().parse(source)) if text.strip() else None
+        except Fault as fault:
+            message = f"--arg {name}: `{text}` is not a YAML value: {fault.message}"
+            raise NnspecError(message) from None
     return found
 
 
-class _Values(yaml.SafeLoader):
-    """Also reads `1e-5` as a number, which YAML 1.1 takes for text."""
+def _plain(item: Item) -> Any:
+    if isinstance(item, Scalar):
+        return item.value
+    if isinstance(item, Sequence):
+        return [_plain(part) for part in item.items]
+    return {key.value: _plain(value) for key, value in item}
 
 
-_Values.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]*\.?[0-9]+[eE][-+]?[0-9]+$"), "-+.0123456789"
-)
+def import_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except SystemExit as error:
+        advice = 'put what it runs under `if __name__ == "__main__":`'
+        raise NnspecError(f"importing `{name}` failed: {show_error(error)}; {advice}") from error
+    except Exception as error:  # whatever the user's code raises
+        advice = "; leave out `.py`" if name.endswith(".py") else ""
+        raise NnspecError(f"importing `{name}` failed: {show_error(error)}{advice}") from error
 
 
 def load_callable(target: str, arguments: Mapping[str, Any] | None = None) -> nn.Module:
@@ -58,9 +69,11 @@ def load_callable(target: str, arguments: Mapping[str, Any] | None = None) -> nn
             raise NnspecError(f"`{target}` is a {type(found).__name__}, which cannot be called")
         try:
             made = found(**arguments or {})
-        except Exception as error:  # whatever the user's code raises
-            advice = "; pass arguments with --arg name=value" * isinstance(error, TypeError)
-            raise NnspecError(f"calling `{target}` failed: {_show(error)}{advice}") from error
+        except (Exception, SystemExit) as error:  # whatever the user's code raises
+            message = f"calling `{target}` failed: {show_error(error)}"
+            if isinstance(error, TypeError):
+                message += "; pass arguments with --arg name=value"
+            raise NnspecError(message) from error
     if not isinstance(made, nn.Module):
         raise NnspecError(f"`{target}` returned a {type(made).__name__}, not a torch.nn.Module")
     return made
@@ -70,11 +83,7 @@ def _look_up(target: str) -> object:
     path, _, names = target.partition(":")
     if not all(part.isidentifier() for part in (*path.split("."), *names.split("."))):
         raise NnspecError(f"expected MODULE:CALLABLE, such as `models.net:Net`, not `{target}`")
-    try:
-        found: object = importlib.import_module(path)
-    except Exception as error:  # whatever the user's code raises
-        advice = "; leave out `.py`" * path.endswith(".py")
-        raise NnspecError(f"importing `{path}` failed: {_show(error)}{advice}") from error
+    found: object = import_module(path)
     for name in names.split("."):
         if not hasattr(found, name):
             close = get_close_matches(name, dir(found), 1)
@@ -95,5 +104,7 @@ def _current_folder_on_path() -> Iterator[None]:
         sys.path.remove(folder)
 
 
-def _show(error: Exception) -> str:
+def show_error(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r})"
     return f"{type(error).__name__}: {error}"

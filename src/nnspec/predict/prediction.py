@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from nnspec.compiler.diagnostics import NnspecError, listing
-from nnspec.files import write_files
+from nnspec.files import check_not_inputs, write_files
 from nnspec.predict.drawing import draw
 from nnspec.predict.records import json_text, record
 
@@ -62,18 +62,20 @@ class Prediction:
         """A copy of the photo with the finds on it."""
         return draw(self)
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Writes the picture or the data, as the suffix says, but never over the photo."""
         file = Path(path)
         check_destinations([file], [self.path] if self.path else [])
-        suffix = file.suffix.lower()
-        write_files({file: json_text(self.data()) if suffix == ".json" else self._encoded(suffix)})
+        write_files({file: self.encoded(file.suffix.lower())}, force=force)
         return file
 
     def _repr_png_(self) -> bytes:
-        return self._encoded(".png")
+        return self.encoded(".png")
 
-    def _encoded(self, suffix: str) -> bytes:
+    def encoded(self, suffix: str) -> bytes:
+        """The content of a file with that suffix."""
+        if suffix == ".json":
+            return json_text(self.data()).encode()
         buffer = io.BytesIO()
         try:
             self.draw().save(buffer, PICTURES[suffix], quality=92, compress_level=2)
@@ -83,19 +85,8 @@ class Prediction:
 
 
 def check_destinations(files: list[Path], photos: list[Path]) -> None:
-    taken = set(map(_identity, photos)) - {None}
+    check_not_inputs(files, photos, "an input photo")
     for file in files:
-        if _identity(file) in taken:
-            raise NnspecError(f"cannot write {file}: it is an input photo")
         if file.suffix.lower() not in (*PICTURES, ".json"):
             suffixes = listing([*PICTURES, ".json"])
             raise NnspecError(f"cannot write {file}: the known suffixes are {suffixes}")
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    """The same for every name and link that a file has."""
-    try:
-        status = path.resolve().stat()
-    except (OSError, RuntimeError):
-        return None
-    return status.st_dev, status.st_ino

@@ -13,7 +13,7 @@ from torch import nn
 from nnspec.architecture import Architecture, load
 from nnspec.compiler.diagnostics import NnspecError, SpecError, WeightsError
 from nnspec.compiler.graph import Model
-from nnspec.files import write_files
+from nnspec.files import write_files, write_stamped
 from nnspec.foreign.capture import RunError
 from nnspec.foreign.importing.batch import BATCH
 from nnspec.foreign.importing.blocks import find_blocks
@@ -38,8 +38,9 @@ class Imported(Architecture):
         self.notes = notes  # what it leaves out or builds in
         self.difference = difference  # the largest that was seen, relative to an output's size
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        write_files({Path(path): self.text})
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
+        """Writes the spec. Only with `force` does it replace a file that someone else wrote."""
+        write_stamped(Path(path), self.text, force=force)
         return Path(path)
 
 
