@@ -18,7 +18,7 @@ from torch import fx, nn
 
 from nnspec.compiler.diagnostics import Fault
 from nnspec.compiler.ops.custom import op_implemented_by
-from nnspec.compiler.runtime.modules import in_mode
+from nnspec.compiler.runtime.tracer import WeightTracer, seen_in_mode
 
 
 class Capture(NamedTuple):
@@ -43,7 +43,7 @@ def _trace(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
     tracer = _Tracer(module)
     caller = _Caller(module, lambda: module(*map(tracer.input, inputs)))
     try:
-        with in_mode(module, training):
+        with seen_in_mode(module, training):
             return Capture(caller, tracer.trace(caller))
     except Exception as error:  # whatever the module's own code raises
         raise Fault("untraceable", f"torch.fx cannot trace the module: {error}") from None
@@ -74,27 +74,7 @@ class _Proxy(fx.Proxy):
     __itruediv__ = _recorded(operator.itruediv)
 
 
-class WeightTracer(fx.Tracer):
-    """Records parameters and buffers. torch.fx would search the whole module for each of them."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.weights = dict([*module.named_parameters(), *module.named_buffers()])
-        self.paths = {id(weight): path for path, weight in reversed(self.weights.items())}
-
-    def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: dict[str, Any]) -> Any:
-        if (path := self.paths.get(id(attr_val))) is None:
-            return attr_val
-        if path not in parameter_proxy_cache:
-            parameter_proxy_cache[path] = self.create_proxy("get_attr", path, (), {})
-        return parameter_proxy_cache[path]
-
-
 class _Tracer(WeightTracer):
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__(module)
-        self.module = module
-
     def input(self, name: str) -> fx.Proxy:
         return self.create_proxy("placeholder", name, (), {})
 
@@ -105,8 +85,3 @@ class _Tracer(WeightTracer):
         if super().is_leaf_module(m, module_qualified_name):
             return True
         return m is not self.module and op_implemented_by(m) is not None
-
-    def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if m is self.module:
-            return forward(*args, **kwargs)
-        return super().call_module(m, forward, args, kwargs)
