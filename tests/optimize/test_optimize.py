@@ -1,9 +1,14 @@
 """`Architecture.optimize`, as a user meets it."""
 
+import copy
+import pickle
+
 import pytest
 import torch
+from PIL import Image
 from support.sensitive import FLOAT64_LIMIT, difference, images, sensitise
 from support.tensors import randomised
+from torch.utils._pytree import tree_leaves
 
 import nnspec
 from nnspec.compiler.diagnostics import NnspecError
@@ -25,6 +30,7 @@ nodes:
   table: {op: Parameter, shape: [3]}
 outputs: [maps, side, table]
 """
+SMALL_GPT = {"vocabulary": 16, "context": 8, "embed": 16, "heads": 2, "depth": 1, "length": 8}
 
 
 @pytest.fixture
@@ -53,6 +59,78 @@ def test_the_original_is_untouched_and_shares_nothing_with_the_copy(arch, model,
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     randomised(model)
     torch.testing.assert_close(fast.train()(image=x), wanted)
+
+
+@pytest.mark.parametrize("portable", [False, True])
+@torch.no_grad()
+def test_writing_to_an_output_changes_no_other_tensor(load, portable):
+    arch = load("""
+        inputs: {x: [2, 4]}
+        nodes:
+          first:  {op: Sigmoid}
+          equal:  {op: Sigmoid, from: x}
+          again:  {op: Sigmoid, from: x}
+          flat:   {op: Flatten}
+          more:   {op: Sigmoid, from: x}
+          halves: {op: Chunk, chunks: 2, dim: 2}
+          parts:  {op: Chunk, from: x, chunks: 2, dim: 1}
+          whole:  {op: Concat, dim: 1}
+          table:  {op: Parameter, shape: [3]}
+          folded: {op: Sin}
+        outputs: [first, equal, flat, halves, whole, folded]
+    """)
+    model, x = arch.build().eval(), torch.rand(2, 2, 4)
+    fast, given = arch.optimize(model, portable=portable), x.clone()
+    found, wanted = fast(given), model(x)
+    for outputs in (found, wanted):
+        for y in tree_leaves(outputs):
+            y[0].add_(1)
+    torch.testing.assert_close(
+        [y[0] for y in tree_leaves(found)], [y[0] for y in tree_leaves(wanted)]
+    )
+    torch.testing.assert_close(given, x)
+    torch.testing.assert_close(fast(x), model(x))
+
+
+def test_an_output_with_memory_of_its_own_is_not_cloned(arch, model):
+    assert "clone" not in calls(arch.optimize(model, outputs=["maps", "side"]))
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_the_copy_predicts_with_what_the_checkpoint_recorded(load, tmp_path, portable):
+    arch = load("""
+        inputs: {image: [3, 8, 8]}
+        nodes:
+          mean:   {op: Mean, dim: [2, 3]}
+          logits: {op: Linear, out_features: 2}
+        task: {kind: classify}
+    """)
+    path = tmp_path / "weights.pt"
+    arch.save_weights(model := arch.build(), path, metadata={"names": ["cat", "dog"]})
+    arch.load_weights(model, path)
+    found = arch.predict(Image.new("RGB", (40, 30)), arch.optimize(model, portable=portable))
+    assert sorted(found.names) == ["cat", "dog"]
+
+
+@torch.no_grad()
+def test_a_transformer_runs_under_autocast():
+    torch.manual_seed(0)
+    arch = nnspec.load("gpt2", **SMALL_GPT)
+    model, tokens = arch.build().eval(), torch.randint(16, (2, 8))
+    fast, portable = arch.optimize(model), arch.optimize(model, portable=True)
+    wanted = fast(tokens)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(
+            [fast(tokens), fast.forward(tokens)], [wanted] * 2, rtol=0, atol=0
+        )
+        assert torch.is_autocast_enabled("cpu")
+        assert difference(portable(tokens), model(tokens)) < 10 * torch.finfo(torch.bfloat16).eps
+
+
+@pytest.mark.parametrize("save", [pickle.dumps, copy.deepcopy])
+def test_saving_packed_weights_is_refused_with_advice(arch, model, save):
+    with pytest.raises(NnspecError, match="save the original"):
+        save(arch.optimize(model))
 
 
 def test_writing_to_an_output_does_not_change_the_next_result(arch, model):
@@ -183,13 +261,6 @@ def test_eomt_with_guidance_is_exact_in_float64_and_still_refuses_other_sizes():
     assert calls(fast).count("scaled_dot_product_attention") == 4 + 3
     with pytest.raises(ValueError, match="image has height=48"):
         fast(images(1, 48, 64))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_replay_gives_fresh_results_and_other_shapes_still_run(arch, model):
-    fast = arch.optimize(model.to("cuda", torch.float64))
-    batches = [torch.rand(n, 3, 8, 8, dtype=torch.float64, device="cuda") for n in (1, 1, 2)]
-    torch.testing.assert_close([fast(x) for x in batches], [model(x) for x in batches])
 
 
 @torch.no_grad()

@@ -6,5 +6,4 @@ program    a torch.fx graph of functions, and the edits that passes make
 layers     convolutions and linears, read from nodes
 passes     one rewrite in each file
 check      compares the result with the original
-replay     CUDA graphs
 """

@@ -22,6 +22,7 @@ from nnspec.compiler.optimize.passes.layout import use_channels_last
 from nnspec.compiler.optimize.passes.linears import find_linears
 from nnspec.compiler.optimize.passes.masks import mask_fewer_rows
 from nnspec.compiler.optimize.passes.onednn import fuse_layers
+from nnspec.compiler.optimize.passes.outputs import separate_outputs
 from nnspec.compiler.optimize.passes.pools import convolve_pools
 from nnspec.compiler.optimize.passes.products import fuse_products
 from nnspec.compiler.optimize.passes.resizes import move_resizes
@@ -30,8 +31,7 @@ from nnspec.compiler.optimize.passes.siblings import join_siblings
 from nnspec.compiler.optimize.passes.slices import move_slices
 from nnspec.compiler.optimize.passes.unused import drop_unused, keep_outputs
 from nnspec.compiler.optimize.program import Program
-from nnspec.compiler.optimize.replay import Replay
-from nnspec.compiler.optimize.tracing import assemble, trace
+from nnspec.compiler.optimize.tracing import assemble, trace, without_autocast
 from nnspec.compiler.runtime.modules import example_inputs
 from nnspec.compiler.runtime.verify import verify
 
@@ -48,6 +48,7 @@ PORTABLE: tuple[Pass, ...] = (
     move_resizes,
     move_slices,
     mask_fewer_rows,
+    separate_outputs,
 )
 NATIVE: tuple[Pass, ...] = (
     join_siblings,  # portable too, but its slices slow onnxruntime down
@@ -89,9 +90,8 @@ def optimize(
         inputs = example_inputs(model, _smallest_batch(program), program.dtype, program.device)
         check(original, program, inputs)
         fast = assemble(program, module)
-        return (
-            Replay(fast, inputs).eval() if program.device.type == "cuda" and not portable else fast
-        )
+    # A portable copy has only ordinary functions, which follow autocast as the model's do.
+    return fast if portable else without_autocast(fast, program.device)
 
 
 def _smallest_batch(program: Program) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any, Self
 
 import torch
@@ -18,9 +19,9 @@ from nnspec.compiler.optimize.program import (
     on_meta,
     value_of,
 )
-from nnspec.compiler.runtime.capture import WeightTracer
 from nnspec.compiler.runtime.meta import RememberedShapes
 from nnspec.compiler.runtime.modules import example_inputs, typical_weight
+from nnspec.compiler.runtime.tracer import WeightTracer
 
 
 def trace(model: Model, module: nn.Module) -> Program:
@@ -71,6 +72,21 @@ class Optimized(fx.GraphModule):
             )
         return self
 
+    def __reduce__(self) -> Any:
+        self._refuse_if_packed()
+        return super().__reduce__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        self._refuse_if_packed()
+        return super().__deepcopy__(memo)
+
+    def _refuse_if_packed(self) -> None:
+        if any(weight.is_mkldnn for weight in self.buffers()):
+            raise NnspecError(
+                "an optimised copy has packed weights, which cannot be saved or copied; "
+                "save the original, and optimise it after loading"
+            )
+
 
 def assemble(program: Program, original: nn.Module) -> nn.Module:
     """A module that runs `program`, and shares no memory with `original`."""
@@ -85,3 +101,16 @@ def assemble(program: Program, original: nn.Module) -> nn.Module:
     for node in program.graph.nodes:  # the rest would keep the original's weights alive
         node.meta = {"example": node.meta.get("example")}
     return Optimized(holder, program.graph, "Optimized").eval()
+
+
+def without_autocast(fast: nn.Module, device: torch.device) -> nn.Module:
+    """Autocast would hand half-precision results to kernels that were chosen for float32."""
+    forward = type(fast).forward  # torch.fx gives each module a class of its own
+
+    @wraps(forward)
+    def in_own_dtype(*args: Any, **kwargs: Any) -> Any:
+        with torch.autocast(device.type, enabled=False):
+            return forward(*args, **kwargs)
+
+    type(fast).forward = in_own_dtype
+    return fast
