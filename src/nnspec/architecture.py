@@ -6,7 +6,7 @@ import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -144,7 +144,7 @@ class Architecture:
     @_uncollected()
     def resolved(self) -> str:
         """This variant as YAML that stands alone, with no `extends`, `edits` or `imports`."""
-        from nnspec.renderers.resolved import resolved_text
+        from nnspec.compiler.standalone import resolved_text
 
         return resolved_text(self.checked)
 
@@ -181,7 +181,9 @@ class Architecture:
         """
         from nnspec.compiler.optimize.pipeline import optimize
 
-        return optimize(self.checked, model, self.build("meta"), outputs, portable)
+        fast = optimize(self.checked, model, self.build("meta"), outputs, portable)
+        vars(fast)[RECORDED] = dict(getattr(model, RECORDED, {}))
+        return fast
 
     def export(
         self,
@@ -190,15 +192,18 @@ class Architecture:
         *,
         optimize: bool = False,
         dynamic_sizes: bool = False,
+        force: bool = False,
     ) -> Path:
         """Writes `model`, in evaluation mode, as ONNX with a dynamic batch.
 
         With `dynamic_sizes`, the input axes that the model does not build in are dynamic too.
+        The file is kept only if it gives the model's results in onnxruntime. Weights of over
+        1.5 GiB go in `<path>.data`, and only `force` lets that replace an unrelated file.
         """
         from nnspec.compiler.runtime.export import export_onnx
 
-        chosen = self.optimize(model, portable=True) if optimize else model
-        export_onnx(self.checked, chosen, Path(path), dynamic_sizes)
+        prepare = partial(self.optimize, portable=True) if optimize else None
+        export_onnx(self.checked, model, Path(path), dynamic_sizes, force, prepare)
         return Path(path)
 
     def predict(

@@ -6,17 +6,17 @@ import click
 
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture
+from nnspec.compiler.diagnostics import visible
 
 
 @click.command()
 @options.spec
 @options.output("A .onnx file.", required=True)
 @options.settings
-@click.option(
-    "--weights", metavar="FILE|ID", help="A checkpoint, or a Hugging Face id. Default: random."
-)
+@click.option("--weights", metavar="PATH", help=f"{options.WEIGHTS_HELP} Default: random.")
 @options.optimize
 @options.flag("--dynamic-sizes", help="Leave free every input axis that can be.")
+@options.force
 def export(
     spec: str,
     output: Path,
@@ -24,6 +24,7 @@ def export(
     weights: str | None,
     optimize: bool,
     dynamic_sizes: bool,
+    force: bool,
 ) -> None:
     """Write the model as ONNX, with a dynamic batch."""
     if output.suffix.lower() != ".onnx":
@@ -32,5 +33,8 @@ def export(
     model = arch.build()
     if weights is not None:
         arch.load_weights(model, weights)
-    arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes)
-    print(f"wrote {output}" + ", with random weights" * (weights is None))
+    arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes, force=force)
+    from nnspec.compiler.runtime.export.saving import written_files  # needs the onnx extra
+
+    files = " and ".join(map(visible, written_files(output)))
+    print(f"wrote {files}, with random weights" if weights is None else f"wrote {files}")

@@ -1,0 +1,86 @@
+"""The inputs that an exported file is tried on, each with what the model makes of them.
+
+The exporter saw one batch of 2 at the declared size, so the trials have other batch sizes and,
+if sizes are dynamic, a larger and a smaller one. Values have both signs, and are large enough to
+saturate an activation. A sample of zeros finds a lost epsilon, and masks every key.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from nnspec.compiler.graph import Model
+from nnspec.compiler.runtime.dtypes import torch_dtype
+from nnspec.compiler.runtime.modules import typical_weight
+from nnspec.compiler.tensors import Axis, tensors
+
+Resize = Callable[[Axis, int], int]  # from a free axis and its place, counted from the end
+# How the model, or a layer in it, turns down a size.
+REFUSALS = (RuntimeError, ValueError, IndexError)
+
+
+class Trial(NamedTuple):
+    inputs: dict[str, Tensor]
+    outputs: list[Tensor]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} of {list(x.shape)}" for name, x in self.inputs.items())
+
+
+def trials(model: Model, module: nn.Module, dynamic_sizes: bool) -> Iterator[Trial]:
+    def run(batch: int, resize: Resize = lambda axis, place: axis.size) -> Trial:
+        inputs = _inputs(model, typical_weight(module), batch, resize)
+        results = tree_leaves(module(*(x.clone() for x in inputs.values())))
+        return Trial(inputs, [result for result in results if result is not None])
+
+    def accepted(batch: int, resize: Resize) -> Iterator[Trial]:
+        try:
+            trial = run(batch, resize)
+        except REFUSALS:
+            return
+        yield trial
+
+    # BatchNorm without running statistics may refuse a lone sample.
+    first = next(accepted(1, lambda axis, place: axis.size), None) or run(2)
+    yield first
+    yield run(3)
+    if dynamic_sizes and not all(axis.pinned for axes in model.axes.values() for axis in axes):
+        batch = len(next(iter(first.inputs.values())))
+        for direction in (1, -1):
+            attempts = (accepted(batch, resize) for resize in _resizes(direction))
+            yield from islice(chain.from_iterable(attempts), 1)
+
+
+def _resizes(direction: int) -> list[Resize]:
+    """From the most awkward, which few models take, to the most regular."""
+    return [
+        lambda axis, place: axis.size + direction * (axis.stride * place + 1),
+        lambda axis, place: axis.size + direction * axis.stride * place,
+        lambda axis, place: axis.size + direction * axis.stride,
+        lambda axis, place: int(axis.size * 2.0**direction),
+    ]
+
+
+def _inputs(model: Model, like: Tensor, batch: int, resize: Resize) -> dict[str, Tensor]:
+    """Integers are 0 or 1, which can index any real table."""
+    generator, inputs = torch.Generator().manual_seed(0), {}
+    for name, axes in model.axes.items():
+        shape = [
+            int(axis.size) if axis.pinned else max(int(resize(axis, len(axes) - index)), 1)
+            for index, axis in enumerate(axes)
+        ]
+        [declared] = tensors(model.graph.inputs[name])
+        dtype = torch_dtype(declared.dtype, like.dtype)
+        x = torch.rand((batch, *shape), generator=generator, device="cpu")
+        if batch == 3:  # a positive sample, for the models that take no other
+            x[1], x[2] = -x[1], 0
+        else:
+            x = 8 * (x - 0.5)
+        inputs[name] = (x if dtype.is_floating_point else x > 0.5).to(like.device, dtype)
+    return inputs
