@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= build/lowest
 
-.PHONY: demo test lint generate bench
+.PHONY: demo test test-lowest lint generate bench
 
 # Compiles, verifies and draws YOLO9-T and EoMT-s, into build/demo.
 demo: .venv/.base
@@ -15,6 +16,10 @@ demo: .venv/.base
 # One thread for each worker, or they fight over the cores.
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto -rs -m "not hub" $(ARGS)
+
+# The lowest versions that pyproject.toml allows. CI leaves it out: it installs a second torch.
+test-lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -n auto -rs -m "not hub" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -38,3 +43,11 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@ .venv/.base
+
+# The reference libraries need newer versions than nnspec does, so their tests are skipped.
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/python scripts/lowest_versions.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile -r $(LOWEST)/pins.txt -e . \
+		jsonschema pypdf pytest pytest-xdist
+	touch $@

@@ -3,6 +3,7 @@
 import inspect
 
 import pytest
+from support.random_ops import LATE_BIAS
 from torch import nn
 
 from nnspec.compiler.ops import PRIMITIVES
@@ -27,6 +28,8 @@ def test_a_layer_has_the_arguments_and_defaults_of_pytorch(name):
         for key, parameter in inspect.signature(getattr(nn, name)).parameters.items()
         if key not in left_out and not key.startswith("_")
     }
+    if name in LATE_BIAS:
+        theirs.setdefault("bias", True)
     fields = [(key, f) for key, f in PRIMITIVES[name].op_fields.items() if key not in STARTS]
     assert {key: f.default for key, f in fields} == theirs
 

@@ -17,6 +17,8 @@ from torch import nn
 DTYPES = {"float": torch.float64, "int": torch.long, "bool": torch.bool}
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError, AssertionError, ZeroDivisionError)
 GENERATORS = {}
+# These have no `bias` argument in torch 2.10.
+LATE_BIAS = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "GroupNorm")
 
 
 class Draw(NamedTuple):
@@ -99,7 +101,13 @@ def layer(name, arguments, sizes, kind, rule=lambda: None, spatial=None, **infer
         require(spatial is None or len(sizes) - 1 in spatial, "axis 0 is the batch, not channels")
         rule()
         given = {k: tuple(v) if isinstance(v, list) else v for k, v in arguments.items()}
-        return getattr(nn, name)(**inferred | given)
+        if name not in LATE_BIAS:
+            return getattr(nn, name)(**inferred | given)
+        bias = given.pop("bias", True)
+        norm = getattr(nn, name)(**inferred | given)
+        if not bias:
+            norm.bias = None
+        return norm
 
     return Draw(arguments, [(sizes, kind)], reference)
 

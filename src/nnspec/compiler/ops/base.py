@@ -44,11 +44,16 @@ class Weight(NamedTuple):
 
 
 class Caption(NamedTuple):
-    """A poster box: its title, and the settings worth showing beside the result's shape."""
+    """A poster box: its title, and the settings worth showing beside the result's shape.
+
+    The poster adds every other argument that is neither at its default nor `implied`.
+    """
 
     title: str
     facts: tuple[str, ...] = ()
     shows_shape: bool = True
+    told: tuple[str, ...] = ()  # the arguments that these words tell
+    after_shape: str = ""  # such as `per half`
 
 
 class Site(Protocol):
@@ -99,6 +104,8 @@ class Op:
     op_required: ClassVar[set[str]]
     kind: ClassVar[str] = "math"  # one of keys.KINDS
     arity: ClassVar[tuple[int, int | None]] = (1, 1)  # the fewest and most inputs
+    # If true, it returns a lone input unchanged, which is worth a warning.
+    needs_company: ClassVar[bool] = False
     # A symbol that stands for the op on a poster, in a circle.
     symbol: ClassVar[str] = ""
     # If false, axes read in the arguments are built into the model, not reread on every run.
@@ -112,6 +119,10 @@ class Op:
     aten: ClassVar[tuple[str, ...] | None] = None
     # The argument that names the axes along which it works, leaving the others apart.
     axis_argument: ClassVar[str] = ""
+    # The axis that a poster's reader assumes, if there is one.
+    usual_axis: ClassVar[int | None] = None
+    # The arguments that a poster's reader can see in the result's shape.
+    shape_arguments: ClassVar[tuple[str, ...]] = ()
     # For a custom op, its module as `package.module:Class`. As text, it needs no import of torch.
     implementation: ClassVar[str] = ""
 
@@ -190,6 +201,15 @@ class Op:
     def caption(self, inputs: Inputs) -> Caption:
         return Caption(self.op_name)
 
+    def implied(self, inputs: Inputs) -> set[str]:
+        """The arguments that go without saying on a poster, or that change no result."""
+        found = {*self.shape_arguments, *self.widths(inputs), "inplace", *STARTS}
+        if self.usual_axis is not None:
+            rank = inputs[0].rank
+            if self.axis(self.axis_argument, rank) + 1 == self.usual_axis % rank:
+                found.add(self.axis_argument)
+        return found
+
     def spelled(self, inputs: Inputs) -> "Op":
         """The op whose code this one is written with, for these inputs."""
         return self
@@ -243,9 +263,9 @@ class Op:
             found[name] = self.axis(name, inputs[0].rank) + 1
         return found
 
-    def keywords(self, site: Site, *leading: str) -> str:
+    def keywords(self, site: Site, *leading: str, without: Collection[str] = ()) -> str:
         """Arguments for a call: `leading` by position, then the rest that were given by name."""
-        given = [name for name in self.op_fields if name in self.op_given]
+        given = [name for name in self.op_fields if name in self.op_given and name not in without]
         named = [
             n for n in given if n not in leading and n not in ("inplace", "return_indices", *STARTS)
         ]
@@ -300,9 +320,12 @@ class Layer(Op, abstract=True):
             cls.traced_as = (cls.function,)
         cls.rereads = cls.inline or bool(cls.function)
 
-    def module(self, site: Site) -> str:
+    def constructor(self, site: Site, *without: str) -> str:
         leading = (*self.widths(site.inputs), *self.positional)
-        layer = f"nn.{self.op_name}({self.keywords(site, *leading)})"
+        return f"nn.{self.op_name}({self.keywords(site, *leading, without=without)})"
+
+    def module(self, site: Site) -> str:
+        layer = self.constructor(site)
         given = [name for name in STARTS if name in self.op_given]
         starts = ", ".join(f"{name.removesuffix('_init')}={site.argument(name)}" for name in given)
         return f"initialised({layer}, {starts})" if starts else layer

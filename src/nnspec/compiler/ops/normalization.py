@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Count, Counts, Finite, Fraction, NonNegative, Start
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Weight, floating, image
+from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site, Weight, floating, image
 from nnspec.compiler.ops.linear import features
 from nnspec.compiler.tensors import Shape, Tensor, fixed
 
@@ -29,7 +29,15 @@ class Norm(Layer, abstract=True):
         return found | ({"bias": "bias" in self.weights(inputs)} if "bias" in found else {})
 
 
-class ChannelNorm(Norm, abstract=True):
+class LateBiasNorm(Norm, abstract=True):
+    """A norm whose class has no `bias` argument in torch 2.10, so the code sets it afterwards."""
+
+    def constructor(self, site: Site, *without: str) -> str:
+        layer = super().constructor(site, "bias", *without)
+        return f"with_bias({layer}, {site.argument('bias')})" if "bias" in self.op_given else layer
+
+
+class ChannelNorm(LateBiasNorm, abstract=True):
     spatial: ClassVar[int]
     aten = ("batch_norm",)
 
@@ -65,10 +73,9 @@ class ChannelNorm(Norm, abstract=True):
         return _affine(shape, self.affine, self.bias) | buffers
 
     def caption(self, inputs: Inputs) -> Caption:
-        given = [name for name in ("eps", "momentum") if name in self.op_given]
-        return Caption(
-            self.op_name, tuple(f"{n}={show(getattr(self, n))}" for n in given), not given
-        )
+        # It keeps its input's shape, so its settings take that line if it has any.
+        tuned = any(getattr(self, n) != self.op_fields[n].default for n in ("eps", "momentum"))
+        return Caption(self.op_name, shows_shape=not tuned)
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -118,7 +125,7 @@ class InstanceNorm2d(ChannelNorm):
         return x
 
 
-class GroupNorm(Norm):
+class GroupNorm(LateBiasNorm):
     """Normalises each group of channels of each sample."""
 
     aten = ("group_norm",)
@@ -151,7 +158,10 @@ class GroupNorm(Norm):
         return _affine(inputs[0].shape[:1], self.affine, self.bias)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("GroupNorm", (f"{self.num_groups} groups",))
+        return Caption("GroupNorm", (f"{self.num_groups} groups",), told=("num_groups",))
+
+    def implied(self, inputs: Inputs) -> set[str]:
+        return super().implied(inputs) - {"num_groups"}
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -174,6 +184,10 @@ class FeatureNorm(Norm, abstract=True):
             message = f"`normalized_shape` is {show(self.normalized_shape)}, not the trailing axes"
             raise OpFault(message, "normalized_shape", hint="remove it to normalise the last axis")
         return inputs[0]
+
+    def implied(self, inputs: Inputs) -> set[str]:
+        found = super().implied(inputs)
+        return found if len(self.normalized(inputs)) == 1 else found - {"normalized_shape"}
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return super().settings(inputs) | {"normalized_shape": self.normalized(inputs)}
@@ -233,7 +247,7 @@ class Dropout(Layer):
         return floating(inputs[0])
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption(self.op_name, (f"p={show(self.p)}",))
+        return Caption(self.op_name, (f"p={show(self.p)}",), told=("p",))
 
     def trailing_axes(self) -> int | None:
         return 0
