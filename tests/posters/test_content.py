@@ -59,10 +59,10 @@ def test_every_block_of_the_hand_placed_posters_has_its_panel():
         ("yolo9", "RepNCSP/m", ["RepNBottleneck", "16 / 24 / 32 channels; repeats=3"]),
         ("yolo9", "ELAN/split", ["Split", "16 × 160 × 160 per half"]),
         ("eomt", "eomt/plain", ["Plain encoder blocks", "1029 × 384; repeats=9"]),
-        ("eomt", "eomt/norm", ["Final LayerNorm", "1129 × 384; shared weights"]),
+        ("eomt", "eomt/norm", ["Final LayerNorm", "1129 × 384; eps=1e-6; shared weights"]),
         ("eomt", "EncoderBlock/up", ["Linear", "384 to 1536"]),
-        ("eomt", "Heads/image", ["Transpose, reshape", "384 × 32 × 32"]),
-        ("eomt", "Semantic/labels", ["Best class per pixel", "Argmax; 512 × 512"]),
+        ("eomt", "Heads/image", ["Transpose, reshape", "384 × 32 × 32; dims=[1, 2]"]),
+        ("eomt", "Semantic/labels", ["Best class per pixel", "Argmax; 512 × 512; dim=1"]),
     ],
 )
 def test_captions_read_as_a_person_would_write_them(spec, box, lines):

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Finite, Integer
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, Site, floating
+from nnspec.compiler.ops.base import Inputs, Layer, Op, Site, floating
 from nnspec.compiler.tensors import Tensor
 
 
@@ -15,10 +14,6 @@ class Activation(Layer, abstract=True):
 
     def infer(self, inputs: Inputs) -> Tensor:
         return floating(inputs[0])
-
-    def caption(self, inputs: Inputs) -> Caption:
-        given = [(n, v) for n, v in self if n in self.op_given and n != "inplace"]
-        return Caption(self.op_name, tuple(f"{name}={show(value)}" for name, value in given))
 
     def trailing_axes(self) -> int | None:
         return 0
@@ -127,14 +122,12 @@ class Softmax(Activation):
     inline = True
     function = "softmax"
     axis_argument = "dim"
+    usual_axis = -1
     dim: Integer
 
     def infer(self, inputs: Inputs) -> Tensor:
         self.axis("dim", inputs[0].rank)
         return floating(inputs[0])
-
-    def caption(self, inputs: Inputs) -> Caption:
-        return Caption(self.op_name)
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.{self.function}({self.keywords(site)})"

@@ -74,9 +74,9 @@ class Binary(Op, abstract=True):
         return promoted(inputs, "int" if isinstance(self.other, int) else "float")
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption(
-            self.op_name, () if self.other is None else (f"{self.phrase} {show(self.other)}",)
-        )
+        if self.other is None:
+            return Caption(self.op_name)
+        return Caption(self.op_name, (f"{self.phrase} {show(self.other)}",), told=("other",))
 
     def call(self, site: Site) -> str:
         inputs = site.inputs

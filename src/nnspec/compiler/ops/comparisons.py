@@ -69,7 +69,8 @@ class Where(Op):
         return Tensor(inputs[0].shape, "int" if whole else "float", inputs[0].batched)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Where", (f"{show(self.input)} if true, else {show(self.other)}",))
+        choice = f"{show(self.input)} if true, else {show(self.other)}"
+        return Caption("Where", (choice,), told=("input", "other"))
 
     def call(self, site: Site) -> str:
         values = [site.argument("input"), site.argument("other")]

@@ -24,6 +24,7 @@ from nnspec.compiler.tensors import Tensor, fixed, show_shape
 class Convolution(Layer, abstract=True):
     kind = "conv"
     positional = ("out_channels",)
+    shape_arguments = ("out_channels",)
     spatial: ClassVar[int]
 
     in_channels: Count | None = None
@@ -110,7 +111,7 @@ class Convolution(Layer, abstract=True):
 
     def caption(self, inputs: Inputs) -> Caption:
         depthwise = 1 < self.groups == inputs[0].shape[0]
-        title = f"{'Depthwise ' * depthwise}{self.op_name} {self.window()}"
+        name = f"Depthwise {self.op_name}" if depthwise else self.op_name
         padding = self.padding if isinstance(self.padding, str) else compact(self.each("padding"))
         facts = {
             f"p={padding}": padding != "0",
@@ -119,7 +120,9 @@ class Convolution(Layer, abstract=True):
             f"g={self.groups}": self.groups > 1 and not depthwise,
             "no bias": not self.bias,
         }
-        return Caption(title, tuple(fact for fact, shown in facts.items() if shown))
+        shown = tuple(fact for fact, holds in facts.items() if holds)
+        told = ("kernel_size", "stride", "padding", "padding_mode", "dilation", "groups", "bias")
+        return Caption(f"{name} {self.window()}", shown, told=told)
 
     def window(self) -> str:
         """`3×3, s=2`"""
@@ -190,8 +193,8 @@ class TransposedConvolution(Convolution, abstract=True):
         return None
 
     def caption(self, inputs: Inputs) -> Caption:
-        title, facts, _ = super().caption(inputs)
-        return Caption(title, (f"{inputs[0].shape[0]} to {self.out_channels}", *facts))
+        plain = super().caption(inputs)
+        return plain._replace(facts=(f"{inputs[0].shape[0]} to {self.out_channels}", *plain.facts))
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return super().settings(inputs) | {"output_padding": self.each("output_padding")}

@@ -80,7 +80,7 @@ class Pow(Unary):
     exponent: Number
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Pow", (f"to the power {show(self.exponent)}",))
+        return Caption("Pow", (f"to the power {show(self.exponent)}",), told=("exponent",))
 
     def call(self, site: Site) -> str:
         return f"{cast(site, site.operand())}.pow({site.argument('exponent')})"
@@ -105,9 +105,6 @@ class Clamp(Unary):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise OpFault("`min` is more than `max`", "min", "max", code="bad-argument")
         return floating(inputs[0])
-
-    def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Clamp", tuple(f"{n}={show(v)}" for n, v in self if v is not None))
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.clamp({self.keywords(site)})"

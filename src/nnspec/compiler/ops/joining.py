@@ -54,6 +54,8 @@ class Concat(Join):
     """Joins its inputs along an axis, in order."""
 
     traced_as = ("cat", "concat", "concatenate")
+    usual_axis = 1
+    needs_company = True
     axis_argument = "dim"
 
     def infer(self, inputs: Inputs) -> Tensor:
@@ -83,6 +85,7 @@ class Chunk(Op):
     kind = "layout"
     traced_as = ("chunk",)
     axis_argument = "dim"
+    usual_axis = 1
 
     chunks: Count
     dim: Integer
@@ -97,7 +100,8 @@ class Chunk(Op):
         return Bundle((x.with_shape(_resized(x.shape, axis, x.shape[axis] // chunks)),) * chunks)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Split", ("per half" if self.chunks == 2 else f"in each of {self.chunks}",))
+        parts = "per half" if self.chunks == 2 else f"in each of {self.chunks}"
+        return Caption("Split", told=("chunks",), after_shape=parts)
 
     def call(self, site: Site) -> str:
         x, chunks, dim = site.operand(), site.argument("chunks"), site.argument("dim")
@@ -113,7 +117,9 @@ class Split(Op):
 
     kind = "layout"
     traced_as = ("split",)
+    shape_arguments = ("sizes",)
     axis_argument = "dim"
+    usual_axis = 1
 
     sizes: Sizes
     dim: Integer
@@ -136,6 +142,7 @@ class Slice(Op):
     traced_as = ("getitem",)
     aten = ("slice",)
     axis_argument = "dim"
+    usual_axis = 1
 
     dim: Integer
     start: Integer | None = None
@@ -164,6 +171,12 @@ class Slice(Op):
         """Whether the slice takes the same number of items from an axis of any size."""
         from_start = (self.start or 0) >= 0, self.stop is not None and self.stop >= 0
         return from_start[0] == from_start[1] and not axes_of((self.start, self.stop))
+
+    def caption(self, inputs: Inputs) -> Caption:
+        bounds = ["" if bound is None else str(bound) for bound in (self.start, self.stop)]
+        if self.step != 1:
+            bounds.append(str(self.step))
+        return Caption("Slice", (f"[{':'.join(bounds)}]",), told=("start", "stop", "step"))
 
     def call(self, site: Site) -> str:
         names = ["start", "stop", "step"][: 2 + ("step" in self.op_given)]
@@ -218,7 +231,7 @@ class Select(Op):
         return _without(x, axis)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Select", (f"item {self.index}",))
+        return Caption("Select", (f"item {self.index}",), told=("index",))
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.select({self.keywords(site, 'dim', 'index')})"

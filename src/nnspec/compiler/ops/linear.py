@@ -28,6 +28,7 @@ class Linear(Layer):
 
     kind = "linear"
     positional = ("out_features",)
+    shape_arguments = ("out_features",)
     aten = ("linear",)
 
     in_features: Count | None = None
@@ -53,7 +54,8 @@ class Linear(Layer):
 
     def caption(self, inputs: Inputs) -> Caption:
         widths = f"{inputs[0].shape[-1]} to {self.out_features}"
-        return Caption("Linear", (widths,) if self.bias else (widths, "no bias"), False)
+        facts = (widths,) if self.bias else (widths, "no bias")
+        return Caption("Linear", facts, shows_shape=False, told=("bias",))
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -71,6 +73,7 @@ class Embedding(Layer):
 
     kind = "linear"
     positional = ("num_embeddings", "embedding_dim")
+    shape_arguments = ("embedding_dim",)
     aten = ("embedding",)
 
     num_embeddings: Count
@@ -89,7 +92,7 @@ class Embedding(Layer):
         return {"weight": Weight((self.num_embeddings, self.embedding_dim))}
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Embedding", (f"{self.num_embeddings} entries",))
+        return Caption("Embedding", (f"{self.num_embeddings} entries",), told=("num_embeddings",))
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         index = self.padding_idx

@@ -38,7 +38,7 @@ class Pad(Layer, abstract=True):
         return inputs[0].with_shape(shape)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption(self.op_name, (f"p={show(self.padding)}",))
+        return Caption(self.op_name, (f"p={show(self.padding)}",), told=("padding",))
 
     def call(self, site: Site) -> str:
         amounts = site.items("padding")

@@ -57,7 +57,8 @@ class Pool(Layer, abstract=True):
 
     def caption(self, inputs: Inputs) -> Caption:
         kernel, padding, stride = map(compact, self.window().values())
-        return Caption(self.op_name, (f"k={kernel}, s={stride}, p={padding}",))
+        window = f"k={kernel}, s={stride}, p={padding}"
+        return Caption(self.op_name, (window,), told=("kernel_size", "stride", "padding"))
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return dict(self) | self.window() | {"dilation": self.dilations()}
@@ -135,6 +136,7 @@ class AvgPool3d(AvgPool):
 class AdaptivePool(Layer, abstract=True):
     kind = "resample"
     positional = ("output_size",)
+    shape_arguments = ("output_size",)
     spatial: ClassVar[int]
 
     output_size: Annotated[int | tuple[int | None, ...], _OUTPUT_SIZE]
@@ -181,6 +183,7 @@ class Upsample(Layer):
 
     kind = "resample"
     function = "interpolate"
+    shape_arguments = ("size",)
     aten = tuple(RESIZINGS)
 
     size: Counts | None = None
@@ -216,9 +219,10 @@ class Upsample(Layer):
         if self.scale_factor is not None:
             scales = self.per_axis("scale_factor", inputs[0].rank - 2)
             verb = "Upsample" if max(scales) > 1 else "Resize"
-            return Caption(f"{verb} ×{compact(scales)}", (self.mode,))
-        corners = () if self.align_corners is None else (f"align_corners={self.align_corners}",)
-        return Caption(f"{self.mode.capitalize()} resize", corners)
+            return Caption(
+                f"{verb} ×{compact(scales)}", (self.mode,), told=("scale_factor", "mode")
+            )
+        return Caption(f"{self.mode.capitalize()} resize", told=("mode",))
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         spread = {n: self.per_axis(n, inputs[0].rank - 2) for n in ("size", "scale_factor")}
@@ -256,7 +260,7 @@ class PixelShuffle(Layer):
         )
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption(f"PixelShuffle ×{self.upscale_factor}")
+        return Caption(f"PixelShuffle ×{self.upscale_factor}", told=("upscale_factor",))
 
 
 class PixelUnshuffle(Layer):
@@ -275,4 +279,4 @@ class PixelUnshuffle(Layer):
         return inputs[0].with_shape([channels * factor * factor, height // factor, width // factor])
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption(f"PixelUnshuffle ÷{self.downscale_factor}")
+        return Caption(f"PixelUnshuffle ÷{self.downscale_factor}", told=("downscale_factor",))

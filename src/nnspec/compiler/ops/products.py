@@ -153,7 +153,7 @@ class Einsum(Op):
         return total
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Einsum")
+        return Caption("Einsum", (self.equation.replace(" ", ""),), told=("equation",))
 
     def call(self, site: Site) -> str:
         *terms, output = self.terms(site.inputs)
@@ -214,7 +214,8 @@ class ScaledDotProductAttention(Op):
         return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Scaled dot-product attention", ("causal",) * self.is_causal)
+        facts = ("causal",) if self.is_causal else ()
+        return Caption("Scaled dot-product attention", facts, told=("is_causal",))
 
     def call(self, site: Site) -> str:
         arguments = [site.stretched(index) for index in range(3)]

@@ -64,6 +64,7 @@ class Flatten(Layer):
     """Merges a run of axes into one."""
 
     kind, inline, function = "layout", True, "flatten"
+    shape_arguments = ("start_dim", "end_dim")
 
     start_dim: Integer = 1
     end_dim: Integer = -1
@@ -91,6 +92,7 @@ class Unflatten(Layer):
     """Splits one axis into several."""
 
     kind, inline, function = "layout", True, "unflatten"
+    shape_arguments = ("dim", "unflattened_size")
 
     dim: Integer
     unflattened_size: IntegerList
@@ -114,6 +116,7 @@ class Reshape(Op):
 
     kind = "layout"
     traced_as: ClassVar[tuple[str, ...]] = ("reshape", "view")
+    shape_arguments = ("shape",)
 
     shape: IntegerList
 
@@ -174,6 +177,11 @@ class Transpose(Op):
 
     def infer(self, inputs: Inputs) -> Tensor:
         return inputs[0].with_shape(inputs[0].shape[axis] for axis in self.order(inputs[0]))
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption(
+            "Transpose", (f"dims={show((self.dim0, self.dim1))}",), told=("dim0", "dim1")
+        )
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.transpose({self.keywords(site, 'dim0', 'dim1')})"
@@ -236,7 +244,7 @@ class Roll(Op):
         return inputs[0]
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Roll", (f"by {show(self.shifts)}",))
+        return Caption("Roll", (f"by {show(self.shifts)}",), told=("shifts",))
 
     def call(self, site: Site) -> str:
         return f"{site.operand()}.roll({self.keywords(site, 'shifts', 'dims')})"

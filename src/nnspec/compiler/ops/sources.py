@@ -22,6 +22,7 @@ _FILLING = Rule("a number or a list of them", lambda v: isinstance(v, int | floa
 class Source(Op, abstract=True):
     kind = "weights"
     arity = (0, 0)
+    shape_arguments = ("shape",)
 
     def layout(self, site: Site) -> str:
         """A method call that gives the tensor its shape wherever it is used."""
@@ -55,6 +56,10 @@ class Parameter(Source):
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return {"": Weight(self.shape)}
+
+    def implied(self, inputs: Inputs) -> set[str]:
+        found = super().implied(inputs)
+        return found | {"init", "std"} if self.trained else found  # a frozen one keeps its start
 
     def module(self, site: Site) -> str:
         given = "trained" in self.op_given
@@ -112,7 +117,9 @@ class Constant(Source):
         return Tensor(shape, self.dtype, batched=False)
 
     def caption(self, inputs: Inputs) -> Caption:
-        return Caption("Constant", (show(self.value),) if len(_numbers(self.value)) <= 4 else ())
+        if len(_numbers(self.value)) > 4:
+            return Caption("Constant")
+        return Caption("Constant", (show(self.value),), told=("value",))
 
     def call(self, site: Site) -> str:
         value, placement = site.argument("value"), self.placement(site, self.dtype)
@@ -162,7 +169,8 @@ class Arange(Source):
 
     def caption(self, inputs: Inputs) -> Caption:
         last = self.start + (self.infer(inputs).shape[0] - 1) * self.step
-        return Caption("Arange", (f"{show(self.start)} to {show(last)}",), False)
+        span = f"{show(self.start)} to {show(last)}"
+        return Caption("Arange", (span,), shows_shape=False, told=("start", "end"))
 
     def call(self, site: Site) -> str:
         names = ["start", "end", "step"][: 2 + ("step" in self.op_given)]

@@ -62,6 +62,9 @@ def _runs(numbers: set[int]) -> list[list[int]]:
 
 def _excerpt(source: Source, run: list[int]) -> Excerpt:
     text = dedent("\n".join(uncommented(source)[run[0] - 1 : run[-1]][:MOST_LINES]))
-    lines = [line[:MOST_COLUMNS] + "…" * (len(line) > MOST_COLUMNS) for line in text.split("\n")]
-    lines += ["…"] * (len(run) > MOST_LINES)
+    lines = [
+        f"{line[:MOST_COLUMNS]}…" if len(line) > MOST_COLUMNS else line for line in text.split("\n")
+    ]
+    if len(run) > MOST_LINES:
+        lines.append("…")
     return {"file": PurePath(source.name).name, "line": run[0], "lines": lines}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from nnspec.compiler.graph import Call, Graph
-from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import Const, names_in
 from nnspec.compiler.language.spec import NodeDef
 from nnspec.compiler.ops.base import Op
@@ -13,9 +14,11 @@ from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.compiler.tensors import tensors
+from nnspec.renderers.poster.arguments import MOST_LISTED, brief, full_caption, step_captions
 from nnspec.renderers.poster.sketch import Item, drawn_as, per_graph, substance
 
-MOST_LISTED = 12
+MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
+PLUMBING = ("layout", "weights", "join", "math")
 
 
 class Words(NamedTuple):
@@ -23,18 +26,12 @@ class Words(NamedTuple):
     kind: str
     facts: tuple[str, ...] = ()
     shows_shape: bool = True
+    after_shape: str = ""
     doc: str = ""
     op: str = ""  # what it is, if the title does not say
-
-
-def brief(value: object) -> str:
-    """A param's value. A long list is only counted, as it would fill its box."""
-    count = _count(value)
-    return show(value) if count <= MOST_LISTED else f"{count} values"
-
-
-def _count(value: object) -> int:
-    return sum(map(_count, value)) if isinstance(value, tuple) else 1
+    tag: str = ""  # its result's name
+    in_title: tuple[str, ...] = ()  # the params of a block that its title shows
+    inside: tuple[str, ...] = ()  # what a closed block holds
 
 
 def is_tag(label: str) -> bool:
@@ -45,52 +42,94 @@ def is_tag(label: str) -> bool:
 def words_for(item: Item, call: Call) -> Words:
     """The words for one copy of an item's node."""
     target, label = call.target, call.prose.label
-    words = (
-        _block_words(item, call, target)
-        if isinstance(target, Graph)
-        else _op_words(item, call, target)
-    )
+    if isinstance(target, Graph):
+        words = _block_words(call, target, *_block_title(target))
+    else:
+        words = _op_words(item, call, target)
     if call.prose.doc:
         words = words._replace(doc=call.prose.doc)
     if not label:
         return words
     if is_tag(label):
-        return words._replace(title=f"{words.title} ({label})")
-    # A box with a label of its own still says what it is.
-    name = (
-        words.title if isinstance(target, Graph) or words.title.startswith(call.name) else call.name
-    )
-    own, given = ({word.rstrip("s,") for word in text.lower().split()} for text in (name, label))
-    closed = isinstance(target, Graph) and drawn_as(target) == "box"
-    return words._replace(title=label, op="" if own <= given or given <= own or closed else name)
+        return words._replace(title=f"{words.title} ({label})", tag=label)
+    # A box with a label of its own still says what it is, and keeps the settings in its title.
+    own, given = ({w.rstrip("s,") for w in text.lower().split()} for text in (words.title, label))
+    if own <= given:
+        return words._replace(title=label)
+    if isinstance(target, Graph) and (given <= own or drawn_as(target) == "box"):
+        return _block_words(call, target, label, [])._replace(doc=words.doc)
+    return words._replace(title=label, op=words.title)
 
 
 def _op_words(item: Item, call: Call, op: Op) -> Words:
-    title, facts, shows_shape = op.caption(call.operands)
-    if isinstance(op, Parameter) and not call.prose.label:
-        return Words(item.name.replace("_", " ").capitalize(), op.kind, op=title)
-    if len(item.nodes) > 1 and isinstance(op, MatMul):
-        return Words(f"{title}, second transposed" if not call.prose.label else title, op.kind)
     if len(item.nodes) > 1:
-        first, *rest = dict.fromkeys(node.calls[0].name for node in item.nodes)
-        title = ", ".join([first, *map(str.lower, rest)]) if len(rest) < 3 else "Rearrange"
-    return Words(title, op.kind, facts, shows_shape)
+        return _folded_words([node.calls[0] for node in item.nodes], op)
+    title, facts, shows_shape, _, after_shape = full_caption(op, call.operands)
+    if isinstance(op, Parameter) and not call.prose.label:
+        return Words(item.name.replace("_", " ").capitalize(), op.kind, facts, op=title)
+    return Words(title, op.kind, facts, shows_shape, after_shape)
 
 
-def _block_words(item: Item, call: Call, block: Graph) -> Words:
-    title, said = _block_title(block)
+def _folded_words(steps: list[Call], op: Op) -> Words:
+    """For a run of reshapes, or a product with the transpose of its second input."""
+    labelled = steps[-1].prose.label
+    if isinstance(op, MatMul):
+        rows, columns = steps[0].operands[0].shape[-2:]
+        shapes_tell = rows != columns
+        return Words("MatMul" if labelled and shapes_tell else "MatMul, second transposed", op.kind)
+    first, *rest = dict.fromkeys(step.name for step in steps)
+    title = ", ".join([first, *map(str.lower, rest)]) if len(rest) < 3 else "Rearrange"
+    facts = tuple(fact for caption in step_captions(steps) for fact in caption.facts)
+    return Words(title, op.kind, facts)
+
+
+def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words:
     hidden = (*said, _width_param(call, block))
-    facts = [
+    facts = tuple(
         f"{name}={brief(value)}"
         for name, value in block.params.items()
         if name not in hidden and _worth_showing(name, call, block)
-    ]
+    )
+    in_title = tuple(name for name in said if name in block.params)
+    words = Words(title, kind_of(block), facts, in_title=in_title)
     if drawn_as(block) != "box":
-        return Words(title, kind_of(block), tuple(facts))
-    # A closed box has no panel, so it names the layer inside it and carries the block's doc.
-    layers = [inner.name for inner in substance(block) if inner.parameters]
-    unsaid = layers if len(layers) == 1 and layers[0].lower() not in title.lower() else []
-    return Words(title, kind_of(block), (*unsaid, *facts), doc=block.prose.doc or "")
+        return words
+    # A closed box has no panel, so it says what is inside it and carries the block's doc.
+    inside = tuple(fact for fact in _inside(block, title) if fact not in facts)
+    return words._replace(inside=inside, doc=block.prose.doc or "")
+
+
+def _inside(block: Graph, title: str) -> list[str]:
+    """A closed block's steps and their settings, but for plumbing that its author has described."""
+    layers = substance(block)
+    if len(layers) > 1:  # only a hint closes such a block
+        return []
+    steps = list(islice(_steps(block), MOST_STEPS))
+    found: list[str] = []
+    for step, caption in zip(steps, step_captions(steps), strict=True):
+        if step not in layers:
+            if caption.facts:
+                found.append(" ".join([caption.title.lower(), *caption.facts]))
+            continue
+        name = caption.title
+        if isinstance(op := step.target, Convolution) and op.groups == 1 and op.window() in title:
+            name = step.name
+        worth_naming = step.parameters or caption.facts or name != step.name
+        if worth_naming and name.lower() not in title.lower():
+            found.append(name)
+        found += caption.facts
+    return found if len(found) <= MOST_LISTED else [*found[:MOST_LISTED], "…"]
+
+
+def _steps(block: Graph) -> Iterator[Call]:
+    calls = [call for node in block.nodes.values() for call in dict.fromkeys(node.calls)]
+    described = (block.prose.label or block.prose.doc) and len(calls) > 1
+    for call in calls:
+        if isinstance(call.target, Graph):
+            if not described or substance(call.target):
+                yield from _steps(call.target)
+        elif not described or call.target.kind not in PLUMBING:
+            yield call
 
 
 def _block_title(block: Graph) -> tuple[str, list[str]]:

@@ -17,6 +17,7 @@ class Box:
     form: Literal["box", "circle", "tag"] = "box"
     facts: tuple[str, ...] = ()
     doc: str = ""
+    tag: str = ""  # its result's name, such as `B3`, which the title shows too
     stacked: bool = False  # it stands for several copies
     shared: bool = False
     optional: bool = False

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nnspec.compiler.graph import Call, Graph, Node
-from nnspec.compiler.ops.base import STARTS, Op
+from nnspec.compiler.ops.base import Op
 from nnspec.compiler.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
-from nnspec.renderers.poster.captions import MOST_LISTED, Words, brief, words_for
+from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
+from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.sketch import Item
 from nnspec.renderers.typography import cleaned
@@ -87,21 +88,22 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     """
     node = items[0].nodes[-1]
     calls = [(item, call) for item in items for call in dict.fromkeys(item.nodes[-1].calls)]
-    words = [words_for(item, call) for item, call in calls]
-    title, facts = _merged_words(words, calls)
+    each = [words_for(item, call) for item, call in calls]
+    words = _merged_words(each, items[0], [call for _, call in calls])
+    facts = [words.op] if words.op else []
+    if words.shows_shape and (shapes := _result_facts(items, images, read)):
+        facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
+    facts += [*_unseen_sizes([call for _, call in calls]), *words.inside]
     if len(items) == 1 and node.mode != "single":
-        facts = [_copy_by_copy(fact, node) for fact in facts]
-    if words[0].shows_shape:
-        shapes = _result_facts(items, images, read)
-        if shapes and facts and facts[-1].startswith(("per ", "in each ")):
-            shapes[-1] += f" {facts.pop()}"
-        facts = shapes + facts
-    facts[:0] = filter(None, [side_by_side(word.op for word in words if word.op)])
+        facts += [_copy_by_copy(fact, node) for fact in words.facts]
+    else:
+        facts += words.facts
     copies = side_by_side(str(len(item.nodes[-1].calls)) for item in items)
     if copies != "1":
         facts.append(f"repeats={copies}" if node.mode == "repeat" else f"each of {copies}")
-    box = Box(box_id, title, words[0].kind, facts=(*facts, *["shared weights"] * bool(node.shared)))
-    box.doc = side_by_side(word.doc for word in words if word.doc)
+    if node.shared:
+        facts.append("shared weights")
+    box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
     box.stacked, box.shared = copies != "1", bool(node.shared)
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
@@ -109,6 +111,17 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
         box.form, box.title = "circle", op.symbol  # it has three sides to spare
     return box
+
+
+def _unseen_sizes(calls: list[Call]) -> list[str]:
+    """Sizes that the shapes would tell, had they not been cut down to channels or to a range."""
+    found: dict[str, list[str]] = {}
+    for call in calls:
+        op, many = call.target, len(tensors(call.result)) > MOST
+        if isinstance(op, Op) and (many or (op.kind == "resample" and len(calls) > 1)):
+            for name in set(op.shape_arguments) & set(op.op_given):
+                found.setdefault(name, []).append(f"{name}={brief(getattr(op, name))}")
+    return [side_by_side(found[name]) for name in sorted(found)]
 
 
 def _copy_by_copy(fact: str, node: Node) -> str:
@@ -133,41 +146,69 @@ def _result_facts(items: list[Item], images: Images, read: set[tuple[int, ...]])
     return [f"{lists[0].names[n]}: {shape}" for n, shape in shapes.items()]
 
 
-def _merged_words(words: list[Words], calls: list[tuple[Item, Call]]) -> tuple[str, list[str]]:
-    def outline(word: Words) -> list[str]:
-        return [NUMBER.sub("", fact).partition("=")[0] for fact in word.facts]
-
+def _merged_words(words: list[Words], item: Item, calls: list[Call]) -> Words:
     titles = list(dict.fromkeys(word.title for word in words))
     if any(_STRIDE.search(title) for title in titles):  # so that they merge as `3×3, s=1 / 2`
         titles = [title if _STRIDE.search(title) else f"{title}, s=1" for title in titles]
-    names = list(dict.fromkeys(call.name for _, call in calls))
-    alike = all(outline(word) == outline(words[0]) for word in words)
-    item, first = calls[0]
-    if alike and (
-        len(titles) == 1 or len(names) > 1 or isinstance(first.target, Graph) or first.prose.label
-    ):
-        facts = [
-            side_by_side(column) for column in zip(*(word.facts for word in words), strict=True)
-        ]
-        return (side_by_side(titles) if len(titles) <= 3 else " / ".join(names)), facts
-    if isinstance(first.target, Graph) and len(names) == 1:
+    names = list(dict.fromkeys(call.name for call in calls))
+    blocks = [call.target for call in calls if isinstance(call.target, Graph)]
+    few = len(titles) <= MOST_PHRASES
+    merged = words[0]._replace(
+        title=side_by_side(titles) if few else " / ".join(names),
+        facts=_merged_facts([word.facts for word in words]),
+        inside=_merged_facts([word.inside for word in words]),
+        after_shape=side_by_side(word.after_shape for word in words if word.after_shape),
+        doc=side_by_side(word.doc for word in words if word.doc),
+        op=side_by_side(word.op for word in words if word.op),
+        tag=side_by_side(word.tag for word in words if word.tag),
+    )
+    alike = _alike([word.facts for word in words])
+    if blocks:
+        if len(names) > 1 or (alike and few):
+            return merged
         # A param that any of the calls shows is shown for them all.
-        blocks = [call.target for _, call in calls if isinstance(call.target, Graph)]
-        shown = dict.fromkeys(fact.partition("=")[0] for word in words for fact in word.facts)
+        shown = [] if few else list(merged.in_title)
+        shown += [fact.partition("=")[0] for word in words for fact in word.facts]
         facts = [
             side_by_side(f"{name}={brief(block.params[name])}" for block in blocks)
-            for name in shown
-            if name in first.target.params
+            for name in dict.fromkeys(shown)
         ]
-        return (side_by_side(titles) if len(titles) <= 3 else names[0]), facts
-    # The settings differ too much to list, so show the spec's own formulas.
-    common = [fact for fact in words[0].facts if all(fact in word.facts for word in words)]
-    formulas = [
-        f"{name} varies" if name == given.formula.text else f"{name}={given.formula.text}"
-        for name, given in item.nodes[-1].definition.arguments.items()
-        if given.formula.text and not name.startswith("out") and name not in STARTS
-        if len({repr(call.arguments.get(name)) for _, call in calls}) > 1
-    ]
-    stems = {title.partition(", ")[0] for title in titles}  # `Conv2d 3×3` of `Conv2d 3×3, s=2`
-    title = titles[0] if len(titles) == 1 else stems.pop() if len(stems) == 1 else " / ".join(names)
-    return title, formulas + common
+        return merged._replace(facts=tuple(facts))
+    folded = len(item.nodes) > 1
+    if folded or (alike and (few or len(titles) == len(names))):
+        return merged
+    # The captions differ too much to merge, so the arguments take their place.
+    name, written = " / ".join(names), _as_written(item.nodes[-1], calls)
+    if calls[0].prose.label and not merged.tag:
+        return merged._replace(op=name if merged.op else "", facts=written, shows_shape=True)
+    title = f"{name} ({merged.tag})" if merged.tag else name
+    return merged._replace(title=title, op="", facts=written, shows_shape=True)
+
+
+def _alike(lists: list[tuple[str, ...]]) -> bool:
+    """Whether the facts differ only in their values."""
+    outlines = {
+        tuple(NUMBER.sub("", fact).partition("=")[0] for fact in facts) for facts in set(lists)
+    }
+    return len(outlines) == 1
+
+
+def _merged_facts(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
+    if _alike(lists):
+        return tuple(side_by_side(column) for column in zip(*lists, strict=True))
+    return tuple(dict.fromkeys(fact for facts in lists for fact in facts))
+
+
+def _as_written(node: Node, calls: list[Call]) -> tuple[str, ...]:
+    """Each notable argument's value, or the spec's own formula where the calls differ."""
+    ops = [(call.target, call.operands) for call in calls if isinstance(call.target, Op)]
+    facts = []
+    wanted = {name for op, inputs in ops for name in notable(op, inputs)}
+    for name in dict.fromkeys(name for op, _ in ops for name in op.op_fields if name in wanted):
+        values = [f"{name}={brief(getattr(op, name))}" for op, _ in ops if name in op.op_fields]
+        given = node.definition.arguments.get(name)
+        if len(set(values)) > 1 and given and given.formula.text not in (None, "", name):
+            facts.append(f"{name}={given.formula.text}")
+        else:
+            facts.append(side_by_side(values))
+    return tuple(facts)

@@ -15,7 +15,8 @@ from nnspec.compiler.language.spec import BlockDef
 from nnspec.compiler.tensors import Bundle, tensors
 from nnspec.compiler.walks import reachable
 from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.poster.captions import brief, is_tag
+from nnspec.renderers.poster.arguments import brief
+from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
 from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
@@ -97,8 +98,9 @@ class Panels:
                 section.title = call.prose.label or f"{node.name}.{index}"
                 section.flow = section.flow or "right"
         label = node.calls[0].prose.label if node.mode == "single" and linked else None
-        doc = [*filter(None, [node.calls[0].prose.doc]), *node.calls[0].prose.notes] * linked
-        notes = doc + self.notes(graphs)
+        notes, prose = self.notes(graphs), node.calls[0].prose
+        if linked:
+            notes = [*filter(None, [prose.doc]), *prose.notes, *notes]
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
             notes += self.root.prose.notes
         cost = cost_text(node.parameters, node.flops)
@@ -128,7 +130,7 @@ class Panels:
         """The block's own doc and notes, then those of its nodes."""
 
         def texts(graph: Graph) -> dict[object, str]:
-            own = [graph.prose.doc * (graph is not self.root)] if graph.prose.doc else []
+            own = [graph.prose.doc] if graph.prose.doc and graph is not self.root else []
             found: dict[object, str] = dict(enumerate([*own, *graph.prose.notes]))
             for item in self.sketch(graph).values():
                 notes = item.call.prose.notes if item.nodes else ()
@@ -185,7 +187,7 @@ class Panels:
         kinds = [
             tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype in ("int", "bool")
         ]
-        facts = (*shapes, *kinds, *["optional"] * optional)
+        facts = (*shapes, *kinds, "optional") if optional else (*shapes, *kinds)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
 
@@ -202,10 +204,7 @@ def _name_blocks(section: Section) -> None:
 
 def _name_skip(box: Box, sources: list[Box]) -> None:
     """`Concat with B4`, if just one of two inputs has a name."""
-    names = [
-        s.title if s.form == "tag" else s.title.rpartition(" (")[2][:-1] * s.title.endswith(")")
-        for s in sources
-    ]
+    names = [source.title if source.form == "tag" else source.tag for source in sources]
     named = [name for name in names if name and is_tag(name)]
     if box.kind == "join" and " " not in box.title and len(sources) == 2 and len(named) == 1:
         box.title += f" with {named[0]}"

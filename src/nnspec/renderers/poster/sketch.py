@@ -70,7 +70,8 @@ def substance(graph: Graph) -> list[Call]:
                 found += [call, call] if drawn_as(op) != "box" else substance(op)
             elif op.kind not in ("layout", "weights"):
                 varying = sum(tensor.batched for tensor in call.operands)
-                found += [call] * (not isinstance(op, Binary) or varying > 1)
+                if not isinstance(op, Binary) or varying > 1:
+                    found.append(call)
         if len(found) > 1:
             break
     return found

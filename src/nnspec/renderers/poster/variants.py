@@ -130,9 +130,8 @@ class Family:
         for symbol, column in self.columns.items():
             ratios = {Fraction(value, size) for value, size in zip(values, column, strict=True)}
             if len(ratios) == 1 and (ratio := ratios.pop()).denominator <= 8:
-                factor = (
-                    "" if ratio.numerator == 1 else f"{ratio.numerator}{'·' * (len(symbol) > 1)}"
-                )
+                dot = "·" if len(symbol) > 1 else ""
+                factor = "" if ratio.numerator == 1 else f"{ratio.numerator}{dot}"
                 divisor = "" if ratio.denominator == 1 else f"/{ratio.denominator}"
                 multiples.append(
                     (ratio.numerator * ratio.denominator, f"{factor}{symbol}{divisor}")
