@@ -207,6 +207,15 @@ weights:
     mlp.fc{n}: fc{n}
     predict.logits: class_labels_classifier
     predict.box{n}: bbox_predictor.layers.{n}
+  config:
+    d_model:                 {value: embed, identifies: true}
+    model_type:              detr
+    encoder_attention_heads: heads
+    decoder_attention_heads: heads
+    activation_function:     relu
+    position_embedding_type: sine
+    dilation:                false
+    backbone_config.output_stride: {value: 32, also: backbone_kwargs.output_stride}
   layouts:
     transformers:      # the state dict of a loaded model
       rename:

@@ -7,7 +7,7 @@ doc: >-
 source: "Oquab et al., DINOv2: Learning Robust Visual Features without Supervision, 2023 (arXiv:2304.07193)"
 proof: transformers, with random weights and trained facebook/dinov2-small
 notes:
-  - It is a ViT with layer scales, trained without labels. Set classes to add a linear classifier.
+  - "It is a ViT with layer scales, trained without labels. {'A linear classifier reads its features.' if classes > 0 else 'Set classes to add a linear classifier.'}"
 imports: [blocks, transformer-blocks]
 
 params:
@@ -83,6 +83,12 @@ weights:
     logits.linear: classifier
   batched: [cls_token, position_embeddings]
   ignore: [mask_token]   # stands for hidden patches in pretraining
+  config:
+    hidden_size:         {value: embed, identifies: true}
+    model_type:          dinov2
+    num_attention_heads: heads
+    layer_norm_eps:      1e-6
+    hidden_act:          {one_of: [gelu, gelu_python]}
   layouts:
     transformers:      # the state dict of a loaded model
       rename: &loaded {q_proj: q_proj, k_proj: k_proj, v_proj: v_proj, out_proj: o_proj}

@@ -22,7 +22,7 @@ variants:
   medium: {embed: 1024, depth: 24, heads: 16}
 
 inputs:
-  ids: {shape: [length], dtype: int, label: Token ids}
+  ids: {shape: [length], max_shape: [context], dtype: int, label: Token ids}
 
 nodes:
   table:     {op: Parameter, shape: [vocabulary, embed], init: normal, std: 0.02, label: Token table}
@@ -64,6 +64,14 @@ weights:
   fused: [c_attn]
   transposed: [c_attn.weight, c_proj.weight, c_fc.weight]
   ignore: [attn.bias, attn.masked_bias]   # the causal mask
+  config:
+    n_embd:              {value: embed, identifies: true}
+    model_type:          gpt2
+    n_head:              heads
+    layer_norm_epsilon:  1e-5
+    activation_function: {one_of: [gelu_new, gelu_pytorch_tanh, gelu_fast]}   # all are the tanh form
+    scale_attn_weights:  true
+    scale_attn_by_inverse_layer_idx: false
   layouts:
     transformers:      # what it loads and saves today
       rename: {table: transformer.wte.weight, position: transformer.wpe, layers: transformer.h, norm: transformer.ln_f}

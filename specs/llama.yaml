@@ -16,6 +16,10 @@ params:
   length: 2048         # the number that shapes and FLOPs are given for; at most context
   eps: 1e-5
   head_width: embed // heads
+  rope_factor: 1       # how much the slow rotations are stretched: 8 for Llama 3.1, 32 for 3.2
+  rope_context: 8192   # the context before stretching
+  rope_low: 1          # a pair that turns fewer times over it is stretched in full,
+  rope_high: 4         # and one that turns more times is left alone
 
 variants:
   135m: {embed: 576,  depth: 30, heads: 9,  kv_heads: 3, hidden: 1536,  vocabulary: 49152,  rope_base: 100000, tied: true}
@@ -23,7 +27,7 @@ variants:
   70b:  {extends: 8b, embed: 8192, depth: 80, heads: 64, hidden: 28672}
 
 inputs:
-  ids: {shape: [length], dtype: int, label: Token ids}
+  ids: {shape: [length], max_shape: [context], dtype: int, label: Token ids}
 
 nodes:
   table:     {op: Parameter, shape: [vocabulary, embed], init: normal, std: 0.02, label: Token table}
@@ -58,7 +62,7 @@ blocks:
       sum2:      {op: Add, from: [sum1, mlp]}
 
   GroupedAttention:
-    label: Grouped-query attention
+    label: "{'Multi-head' if kv_heads == heads else 'Grouped-query'} attention"
     poster: {kind: attention}
     notes: ["{heads} query heads share {kv_heads} heads of keys and values, so a cache of those is {heads // kv_heads} times smaller."]
     inputs: {x: {label: Tokens}, turn: {label: Cos and sin}, mask: {label: Causal mask}}
@@ -91,11 +95,40 @@ blocks:
     nodes:
       column: {op: Reshape, shape: [-1, 1], label: As a column}
       rates:  {op: Frequencies, count: head_width // 2, base: rope_base}
-      angles: {op: Mul, from: [column, rates]}
+      slowed: {op: Stretch, when: rope_factor != 1}
+      angles: {op: Mul, from: [column, slowed]}
       both:   {op: Concat, from: [angles, angles], dim: -1, label: Once for each half}
       cos:    {op: Cos}
       sin:    {op: Sin, from: both}
     outputs: [cos, sin]
+
+  Stretch:
+    label: Stretch the slow rotations
+    notes: ["Slow pairs turn {rope_factor} times slower, to reach further. Fast pairs keep their rate."]
+    params: {turn: 6.283185307179586}
+    inputs: {rates: {label: Rates}}
+    nodes:
+      turns:  {op: Mul, other: rope_context / turn, label: Turns over the first context}
+      above:  {op: Sub, other: rope_low}
+      ramp:   {op: Div, other: rope_high - rope_low}
+      kept:   {op: Saturate}
+      rise:   {op: Mul, other: 1 - 1 / rope_factor}
+      share:  {op: Add, other: 1 / rope_factor}
+      slowed: {op: Mul, from: [rates, share]}
+
+  Saturate:
+    label: Limit to 0 … 1
+    doc: 0 for slow pairs, 1 for fast ones
+    poster: {draw: box, kind: math}
+    nodes:               # by arithmetic, which keeps the rates in float32 at least
+      over:     {op: Gt, other: 0}
+      gate:     {op: Where, input: 1.0, other: 0.0}
+      positive: {op: Mul, from: [x, gate]}
+      fast:     {op: Gt, from: x, other: 1}
+      rest:     {op: Where, input: 0.0, other: 1.0}
+      between:  {op: Mul, from: [positive, rest]}
+      whole:    {op: Where, from: fast, input: 1.0, other: 0.0}
+      limited:  {op: Add, from: [between, whole]}
 
   Rotate:
     label: Rotate by position
@@ -138,3 +171,23 @@ weights:
     norm: model.norm
     head: lm_head
   aliases: {lm_head.weight: table}   # where the two are tied
+  config:
+    hidden_size:         {value: embed, identifies: true}
+    model_type:          {one_of: [llama, mistral]}
+    num_attention_heads: heads
+    num_key_value_heads: kv_heads
+    rms_norm_eps:        {value: eps, default: 1e-6}
+    hidden_act:          {one_of: [silu, swish]}
+    sliding_window:      none
+    # transformers 5 gathers the rotary settings in rope_parameters.
+    rope_parameters.rope_theta: {value: rope_base, also: rope_theta, default: 10000}
+    rope_parameters.rope_type:
+      one_of: "['default', 'llama3'] if rope_factor == 1 else ['llama3']"
+      also: [rope_parameters.type, rope_scaling.rope_type, rope_scaling.type]
+    rope_parameters.factor:           {value: rope_factor, also: rope_scaling.factor, default: 1}
+    rope_parameters.low_freq_factor:  {value: rope_low, also: rope_scaling.low_freq_factor}
+    rope_parameters.high_freq_factor: {value: rope_high, also: rope_scaling.high_freq_factor}
+    rope_parameters.original_max_position_embeddings:
+      value: rope_context
+      also: rope_scaling.original_max_position_embeddings
+    rope_parameters.partial_rotary_factor: {value: 1, also: partial_rotary_factor}

@@ -93,3 +93,9 @@ weights:
     projection.conv: downsample.0
     projection.bn: downsample.1
     logits.fc: fc
+  config:              # timm's. Its anti-aliased ResNets have the same tensors as these.
+    num_features: {value: 2048 if block == Bottleneck else 512, identifies: true}
+    architecture: {one_of: [resnet18, resnet26, resnet34, resnet50, resnet101, resnet152, resnet200]}
+    global_pool:  {value: avg, also: model_args.global_pool}
+    model_args.output_stride: 32
+    model_args.act_layer:     relu

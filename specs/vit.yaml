@@ -67,6 +67,13 @@ weights:
     norm: vit.layernorm
     logits: classifier
   batched: [cls_token, position_embeddings]
+  config:
+    hidden_size:         {value: embed, identifies: true}
+    model_type:          vit
+    num_attention_heads: heads
+    layer_norm_eps:      {value: eps, default: 1e-12}
+    hidden_act:          {one_of: [gelu, gelu_python]}
+    image_size:          {one_of: "[height, [height, width]] if height == width else [[height, width]]"}
   layouts:
     transformers:      # the state dict of a loaded model
       rename:

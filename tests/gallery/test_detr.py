@@ -71,7 +71,7 @@ def test_positions_in_the_values_are_far_from_transformers(load, oracle):
 @torch.no_grad()
 def test_the_trained_checkpoint_equals_transformers():
     wanted = DetrForObjectDetection.from_pretrained(TRAINED, dtype=torch.float64)
-    found, batch = loaded(nnspec.load("detr"), TRAINED), 4 * images(1, 160, 224) - 2
+    found, batch = loaded(nnspec.load("detr"), f"hf://{TRAINED}"), 4 * images(1, 160, 224) - 2
     assert difference(found(batch), outputs(wanted, batch)) < FLOAT64_LIMIT
 
 
@@ -79,7 +79,7 @@ def test_the_trained_checkpoint_equals_transformers():
 def test_predict_gives_the_publishers_answer_for_a_cup_of_coffee():
     wanted = pipeline("object-detection", TRAINED, device="cpu")(photo("coffee"), threshold=0.5)
     wanted.sort(key=lambda each: -each["score"])
-    found = nnspec.load("detr").predict(photo("coffee"), weights=TRAINED)
+    found = nnspec.load("detr").predict(photo("coffee"), weights=f"hf://{TRAINED}")
     assert {"cup", "spoon"} <= set(found.names)
     assert found.names == [each["label"] for each in wanted]
     assert found.scores.tolist() == pytest.approx([each["score"] for each in wanted], abs=1e-4)

@@ -67,5 +67,5 @@ def test_bilinear_positions_are_far_from_transformers(load, oracle):
 @torch.no_grad()
 def test_the_trained_checkpoint_equals_transformers():
     wanted = Dinov2Model.from_pretrained(TRAINED, dtype=torch.float64)
-    found, batch = loaded(nnspec.load("dinov2:s"), TRAINED), 4 * images(1, 224, 280) - 2
+    found, batch = loaded(nnspec.load("dinov2:s"), f"hf://{TRAINED}"), 4 * images(1, 224, 280) - 2
     assert difference(found(batch), features(wanted, batch)) < FLOAT64_LIMIT

@@ -67,5 +67,5 @@ def test_the_exact_gelu_is_far_from_transformers(load, oracle):
 @torch.no_grad()
 def test_the_trained_checkpoint_equals_transformers():
     wanted = GPT2LMHeadModel.from_pretrained(TRAINED, dtype=torch.float64)
-    found, ids = loaded(nnspec.load("gpt2:small"), TRAINED), token_ids(1, 40, 50257)
+    found, ids = loaded(nnspec.load("gpt2:small"), f"hf://{TRAINED}"), token_ids(1, 40, 50257)
     assert difference(found(ids), wanted(ids).logits) < FLOAT64_LIMIT

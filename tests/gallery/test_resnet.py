@@ -85,7 +85,7 @@ def test_trained_weights_load_by_id_and_equal_timm(variant):
     theirs = timm.create_model(f"hf-hub:{TRAINED[variant]}", pretrained=True).double().eval()
     arch, batch = nnspec.load("resnet", variant), images(1, 224, 224)
     model = arch.build("meta", torch.float64).eval()
-    arch.load_weights(model, TRAINED[variant])
+    arch.load_weights(model, f"hf://{TRAINED[variant]}")
     assert difference(model(batch), theirs(batch)) < FLOAT64_LIMIT
 
 
@@ -102,7 +102,7 @@ def test_predict_gives_timms_answer_on_a_photo_of_a_cat(variant):
     assert labels[0] in range(281, 286)  # ImageNet's house cats
 
     # A bare state dict records no preprocessing, so the spec's own is tested too.
-    for weights in (TRAINED[variant], theirs.state_dict()):
+    for weights in (f"hf://{TRAINED[variant]}", theirs.state_dict()):
         found = nnspec.load("resnet", variant).predict(photo, weights=weights)
         assert found.labels.tolist() == labels.tolist()
         assert found.scores.tolist() == pytest.approx(scores.tolist(), abs=1e-5)

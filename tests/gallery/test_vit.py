@@ -66,14 +66,14 @@ def test_it_refuses_another_grid_with_as_many_patches():
 @torch.no_grad()
 def test_the_trained_checkpoint_equals_transformers():
     wanted = ViTForImageClassification.from_pretrained(TRAINED, dtype=torch.float64)
-    found, batch = loaded(nnspec.load("vit:b16"), TRAINED), 2 * images(1, 224, 224) - 1
+    found, batch = loaded(nnspec.load("vit:b16"), f"hf://{TRAINED}"), 2 * images(1, 224, 224) - 1
     assert difference(found(batch), wanted(batch).logits) < FLOAT64_LIMIT
 
 
 @pytest.mark.hub
 def test_predict_gives_the_publishers_answer_for_a_cat():
     wanted = pipeline("image-classification", TRAINED, device="cpu")(photo("chelsea"))
-    found = nnspec.load("vit:b16").predict(photo("chelsea"), weights=TRAINED)
+    found = nnspec.load("vit:b16").predict(photo("chelsea"), weights=f"hf://{TRAINED}")
     assert "cat" in found.names[0]
     assert found.names == [each["label"] for each in wanted]
     assert found.scores.tolist() == pytest.approx([each["score"] for each in wanted], abs=1e-4)

@@ -1,5 +1,6 @@
 import io
 import random
+import struct
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from PIL import ExifTags, Image
 from support.photos import photo
 
 from nnspec import NnspecError
-from nnspec.predict.photos import read_photo
+from nnspec.predict.photos import photos_in, read_photo
 
 GREYS = np.array([[0, 51, 255]], np.uint8)
 
@@ -81,3 +82,46 @@ def test_a_truncated_file_is_refused(tmp_path, form):
         (tmp_path / "a").write_bytes(buffer.getvalue()[: rng.randrange(buffer.tell() - 40)])
         with pytest.raises(NnspecError, match="cannot read"):
             read_photo(tmp_path / "a")
+
+
+@pytest.mark.parametrize("white", [255, 65535, 2**31 - 1])
+def test_32_bit_integers_are_read_by_the_depth_that_they_hold(tmp_path, white):
+    Image.fromarray((GREYS / 255 * white).astype(np.int32)).save(tmp_path / "a.tiff")
+    assert np.array_equal(read_photo(tmp_path / "a.tiff"), np.dstack([GREYS] * 3))
+
+
+@pytest.mark.parametrize("brightest", [300, 100_000])
+def test_32_bit_integers_of_no_usual_depth_are_not_read_as_black(brightest):
+    with pytest.raises(NnspecError, match="suits neither"):
+        read_photo(Image.fromarray(np.array([[0, brightest]], np.int32)))
+
+
+SHORT, TEXT, BYTES = 3, 2, 7
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("tags", "turns"),
+    [
+        ([(274, SHORT, 1, b"\6"), (282, TEXT, 3, b"72")], 1),  # a resolution as text
+        ([(274, SHORT, 1, b"\6"), (296, TEXT, 3, b"in")], 1),
+        ([(274, TEXT, 2, b"6")], 1),
+        ([(274, BYTES, 1, b"\6")], 1),
+        ([(274, TEXT, 3, b"up")], 0),
+    ],
+)
+def test_a_mistyped_exif_tag_does_no_harm(tmp_path, tags, turns):
+    entries = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    upright = np.array(photo(6, 9))
+    Image.fromarray(np.rot90(upright, turns)).save(tmp_path / "a.png", exif=exif)
+    assert np.array_equal(read_photo(tmp_path / "a.png"), upright)
+
+
+def test_a_folders_photos_are_known_by_content_and_the_rest_are_named(tmp_path, caplog):
+    for name in ("a.jpg", "b.jfif", "c", ".hidden.jpg"):
+        photo(8, 8).save(tmp_path / name, "jpeg")
+    (tmp_path / "d.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    (tmp_path / "e.txt").write_text("labels")
+    assert [path.name for path in photos_in(tmp_path)] == ["a.jpg", "b.jfif", "c"]
+    assert caplog.messages == ["passed over 2 files in no known photo format: d.heic, e.txt"]

@@ -29,7 +29,7 @@ def test_resnet_ranks_a_cat_as_timm_does():
     cat, hub_id = sample("chelsea"), "timm/resnet18.a1_in1k"
     theirs = timm.create_model(f"hf-hub:{hub_id}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(theirs))
-    ours = nnspec.load("resnet:r18").predict(cat, weights=hub_id)
+    ours = nnspec.load("resnet:r18").predict(cat, weights=f"hf://{hub_id}")
     assert_same_ranking(ours, theirs(transform(cat)[None]))
 
 
@@ -39,7 +39,7 @@ def test_vit_ranks_a_cat_as_transformers_does():
 
     cat, hub_id = sample("chelsea"), "google/vit-base-patch16-224"
     inputs = ViTImageProcessorPil.from_pretrained(hub_id)(cat, return_tensors="pt")
-    ours = nnspec.load("vit:b16").predict(cat, weights=hub_id)
+    ours = nnspec.load("vit:b16").predict(cat, weights=f"hf://{hub_id}")
     assert_same_ranking(ours, ViTForImageClassification.from_pretrained(hub_id)(**inputs).logits)
     assert ours.names[0] == "Egyptian cat"
 
@@ -49,7 +49,7 @@ def test_detr_finds_what_transformers_does():
     from transformers import DetrForObjectDetection, DetrImageProcessorPil
 
     table, hub_id = sample("coffee"), "facebook/detr-resnet-50"
-    ours = nnspec.load("detr").predict(table, weights=hub_id)
+    ours = nnspec.load("detr").predict(table, weights=f"hf://{hub_id}")
     processor = DetrImageProcessorPil.from_pretrained(hub_id)
     outputs = DetrForObjectDetection.from_pretrained(hub_id)(
         **processor(table, return_tensors="pt")

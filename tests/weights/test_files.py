@@ -1,17 +1,13 @@
-"""Checkpoint files, their wrappers and metadata, and what is and is not asked of the hub."""
+"""Checkpoint files, their wrappers and metadata."""
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 import torch
-from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import save_file
 
 import nnspec
-from nnspec.compiler.runtime import hub
 
 SPEC = """
 inputs: {x: [3]}
@@ -154,61 +150,80 @@ def test_a_refused_save_leaves_the_old_file(arch):
     assert Path("w.pt").read_text() == "old"
 
 
+@pytest.mark.parametrize("name", ["w.pt", "w.safetensors"])
 @pytest.mark.parametrize(
-    "path",
+    "metadata",
     [
-        "best",
-        "best.pt",
-        "other/best.pt",
-        "other/best.safetensor",
-        "weights/best",
-        "wieghts/best",
-        "./a/b",
-        "a/b/c",
-        Path("a/b"),
+        {"state_dict": {"a": 1}},
+        {"module": {}, "model_state_dict": {"model": {}}},
+        {"ema": {"decay": 0.9}, "format": "mine", "nnspec": 1, "nnspec_config": "x"},
+        {"names": "people"},
+        {"names": {"cat": 0, "9" * 5000: 1}},
+        {"large": 2**1999, "odd": "\ud800"},
     ],
 )
-def test_a_mistyped_path_is_not_sent_to_the_hub(arch, monkeypatch, path):
-    Path("weights").mkdir()
-    monkeypatch.setattr(hub, "download", lambda *asked: pytest.fail(f"asked for {asked}"))
-    with pytest.raises(nnspec.WeightsError, match="there is no checkpoint"):
-        loaded(arch, path)
+def test_any_metadata_that_is_accepted_loads_again(arch, name, metadata):
+    saved = arch.save_weights(arch.build(), name, metadata=metadata)
+    assert arch.load_weights(arch.build(), name).metadata == metadata
+    assert loaded(arch, name) == values(saved)
 
 
-@pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "meta/Llama-3.1-8B", "hf://copy/a.b"])
-def test_an_id_is_fetched_file_by_file(arch, state, monkeypatch, name):
-    folder = shard(state, Path("copy")).parent
-
-    def download(repository, file):
-        assert repository == name.removeprefix("hf://")
-        return folder / file if (folder / file).exists() else None
-
-    monkeypatch.setattr(hub, "download", download)
-    assert loaded(arch, name) == values(state)
+@pytest.mark.parametrize("metadata", [{"model": "mine"}, {Path(): 1}, {"large": 2**3000}])
+def test_metadata_that_would_not_come_back_is_refused(arch, metadata):
+    with pytest.raises(nnspec.WeightsError, match="metadata"):
+        arch.save_weights(arch.build(), "w.pt", metadata=metadata)
 
 
-def test_a_hub_that_cannot_be_reached_gets_one_message(arch, monkeypatch):
-    def download(*_):
-        raise ConnectionError("no route\nand a page of detail")
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    with pytest.raises(nnspec.WeightsError, match=r"^some/net is no file here.*no route$"):
-        loaded(arch, "some/net")
+@pytest.mark.parametrize("text", ["", "// mine\n{}", "[1]", '{"lr": 1, "label_names": "labels"}'])
+def test_an_unrelated_config_is_passed_over(arch, state, text):
+    save_file(state, "model.safetensors")
+    Path("config.json").write_text(text)
+    assert arch.load_weights(arch.build(), ".").metadata == {}
 
 
-def test_a_mirrors_plain_404_means_that_the_file_is_absent(monkeypatch):
-    def download(*_):
-        cause = OSError()
-        cause.response = SimpleNamespace(status_code=404)
-        raise LocalEntryNotFoundError("not found") from cause
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    assert hub.download("some/net", "config.json") is None
+def test_a_models_config_that_is_cut_short_is_refused(arch, state):
+    save_file(state, "model.safetensors")
+    Path("config.json").write_text('{"architectures": ["Net"], "hea')
+    with pytest.raises(nnspec.WeightsError, match="truncated"):
+        loaded(arch, ".")
 
 
-@pytest.mark.hub
-def test_a_published_checkpoint_arrives_with_its_preprocessing(load):
-    arch = load("inputs: {x: [512]}\nnodes: {fc: {op: Linear, out_features: 1000}}")
-    report = arch.load_weights(arch.build(), "timm/resnet18.a1_in1k", strict=False)
-    assert set(report.loaded) == {"fc.weight", "fc.bias"}
-    assert report.metadata["preprocessor"]["input_size"] == [3, 224, 224]
+@pytest.mark.parametrize("entry", ["ema", "model_ema", "state_dict_ema", "ema_state_dict"])
+@pytest.mark.parametrize("form", ["plain", "nested", "AveragedModel"])
+def test_averaged_weights_are_preferred_and_reported(arch, state, entry, form):
+    averaged = torch.optim.swa_utils.AveragedModel(arch.build())
+    mean = averaged.module.state_dict()
+    forms = {"plain": mean, "nested": {"module": mean}, "AveragedModel": averaged.state_dict()}
+    torch.save({"model": state, entry: forms[form], "epoch": 3}, "w.pt")
+    report = arch.load_weights(model := arch.build(), "w.pt")
+    assert values(model.state_dict()) == values(mean)
+    assert report.ema == entry and entry in str(report) and report.metadata == {"epoch": 3}
+    assert arch.load_weights(model, "w.pt", ema=False).ema is None
+    assert values(model.state_dict()) == values(state)
+
+
+@pytest.mark.parametrize("ema", [[torch.ones(1)], {"shadow_params": [torch.ones(1)]}])
+def test_an_average_that_cannot_be_loaded_is_not_passed_over(arch, state, ema):
+    with pytest.raises(nnspec.WeightsError, match="ema=False"):
+        loaded(arch, {"model": state, "ema": ema})
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize(("dtype", "value"), [(torch.half, -1e5), (torch.float32, 1e39)])
+def test_values_beyond_the_models_dtype_are_refused(arch, state, device, dtype, value):
+    model = arch.build(device, dtype)
+    state["fc.bias"] = torch.tensor([value, torch.inf], dtype=torch.float64)
+    with pytest.raises(nnspec.WeightsError, match=r"fc\.bias reaches"):
+        arch.load_weights(model, state, strict=False)
+    state["fc.bias"][0] = 65504
+    arch.load_weights(model, state)
+    assert model.fc.bias.tolist() == [65504, torch.inf]
+
+
+def test_an_optimised_copy_neither_saves_nor_loads(arch, state):
+    fast = arch.optimize(arch.build())
+    for names in ("own", "renamed"):
+        with pytest.raises(nnspec.WeightsError, match="optimised copy"):
+            arch.save_weights(fast, "w.pt", names=names)
+    with pytest.raises(nnspec.WeightsError, match="optimised copy"):
+        arch.load_weights(fast, state)

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from nnspec.compiler.diagnostics import Diagnostic, Fault, SpecError, WeightsError, suggest
 from nnspec.compiler.graph import Model
+from nnspec.compiler.language.config import ConfigRule
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.expressions import Name
+from nnspec.compiler.language.spec import Formula
 from nnspec.compiler.language.weights import OWN, RENAMED, Constant, Filling, Layout, Rename
 from nnspec.compiler.tensors import Shape
 
@@ -33,6 +35,14 @@ class Stored(NamedTuple):
         return (1, *shape) if self.batched else shape
 
 
+class Claim(NamedTuple):
+    """A rule of `weights.config`, evaluated."""
+
+    rule: ConfigRule
+    allowed: tuple[Any, ...]
+    default: Any
+
+
 @dataclass(frozen=True)
 class Arrangement:
     """A layout, applied to one model. Everything is under the checkpoint's keys."""
@@ -42,6 +52,7 @@ class Arrangement:
     aliases: dict[str, Stored]
     constants: dict[str, tuple[Constant, Filling]]
     ignore: tuple[str, ...]
+    claims: list[Claim]
 
     def ignores(self, key: str) -> bool:
         return _contains(key, self.ignore)
@@ -51,7 +62,7 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
     """`shapes` are those of the model's state dict, in its order."""
     layout = model.spec.layouts[RENAMED if name == OWN else name]
     if name == OWN:
-        layout = Layout(ignore=layout.ignore, constants=layout.constants)
+        layout = Layout(ignore=layout.ignore, constants=layout.constants, config=layout.config)
     groups: dict[str, dict[str, Shape]] = {}
     for ours, theirs in renamed_keys(model, shapes, layout).items():
         groups.setdefault(theirs, {})[ours] = shapes[ours]
@@ -65,13 +76,17 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
             hint = suggest(original, shapes, "")
             raise SpecError([Diagnostic(span, "unknown-name", message, hint)])
         aliases[key] = _stored(key, {original: shapes[original]}, layout)
-    params = _Params(model.params)
+    params = _Params({"variant": model.variant, **model.params})
     constants = {
-        key: (constant, constant.filling(lambda formula: params.evaluate(formula.expr)))
+        key: (constant, constant.filling(params.value_of))
         for key, constant in layout.constants.items()
         if key not in tensors
     }
-    return Arrangement(name, tensors, aliases, constants, layout.ignore)
+    claims = [
+        Claim(rule, rule.allowed(params.value_of), rule.default and params.value_of(rule.default))
+        for rule in layout.config
+    ]
+    return Arrangement(name, tensors, aliases, constants, layout.ignore, claims)
 
 
 def renamed_keys(model: Model, keys: Iterable[str], layout: Layout | None = None) -> dict[str, str]:
@@ -131,3 +146,9 @@ class _Params(Bindings):
 
     def lookup(self, name: Name) -> Any:
         return self.values.get(name.id, name.id)
+
+    def value_of(self, formula: Formula) -> Any:
+        try:
+            return self.evaluate(formula.expr)
+        except Fault as fault:
+            raise SpecError([fault.diagnostic(formula.span)]) from None

@@ -33,6 +33,8 @@ class Task:
     fill: int = 0
     rounding: str = "floor"
     crop_fraction: float = 0.875
+    crop_mode: str = "center"
+    crop_rounding: str = "nearest"
     short_side: int | None = None
     long_side: int | None = None
     multiple: int = 1
@@ -104,6 +106,8 @@ SETTINGS = {
     "fill": Setting(_LEVEL, "The grey of the padding.", ("letterbox",)),
     "rounding": Setting(_one_of("floor", "nearest"), "Of the padded side.", ("letterbox",)),
     "crop_fraction": Setting(_CROP, "The share of the short side that is kept.", ("crop",)),
+    "crop_mode": Setting(_one_of("center", "squash"), "`squash` drops the aspect.", ("crop",)),
+    "crop_rounding": Setting(_one_of("nearest", "floor"), "Of the crop's corner.", ("crop",)),
     "short_side": Setting(COUNT, "The short side's new length.", ("short_side",)),
     "long_side": Setting(COUNT, "A cap on the long side.", ("short_side",)),
     "multiple": Setting(COUNT, "Both sides become multiples of this.", ("short_side",)),
@@ -168,6 +172,12 @@ def adjusted(task: Task, settings: dict[str, Any]) -> Task:
         _check_value(name, value)
     settings = settings | _lists(settings, task.shape[0], task.classes, {})
     return replace(task, **settings)
+
+
+def applies(name: str, task: Task) -> bool:
+    """Whether the task's kind and fit read the setting."""
+    only = SETTINGS[name].only
+    return not only or task.kind in only or task.fit in only
 
 
 def _check_value(name: str, value: Any, span: Span | None = None) -> None:

@@ -74,9 +74,10 @@ def place(photo: Size, task: Task) -> Placement:
         case "crop":
             # The nudge lets a fraction such as 224 / 400 give back its denominator.
             frame = Size(*(int(side / task.crop_fraction + 1e-9) for side in window))
-            resized = _cover(photo, frame)
+            resized = frame if task.crop_mode == "squash" else _cover(photo, frame)
             top, left = (
-                round((have - keep) / 2) for have, keep in zip(resized, window, strict=True)
+                (have - keep) // 2 if task.crop_rounding == "floor" else round((have - keep) / 2)
+                for have, keep in zip(resized, window, strict=True)
             )
             corners = [(top, left)]
         case "tiles":

@@ -13,6 +13,7 @@ import torch
 from nnspec.architecture import RECORDED
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.runtime.modules import in_mode, typical_weight
+from nnspec.compiler.runtime.weights import unwrapped
 from nnspec.compiler.task import KINDS, Task
 from nnspec.predict.decoding import DECODERS, Tensors
 from nnspec.predict.fitting import Size, model_inputs, place
@@ -61,7 +62,8 @@ def prepare(
         if weights is not None:
             arch.load_weights(built, weights)
         model = built.to(target).eval()
-    recorded = {**getattr(model, RECORDED, {}), **(metadata or {})}
+    owner = unwrapped(model) if isinstance(model, torch.nn.Module) else model
+    recorded = {**getattr(owner, RECORDED, {}), **(metadata or {})}
     return task_of(arch.checked, settings, recorded), model
 
 

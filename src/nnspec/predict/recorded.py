@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from nnspec.compiler.diagnostics import Diagnostic, Fault, NnspecError, SpecError, suggest
 from nnspec.compiler.graph import Model
-from nnspec.compiler.task import Task, adjusted
+from nnspec.compiler.runtime.sidecars import class_names
+from nnspec.compiler.task import Task, adjusted, applies
+from nnspec.predict.sizing import fitted
 
 ADJUSTABLE = (
     *("confidence", "iou", "nms", "multi_label", "max_detections", "top_k", "overlap", "things"),
     *("names", "anchor", "fill", "crop_fraction", "short_side", "long_side", "interpolation"),
+    "crop_mode",
 )
 PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 
@@ -33,8 +36,10 @@ def task_of(
             raise NnspecError(f"predict() has no setting `{name}`; {hint}")
     chosen = {name: value for name, value in settings.items() if value is not None}
     try:
-        recorded = _recorded(task, metadata or {})
-        task = adjusted(task, {name: recorded[name] for name in recorded if name not in chosen})
+        task, recorded = fitted(model, task, metadata or {}, chosen)
+        recorded |= _recorded(task, metadata or {})
+        kept = [name for name in recorded if name not in chosen and applies(name, task)]
+        task = adjusted(task, {name: recorded[name] for name in kept})
     except (Fault, TypeError, ValueError) as error:
         raise NnspecError(f"the checkpoint's metadata does not suit the task: {error}") from None
     try:
@@ -46,20 +51,12 @@ def task_of(
 
 def _recorded(task: Task, metadata: Mapping[str, Any]) -> dict[str, Any]:
     found = _preprocessing(task, dict(metadata.get("preprocessor") or {}))
-    if names := metadata.get("names"):
-        found["names"] = _name_list(names, task.classes)
-    if task.fit == "letterbox":
-        found["anchor"] = metadata.get("letterbox_pad")
-    if task.kind == "panoptic":
-        found["things"] = metadata.get("thing_class_ids") or None
+    if names := class_names(metadata.get("names")):
+        # Publishers leave gaps in their numbering, and some name the no-object class too.
+        found["names"] = [names.get(label, str(label)) for label in range(task.classes)]
+    found["anchor"] = metadata.get("letterbox_pad")
+    found["things"] = metadata.get("thing_class_ids") or None
     return {name: value for name, value in found.items() if value is not None}
-
-
-def _name_list(names: Mapping[Any, Any] | Sequence[Any], classes: int) -> list[str]:
-    """Publishers leave gaps in their numbering, and some name the no-object class too."""
-    pairs = names.items() if isinstance(names, Mapping) else enumerate(names)
-    known = {int(label): str(name) for label, name in pairs}
-    return [known.get(label, str(label)) for label in range(classes)]
 
 
 def _preprocessing(task: Task, config: dict[str, Any]) -> dict[str, Any]:
@@ -73,9 +70,4 @@ def _preprocessing(task: Task, config: dict[str, Any]) -> dict[str, Any]:
         normalises = config.get("do_normalize", True)
         found["mean"] = config.get("image_mean", config.get("mean")) if normalises else 0
         found["std"] = config.get("image_std", config.get("std")) if normalises else 1
-    if task.fit == "crop":
-        found["crop_fraction"] = config.get("crop_pct")
-        match config:
-            case {"size": {"shortest_edge": int(short)}, "crop_size": {"height": int(kept)}}:
-                found["crop_fraction"] = kept / max(1, short)
     return found

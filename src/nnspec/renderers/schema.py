@@ -60,6 +60,7 @@ def _arguments(kind: type[Op]) -> Schema:
 def _weights() -> Schema:
     constant = _object(keys.CONSTANT_KEYS, dtype={"enum": list(DTYPES)})
     rules = {"rename": _each(TEXT), "constants": _each(constant), "aliases": _each(TEXT)}
+    rules["config"] = _each({"anyOf": [VALUE, _object(keys.CONFIG_KEYS)]})
     layout = _object(keys.LAYOUT_KEYS, True, **rules)
     return _object(keys.WEIGHTS_KEYS, True, **rules, layouts=_each(layout))
 

@@ -52,6 +52,7 @@ MODEL_KEYS = {
 }
 MODEL_INPUT_KEYS = {
     "shape": "The shape, without the batch axis.",
+    "max_shape": "The largest size that the model accepts on each axis, or `none` for no limit.",
     "dtype": "`float` (default), `int` or `bool`.",
     "label": TEXT_KEYS["label"],
 }
@@ -71,6 +72,14 @@ LAYOUT_KEYS = {
     "batched": "Checkpoint keys that contain these segments have an extra first axis of size 1.",
     "constants": "Checkpoint keys that the model lacks, and whose values follow from params.",
     "aliases": "Checkpoint keys that duplicate one of ours, mapped to that key.",
+    "config": "Keys of a checkpoint's config.json, mapped to the values that the spec stands for.",
+}
+CONFIG_KEYS = {
+    "value": "What the config must hold, if it has the key.",
+    "one_of": "Instead of `value`: a list of values, any of which will do.",
+    "default": "What a config means by leaving the key out. Without it, nothing is checked then.",
+    "also": "Other keys that configs use for the same setting.",
+    "identifies": "If true, a config.json without this value is taken for another network's.",
 }
 WEIGHTS_KEYS = {
     **LAYOUT_KEYS,

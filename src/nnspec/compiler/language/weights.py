@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Fault, Span, suggest
 from nnspec.compiler.language import keys
+from nnspec.compiler.language.config import ConfigRule, read_config_rule
 from nnspec.compiler.language.document import (
     Entry,
     Mapping,
@@ -104,11 +105,14 @@ class Layout:
     batched: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
     aliases: dict[str, Alias] = field(default_factory=dict)
+    config: tuple[ConfigRule, ...] = ()
 
     def expressions(self) -> Iterator[Formula | Text | None]:
         yield from (rule.replacement for rule in self.rename)
         for constant in self.constants.values():
             yield from (constant.value, constant.shape)
+        for rule in self.config:
+            yield from (rule.value, rule.default)
 
 
 def read_layouts(weights: Mapping) -> dict[str, Layout]:
@@ -163,7 +167,8 @@ def _layout(rules: Mapping) -> Layout:
         _key(key): Alias(_key(as_scalar(item, "the original's key")), item.span)
         for key, item in _kept(section(rules, "aliases"))
     }
-    return Layout(rename, ignore, transposed, fused, batched, constants, aliases)
+    config = tuple(map(read_config_rule, _kept(section(rules, "config"))))
+    return Layout(rename, ignore, transposed, fused, batched, constants, aliases, config)
 
 
 def _kept(mapping: Mapping) -> list[Entry]:

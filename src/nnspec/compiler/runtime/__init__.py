@@ -12,5 +12,6 @@ modules     any module's precision, example inputs and mode
 export      ONNX
 weights     loads and saves checkpoints
 checkpoints their files and metadata; `hub` fetches them from Hugging Face
+sidecars    the config files beside them; `configs` holds those against the spec
 matching    holds their tensors against a model's; `refitting` finds the variant that would fit
 """

@@ -13,6 +13,7 @@ from nnspec.compiler.graph import Model
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.weights import AUTO, OWN, Filling
 from nnspec.compiler.renaming import Arrangement, Shapes, Stored, arrange
+from nnspec.compiler.runtime.configs import Config, Contradiction, contradictions
 from nnspec.compiler.tensors import Shape, show_shape, without_ones
 
 State = Mapping[str, Any]
@@ -36,6 +37,7 @@ class Match:
 
     arrangement: Arrangement
     state: State
+    config: Config
     fitting: dict[str, Stored] = field(default_factory=dict)
     misfits: list[Misfit] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
@@ -44,9 +46,14 @@ class Match:
     untied: dict[str, str] = field(default_factory=dict)  # aliases, and what they should equal
     unreadable: list[str] = field(default_factory=list)  # as sentences
     contrary: list[str] = field(default_factory=list)  # as sentences
+    contradictions: list[Contradiction] = field(default_factory=list)
 
     def problems(self, strict: bool = True) -> dict[str, list[str]]:
-        problems = {"unreadable": self.unreadable, "another network": self.contrary}
+        problems = {
+            "unreadable": self.unreadable,
+            "another network": self.contrary,
+            "its config differs": list(map(str, self.contradictions)),
+        }
         if strict:
             problems |= {
                 "missing": self.missing,
@@ -58,6 +65,10 @@ class Match:
 
     @property
     def faults(self) -> int:
+        return self.tensor_faults + len(self.contradictions)
+
+    @property
+    def tensor_faults(self) -> int:
         unfit = len(self.unreadable) + len(self.contrary) + len(self.misfits) + len(self.untied)
         return unfit + len(self.missing) + len(self.unused)
 
@@ -66,7 +77,9 @@ class Match:
         return len(self.fitting) + len(self.misfits) + len(self.unreadable)
 
 
-def best_match(model: Model, shapes: Shapes, state: State, names: str, strict: bool) -> Match:
+def best_match(
+    model: Model, shapes: Shapes, state: State, config: Config, names: str, strict: bool
+) -> Match:
     matches, broken = [], []
     for name in [OWN, *model.spec.layouts] if names == AUTO else [names]:
         try:
@@ -75,14 +88,18 @@ def best_match(model: Model, shapes: Shapes, state: State, names: str, strict: b
             broken.append(error)
             continue
         bare = max(_unwrappings(state), key=lambda keys: len(keys.keys() & arrangement.tensors))
-        matches.append(match(arrangement, bare))
+        matches.append(match(arrangement, bare, config))
     if not matches:
         raise broken[0]
 
     def merit(found: Match) -> tuple[int, int]:
         return found.recognised, -found.faults
 
-    best = min(matches, key=lambda found: (found.faults > 0, -found.recognised, found.faults))
+    def rank(found: Match) -> tuple[bool, int, int, int]:
+        # The tensors say which layout it is. The config only chooses among those that they fit.
+        return found.tensor_faults > 0, -found.recognised, found.tensor_faults, found.faults
+
+    best = min(matches, key=rank)
     # Inherited rules may not suit an edited model, whose own checkpoints need no rules.
     if broken and (best.unused or not best.recognised or (strict and best.missing)):
         raise broken[0]
@@ -105,8 +122,9 @@ def _unwrappings(state: State) -> Iterator[State]:
         yield state
 
 
-def match(arrangement: Arrangement, state: State) -> Match:
-    found = Match(arrangement, state)
+def match(arrangement: Arrangement, state: State, config: Config) -> Match:
+    found = Match(arrangement, state, config)
+    found.contradictions = contradictions(arrangement.claims, config)
     wanted = dict(arrangement.tensors)
     duplicates = {}
     for key, alias in arrangement.aliases.items():
@@ -121,7 +139,8 @@ def match(arrangement: Arrangement, state: State) -> Match:
                 wanted[key] = alias
     for key, stored in wanted.items():
         if key not in state:
-            found.missing += [] if is_counter(key) else [key]
+            if not is_counter(key):
+                found.missing.append(key)
         elif why := _unreadable(state[key], floating=not is_counter(key)):
             found.unreadable.append(f"{key} {why}")
         elif fits(key, state[key].shape, stored.shape):
@@ -204,7 +223,9 @@ def _agrees(value: torch.Tensor, filling: Filling) -> bool:
 
 def _shown(numbers: list[float] | tuple[float, ...]) -> str:
     text = ", ".join(show(float(number)) for number in numbers[:8])
-    return text if len(numbers) == 1 else f"[{text}{', …' * (len(numbers) > 8)}]"
+    if len(numbers) > 8:
+        text += ", …"
+    return text if len(numbers) == 1 else f"[{text}]"
 
 
 def _unreadable(value: object, floating: bool = True) -> str | None:

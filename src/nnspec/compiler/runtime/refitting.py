@@ -1,26 +1,28 @@
 """Finds the variant and settings that a refused checkpoint would fit.
 
-Guesses come from the sizes that differ. Only one that has been resolved, and that the whole
-checkpoint then fits, is offered.
+Guesses come from the sizes and the config values that differ. Only one that has been resolved,
+and that the whole checkpoint then fits, is offered.
 """
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
-from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.expressions import Const, names_in
+from nnspec.compiler.language.expressions import Const, Name, names_in
 from nnspec.compiler.renaming import arrange
 from nnspec.compiler.resolve import override, resolve
+from nnspec.compiler.runtime.configs import Contradiction, exactly
 from nnspec.compiler.runtime.matching import Match, match
 from nnspec.compiler.tensors import without_ones
+from nnspec.compiler.walks import reachable
 
-Settings = dict[str, int]
-_ROUNDS = 5  # each settles one param, or both sides of the image
+Settings = dict[str, Any]
+_ROUNDS = 8  # each settles one param, or both sides of the image
 _GUESSES = 24  # in a round
 _EXTRA_TOKENS = 8  # that a table of positions may hold beside its grid
 
@@ -31,19 +33,25 @@ class Trial(NamedTuple):
     match: Match
 
 
-def advice(model: Model, refused: Match) -> str:
+def advice(model: Model, refused: Match, strict: bool) -> str:
     def attempt(variant: str, settings: Settings) -> list[Trial]:
-        overrides = {name: override(name, value) for name, value in settings.items()}
         try:
+            # From the text that will be offered, so that it is the text that has been tried.
+            overrides = {name: override(name, exactly(value)) for name, value in settings.items()}
             other = resolve(model.spec, variant, model.overrides | overrides)
             shapes = {key: weight.shape for key, weight in other.weights().items()}
             arrangement = arrange(other, refused.arrangement.name, shapes)
         except NnspecError:
             return []
-        return [Trial(other, settings, match(arrangement, refused.state))]
+        return [Trial(other, settings, match(arrangement, refused.state, refused.config))]
 
     def faults(trial: Trial) -> int:
-        return trial.match.faults
+        found = trial.match
+        if strict or not refused.contradictions:
+            return found.faults
+        # A transfer differs in shapes on purpose, but a cure must not cost it any tensors.
+        lost = max(0, len(refused.fitting) - len(found.fitting))
+        return len(found.contradictions) + len(found.contrary) + lost
 
     trials = [Trial(model, {}, refused)]
     for variant in model.spec.variants:
@@ -52,7 +60,7 @@ def advice(model: Model, refused: Match) -> str:
     best = min(trials, key=faults)
     for _ in range(_ROUNDS):
         trials = [best]
-        for guess in _guesses(best)[:_GUESSES]:
+        for guess in [*_config_guesses(best)[:_GUESSES], *_guesses(best)[:_GUESSES]]:
             if faults(trials[-1]):
                 trials += attempt(best.model.variant, best.settings | guess)
         previous, best = best, min(trials, key=faults)
@@ -60,9 +68,40 @@ def advice(model: Model, refused: Match) -> str:
             break
     if faults(best):
         return f"no variant or setting of `{model.spec.name}` was found that fits it"
-    words = [f"{model.spec.name}:{best.model.variant}"] * (best.model.variant != model.variant)
-    words += [f"--set {name}={show(value)}" for name, value in best.settings.items()]
+    words = [f"--set {shlex.quote(f'{name}={exactly(x)}')}" for name, x in best.settings.items()]
+    if best.model.variant != model.variant:
+        words.insert(0, f"{model.spec.name}:{best.model.variant}")
     return f"it would fit with `{' '.join(words)}`"
+
+
+def _config_guesses(trial: Trial) -> list[Settings]:
+    """First all the plain cures at once, since some, such as two counts of heads, fail alone."""
+    cures = [list(_cures(trial.model, found)) for found in trial.match.contradictions]
+    together = {name: value for each in cures for name, value in each[:1]}
+    alone = [{name: value} for each in cures for name, value in each]
+    return [together, *alone] if together else []
+
+
+def _cures(model: Model, contradiction: Contradiction) -> Iterator[tuple[str, Any]]:
+    """Values for the params behind a config value: its own, then in proportion, or in inverse."""
+
+    def params_in(names: list[str]) -> list[str]:
+        return [name for name in names if name in model.params]
+
+    expr, found = contradiction.claim.rule.value.expr, contradiction.found
+    if isinstance(expr, Name) and expr.id in model.params:
+        yield expr.id, found
+    wanted = contradiction.claim.allowed[0]
+    behind = reachable(
+        params_in(names_in(expr)), lambda name: params_in(names_in(model.formulas[name].expr))
+    )
+    for name in behind:
+        value = model.params[name]
+        if isinstance(value, bool):
+            yield name, not value
+        elif all(isinstance(x, int | float) and 0 < abs(x) < 1e18 for x in (value, found, wanted)):
+            for scaled in (value * found / wanted, value * wanted / found):
+                yield name, int(scaled) if scaled.is_integer() else scaled
 
 
 def _guesses(trial: Trial) -> list[Settings]:
