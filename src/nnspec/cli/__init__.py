@@ -35,9 +35,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)  # click's own status, 1, would say that a check failed
-        except click.ClickException as error:
-            error.message = visible_lines(error.message)
-            raise
+        except click.UsageError as error:  # it may quote a file's name
+            raise click.UsageError(visible_lines(error.format_message()), error.ctx) from None
         except SystemExit as error:  # commands end by click's `Exit`, so this is the user's code
             message = f"the code of the model or of an op called sys.exit({error.code!r})"
             raise NnspecError(f"{message} before the command had finished") from error

@@ -16,6 +16,7 @@ def uncommented(source: Source) -> list[str]:
     ends: dict[int, int] = {}  # for each line, the column at which its last token stops
     for token in yaml.scan(source.data, Loader=yaml.CBaseLoader):
         start, end = token.start_mark, token.end_mark
+        assert start and end
         if start.index == end.index:
             continue
         ends |= {line: len(source.line(line + 1)) for line in range(start.line, end.line)}
