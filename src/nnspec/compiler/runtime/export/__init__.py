@@ -2,10 +2,12 @@
 
 pipeline      the whole journey
 converting    a module to an ONNX graph, through PyTorch's exporter
+respelling    the calls that the exporter cannot trace as they are written
 translations  the ops that the exporter would get wrong or refuse
 tidying       the simplifications of the graph that change no result
 names         the spec's names for the inputs and outputs
 trials        the inputs that the file is tried on
+assumptions   the sizes at which the exporter's trace may not hold
 running       runs the file in onnxruntime, and the exported steps in PyTorch
 check         compares the two
 rounding      how far apart two right answers may be; `ties` are where that flips a result

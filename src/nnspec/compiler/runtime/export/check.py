@@ -22,6 +22,7 @@ from torch import Tensor, fx, nn
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.runtime.expected import Expected
+from nnspec.compiler.runtime.export.assumptions import doubtful_sizes
 from nnspec.compiler.runtime.export.blame import place
 from nnspec.compiler.runtime.export.converting import Converted
 from nnspec.compiler.runtime.export.rounding import difference, jitter, spread
@@ -37,7 +38,8 @@ def check(
     model: Model, module: nn.Module, converted: Converted, file: Path, dynamic_sizes: bool
 ) -> None:
     checker, session = _Checker(model, converted, file), Session(file)
-    for index, trial in enumerate(trials(model, module, dynamic_sizes)):
+    doubtful = doubtful_sizes(model, converted.program)
+    for index, trial in enumerate(trials(model, module, dynamic_sizes, doubtful)):
         found = session.run(trial.inputs)
         differs = any(map(difference, found, trial.outputs))
         if index == 0 or differs:
@@ -115,7 +117,8 @@ class _Checker:
         for index, name in enumerate(self.outputs):
             moved = max(spread(outputs[index], wanted[index]) for outputs in shaken)
             if problem := difference(traced[index], trial.outputs[index], moved):
-                self.refuse(trial, f"as PyTorch's exporter traced it, `{name}` {problem}")
+                reason = "PyTorch's exporter froze a choice that depends on a size"
+                self.refuse(trial, f"{reason}, and the output `{name}` {problem}")
             if problem := difference(found[index], wanted[index], moved):
                 self.refuse(trial, f"each step agrees alone, but the output `{name}` {problem}")
 

@@ -15,6 +15,7 @@ from torch import nn
 from nnspec.compiler.diagnostics import NnspecError
 from nnspec.compiler.graph import Model
 from nnspec.compiler.runtime.export.names import output_names, rename
+from nnspec.compiler.runtime.export.respelling import Respelled
 from nnspec.compiler.runtime.export.tidying import tidy
 from nnspec.compiler.runtime.export.translations import TRANSLATIONS
 from nnspec.compiler.runtime.modules import example_inputs, typical_weight
@@ -30,8 +31,12 @@ class Converted(NamedTuple):
 def convert(model: Model, module: nn.Module, dynamic_sizes: bool) -> Converted:
     outputs = output_names(model)
     with TRACING, _quietly():
-        exported = _export(model, module, dynamic_sizes)
-        tidy(exported.model)
+        with Respelled():
+            exported = _export(model, module, dynamic_sizes)
+        try:
+            tidy(exported.model)
+        except RuntimeError as error:
+            raise _refusal(model, error) from error
     # The exporter names each result after the step that gives it.
     results = {value.name: value for node in exported.model.graph for value in node.outputs}
     rename(exported.model.graph, list(model.graph.inputs), outputs)
@@ -57,8 +62,12 @@ def _export(model: Model, module: nn.Module, dynamic_sizes: bool) -> Any:
             )
         except torch.onnx.OnnxExporterError as error:
             failure = error
-    cause = str(failure.__cause__ or failure).strip().partition("\n")[0]
-    raise NnspecError(f"PyTorch cannot export {model.name} to ONNX: {cause}") from failure
+    raise _refusal(model, failure) from failure
+
+
+def _refusal(model: Model, error: Exception) -> NnspecError:
+    cause = str(error.__cause__ or error).strip().partition("\n")[0]
+    return NnspecError(f"PyTorch cannot export {model.name} to ONNX: {cause}")
 
 
 def _free_axes(model: Model, dynamic_sizes: bool, multiples: bool) -> list[dict[int, Any]]:

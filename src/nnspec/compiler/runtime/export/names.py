@@ -33,6 +33,8 @@ def output_names(model: Model) -> list[str]:
                 )
             owners[name] = owner
             names.append(name)
+    if not names:
+        raise NnspecError(f"{model.name} returns no tensor, so there is nothing to export")
     return names
 
 

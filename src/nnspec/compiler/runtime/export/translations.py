@@ -3,10 +3,12 @@
 - Attention: a negative scale, a row that is masked whole, and any number of axes.
 - Average pools: `divisor_override`, and the last window under `ceil_mode`.
 - Adaptive pools: windows that follow the input's size.
+- Arithmetic on dynamic sizes: `//` of a negative number, `sqrt` and `round`.
 
 Each function has its ATen operator's arguments. A size is an int, or a tensor if it is dynamic.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from math import inf, prod
@@ -162,6 +164,21 @@ def adaptive_max_pool(x: Any, output_size: Any) -> Any:
     return [x]
 
 
+def floor_divide(size: Any, divisor: Any) -> Any:
+    """ONNX divides towards zero, but its remainder is Python's."""
+    return op.Div(op.Sub(size, op.Mod(size, divisor)), divisor)
+
+
+def square_root(size: Any) -> Any:
+    return op.Sqrt(op.Cast(size, to=ir.DataType.FLOAT))
+
+
+def rounded(size: Any, digits: int | None = None) -> Any:
+    if digits is not None:
+        raise NotImplementedError("ONNX rounds only to whole numbers")
+    return op.Cast(op.Round(size), to=ir.DataType.INT64)
+
+
 def _with_axes(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
     """The exporter needs a plain function, which `partial` does not give."""
     return lambda *args, **kwargs: function(axes, *args, **kwargs)
@@ -176,4 +193,7 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.adaptive_avg_pool2d.default: adaptive_average_pool,
     aten.adaptive_avg_pool3d.default: adaptive_average_pool,
     aten.adaptive_max_pool2d.default: adaptive_max_pool,
+    operator.floordiv: floor_divide,
+    torch._sym_sqrt: square_root,  # type: ignore[attr-defined]
+    round: rounded,
 }

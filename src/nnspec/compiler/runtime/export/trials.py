@@ -7,8 +7,8 @@ saturate an activation. A sample of zeros finds a lost epsilon, and masks every 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from nnspec.compiler.graph import Model
 from nnspec.compiler.runtime.dtypes import torch_dtype
+from nnspec.compiler.runtime.export.assumptions import Sizes
 from nnspec.compiler.runtime.modules import typical_weight
 from nnspec.compiler.tensors import Axis, tensors
 
@@ -33,28 +34,35 @@ class Trial(NamedTuple):
         return ", ".join(f"{name} of {list(x.shape)}" for name, x in self.inputs.items())
 
 
-def trials(model: Model, module: nn.Module, dynamic_sizes: bool) -> Iterator[Trial]:
-    def run(batch: int, resize: Resize = lambda axis, place: axis.size) -> Trial:
-        inputs = _inputs(model, typical_weight(module), batch, resize)
+def trials(
+    model: Model, module: nn.Module, dynamic_sizes: bool, doubtful: Iterable[Sizes]
+) -> Iterator[Trial]:
+    """The `doubtful` sizes come last, if the model takes them."""
+
+    def run(batch: int, sizes: Sizes) -> Trial:
+        inputs = _inputs(model, typical_weight(module), batch, sizes)
         results = tree_leaves(module(*(x.clone() for x in inputs.values())))
         return Trial(inputs, [result for result in results if result is not None])
 
-    def accepted(batch: int, resize: Resize) -> Iterator[Trial]:
-        try:
-            trial = run(batch, resize)
-        except REFUSALS:
-            return
-        yield trial
+    def accepted(batch: int, attempts: Iterable[Sizes]) -> Iterator[Trial]:
+        for sizes in attempts:
+            try:
+                trial = run(batch, sizes)
+            except REFUSALS:
+                continue
+            yield trial
 
+    declared = _resized(model, lambda axis, place: axis.size)
     # BatchNorm without running statistics may refuse a lone sample.
-    first = next(accepted(1, lambda axis, place: axis.size), None) or run(2)
+    first = next(accepted(1, [declared]), None) or run(2, declared)
     yield first
-    yield run(3)
+    yield run(3, declared)
     if dynamic_sizes and not all(axis.pinned for axes in model.axes.values() for axis in axes):
         batch = len(next(iter(first.inputs.values())))
         for direction in (1, -1):
-            attempts = (accepted(batch, resize) for resize in _resizes(direction))
-            yield from islice(chain.from_iterable(attempts), 1)
+            attempts = (_resized(model, resize) for resize in _resizes(direction))
+            yield from islice(accepted(batch, attempts), 1)
+        yield from accepted(batch, doubtful)
 
 
 def _resizes(direction: int) -> list[Resize]:
@@ -67,14 +75,20 @@ def _resizes(direction: int) -> list[Resize]:
     ]
 
 
-def _inputs(model: Model, like: Tensor, batch: int, resize: Resize) -> dict[str, Tensor]:
-    """Integers are 0 or 1, which can index any real table."""
-    generator, inputs = torch.Generator().manual_seed(0), {}
-    for name, axes in model.axes.items():
-        shape = [
+def _resized(model: Model, resize: Resize) -> Sizes:
+    return {
+        name: tuple(
             int(axis.size) if axis.pinned else max(int(resize(axis, len(axes) - index)), 1)
             for index, axis in enumerate(axes)
-        ]
+        )
+        for name, axes in model.axes.items()
+    }
+
+
+def _inputs(model: Model, like: Tensor, batch: int, sizes: Sizes) -> dict[str, Tensor]:
+    """Integers are 0 or 1, which can index any real table."""
+    generator, inputs = torch.Generator().manual_seed(0), {}
+    for name, shape in sizes.items():
         [declared] = tensors(model.graph.inputs[name])
         dtype = torch_dtype(declared.dtype, like.dtype)
         x = torch.rand((batch, *shape), generator=generator, device="cpu")
