@@ -10,9 +10,9 @@ from support.cli import run
 from support.posters import bundled_variants
 
 import nnspec
+from nnspec.compiler.fingerprint import fingerprint
 from nnspec.compiler.language.loader import bundled_folder
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.renderers.poster.views import fingerprint
 from nnspec.renderers.schema import json_schema
 
 

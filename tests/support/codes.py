@@ -6,7 +6,7 @@ from pathlib import Path
 import nnspec
 
 # The calls that take a code, and its position among their arguments.
-CODE_POSITIONS = {"Fault": 0, "refuse": 0, "Diagnostic": 1, "_warning": 1, "report": 1}
+CODE_POSITIONS = {"Fault": 0, "refuse": 0, "Diagnostic": 1, "warning": 1, "report": 1}
 
 
 def codes_in_source(*parts):

@@ -2,17 +2,19 @@
 
 A change is reported where it was made. Inside a block whose arguments or inputs have
 changed, the new widths are mere consequences, so only changes to the block itself count.
+Whether anything changed is for the fingerprint to say, and not for the listing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from nnspec.compiler.fingerprint import accepted_sizes, fingerprint, full_digest, rereading
 from nnspec.compiler.graph import Call, Graph, Model, Node, Wire, names_of
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.expressions import names_in
+from nnspec.compiler.language.expressions import literal, names_in, reads_in, unparse
 from nnspec.compiler.language.spec import Formula, NodeDef
 
 Kind = Literal["added", "removed", "changed", "reshaped"]
@@ -63,18 +65,34 @@ class Difference:
 
 
 def compare(old: Model, new: Model) -> Difference:
-    return _Comparison(old, new).found
+    """It has no `changes` if and only if the two have the same fingerprint."""
+    if full_digest(old) == full_digest(new):
+        return Difference(old, new, _changed_params(old, new))
+    for with_consequences in (False, True):
+        found = _Comparison(old, new, with_consequences).found
+        if found.changes:
+            return found
+    details = (f"fingerprint: {fingerprint([old])} → {fingerprint([new])}",)
+    found.changes = [Change("changed", "model", "", "model", details)]
+    return found
+
+
+def _changed_params(old: Model, new: Model) -> dict[str, tuple[str, str]]:
+    changed = {}
+    for name in old.params | new.params:
+        if name not in old.params:
+            changed[name] = "absent", show(new.params[name])
+        elif name not in new.params:
+            changed[name] = show(old.params[name]), "absent"
+        elif literal(old.params[name]) != literal(new.params[name]):
+            changed[name] = _told_apart([old.params[name]], [new.params[name]])
+    return changed
 
 
 class _Comparison:
-    def __init__(self, old: Model, new: Model) -> None:
-        self.found = found = Difference(old, new)
-        for name in old.params | new.params:
-            before, after = (
-                show(m.params[name]) if name in m.params else "absent" for m in (old, new)
-            )
-            if before != after:
-                found.params[name] = before, after
+    def __init__(self, old: Model, new: Model, with_consequences: bool) -> None:
+        self.found = found = Difference(old, new, _changed_params(old, new))
+        self.with_consequences = with_consequences
         self.known: dict[tuple[Graph, Graph, int], list[Change]] = {}
         found.changes = [*_ends(old, new), *self.graphs(old.graph, new.graph, 1)]
 
@@ -93,6 +111,8 @@ class _Comparison:
     def nodes(self, old: Graph, new: Graph, depth: int) -> Iterator[Change]:
         before, after = ({name: n for name, n in g.nodes.items() if n.calls} for g in (old, new))
         block = "" if depth == 1 else new.name
+        yield from _reordered("inputs", block, old.inputs, new.inputs)
+        yield from _reordered("outputs", block, old.outputs, new.outputs)
         for name, node in before.items():
             if name not in after:
                 self.found.removed.setdefault(new, {})[name] = old, node
@@ -109,6 +129,7 @@ class _Comparison:
                     (f"from: {' → '.join(sources)}",),
                 )
         follows = depth > 1 and (old.params, old.inputs) != (new.params, new.inputs)
+        follows = follows and not self.with_consequences
         for name, node in after.items():
             if (earlier := before.get(name)) is None:
                 self.found.marks[new, name] = "added"
@@ -116,13 +137,15 @@ class _Comparison:
                 yield Change("added", name, block, name, details, node.parameters, node.flops)
                 continue
             edits = tuple(self.edits(old, earlier, new, node, follows))
-            shape = (f"{earlier.result} → {node.result}",) * (
-                str(earlier.result) != str(node.result)
-            )
+            shape: tuple[str, ...] = ()
+            if str(earlier.result) != str(node.result):
+                shape = (f"{earlier.result} → {node.result}",)
             costs = node.parameters - earlier.parameters, node.flops - earlier.flops
             if edits:
                 self.found.marks[new, name] = "changed"
-                yield Change("changed", name, block, name, edits + shape * (not follows), *costs)
+                yield Change(
+                    "changed", name, block, name, edits if follows else edits + shape, *costs
+                )
             elif shape and depth <= SHAPE_DEPTH and not (depth > 1 and old.params != new.params):
                 yield Change("reshaped", name, block, name, shape, *costs)
             for index, (a, b) in enumerate(zip(earlier.calls, node.calls, strict=False)):
@@ -139,19 +162,31 @@ class _Comparison:
         was = self.found.old.spec.shared.get(before.shared or "", before.definition)
         now = self.found.new.spec.shared.get(after.shared or "", after.definition)
         facts = {
-            "op": (names_of(before.calls), names_of(after.calls)),
+            "op": _targets(before, after),
             "from": (_sources(old, before), _sources(new, after)),
             "use": (before.shared or "none", after.shared or "none"),
         }
-        if not follows or self.rewritten(was.repeat, now.repeat, new):
+        if not follows or self.rewritten(was.repeat, now.repeat, old, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
-        if names_of(before.calls) == names_of(after.calls):
+        if len(before.calls) == len(after.calls):
+            facts["mode"] = before.mode, after.mode
+        if facts["op"][0] == facts["op"][1]:
             for name in was.arguments | now.arguments:
-                if not follows or self.rewritten(_formula(was, name), _formula(now, name), new):
-                    copies = min(len(before.calls), len(after.calls))
-                    facts[name] = _values(before, name, copies), _values(after, name, copies)
+                formulas = _formula(was, name), _formula(now, name)
+                if not follows or self.rewritten(*formulas, old, new):
+                    facts[name] = self.argument(before, after, name)
             facts = facts | dict(self.new_defaults(before.calls[0], after.calls[0]))
         return [f"{name}: {a} → {b}" for name, (a, b) in facts.items() if a != b]
+
+    def argument(self, before: Node, after: Node, name: str) -> tuple[str, str]:
+        """Its values, or if they agree only at the declared size, its formulas."""
+        copies = min(len(before.calls), len(after.calls))
+        old, new = _told_apart(_values(before, name)[:copies], _values(after, name)[:copies])
+        if old != new:
+            return old, new
+        was = rereading(self.found.old, before, before.calls[0]).get(name)
+        now = rereading(self.found.new, after, after.calls[0]).get(name)
+        return unparse(was.expr) if was else old, unparse(now.expr) if now else new
 
     def new_defaults(self, before: Call, after: Call) -> Iterator[tuple[str, tuple[str, str]]]:
         """The params that neither call gives, and whose defaults have been edited."""
@@ -160,30 +195,64 @@ class _Comparison:
             for name in (name for name in new.params if name in old.params):
                 defaults = old.definition.params[name].value, new.definition.params[name].value
                 given = name in before.arguments or name in after.arguments
-                if not given and self.rewritten(*defaults, new):
-                    yield name, (show(old.params[name]), show(new.params[name]))
+                if not given and self.rewritten(*defaults, old, new):
+                    yield name, _told_apart([old.params[name]], [new.params[name]])
 
-    def rewritten(self, before: Formula | None, after: Formula | None, graph: Graph) -> bool:
-        """Whether a formula is new, or reads a model param that has changed."""
-        if before is None or after is None:
-            return before is not after
-        model_params = (name for name in names_in(after.expr) if name not in graph.params)
-        return before.expr != after.expr or any(name in self.found.params for name in model_params)
+    def rewritten(self, was: Formula | None, now: Formula | None, old: Graph, new: Graph) -> bool:
+        """Whether a formula is new, or a name in it has another meaning or a new model param's."""
+        if was is None or now is None:
+            return was is not now
+        if was.expr != now.expr:
+            return True
+        for read in reads_in(now.expr):
+            if old.origin(old.read_wires.get(read)) != new.origin(new.read_wires.get(read)):
+                return True
+        names = names_in(now.expr)
+        if any((name in old.params) != (name in new.params) for name in names):
+            return True
+        return any(name in self.found.params for name in names if name not in new.params)
 
 
 def _formula(node: NodeDef, name: str) -> Formula | None:
     return node.arguments[name].formula if name in node.arguments else None
 
 
-def _values(node: Node, name: str, copies: int) -> str:
-    """An argument's value, or each copy's if they differ."""
-    values = [_argument(call, name) for call in node.calls[:copies]]
-    return values[0] if len(set(values)) == 1 else f"({', '.join(values)})"
+def _values(node: Node, name: str) -> list[object]:
+    """An argument's value in each copy."""
+    targets = (call.target for call in node.calls)
+    return [t.params.get(name) if isinstance(t, Graph) else dict(t).get(name) for t in targets]
 
 
-def _argument(call: Call, name: str) -> str:
-    values = call.target.params if isinstance(call.target, Graph) else dict(call.target)
-    return show(values.get(name))
+def _told_apart(old: list[object], new: list[object]) -> tuple[str, str]:
+    """The values of each copy, before and after, rounded unless that would hide a change."""
+    rounded = _by_copy(list(map(show, old))), _by_copy(list(map(show, new)))
+    if rounded[0] != rounded[1]:
+        return rounded
+    return _by_copy(list(map(literal, old))), _by_copy(list(map(literal, new)))
+
+
+def _by_copy(texts: list[str]) -> str:
+    return texts[0] if len(set(texts)) == 1 else f"({', '.join(texts)})"
+
+
+def _targets(before: Node, after: Node) -> tuple[str, str]:
+    """What two nodes call, in as few words as tell them apart."""
+    if names_of(before.calls) != names_of(after.calls):
+        return names_of(before.calls), names_of(after.calls)
+    pairs = list(zip(before.calls, after.calls, strict=False))
+    return _by_copy([_target(a) for a, _ in pairs]), _by_copy([_target(b) for _, b in pairs])
+
+
+def _target(call: Call) -> str:
+    return f"the block {call.name}" if isinstance(call.target, Graph) else f"the op {call.name}"
+
+
+def _reordered(what: str, block: str, old: Iterable[str], new: Iterable[str]) -> Iterator[Change]:
+    """Callers pass inputs and take outputs by position."""
+    before, after = list(old), list(new)
+    if [name for name in before if name in after] != [name for name in after if name in before]:
+        details = (f"order: [{', '.join(before)}] → [{', '.join(after)}]",)
+        yield Change("changed", what, block, what, details)
 
 
 def _reference(graph: Graph, wire: Wire | None) -> str:
@@ -221,3 +290,8 @@ def _ends(old: Model, new: Model) -> Iterator[Change]:
                 yield Change("added" if name in after else "removed", path, "", path, tuple(shapes))
             elif shapes[0] != shapes[1]:
                 yield Change("reshaped", path, "", path, (" → ".join(shapes),))
+    for name in (name for name in new.axes if name in old.axes):
+        was, now = accepted_sizes(old, name), accepted_sizes(new, name)
+        if was != now and len(was) == len(now):
+            path, details = f"input {name}", f"sizes: {show(tuple(was))} → {show(tuple(now))}"
+            yield Change("changed", path, "", path, (details,))

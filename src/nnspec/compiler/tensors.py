@@ -26,6 +26,7 @@ class Axis:
     size: int
     pinned: bool = False
     stride: int = 1  # the most that any layer has shrunk it
+    largest: int | None = None  # the spec's `max_shape`
 
 
 class Tracked(int):

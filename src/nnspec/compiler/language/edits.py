@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from nnspec.compiler.diagnostics import Fault, suggest
@@ -17,6 +18,7 @@ from nnspec.compiler.language.document import (
 from nnspec.compiler.language.inherit import (
     chained,
     input_names,
+    params_of,
     with_defaults,
     without_stale_outputs,
 )
@@ -45,8 +47,39 @@ def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
         raise Fault("unknown-target", message, target.span, f"write `{name}.NODE`")
     else:
         changes = section(edit, "set")
+        if "params" in changes:
+            changes = changes.setting("params", _merged_params(block, changes))
         block = with_defaults(without_stale_outputs(block.updated(changes), changes))
     return document.setting("blocks", blocks.setting(name, block))
+
+
+def _merged_params(block: Mapping, changes: Mapping) -> Mapping:
+    """Params are set one by one: a dropped one would silently read the model's of its name."""
+    old, new = params_of(block), params_of(changes)
+    if "nodes" in changes:  # the block is written afresh, and keeps only the params that it names
+        mentioned = _words(block.updated(changes))
+        for name in reversed(old.entries):
+            if name in mentioned and name not in new:
+                mentioned |= _words(old.entries[name].value)
+        old = old.without(*(name for name in old.entries if name not in mentioned | {*new.entries}))
+    # A default sees only the params before it, so both orders are kept.
+    merged: dict[str, Entry] = {}
+    waiting = iter(new)
+    for name, entry in old.entries.items():
+        if name not in new:
+            merged[name] = entry
+        while name not in merged:
+            following = next(waiting)
+            merged[following.key.text] = following
+    return Mapping(merged | new.entries, new.span)
+
+
+def _words(item: Item) -> set[str]:
+    """Every word in the values of `item`, any of which may name a param."""
+    if isinstance(item, Scalar):
+        return set(re.findall(r"\w+", item.text))
+    values = item.items if isinstance(item, Sequence) else [value for _, value in item]
+    return set().union(*map(_words, values))
 
 
 def edited_nodes(document: Mapping, target: Scalar) -> int:

@@ -114,7 +114,9 @@ class Evaluator:
         first = [self._visit(operands[0])] if picks and operands else []
         values = (*first, *map(self.evaluate, operands[len(first) :]))
         value = _compute(expr, values)
-        if len(self.touched) > mark and not isinstance(value, tuple):
+        # The items of a list that is only put together remember their own axes.
+        assembled = isinstance(value, tuple) and symbol in ("list", "+")
+        if len(self.touched) > mark and not assembled:
             return varying(value, frozenset().union(*self.touched[mark:]))
         return value
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from math import isinf
 from typing import Any, TypeAlias
 
 from nnspec.compiler.diagnostics import Span
@@ -92,3 +94,54 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     if isinstance(expr, Apply):
         expr = Apply(expr.operator, tuple(rewrite(operand, rule) for operand in expr.operands))
     return rule(expr)
+
+
+def literal(value: Any) -> str:
+    """A value as an expression that gives exactly that value."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, str):
+        return f'"{value}"' if "'" in value else f"'{value}'"
+    if isinstance(value, float) and isinf(value):
+        return "1e999" if value > 0 else "-1e999"
+    if isinstance(value, float):
+        return re.sub(r"e([-+])0", r"e\1", repr(value))
+    return str(value).lower()
+
+
+def unparse(expr: Expr, floor: int = 0) -> str:
+    """Text that parses to `expr`, in brackets unless it binds more tightly than `floor`."""
+    if isinstance(expr, Name):
+        return expr.id
+    if isinstance(expr, Read):
+        return f"{expr.reference}.{expr.attribute}"
+    if isinstance(expr, Const):
+        text = literal(expr.value)
+        return f"({text})" if text.startswith("-") and floor >= PRECEDENCE["neg"] else text
+    if expr.operator not in PRECEDENCE:
+        return _unparse_bracketed(expr)
+    level = PRECEDENCE[expr.operator]
+    text = _unparse_operator(expr, level)
+    return text if level > floor else f"({text})"
+
+
+def _unparse_operator(expr: Apply, level: int) -> str:
+    symbol, first, last = expr.operator, expr.operands[0], expr.operands[-1]
+    if symbol == "if":
+        return f"{unparse(expr.operands[1], level)} if {unparse(first, level)} else {unparse(last)}"
+    if symbol == "not":
+        return f"not {unparse(first, level)}"
+    if symbol == "neg":
+        return f"-{unparse(first, level)}"
+    groups_leftwards = symbol != "**" and symbol not in COMPARISONS
+    left = unparse(first, level - 1 if groups_leftwards else level)
+    return f"{left} {symbol} {unparse(last, level)}"
+
+
+def _unparse_bracketed(expr: Apply) -> str:
+    if expr.operator not in ("index", "slice"):
+        items = ", ".join(map(unparse, expr.operands))
+        return f"[{items}]" if expr.operator == "list" else f"{expr.operator}({items})"
+    base, *bounds = expr.operands
+    inside = ":".join("" if bound == Const(None) else unparse(bound) for bound in bounds)
+    return f"{unparse(base, PRECEDENCE['**'])}[{inside.removesuffix(':')}]"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from nnspec.compiler import limits
@@ -28,6 +29,7 @@ from nnspec.compiler.language.reader import Reader
 from nnspec.compiler.language.spec import Library, Spec
 
 SUFFIXES = (".yaml", ".yml")
+TEXT_PATH = Path("<text>")  # what messages call a spec that has no file
 
 
 def bundled_folder() -> Path:
@@ -64,7 +66,15 @@ def _candidates(name: str, folder: Path) -> list[Path]:
 
 def load_spec(path: Path) -> Spec:
     """Raises `SpecError` only for a mistake that leaves nothing to check."""
-    loader = _Loader()
+    return _load(path, _Loader({}))
+
+
+def read_spec(text: str) -> Spec:
+    """As `load_spec`. The files that the text names are looked for in the current folder."""
+    return _load(TEXT_PATH, _Loader({TEXT_PATH: text.encode()}))
+
+
+def _load(path: Path, loader: _Loader) -> Spec:
     try:
         file = loader.load(path, None, ())
         library = loader.library(file)
@@ -84,7 +94,8 @@ class _File:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, texts: dict[Path, bytes]) -> None:
+        self.texts = texts
         self.parser = Parser()
         self.reader = Reader()
         self.files = 0
@@ -158,7 +169,7 @@ class _Loader:
         if self.files > limits.FILES:
             raise Fault("limit", f"a spec may span {limits.FILES} files", mention)
         try:
-            with path.open("rb") as file:
+            with BytesIO(self.texts[path]) if path in self.texts else path.open("rb") as file:
                 data = file.read(limits.FILE_BYTES + 1)
         except OSError as error:
             raise Fault(
@@ -174,7 +185,7 @@ def _find(item: Item, referrer: Path) -> Path:
     beside = [p for p in _candidates(name, referrer.parent) if os.path.isfile(p)]  # noqa: PTH113
     bundled = [p for p in _candidates(name, bundled_folder()) if os.path.isfile(p)]  # noqa: PTH113
     # A user's yolo9.yaml that extends `yolo9` means the bundled one.
-    others = [path for path in beside + bundled if not path.samefile(referrer)]
+    others = [path for path in beside + bundled if path.resolve() != referrer.resolve()]
     if found := others or beside:
         return found[0]
     neighbours = [p.stem for p in referrer.parent.glob("*.y*ml") if p.name != referrer.name]

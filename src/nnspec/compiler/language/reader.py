@@ -240,7 +240,8 @@ def _model_input(key: Scalar, item: Item) -> Input:
     check_keys(item, keys.MODEL_INPUT_KEYS, f"input `{key.text}`")
     written = item.get("dtype")
     dtype = "float" if written is None else choice(written, "dtype", DTYPES[::-1])
-    return Input(key.span, _text(item, "label"), False, formula(_required(item, "shape")), dtype)
+    shape = formula(_required(item, "shape"))
+    return Input(key.span, _text(item, "label"), False, shape, dtype, _formula(item, "max_shape"))
 
 
 def _block_inputs(body: Mapping, name: Scalar) -> dict[str, Input]:

@@ -52,6 +52,7 @@ class Input(NamedTuple):
     optional: bool = False
     shape: Formula | None = None  # the model's inputs have one; a block's do not
     dtype: Dtype = "float"
+    max_shape: Formula | None = None
 
 
 @dataclass(eq=False)

@@ -10,7 +10,6 @@ from itertools import islice
 
 from nnspec.compiler import limits
 from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, suggest
-from nnspec.compiler.graph import Model
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES
@@ -32,7 +31,7 @@ def _unused(spec: Spec) -> Iterator[Diagnostic]:
         used |= _names(param.value for param in block.params.values())
         for name, param in block.params.items():
             if name not in mentioned[block] and param.span.source is spec.file:
-                yield _warning(param.span, "unused-param", f"`{block.name}` never uses `{name}`")
+                yield warning(param.span, "unused-param", f"`{block.name}` never uses `{name}`")
     graphs = blocks if spec.graph is None else [spec.graph, *blocks]
     for graph in graphs:
         yield from _dead_nodes(graph, spec)
@@ -40,16 +39,16 @@ def _unused(spec: Spec) -> Iterator[Diagnostic]:
         return
     for block in blocks:
         if block.name not in used and block.span.source is spec.file:
-            yield _warning(block.span, "unused-block", f"nothing calls `{block.name}`")
+            yield warning(block.span, "unused-block", f"nothing calls `{block.name}`")
     called = {node.use.name for graph in graphs for node in graph.nodes.values() if node.use}
     for entry in spec.shared.values():
         if entry.name not in called and entry.span.source is spec.file:
-            yield _warning(entry.span, "unused-block", f"nothing has `use: {entry.name}`")
+            yield warning(entry.span, "unused-block", f"nothing has `use: {entry.name}`")
     params = next(iter(spec.variants.values()))
     for name, param in params.items():
         if name not in used and param.span.source is spec.file:
             hint = suggest(name, [other for other in params if other in used], "")
-            yield _warning(param.span, "unused-param", f"nothing uses the param `{name}`", hint)
+            yield warning(param.span, "unused-param", f"nothing uses the param `{name}`", hint)
 
 
 def misspelt_calls(spec: Spec) -> Iterator[Diagnostic]:
@@ -69,32 +68,7 @@ def _call_faults(node: NodeDef, library: Library) -> list[Fault]:
     return [Fault("unknown-op", f"there is no op or block `{name[:60]}`", node.op.span, hint)]
 
 
-def abandoned_branches(model: Model) -> Iterator[Diagnostic]:
-    """Layers that are built, but whose only readers a `when` has left out."""
-    reported = set()
-    for graph in model.graph.descendants():
-        skipped = [node for node in graph.nodes.values() if node.mode == "skipped"]
-        if not skipped:
-            continue
-        built = (wire for node in graph.nodes.values() if node.calls for wire in node.reads())
-        wires = map(graph.origin, (*built, *graph.outputs.values(), *graph.read_wires.values()))
-        read = {wire.name.partition(".")[0] for wire in wires if wire}
-        for node in skipped:
-            for source in node.definition.sources:
-                lost = graph.nodes.get(source.name)
-                if (
-                    lost
-                    and lost.calls
-                    and lost.name not in read
-                    and lost.definition not in reported
-                ):
-                    reported.add(lost.definition)
-                    message = f"`{lost.name}` feeds nothing when `{node.name}` is not built"
-                    hint = f"add `else: {source}`, or give `{lost.name}` the same `when`"
-                    yield _warning(node.definition.span, "unused-node", message, hint)
-
-
-def _warning(span: Span, code: str, message: str, hint: str | None = None) -> Diagnostic:
+def warning(span: Span, code: str, message: str, hint: str | None = None) -> Diagnostic:
     return Diagnostic(span, code, message, hint, "warning")
 
 
@@ -112,7 +86,7 @@ def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
         removed = node.when is not None and node.when.expr == Const(False)
         if node.name not in read and not removed:
             hint = "read it with `from`, list it in `outputs`, or remove it"
-            yield _warning(node.span, "unused-node", f"`{node.name}` feeds nothing", hint)
+            yield warning(node.span, "unused-node", f"`{node.name}` feeds nothing", hint)
 
 
 def _takes_nothing(node: NodeDef, spec: Spec) -> bool:
@@ -147,7 +121,8 @@ def _node_parts(node: NodeDef) -> list[Part]:
 
 def _block_parts(block: BlockDef) -> Iterator[Part]:
     yield from (param.value for param in block.params.values())
-    yield from (part for given in block.inputs.values() for part in (given.label, given.shape))
+    for given in block.inputs.values():
+        yield from (given.label, given.shape, given.max_shape)
     yield from (part for node in block.nodes.values() for part in _node_parts(node))
     yield from _prose_parts(block.prose)
 

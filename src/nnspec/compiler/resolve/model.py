@@ -16,9 +16,10 @@ from nnspec.compiler.language.reader import gave_up
 from nnspec.compiler.language.spec import Formula, Input, Spec
 from nnspec.compiler.resolve.advice import with_size_advice
 from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
-from nnspec.compiler.resolve.lints import abandoned_branches, lint, misspelt_calls
+from nnspec.compiler.resolve.lints import lint, misspelt_calls
 from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
+from nnspec.compiler.resolve.waste import wasted_work
 from nnspec.compiler.task import Task, checked_task
 from nnspec.compiler.tensors import Axis, Tensor, varying
 from nnspec.compiler.walks import reachable
@@ -96,7 +97,7 @@ def _resolve(
         found.append(gave_up(_in_order(found)[-1].span))
     if walk.failed or spec.diagnostics:
         return None, found
-    model.warnings = [*found, *abandoned_branches(model)]
+    model.warnings = [*found, *wasted_work(model)]
     spec.checked[key] = model
     return model, model.warnings
 
@@ -162,6 +163,8 @@ class ModelWalk(GraphWalk):
                     self.attempt(None, rule.check, params)
                 for constant in layout.constants.values():
                     self.attempt(None, constant.filling, scope.peek)
+                for setting in layout.config:
+                    self.attempt(None, setting.check, scope.peek)
         return model
 
     def read_task(self, model: Model) -> Task | Diagnostic:
@@ -247,7 +250,22 @@ class ModelWalk(GraphWalk):
             for ancestor in self.ancestry(names_in(part.expr)):
                 self.scope.model.axes.setdefault(ancestor, set()).add(axes[-1])
         self.axes[name] = tuple(axes)
+        if declared.max_shape is not None:
+            self.limit_axes(name, axes, declared.max_shape)
         return Tensor(tuple(varying(axis.size, [axis]) for axis in axes), declared.dtype)
+
+    def limit_axes(self, name: str, axes: list[Axis], formula: Formula) -> None:
+        sizes = self.scope.peek(formula)
+        listed = isinstance(sizes, tuple) and len(sizes) == len(axes)
+        if not listed or not all(size is None or type(size) is int for size in sizes):
+            wanted = f"an integer or `none` for each axis of `{name}`"
+            message = f"`max_shape` must list {wanted}, not {describe(sizes)}"
+            raise self.refuse("bad-value", message, formula, misspelling(sizes))
+        for axis, largest in zip(axes, sizes, strict=True):
+            axis.largest = largest
+            if largest is not None and axis.size > largest:
+                message = f"`{name}` has {axis.name}={axis.size}, but takes at most {largest}"
+                raise Fault("bad-value", message, formula.span)
 
     def ancestry(self, names: Iterable[str]) -> list[str]:
         """The params among `names`, and all that they are worked out from."""

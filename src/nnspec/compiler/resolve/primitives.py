@@ -13,6 +13,7 @@ from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import NODE_KEYS
 from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
+from nnspec.compiler.ops.probing import with_dependence
 from nnspec.compiler.resolve.scope import Scope
 from nnspec.compiler.tensors import Bundle, Tensor, tensors
 
@@ -116,6 +117,8 @@ def check_arity(kind: type[Op], given: int) -> None:
 def infer(op: Op, inputs: Inputs) -> Tensor | Bundle:
     result = op.infer(inputs)
     op.check(inputs)
+    if op.implementation:
+        result = with_dependence(op, inputs, result)
     for tensor in tensors(result)[:1]:
         if len(tensor.shape) > limits.AXES:
             raise OpFault(f"the result has more than {limits.AXES} axes", code="limit")

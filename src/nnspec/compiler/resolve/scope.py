@@ -61,17 +61,23 @@ class Scope(Evaluator):
 
     def reread(self, formula: Formula) -> Any:
         """A value whose tensor axes are read again on every run. Its params are built in."""
-        return self._run(formula, pinning=True)
+        value = self._run(formula, pinning=True)
+        if self.touched and not _remembers_axes(value):
+            self._pin_touched()
+        return value
 
     def built_in(self, formula: Formula) -> Any:
         """A value that is fixed at the declared input size."""
         value = self._run(formula, pinning=True)
         if not self.touched:
             return value
+        self._pin_touched()
+        return fixed(value)
+
+    def _pin_touched(self) -> None:
         for axes in self.touched:
             for axis in axes:
                 axis.pinned = True
-        return fixed(value)
 
     def _run(self, formula: Formula, pinning: bool) -> Any:
         expr = formula.expr
@@ -215,6 +221,13 @@ class Scope(Evaluator):
             index = value.names.index(pick) if pick in value.names else int(pick)
             wire, value = wire.item(index), value.items[index]
         return wire, value
+
+
+def _remembers_axes(value: object) -> bool:
+    """A word or a bool that a size decides may change a shape, and nothing would know."""
+    if isinstance(value, tuple):
+        return bool(value) and all(map(_remembers_axes, value))
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _has(value: Value, pick: str) -> bool:

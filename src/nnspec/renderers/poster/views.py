@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
-
 from nnspec.compiler.diagnostics import RenderError, listing, plural, suggest
-from nnspec.compiler.graph import Graph, Model
+from nnspec.compiler.fingerprint import fingerprint
+from nnspec.compiler.graph import Model
 from nnspec.compiler.language.spec import Text
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.content import Panel, Poster
@@ -88,18 +87,3 @@ def _family(model: Model) -> Poster:
     panels = family.merge([drawn[other] for other in alike])
     table = variant_table(alike, None, family.symbols)
     return Poster(title, subtitle, panels, table, remarks, _source(model), fingerprint(alike))
-
-
-def fingerprint(models: list[Model]) -> str:
-    """A digest of the resolved network. Comments, labels and the file's layout do not count."""
-    digests: dict[Graph, str] = {}
-    for graph in (graph for model in models for graph in model.graph.descendants()):
-        steps: list[object] = [list(graph.inputs.items()), list(graph.outputs.items())]
-        for node in graph.nodes.values():
-            targets = [call.target for call in node.calls]
-            calls = [
-                digests[t] if isinstance(t, Graph) else (t.op_name, sorted(t)) for t in targets
-            ]
-            steps.append((node.name, node.mode, node.shared, node.reads(), calls))
-        digests[graph] = hashlib.sha256(repr(steps).encode()).hexdigest()
-    return hashlib.sha256("".join(digests[m.graph] for m in models).encode()).hexdigest()[:12]

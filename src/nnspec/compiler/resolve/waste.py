@@ -1,0 +1,149 @@
+"""Warnings about work that a checked model does for nothing.
+
+These depend on what is built, so unlike those of lints.py they can differ between variants.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from nnspec.compiler.diagnostics import Diagnostic, Span
+from nnspec.compiler.graph import COPIES, Call, Graph, Model, Node, Wire
+from nnspec.compiler.language.spec import BlockDef, NodeDef
+from nnspec.compiler.ops.base import Op
+from nnspec.compiler.resolve.lints import warning
+
+Path = tuple[int, ...]  # into a result; the empty one is all of it
+
+
+def wasted_work(model: Model) -> list[Diagnostic]:
+    graphs = model.graph.descendants()
+    return [*_abandoned_branches(graphs), *_unread_results(model, graphs), *_idle_joins(graphs)]
+
+
+def _abandoned_branches(graphs: list[Graph]) -> Iterator[Diagnostic]:
+    """Layers that are built, but whose only readers a `when` has left out."""
+    reported = set()
+    for graph in graphs:
+        skipped = [node for node in graph.nodes.values() if node.mode == "skipped"]
+        if not skipped:
+            continue
+        built = (wire for node in graph.nodes.values() if node.calls for wire in node.reads())
+        wires = map(graph.origin, (*built, *graph.outputs.values(), *graph.read_wires.values()))
+        read = {wire.name.partition(".")[0] for wire in wires if wire}
+        for node in skipped:
+            for source in node.definition.sources:
+                lost = graph.nodes.get(source.name)
+                if not lost or not lost.calls or lost.name in read or lost.definition in reported:
+                    continue
+                reported.add(lost.definition)
+                message = f"`{lost.name}` feeds nothing when `{node.name}` is not built"
+                hint = f"add `else: {source}`, or give `{lost.name}` the same `when`"
+                yield warning(node.definition.span, "unused-node", message, hint)
+
+
+def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
+    """Outputs of blocks, and items of an `each`, that cost something and that no caller reads."""
+    wanted: defaultdict[Graph, set[Path]] = defaultdict(set, {model.graph: {()}})
+    callers: dict[Graph, Span] = {}
+    read: set[tuple[BlockDef | NodeDef, int]] = set()
+    unread: dict[tuple[BlockDef | NodeDef, int], Diagnostic] = {}
+    for graph in reversed(graphs):
+        if not wanted[graph]:  # its caller feeds nothing, which has a warning of its own
+            continue
+        several = len(graph.outputs) > 1
+        outputs = [
+            (wire, _inside(wanted[graph], index) if several else wanted[graph])
+            for index, wire in enumerate(graph.outputs.values())
+        ]
+        needed = _needed(graph, [*outputs, *((wire, {()}) for wire in graph.read_wires.values())])
+        for index, (name, (wire, paths)) in enumerate(zip(graph.outputs, outputs, strict=True)):
+            if paths:
+                read.add((graph.definition, index))
+                continue
+            branch = _needed(graph, [(wire, {()})]).keys() - needed.keys()
+            if cost := _cost([call for node in branch for call in node.calls]):
+                span = graph.definition.outputs[name].span
+                span = span if span.source is model.spec.file else callers[graph]
+                message = f"nothing reads the output `{name}` of `{graph.name}`, which costs {cost}"
+                hint = "read it, or remove it with the nodes that only it needs"
+                unread[graph.definition, index] = warning(span, "unused-node", message, hint)
+        for node, paths in needed.items():
+            for index, call, taken in _taken(node, paths):
+                if isinstance(call.target, Graph):
+                    wanted[call.target] |= taken
+                    callers.setdefault(call.target, node.definition.span)
+                if taken:
+                    read.add((node.definition, index))
+                elif cost := _cost([call]):
+                    message = f"nothing reads `{node.name}.{index}`, which costs {cost}"
+                    hint = "read it, or leave its input out of `each`"
+                    found = warning(node.definition.span, "unused-node", message, hint)
+                    unread[node.definition, index] = found
+    return (found for key, found in unread.items() if key not in read)
+
+
+def _needed(graph: Graph, ends: Iterable[tuple[Wire | None, set[Path]]]) -> dict[Node, set[Path]]:
+    """The parts of each node's result that go into the given parts of some wires."""
+    paths: defaultdict[str, set[Path]] = defaultdict(set)
+
+    def need(wire: Wire | None, parts: set[Path]) -> None:
+        if wire := graph.origin(wire):
+            name, _, copies = wire.name.partition(".")
+            paths[name] |= {() if copies == COPIES else wire.path + part for part in parts}
+
+    for wire, parts in ends:
+        need(wire, parts)
+    needed = {}
+    for node in reversed(graph.nodes.values()):
+        if node.calls and paths[node.name]:
+            needed[node] = paths[node.name]
+            for wire in node.reads():
+                need(wire, {()})
+    return needed
+
+
+def _taken(node: Node, paths: set[Path]) -> Iterator[tuple[int, Call, set[Path]]]:
+    """Each copy, with the parts of its result that are read."""
+    if node.mode == "each":
+        whole = () in paths
+        for index, call in enumerate(node.calls):
+            yield index, call, {()} if whole else _inside(paths, index)
+    elif len(node.calls) == 1:
+        yield 0, node.calls[0], paths
+    else:  # each copy's results feed the next
+        yield from ((0, call, {()}) for call in dict.fromkeys(node.calls))
+
+
+def _inside(paths: set[Path], index: int) -> set[Path]:
+    return {path[1:] for path in paths if not path or path[0] == index}
+
+
+def _cost(calls: list[Call]) -> str:
+    if flops := sum(call.flops for call in calls):
+        return f"{flops:,} FLOPs"
+    parameters = sum(call.parameters for call in calls)
+    return f"{parameters:,} parameters" if parameters else ""
+
+
+def _idle_joins(graphs: list[Graph]) -> Iterator[Diagnostic]:
+    """Joins of one tensor. A list that happens to hold only one is no mistake."""
+    idle: dict[NodeDef, str] = {}
+    joining = set()
+    for graph in graphs:
+        for node in graph.nodes.values():
+            op = node.calls[0].target if node.calls else None
+            if not isinstance(op, Op) or not op.needs_company:
+                continue
+            sources, wire = node.definition.sources, node.wires[0] if node.wires else None
+            alone = node.mode == "single" and len(node.wires) == len(sources) == 1
+            if alone and wire and len(wire.path) == len(sources[0].picks):
+                idle[node.definition] = op.op_name
+            else:
+                joining.add(node.definition)
+    for written, name in idle.items():
+        if written not in joining:
+            message = f"`{name}` is given only `{written.sources[0]}`, so it does nothing"
+            hint = "list all that it joins in `from`"
+            yield warning(written.span, "unused-node", message, hint)
