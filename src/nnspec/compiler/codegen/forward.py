@@ -12,6 +12,7 @@ from nnspec.compiler.codegen.python import INDENT, Namespace
 from nnspec.compiler.codegen.sites import CodeSite, Operand
 from nnspec.compiler.codegen.statements import Body, Statement
 from nnspec.compiler.codegen.values import INDEX, Case
+from nnspec.compiler.codegen.views import passed_as_views
 from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of, replaced
 from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
 from nnspec.compiler.ops.base import Op
@@ -51,6 +52,7 @@ class ForwardWriter:
         self.held: dict[str, Held] = {name: Operand(token) for name, token in self.inputs.items()}
         self.counted = False  # whether the line in hand mentions `i`
         self.site: CodeSite | None = None  # of the last op written
+        self.viewed = {name for graph in self.graphs for name in passed_as_views(graph)}
         for step in writer.steps:
             self.held[step.name] = self.write(step)
 
@@ -212,6 +214,8 @@ class ForwardWriter:
     def bind(self, name: str, call: Call, value: str) -> Held:
         target = call.target
         if isinstance(target, Source):
+            if name in self.viewed:
+                value = f"viewable({value})"
             bare = self.body.assign(name, value) if target.inline else value
             bare += target.layout(site) if (site := self.site) and target.inline else ""
             return Operand(f"{bare}[None]", bare)

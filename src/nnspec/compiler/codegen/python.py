@@ -20,7 +20,7 @@ INDENT = "    "
 ATOM = 10  # binds more tightly than any operator
 # Names that generated code or its torch.fx trace relies on, and those that linters find ambiguous.
 RESERVED = frozenset(
-    """F Tensor torch nn math self build check_shape
+    """F Tensor torch nn math self build check_shape viewable reduce
     initialised with_bias equal_parts super range zip enumerate min max
     abs round len sum float int bool str list tuple dict type getattr slice ValueError Any I O
     l""".split()  # noqa: SIM905

@@ -5,12 +5,15 @@ code here casts first wherever no operand is a float already.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, groupby
 from typing import Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Number
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.compiler.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
+
+LONGEST_CHAIN = 32  # of `a + b + c`, which Python's compiler follows by recursion
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -84,11 +87,17 @@ class Binary(Op, abstract=True):
         text = cast(site, site.aligned(0, rank))
         if len(inputs) == 1:
             return f"{text} {self.operator} {site.term('other')}"
-        for index, tensor in enumerate(inputs[1:], 1):
-            if tensor.rank > rank and any_batched(inputs[:index]):
-                text = f"({text})[:{', None' * (tensor.rank - rank)}]"
-            rank = max(rank, tensor.rank)
-            text += f" {self.operator} {site.aligned(index, rank)}"
+        ranks = list(accumulate((tensor.rank for tensor in inputs), max))
+        for wider, run in groupby(range(1, len(inputs)), ranks.__getitem__):
+            indices = list(run)
+            if wider > rank and any_batched(inputs[: indices[0]]):
+                text = f"({text})[:{', None' * (wider - rank)}]"
+            rank = wider
+            terms = [text, *(site.aligned(index, rank) for index in indices)]
+            if len(terms) > LONGEST_CHAIN:
+                text = f"reduce(torch.{self.traced_as[0]}, [{', '.join(terms)}])"
+            else:
+                text = f" {self.operator} ".join(terms)
         return text
 
     @classmethod

@@ -10,6 +10,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from nnspec.compiler.codegen.module import MARK
 from nnspec.compiler.diagnostics import NnspecError
 
 
@@ -29,6 +30,11 @@ def load_module(source: str) -> ModuleType:
             if isinstance(kind, type) and kind.__module__ == name:
                 copyreg.pickle(kind, partial(_reduce, source))
     return sys.modules[name]
+
+
+def is_generated(function: object) -> bool:
+    """Whether it is from a module that nnspec wrote, built here or imported from a file."""
+    return MARK in (getattr(function, "__globals__", {}).get("__doc__") or "")
 
 
 def _reduce(source: str, layer: Any) -> tuple[Any, ...]:

@@ -21,6 +21,7 @@ from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.functions import Wave
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
+from nnspec.compiler.runtime.build import is_generated
 from nnspec.compiler.runtime.dtypes import dtype_of, torch_dtype
 from nnspec.compiler.runtime.expected import is_random
 from nnspec.compiler.runtime.meta import RememberedShapes
@@ -233,6 +234,8 @@ class _Reader(fx.Interpreter):
             return self._term(description, result, op, operands, owner)
         name = target if isinstance(target, str) else getattr(target, "__name__", "")
         home = getattr(target, "__module__", None) or "torch"
+        if is_generated(target) and name == "viewable":
+            return operands[0]
         if home.partition(".")[0] not in ("torch", "_operator"):
             return self._term(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
