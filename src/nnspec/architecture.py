@@ -228,17 +228,22 @@ class Architecture:
         return predict(task, model, image, device)
 
     def verify(
-        self, model: torch.nn.Module | None = None, *, method: Method = "auto"
+        self,
+        model: torch.nn.Module | None = None,
+        *,
+        method: Method = "auto",
+        training: bool = True,
     ) -> Verified | Compared:
         """Compares `model`, or a fresh build without weights, with the spec.
 
-        `trace` is the exact check for what nnspec built; `run` allows any spelling of the network.
+        `trace` is the exact check for what nnspec built; `run` allows any spelling of the network,
+        and leaves training mode out if `training` is false.
         Raises `VerificationError` at the first difference.
         """
         from nnspec.foreign.against import verify_any
 
         chosen = self.build("meta") if model is None else model
-        return verify_any(self.checked, self.source(), chosen, method)
+        return verify_any(self.checked, self.source(), chosen, method, training)
 
     def load_weights(
         self,
@@ -247,17 +252,33 @@ class Architecture:
         *,
         strict: bool = True,
         names: str = "auto",
+        ema: bool = True,
+        check_config: bool = True,
     ) -> LoadReport:
-        """Loads a state dict, a checkpoint's file or folder, or a Hugging Face id.
+        """Loads a state dict, a checkpoint's file or folder, or `hf://owner/name`.
 
         Raises `WeightsError`, and leaves `model` as it was, unless everything fits. With
         `strict=False` it transfers what fits, and the report lists the rest.
         `names` is `auto`, `own`, `renamed` or one of the spec's layouts.
+        `ema=False` takes the trained weights of a checkpoint that holds their average too.
+        `check_config=False` accepts a config that contradicts the spec.
         """
-        from nnspec.compiler.runtime.weights import load_weights
+        from nnspec.compiler.runtime.weights import load_weights, unwrapped
 
-        report = load_weights(self.checked, model, checkpoint, strict, names)
-        vars(model)[RECORDED] = report.metadata  # so that `predict` pads and names as it says
+        report = load_weights(
+            self.checked,
+            model,
+            checkpoint,
+            strict=strict,
+            names=names,
+            ema=ema,
+            check_config=check_config,
+        )
+        recorded = dict(report.metadata)  # so that `predict` pads and names as it says
+        if report.skipped:  # a head of another size has other classes
+            recorded.pop("names", None)
+            recorded.pop("thing_class_ids", None)
+        vars(model)[RECORDED] = vars(unwrapped(model))[RECORDED] = recorded
         return report
 
     def save_weights(

@@ -310,7 +310,7 @@ def test_a_traced_copy_that_differs_is_refused_even_if_its_values_agree(arch):
     copy = fx.symbolic_trace(arch.build())
     copy.bn.momentum = 0.5
     assert "momentum" in refusal(arch, copy).message
-    assert arch.verify(copy, method="run").difference == 0
+    assert arch.verify(copy, method="run", training=False).difference == 0
     copy.spare = nn.Linear(1, 1)
     assert "momentum" in refusal(arch, copy).message
 

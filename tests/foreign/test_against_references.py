@@ -52,7 +52,8 @@ def resnet():
 
 def convnext():
     with torch.device("meta"):
-        return nnspec.load("convnext:t", height=32, width=32), torchvision.models.convnext_tiny()
+        model = torchvision.models.convnext_tiny(stochastic_depth_prob=0)
+    return nnspec.load("convnext:t", height=32, width=32), model
 
 
 def unet():
@@ -63,7 +64,9 @@ def unet():
 
 
 def swin():
-    model = torchvision.models.SwinTransformer([4, 4], 8, [2] * 4, [2, 4, 8, 16], [7, 7])
+    model = torchvision.models.SwinTransformer(
+        [4, 4], 8, [2] * 4, [2, 4, 8, 16], [7, 7], stochastic_depth_prob=0
+    )
     return nnspec.load("swin:t", embed=8, head_width=4, pairs=[1] * 4, **SMALL), model
 
 
@@ -89,8 +92,8 @@ def dinov2():
 def gpt2():
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    config = GPT2Config(n_embd=48, n_layer=2, n_head=3, vocab_size=50, n_positions=20)
-    return nnspec.load("gpt2:small", **ENCODER, **TEXT), GPT2LMHeadModel(config)
+    config = GPT2Config(n_embd=48, n_layer=2, n_head=3, vocab_size=50, n_positions=20, attn_pdrop=0)
+    return nnspec.load("gpt2:small", dropout=0.1, **ENCODER, **TEXT), GPT2LMHeadModel(config)
 
 
 def llama():
@@ -161,7 +164,7 @@ FAULTS = [
 @pytest.mark.parametrize("make", dict.fromkeys(fault[0] for fault in FAULTS))
 def test_the_reference_is_accepted(made, make):
     arch, module = made(make)
-    found = arch.verify(module)
+    found = arch.verify(module, training=make is not detr)  # its backbone's norms are frozen
     assert found.difference < 1e-5
     assert not any("the spec's step" in warning.message for warning in found.warnings)
 

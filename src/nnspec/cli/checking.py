@@ -72,7 +72,13 @@ def summary(spec: str, settings: Texts, form: str, depth: int) -> None:
 
 
 def _verify_against(
-    against: str, arguments: Texts, targets: Texts, settings: Texts, form: str, strict: bool
+    against: str,
+    arguments: Texts,
+    training: bool,
+    targets: Texts,
+    settings: Texts,
+    form: str,
+    strict: bool,
 ) -> NoReturn:
     from nnspec.foreign.callables import load_callable, parse_arguments
 
@@ -91,7 +97,7 @@ def _verify_against(
     try:
         with prints_to_stderr():
             module = load_callable(against, keywords)
-            found = compare(models[0], Architecture(models[0]).source(), module)
+            found = compare(models[0], Architecture(models[0]).source(), module, training)
         passed.append(f"{_label(models[0])}: verified against {against}, {found.headline}")
         diagnostics += found.warnings
     except DiagnosticError as error:
@@ -106,14 +112,22 @@ def _verify_against(
 @options.strict
 @click.option("--against", metavar="MODULE:CALLABLE", help="Check your own model in place of ours.")
 @options.arguments
+@click.option("--eval-only", is_flag=True, help="With --against, leave training mode out.")
 def verify(
-    targets: Texts, settings: Texts, form: str, strict: bool, against: str | None, arguments: Texts
+    targets: Texts,
+    settings: Texts,
+    form: str,
+    strict: bool,
+    against: str | None,
+    arguments: Texts,
+    eval_only: bool,
 ) -> None:
     """Compare the spec with its traced build, or with your own model."""
     if against is not None:
-        _verify_against(against, arguments, targets, settings, form, strict)
-    if arguments:
-        raise click.BadParameter("it needs --against", param_hint="--arg")
+        _verify_against(against, arguments, not eval_only, targets, settings, form, strict)
+    if arguments or eval_only:
+        option = "--arg" if arguments else "--eval-only"
+        raise click.BadParameter("it needs --against", param_hint=option)
     models, diagnostics = _findings(targets, settings)
     passed = []
     for model in models:

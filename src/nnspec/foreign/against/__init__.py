@@ -1,6 +1,6 @@
 """Checks that a module is the network that a spec describes, however its code is spelt.
 
-Both run once in float64, on the same inputs and under the same sensitive weights.
+Both run in float64, on the same inputs and under the same sensitive weights.
 
     keys          finds the spec's weights in the module
     ours          runs the spec
@@ -9,38 +9,49 @@ Both run once in float64, on the same inputs and under the same sensitive weight
     pairing       lines the runs up, and `outputs` their outputs
     verdict       decides, and lists what was not compared
     blame         names the step where the runs part
+    thresholds    compares the limits and tests that the values may not reach
+    training      compares what only training shows
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, get_args
 
 import torch
 from torch import fx, nn
 
-from nnspec.compiler.diagnostics import Fault, VerificationError, listing
+from nnspec.compiler.diagnostics import Diagnostic, Fault, VerificationError, listing
 from nnspec.compiler.graph import Model
-from nnspec.compiler.runtime.build import load_module
+from nnspec.compiler.runtime.build import is_generated, load_module
 from nnspec.compiler.runtime.expected import Expected
 from nnspec.compiler.runtime.verify import Verified, verify
 from nnspec.compiler.tensors import show_shape
 from nnspec.foreign.against.keys import find_keys
-from nnspec.foreign.against.ours import example_inputs, run_spec
+from nnspec.foreign.against.ours import SpecRun, example_inputs, run_spec, with_both_signs
 from nnspec.foreign.against.pairing import Pairing
 from nnspec.foreign.against.theirs import (
+    Inputs,
+    ModuleRun,
     as_arguments,
     has_rounded_constants,
+    inverts_saturation,
     measured_tolerances,
     nudged,
     run_module,
 )
-from nnspec.foreign.against.verdict import Compared, Verdict
+from nnspec.foreign.against.thresholds import check_thresholds
+from nnspec.foreign.against.training import check_frozen, check_training_calls
+from nnspec.foreign.against.verdict import Compared, Verdict, not_compared
 from nnspec.foreign.sensitive import sensitise
 
 Method = Literal["auto", "trace", "run"]
 
 
-def verify_any(model: Model, source: str, module: nn.Module, method: Method) -> Verified | Compared:
+def verify_any(
+    model: Model, source: str, module: nn.Module, method: Method, training: bool
+) -> Verified | Compared:
     """Traces a module that nnspec built, or a copy of one, and runs any other."""
     if method not in get_args(Method):
         raise ValueError(f"`method` must be {listing(get_args(Method), 'or')}, not {method!r}")
@@ -48,55 +59,125 @@ def verify_any(model: Model, source: str, module: nn.Module, method: Method) -> 
         raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     if method == "trace" or (method == "auto" and _is_ours(model, module)):
         return verify(model, module)
-    return compare(model, source, module)
+    return compare(model, source, module, training)
 
 
 def _is_ours(model: Model, module: nn.Module) -> bool:
     if isinstance(module, fx.GraphModule):  # editing a graph may add layers or drop them
         held, wanted = module.state_dict().keys(), model.weights().keys()
         return held >= wanted or bool(held and held <= wanted)
-    # Generated code has this helper, whether it was built here or imported from a file.
-    forwards = (vars(kind).get("forward") for kind in type(module).__mro__)
-    return any("check_shape" in getattr(forward, "__globals__", ()) for forward in forwards)
+    return any(is_generated(vars(kind).get("forward")) for kind in type(module).__mro__)
 
 
-def compare(model: Model, source: str, module: nn.Module) -> Compared:
+def compare(model: Model, source: str, module: nn.Module, training: bool = True) -> Compared:
     """`source` is the spec's generated code. Raises `VerificationError` at the first difference."""
     try:
-        return _compare(model, source, module)
+        return _Comparison(model, source, module).run(training)
     except Fault as fault:
         raise VerificationError([fault.diagnostic(model.graph.definition.span)]) from None
 
 
-def _compare(model: Model, source: str, module: nn.Module) -> Compared:
-    expected, keys = Expected(model), find_keys(model, module)
-    keys.check(expected)
+class _Comparison:
+    def __init__(self, model: Model, source: str, module: nn.Module) -> None:
+        self.model, self.module = model, module
+        self.expected, self.keys = Expected(model), find_keys(model, module)
+        self.keys.check(self.expected)
+        self.generated, self.inputs = load_module(source), example_inputs(self.expected)
+        with torch.random.fork_rng(devices=[]):
+            self.built = self.generated.build("cpu", torch.float32)
+        sensitise(self.built, *self.inputs)
+        held = (x.device for x in self.keys.held.values() if not x.is_meta)
+        self.device = next(held, torch.device("cpu"))
+        self.weights = self.keys.converted(self.built, self.device)
+        self.warnings: list[Diagnostic] = []
 
-    generated, inputs = load_module(source), example_inputs(expected)
-    with torch.random.fork_rng(devices=[]):
-        built = generated.build("cpu", torch.float32)
-    sensitise(built, *inputs)
-    ours = run_spec(expected, built, vars(generated), inputs)
+    def run(self, training: bool) -> Compared:
+        ours, theirs = self.run_both(self.inputs)
+        if theirs.failure and not theirs.captured.graph.find_nodes(op="get_attr"):
+            raise Fault("untraceable", theirs.failure, hint=_how_it_was_called(self.inputs))
+        usual, found = self.judge(ours, theirs, self.inputs)
+        self.warnings += check_thresholds([usual, *self.with_large_inputs()])
+        if training:
+            with _in_context("in training mode", "`--eval-only` leaves training mode out"):
+                training = self.check_training(usual)
+        return found._replace(warnings=(*found.warnings, *self.warnings), training=training)
 
-    device = next((x.device for x in keys.held.values() if not x.is_meta), torch.device("cpu"))
-    names = [step.path for step in expected.inputs]
-    arguments = as_arguments(module, names, [x.to(device) for x in inputs])
-    weights = keys.converted(built, device)
-    theirs = run_module(module, arguments, weights)
+    def arguments(self, inputs: list[torch.Tensor]) -> Inputs:
+        names = [step.path for step in self.expected.inputs]
+        return as_arguments(self.module, names, [x.to(self.device) for x in inputs])
 
-    def verdict() -> Compared:
-        return Verdict(model, Pairing(ours, theirs, keys.as_captured()), keys.extra()).reach()
+    def run_both(self, inputs: list[torch.Tensor]) -> tuple[SpecRun, ModuleRun]:
+        ours = run_spec(self.expected, self.built, vars(self.generated), inputs)
+        return ours, run_module(self.module, self.arguments(inputs), self.weights)
 
-    if theirs.failure and not theirs.captured.graph.find_nodes(op="get_attr"):
-        raise Fault("untraceable", theirs.failure, hint=_how_it_was_called(inputs))
+    def verdict(self, ours: SpecRun, theirs: ModuleRun) -> Verdict:
+        pairing = Pairing(ours, theirs, self.keys.as_captured())
+        return Verdict(self.model, pairing, self.keys.extra())
+
+    def judge(
+        self, ours: SpecRun, theirs: ModuleRun, inputs: list[torch.Tensor]
+    ) -> tuple[Verdict, Compared]:
+        verdict = self.verdict(ours, theirs)
+        try:
+            return verdict, verdict.reach()
+        except Fault:
+            if not self.allow_for_rounding(theirs, inputs):
+                raise
+        verdict = self.verdict(ours, theirs)
+        return verdict, verdict.reach()
+
+    def allow_for_rounding(
+        self, theirs: ModuleRun, inputs: list[torch.Tensor], training: bool = False
+    ) -> bool:
+        """If the module keeps constants in float32, allows what their rounding is seen to cause."""
+        if not has_rounded_constants(theirs, self.keys.as_captured().values()):
+            return False
+        again = run_module(self.module, self.arguments(inputs), self.weights, nudged, training)
+        theirs.tolerances = measured_tolerances(theirs, again)
+        return True
+
+    def with_large_inputs(self) -> list[Verdict]:
+        if not any(x.is_floating_point() for x in self.inputs):
+            return []
+        inputs = with_both_signs(self.inputs)
+        ours, theirs = self.run_both(inputs)
+        if theirs.failure:
+            self.warn(f"large and negative inputs, since {theirs.failure}")
+            return []
+        if inverts_saturation(theirs) or all(x.isnan().any() for x in ours.results.values()):
+            return []  # the results are rounding error, or outside the network's domain
+        with _in_context("for large and negative inputs"):
+            return [self.judge(ours, theirs, inputs)[0]]
+
+    def check_training(self, usual: Verdict) -> bool:
+        """Whether it could be compared."""
+        self.warnings += check_frozen(self.expected, self.keys, self.built)
+        theirs = run_module(self.module, self.arguments(self.inputs), self.weights, training=True)
+        if theirs.failure:
+            self.warn(f"training mode, since {theirs.failure}")
+            return False
+        if usual.theirs.tolerances:
+            self.allow_for_rounding(theirs, self.inputs, training=True)
+        verdict = self.verdict(usual.ours, theirs)
+        check_training_calls(verdict, usual.needed)
+        verdict.check_steps(only=usual.needed & verdict.pairing.partners.keys())
+        equal = {pair.ours for pair in verdict.pairs if pair.equal}
+        if other := [pair.ours for pair in usual.pairs if pair.ours not in equal]:
+            self.warn(f"{listing(other)} in training mode, where the module returns something else")
+        return True
+
+    def warn(self, what: str) -> None:
+        self.warnings.append(not_compared(what, self.model.graph.definition.span))
+
+
+@contextmanager
+def _in_context(when: str, hint: str | None = None) -> Iterator[None]:
     try:
-        return verdict()
-    except Fault:
-        if not has_rounded_constants(theirs, keys.as_captured().values()):
-            raise
-    # The module keeps constants in float32, so allow what their rounding is seen to cause.
-    theirs.tolerances = measured_tolerances(theirs, run_module(module, arguments, weights, nudged))
-    return verdict()
+        yield
+    except Fault as fault:
+        raise Fault(
+            fault.code, f"{fault.message}, {when}", fault.span, fault.hint or hint
+        ) from None
 
 
 def _how_it_was_called(inputs: list[torch.Tensor]) -> str:

@@ -16,7 +16,7 @@ from nnspec.compiler.runtime.expected import Port, Step
 from nnspec.compiler.walks import reachable
 from nnspec.foreign.against.pairing import Pairing, own_keys
 from nnspec.foreign.against.theirs import describe
-from nnspec.foreign.capture import arguments, facts
+from nnspec.foreign.capture import arguments, facts, plain_name
 
 # These change no result in evaluation mode.
 INERT = {"momentum", "cudnn_enabled", "cudnn_enable", "padding_idx", "scale_grad_by_freq", "sparse"}
@@ -147,6 +147,8 @@ def _settings(call: fx.Node) -> dict[str, Any]:
     """The arguments that are not tensors, in one spelling."""
     given = arguments(call)
     rank = len(_entering_shape(call)) or 1
+    if plain_name(call) in ("conv1d", "conv2d", "conv3d"):
+        given = {"padding_mode": "zeros"} | given | _padding_before(call)
     found: dict[str, Any] = {}
     for name, value in given.items():
         items = list(value) if isinstance(value, list | tuple) else [value]
@@ -158,6 +160,14 @@ def _settings(call: fx.Node) -> dict[str, Any]:
             items = list(given["kernel_size"])
         found[name] = items[0] if len(set(items)) == 1 else tuple(items)
     return found
+
+
+def _padding_before(convolution: fx.Node) -> dict[str, Any]:
+    """A convolution with a `padding_mode` pads in a call of its own."""
+    source = convolution.all_input_nodes[0]
+    if plain_name(source) != "pad" or (given := arguments(source))["mode"] == "constant":
+        return {}
+    return {"padding_mode": given["mode"], "padding": given["pad"][-2::-2]}
 
 
 def _dataflow_difference(pairing: Pairing, step: Step) -> str | None:

@@ -30,6 +30,8 @@ class Fingerprint(NamedTuple):
     rms: float
     samples: tuple[float, ...]  # from fixed positions, which show the order
     continuous: bool
+    low: float = 0
+    high: float = 0
 
     @property
     def telling(self) -> bool:
@@ -62,7 +64,8 @@ def fingerprint(tensor: torch.Tensor) -> Fingerprint:
         square, continuous = float(flat @ flat), False
     mean, size = float(flat.sum()) / number, float(flat.norm(1)) / number
     rms = (square / number) ** 0.5
-    return Fingerprint(shape, mean, size, rms, tuple(samples.tolist()), continuous)
+    low, high = map(float, flat.aminmax())
+    return Fingerprint(shape, mean, size, rms, tuple(samples.tolist()), continuous, low, high)
 
 
 def tamed(tensor: torch.Tensor) -> torch.Tensor:

@@ -21,10 +21,11 @@ from nnspec.compiler.ops.sources import Source
 from nnspec.compiler.runtime.expected import Expected, Flow, Port, Step
 from nnspec.compiler.tensors import Bundle, Tensor, tensors
 from nnspec.foreign.against.fingerprints import Fingerprint, fingerprint
-from nnspec.foreign.capture import capture, unrecorded
+from nnspec.foreign.capture import capture, facts, unrecorded
 from nnspec.foreign.sensitive import images
 
 BATCH = 2  # the fewest that shows samples being mixed
+SATURATING = 16  # times the usual size of an input
 
 
 @dataclass
@@ -32,6 +33,7 @@ class SpecRun:
     expected: Expected
     prints: dict[Port, Fingerprint] = field(default_factory=dict)
     calls: dict[Step, list[fx.Node]] = field(default_factory=dict)  # the ATen calls of each
+    call_prints: dict[fx.Node, Fingerprint] = field(default_factory=dict)
     outputs: dict[str, Port] = field(default_factory=dict)
     results: dict[str, torch.Tensor] = field(default_factory=dict)
 
@@ -55,6 +57,16 @@ def example_inputs(expected: Expected) -> list[torch.Tensor]:
     return [example(step, tensor, seed) for seed, (step, tensor) in enumerate(inputs)]
 
 
+def with_both_signs(inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    """The float inputs spread around 0, with the second sample large enough to saturate."""
+
+    def widened(x: torch.Tensor) -> torch.Tensor:
+        signed = x if x.min() < 0 else 2 * x - 1
+        return torch.stack([signed[0], SATURATING * signed[1]])
+
+    return [widened(x) if x.is_floating_point() else x for x in inputs]
+
+
 def _table_sizes(expected: Expected, source: Step) -> Iterator[int]:
     """The rows of each table that an integer input indexes."""
     reached = {source}
@@ -76,9 +88,11 @@ def run_spec(
         run.outputs |= _named_ports(name, flow)
     walker = _Walker(run, built, helpers)
 
-    def observe(node: fx.Node, _: torch.Tensor) -> None:
+    def observe(node: fx.Node, tensor: torch.Tensor) -> None:
         if walker.step and node.op == "call_function":
             run.calls.setdefault(walker.step, []).append(node)
+        if facts(node).from_inputs:
+            run.call_prints[node] = fingerprint(tensor)
 
     run.results = capture(walker, inputs, observe=observe, float64=True).results
     return run

@@ -1,8 +1,9 @@
-"""Pairs the spec's outputs with the module's, by name or else by shape."""
+"""Pairs the spec's outputs with the module's, by name, by position, or else by shape."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from itertools import combinations
 from math import inf
 from typing import NamedTuple
 
@@ -44,6 +45,8 @@ def pair_outputs(ours: Results, theirs: Results, tolerance: Callable[[str], floa
 
     if len(ours) == len(theirs) == 1:
         return [pair(*ours, *theirs)]
+    if len(ours) == len(theirs) and all(_is_position(name) for name in theirs):
+        return [pair(name, other) for name, other in zip(ours, theirs, strict=True)]
     pairs = {name: pair(name, name) for name in ours if name in theirs}
     candidates = [
         pair(name, other)
@@ -57,6 +60,20 @@ def pair_outputs(ours: Results, theirs: Results, tolerance: Callable[[str], floa
         ):
             pairs[candidate.ours] = candidate
     return [pairs[name] for name in ours if name in pairs]
+
+
+def out_of_order(pairs: list[Pair]) -> tuple[Pair, Pair] | None:
+    """Two outputs that one of the module's tuples holds the other way round."""
+    for first, second in combinations(pairs, 2):
+        steps = zip(first.theirs.split("."), second.theirs.split("."), strict=False)
+        one, other = next(((a, b) for a, b in steps if a != b), ("", ""))
+        if one.isdigit() and other.isdigit() and int(one) > int(other):
+            return first, second
+    return None
+
+
+def _is_position(name: str) -> bool:
+    return name.replace(".", "").isdigit()
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:

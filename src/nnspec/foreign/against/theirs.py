@@ -23,6 +23,8 @@ from nnspec.foreign.capture import (
 )
 
 MARGIN = 10  # between the measured effect of rounding and the tolerance
+LOGARITHMS = {"log", "log2", "log10", "log1p", "logit", "atanh"}
+LARGEST_LOGARITHM = 12  # beyond it, float64's rounding comes near the tolerance
 
 INERT_PARTS = (nn.Identity, nn.modules.dropout._DropoutNd)
 CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential)
@@ -51,6 +53,7 @@ def run_module(
     inputs: Inputs,
     weights: Mapping[str, torch.Tensor],
     adjust: Adjuster | None = None,
+    training: bool = False,
 ) -> ModuleRun:
     prints = {}
 
@@ -60,7 +63,13 @@ def run_module(
 
     try:
         found = capture(
-            module, inputs, weights=weights, observe=observe, float64=True, adjust=adjust
+            module,
+            inputs,
+            weights=weights,
+            observe=observe,
+            float64=True,
+            adjust=adjust,
+            training=training,
         )
     except RunError as error:
         return ModuleRun(error.captured, prints, [], str(error))
@@ -79,6 +88,13 @@ def _idle_parts(module: nn.Module, captured: Captured) -> list[str]:
         and not isinstance(part, INERT_PARTS)
         and (list(part.parameters()) or not isinstance(part, CONTAINERS))
     ]
+
+
+def inverts_saturation(run: ModuleRun) -> bool:
+    """Whether it takes a logarithm so near its pole that few digits are left, as
+    `x.sigmoid().logit()` does for a large `x`."""
+    logarithms = (values for call, values in run.prints.items() if plain_name(call) in LOGARITHMS)
+    return any(max(-values.low, values.high) > LARGEST_LOGARITHM for values in logarithms)
 
 
 def has_rounded_constants(run: ModuleRun, substituted: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ module then spells that part in another way. A layer that both call alike has no
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from math import isfinite
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from nnspec.compiler.runtime.expected import Step
 from nnspec.compiler.tensors import show_shape
 from nnspec.compiler.walks import reachable
 from nnspec.foreign.against.blame import argument_difference, blame, fault_at, reordering
-from nnspec.foreign.against.outputs import Pair, pair_outputs
+from nnspec.foreign.against.outputs import Pair, out_of_order, pair_outputs
 from nnspec.foreign.against.pairing import Pairing, own_keys, upstream
 from nnspec.foreign.against.theirs import describe, place
 from nnspec.foreign.capture import facts
@@ -30,11 +30,13 @@ class Compared(NamedTuple):
     outputs: dict[str, str]  # the module's name for each of the spec's
     difference: float  # the largest in any output, relative to its RMS
     warnings: tuple[Diagnostic, ...]
+    training: bool = False  # whether training mode was compared too
 
     @property
     def headline(self) -> str:
         steps, outputs = count(self.steps, "weighted step"), count(len(self.outputs), "output")
-        return f"{steps} and {outputs} match the spec in evaluation mode"
+        modes = "evaluation and training mode" if self.training else "evaluation mode"
+        return f"{steps} and {outputs} match the spec in {modes}"
 
     def __str__(self) -> str:
         return "\n  ".join([self.headline, *(warning.message for warning in self.warnings)])
@@ -55,14 +57,14 @@ class Verdict:
         )
         self.settled = upstream(pairing.evidence())
         self.needed = upstream(self.ours.outputs[pair.ours].step for pair in self.pairs)
+        ends = (self.returned[pair.theirs] for pair in self.pairs)
+        self.feeding = set(reachable(ends, lambda node: node.all_input_nodes))
         self.skipped = self._skipped()
 
     def reach(self) -> Compared:
         """Raises a fault at the first difference."""
         try:
-            for step in self.pairing.keys:
-                if step not in self.skipped:
-                    self._check_step(step)
+            self.check_steps()
             if self.theirs.failure or not self.pairs:
                 self._fail_without_outputs()
         except Fault as fault:
@@ -70,11 +72,19 @@ class Verdict:
             raise
         for pair in self.pairs:
             self._check_output(pair)
+        if swapped := out_of_order(self.pairs):
+            first, second = (pair.ours for pair in swapped)
+            raise mismatch(f"the module returns `{second}` before `{first}`", self._span(first))
         self._check_extra_weights()
         steps = sum(step not in self.skipped for step in self.pairing.keys)
         outputs = {pair.ours: pair.theirs for pair in self.pairs}
         worst = max(pair.difference for pair in self.pairs)
         return Compared(steps, outputs, worst, tuple(self._warnings()))
+
+    def check_steps(self, only: Container[Step] | None = None) -> None:
+        for step in self.pairing.keys:
+            if step not in self.skipped and (only is None or step in only):
+                self._check_step(step)
 
     def _branch(self) -> str | None:
         read = next((x for x in self.theirs.captured.reads if x.from_inputs), None)
@@ -147,10 +157,8 @@ class Verdict:
 
     def _check_extra_weights(self) -> None:
         """They keep their own values, at which they may happen to do nothing."""
-        outputs = (self.returned[pair.theirs] for pair in self.pairs)
-        feeding = set(reachable(outputs, lambda node: node.all_input_nodes))
         for call, keys in self.pairing.call_keys.items():
-            if call in feeding and (extra := sorted(keys.intersection(self.extra))):
+            if call in self.feeding and (extra := sorted(keys.intersection(self.extra))):
                 why = f"the module has `{extra[0]}`, which the spec lacks; see {describe(call)}"
                 steps = [step for step, other in self.pairing.partners.items() if other is call]
                 near = (self.pairing.named.get(x) for x in (call, *call.all_input_nodes))
@@ -164,8 +172,7 @@ class Verdict:
 
     def _warnings(self) -> Iterator[Diagnostic]:
         for message, span in self._gaps():
-            where = span or self.model.graph.definition.span
-            yield Diagnostic(where, "not-compared", f"not compared: {message}", severity="warning")
+            yield not_compared(message, span or self.model.graph.definition.span)
 
     def _gaps(self) -> Iterator[tuple[str, Span | None]]:
         captured = self.theirs.captured
@@ -199,6 +206,10 @@ class Verdict:
         }
         for where, how in places.items():
             yield f"what other weights would do {where}, where `{how}` reads their values", None
+
+
+def not_compared(what: str, span: Span) -> Diagnostic:
+    return Diagnostic(span, "not-compared", f"not compared: {what}", severity="warning")
 
 
 def _some(names: Iterable[str], noun: str) -> str:

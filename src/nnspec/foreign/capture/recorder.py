@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -38,9 +39,10 @@ from nnspec.foreign.capture.record import (
 from nnspec.foreign.capture.views import Place, overlap, overwritten, place_of
 
 SMALL = 1 << 16  # a constant with at most this many elements keeps its value
-PLUMBING = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/")
+PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+TRAINING_SWITCHES = {"train": False, "training": False, "use_input_stats": False, "dropout_p": 0.0}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
 Adjuster = Callable[[torch.Tensor], torch.Tensor]
@@ -55,6 +57,7 @@ def capture(
     decompose: Collection[str] = (),
     float64: bool = False,
     adjust: Adjuster | None = None,
+    training: bool = False,
 ) -> Captured:
     """Runs `module` in evaluation mode, and leaves it as it was. A mapping gives keywords.
 
@@ -62,10 +65,15 @@ def capture(
     copy what it keeps. `decompose` names composite ops, such as "linear", to record in parts.
     `float64` holds even where the module casts to something less. `adjust` may swap each
     tensor that comes from outside the run, apart from the inputs and `weights`.
+    With `training`, the module takes its training path, and its calls are recorded as it makes
+    them, but dropout and BatchNorm give what they would in evaluation.
     """
     recorder = _Recorder(module, observe, decompose, float64)
+    recorder.steady = training
     with ExitStack() as stack:
         loans = stack.enter_context(borrowed(module, weights or {}, float64, adjust))
+        if training:
+            module.train()  # the loan puts each part's mode back
         for key, original, stand_in in loans:
             recorder.stand_ins[original] = stand_in
             recorder.keys[stand_in] = key
@@ -79,7 +87,7 @@ def capture(
         try:
             with _PythonCalls(recorder), recorder:
                 returned = module(*args, **kwargs)
-        except Exception as error:  # whatever the module's own code raises
+        except (Exception, SystemExit) as error:  # whatever the module's own code raises
             failure = RunError(_failure(module, error))
             failure.captured = recorder.captured
             raise failure from error
@@ -99,6 +107,16 @@ def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
     named = named_arguments(func, args, kwargs)
     targets = [x.name for x in func._schema.arguments if x.alias_info and x.alias_info.is_write]
     return list(flatten([named[name] for name in targets]).values())
+
+
+def _as_in_evaluation(func: OpOverload, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    named = named_arguments(func, args, kwargs)
+    changes = {name: off for name, off in TRAINING_SWITCHES.items() if name in named}
+    if "running_mean" in named and named["running_mean"] is None:
+        return args, kwargs  # it uses the batch's statistics in both modes
+    if changes:
+        return (), named | changes
+    return args, kwargs
 
 
 def _widened(dtype: torch.dtype) -> torch.dtype:
@@ -127,7 +145,7 @@ def _current_line() -> Line | None:
     return None
 
 
-def _failure(module: nn.Module, error: Exception) -> str:
+def _failure(module: nn.Module, error: BaseException) -> str:
     where, step = "", error.__traceback__
     while step:
         if not (file := step.tb_frame.f_code.co_filename).startswith(PLUMBING):
@@ -152,6 +170,7 @@ class _Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.observe, self.decompose, self.float64 = observe, decompose, float64
         self.adjust: Adjuster | None = None
+        self.steady = False
         self.captured = Captured()
         self.paths = {id(part): path for path, part in module.named_modules()}
         self.stack: tuple[Call, ...] = ()
@@ -223,6 +242,8 @@ class _Recorder(TorchDispatchMode):
         written = _written(func, args, kwargs)
         for tensor in written:
             self._back_up(tensor)
+        if self.steady:
+            args, kwargs = _as_in_evaluation(func, args, kwargs)
         result = func(*args, **kwargs)
         if not flatten(result) and not written:
             return result  # a question about a size or a type
