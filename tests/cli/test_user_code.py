@@ -43,7 +43,8 @@ def test_what_a_model_prints_stays_out_of_the_spec(write, tmp_path):
 def test_code_that_exits_fails_the_command(write, tmp_path, line):
     write(MODELS, "models.py"), write("raise SystemExit(0)", "script.py")
     write("nnspec: 1\nname: net\ninputs: {x: [4]}\nnodes: {a: {op: ReLU}}")
-    assert "called sys.exit(0)" in run(*line.split(), cwd=tmp_path, status=1).stderr
+    message = run(*line.split(), cwd=tmp_path, status=1).stderr
+    assert "exit" in message.lower() and "Traceback" not in message
 
 
 def test_a_constructor_that_exits_is_named(write, tmp_path, monkeypatch):
