@@ -63,12 +63,12 @@ blocks:
     notes:
       - >-
         {"The second block's windows straddle the first's, so information crosses their borders."
-        if window > 1 and max(x.shape[1:3]) > window else 'No window can straddle another, so neither block shifts.'}
+        if window > 1 and max(height, width) // patch > window else 'No window can straddle another, so neither block shifts.'}
     params: {drop}
     nodes:
       regular: {op: SwinBlock, shift: 0, drop: drop, label: Regular Swin block}
       shifted: {op: SwinBlock, shift: window // 2, drop: drop + drop_step,
-                label: "{'Shifted' if window > 1 and max(x.shape[1:3]) > window else 'Regular'} Swin block"}
+                label: "{'Shifted' if window > 1 and max(height, width) // patch > window else 'Regular'} Swin block"}
 
   SwinBlock:
     label: Swin block

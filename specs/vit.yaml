@@ -73,7 +73,6 @@ weights:
     num_attention_heads: heads
     layer_norm_eps:      {value: eps, default: 1e-12}
     hidden_act:          {one_of: [gelu, gelu_python]}
-    image_size:          {one_of: "[height, [height, width]] if height == width else [[height, width]]"}
   layouts:
     transformers:      # the state dict of a loaded model
       rename:

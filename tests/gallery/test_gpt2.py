@@ -47,7 +47,7 @@ def test_it_equals_transformers_at_any_length_up_to_its_limit(model, oracle, len
 
 
 def test_it_refuses_one_token_too_many(model):
-    with pytest.raises(RuntimeError, match="21"):
+    with pytest.raises(ValueError, match="21"):
         model(token_ids(1, 21, 50))
 
 

@@ -12,7 +12,7 @@ import nnspec
         ("eomt-panoptic", {"guidance": False}, "guidance mask"),
         ("llama", {"kv_heads": 9}, "Grouped-query"),
         ("dinov2", {"classes": 10}, "Set classes"),
-        ("swin", {"height": 28, "width": 28}, "windows straddle"),
+        ("swin", {"height": 28, "width": 28}, "Shifted Swin"),
     ],
 )
 def test_a_label_follows_its_param(spec, params, phrase):

@@ -71,9 +71,13 @@ def test_queries_are_prepared_and_decoded_as_by_transformers(load):
     np.testing.assert_allclose(ours.boxes, expected["boxes"][order], atol=1e-3)
 
 
-@pytest.mark.parametrize(("task", "level"), [("", 1), (", mean: 0", 2)])
-def test_a_recorded_normalisation_is_not_added_to_a_model_that_has_its_own(load, task, level):
-    arch = load(probe(f"kind: classify, output: flat{task}"))
+@pytest.mark.parametrize(
+    ("first", "task", "level"),
+    [("Sub, other: 0.5", "", 1), ("Sub, other: 0.5", ", mean: 0", 2), ("Identity", "", 2)],
+)
+def test_a_recorded_normalisation_is_added_unless_the_model_has_its_own(load, first, task, level):
+    spec = probe(f"kind: classify, output: flat{task}")
+    arch = load(spec.replace("nodes:", f"nodes:\n  first: {{op: {first}}}"))
     metadata = {"preprocessor": {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}}
     white = np.full((40, 40, 3), 255, np.uint8)
     assert seen_by_model(arch, white, metadata=metadata).unique().tolist() == [level]

@@ -8,6 +8,8 @@ from typing import Any
 
 from nnspec.compiler.diagnostics import Diagnostic, Fault, NnspecError, SpecError, suggest
 from nnspec.compiler.graph import Model
+from nnspec.compiler.ops.activations import Identity
+from nnspec.compiler.runtime.expected import Expected
 from nnspec.compiler.runtime.sidecars import class_names
 from nnspec.compiler.task import Task, adjusted, applies
 from nnspec.predict.sizing import fitted
@@ -37,7 +39,7 @@ def task_of(
     chosen = {name: value for name, value in settings.items() if value is not None}
     try:
         task, recorded = fitted(model, task, metadata or {}, chosen)
-        recorded |= _recorded(task, metadata or {})
+        recorded |= _recorded(model, task, metadata or {})
         kept = [name for name in recorded if name not in chosen and applies(name, task)]
         task = adjusted(task, {name: recorded[name] for name in kept})
     except (Fault, TypeError, ValueError) as error:
@@ -49,8 +51,8 @@ def task_of(
     return replace(task, names=task.names or tuple(map(str, range(task.classes))))
 
 
-def _recorded(task: Task, metadata: Mapping[str, Any]) -> dict[str, Any]:
-    found = _preprocessing(task, dict(metadata.get("preprocessor") or {}))
+def _recorded(model: Model, task: Task, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    found = _preprocessing(model, task, dict(metadata.get("preprocessor") or {}))
     if names := class_names(metadata.get("names")):
         # Publishers leave gaps in their numbering, and some name the no-object class too.
         found["names"] = [names.get(label, str(label)) for label in range(task.classes)]
@@ -59,15 +61,26 @@ def _recorded(task: Task, metadata: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _preprocessing(task: Task, config: dict[str, Any]) -> dict[str, Any]:
+def _preprocessing(model: Model, task: Task, config: dict[str, Any]) -> dict[str, Any]:
     """From a preprocessor config of transformers, or a pretrained config of timm."""
     found = {"interpolation": config.get("interpolation")}
     if "resample" in config:
         found["interpolation"] = PILLOW_FILTERS.get(config["resample"], config["resample"])
-    # A task without these belongs to a model that normalises its own input.
-    if task.mean or task.std:
+    if task.mean or task.std or (config and not _adjusts_its_input(model)):
         found["scale"] = config.get("rescale_factor") if config.get("do_rescale", True) else 1
         normalises = config.get("do_normalize", True)
         found["mean"] = config.get("image_mean", config.get("mean")) if normalises else 0
         found["std"] = config.get("image_std", config.get("std")) if normalises else 1
     return found
+
+
+def _adjusts_its_input(model: Model) -> bool:
+    """Whether it does arithmetic on the pixels before any layer, as a normalisation would."""
+    expected = Expected(model)
+    pixels = set(expected.inputs)
+    for step in expected.steps:
+        if step.op and not step.owner and any(port.step in pixels for port in step.operands):
+            if step.op.kind not in ("layout", "resample") and not isinstance(step.op, Identity):
+                return True
+            pixels.add(step)
+    return False

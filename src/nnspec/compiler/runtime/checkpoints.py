@@ -274,8 +274,8 @@ def _holds_tensors(value: object, depth: int = 0) -> bool:
 
 def _recorded_config(state: Mapping[str, Any]) -> dict[str, Any]:
     match getattr(state, "_metadata", None):
-        case {"": {**root}} if isinstance(root.get(_CONFIG), str):
-            return json_object(root[_CONFIG]) or {}
+        case {"": {**root}} if isinstance(text := root.get(_CONFIG), str):
+            return json_object(text) or {}
     return {}
 
 

@@ -102,7 +102,7 @@ def _equal(found: object, wanted: object) -> bool:
     return found == wanted
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> object:
     """Words and sizes are subclasses, which a checkpoint may not hold."""
     if isinstance(value, tuple):
         return list(map(_plain, value))
