@@ -14,7 +14,8 @@ from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.resolve.lints import warning
 
-Path = tuple[int, ...]  # into a result; the empty one is all of it
+Path = tuple[int, ...]  # into a result
+WHOLE: Path = ()
 
 
 def wasted_work(model: Model) -> list[Diagnostic]:
@@ -45,7 +46,7 @@ def _abandoned_branches(graphs: list[Graph]) -> Iterator[Diagnostic]:
 
 def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
     """Outputs of blocks, and items of an `each`, that cost something and that no caller reads."""
-    wanted: defaultdict[Graph, set[Path]] = defaultdict(set, {model.graph: {()}})
+    wanted: defaultdict[Graph, set[Path]] = defaultdict(set, {model.graph: {WHOLE}})
     callers: dict[Graph, Span] = {}
     read: set[tuple[BlockDef | NodeDef, int]] = set()
     unread: dict[tuple[BlockDef | NodeDef, int], Diagnostic] = {}
@@ -57,12 +58,12 @@ def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
             (wire, _inside(wanted[graph], index) if several else wanted[graph])
             for index, wire in enumerate(graph.outputs.values())
         ]
-        needed = _needed(graph, [*outputs, *((wire, {()}) for wire in graph.read_wires.values())])
+        needed = _needed(graph, [*outputs, *((wire, {WHOLE}) for wire in graph.read_wires.values())])
         for index, (name, (wire, paths)) in enumerate(zip(graph.outputs, outputs, strict=True)):
             if paths:
                 read.add((graph.definition, index))
                 continue
-            branch = _needed(graph, [(wire, {()})]).keys() - needed.keys()
+            branch = _needed(graph, [(wire, {WHOLE})]).keys() - needed.keys()
             if cost := _cost([call for node in branch for call in node.calls]):
                 span = graph.definition.outputs[name].span
                 span = span if span.source is model.spec.file else callers[graph]
@@ -100,20 +101,20 @@ def _needed(graph: Graph, ends: Iterable[tuple[Wire | None, set[Path]]]) -> dict
         if node.calls and paths[node.name]:
             needed[node] = paths[node.name]
             for wire in node.reads():
-                need(wire, {()})
+                need(wire, {WHOLE})
     return needed
 
 
 def _taken(node: Node, paths: set[Path]) -> Iterator[tuple[int, Call, set[Path]]]:
     """Each copy, with the parts of its result that are read."""
     if node.mode == "each":
-        whole = () in paths
+        whole = WHOLE in paths
         for index, call in enumerate(node.calls):
-            yield index, call, {()} if whole else _inside(paths, index)
+            yield index, call, {WHOLE} if whole else _inside(paths, index)
     elif len(node.calls) == 1:
         yield 0, node.calls[0], paths
     else:  # each copy's results feed the next
-        yield from ((0, call, {()}) for call in dict.fromkeys(node.calls))
+        yield from ((0, call, {WHOLE}) for call in dict.fromkeys(node.calls))
 
 
 def _inside(paths: set[Path], index: int) -> set[Path]:
