@@ -33,6 +33,12 @@ def check_shape(x: Tensor, name: str, /, **sizes: int | None) -> None:
             raise ValueError(f"{name} has {axis}={found}; this model needs {size}")
 
 
+@torch.fx.wrap
+def viewable(weight: Tensor) -> Tensor:
+    """Under no_grad, a weight's view still asks for gradients, which breaks hooks."""
+    return weight if torch.is_grad_enabled() else weight.detach()
+
+
 def initialised(
     layer: nn.Module,
     weight: float | str | None = None,
@@ -411,12 +417,14 @@ class Decoder(nn.Module):
         empty = torch.full(
             (QUERIES, EMBED), 0.0, dtype=memory.dtype, device=memory.device
         )
-        layers = self.layers[0](empty[None], self.query[None], memory, position)
-        layers2 = self.layers[1](layers, self.query[None], memory, position)
-        layers3 = self.layers[2](layers2, self.query[None], memory, position)
-        layers4 = self.layers[3](layers3, self.query[None], memory, position)
-        layers5 = self.layers[4](layers4, self.query[None], memory, position)
-        x = self.layers[5](layers5, self.query[None], memory, position)
+        layers = self.layers[0](
+            empty[None], viewable(self.query)[None], memory, position
+        )
+        layers2 = self.layers[1](layers, viewable(self.query)[None], memory, position)
+        layers3 = self.layers[2](layers2, viewable(self.query)[None], memory, position)
+        layers4 = self.layers[3](layers3, viewable(self.query)[None], memory, position)
+        layers5 = self.layers[4](layers4, viewable(self.query)[None], memory, position)
+        x = self.layers[5](layers5, viewable(self.query)[None], memory, position)
         return self.norm(x)
 
 

@@ -30,6 +30,12 @@ def check_shape(x: Tensor, name: str, /, **sizes: int | None) -> None:
             raise ValueError(f"{name} has {axis}={found}; this model needs {size}")
 
 
+@torch.fx.wrap
+def viewable(weight: Tensor) -> Tensor:
+    """Under no_grad, a weight's view still asks for gradients, which breaks hooks."""
+    return weight if torch.is_grad_enabled() else weight.detach()
+
+
 class Tokens(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.flatten(2).transpose(1, 2)
@@ -48,7 +54,7 @@ class PatchEmbedding(nn.Module):
         patches = self.patches(image)
         x = self.flat(patches)
         tokens = torch.cat([self.cls.expand(x.shape[0], -1, -1), x], dim=1)
-        parts_0, parts_1 = self.position[None].split((1, GRID * GRID), dim=1)
+        parts_0, parts_1 = viewable(self.position)[None].split((1, GRID * GRID), dim=1)
         x = parts_1.transpose(1, 2)
         square = x.reshape(x.shape[0], EMBED, GRID, GRID)
         resized = F.interpolate(

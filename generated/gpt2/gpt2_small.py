@@ -21,13 +21,16 @@ HIDDEN = 4 * EMBED
 
 
 @torch.fx.wrap
-def check_shape(x: Tensor, name: str, /, **sizes: int | None) -> None:
+def check_shape(x: Tensor, name: str, /, **sizes: int | range | None) -> None:
     """Refuse an input that the model was not built for. `None` allows any size."""
     if x.dim() != 1 + len(sizes):
         axes = ", ".join(["batch", *sizes])
         raise ValueError(f"{name} must have the axes ({axes}), not {tuple(x.shape)}")
     for (axis, size), found in zip(sizes.items(), x.shape[1:], strict=True):
-        if size is not None and found != size:
+        if isinstance(size, range):
+            if found > size[-1]:
+                raise ValueError(f"{name} has {axis}={found}; the most is {size[-1]}")
+        elif size is not None and found != size:
             raise ValueError(f"{name} has {axis}={found}; this model needs {size}")
 
 
@@ -171,7 +174,7 @@ class Gpt2(nn.Module):
         self.norm = nn.LayerNorm(EMBED)
 
     def forward(self, ids: Tensor) -> Tensor:
-        check_shape(ids, "ids", length=None)
+        check_shape(ids, "ids", length=range(1, 1024 + 1))
         tokens = F.embedding(ids, self.table)
         positions = self.positions(ids)
         placed = tokens + self.position(positions)

@@ -26,13 +26,16 @@ HEAD_WIDTH = EMBED // HEADS
 
 
 @torch.fx.wrap
-def check_shape(x: Tensor, name: str, /, **sizes: int | None) -> None:
+def check_shape(x: Tensor, name: str, /, **sizes: int | range | None) -> None:
     """Refuse an input that the model was not built for. `None` allows any size."""
     if x.dim() != 1 + len(sizes):
         axes = ", ".join(["batch", *sizes])
         raise ValueError(f"{name} must have the axes ({axes}), not {tuple(x.shape)}")
     for (axis, size), found in zip(sizes.items(), x.shape[1:], strict=True):
-        if size is not None and found != size:
+        if isinstance(size, range):
+            if found > size[-1]:
+                raise ValueError(f"{name} has {axis}={found}; the most is {size[-1]}")
+        elif size is not None and found != size:
             raise ValueError(f"{name} has {axis}={found}; this model needs {size}")
 
 
@@ -249,7 +252,7 @@ class Llama(nn.Module):
         )
 
     def forward(self, ids: Tensor) -> Tensor:
-        check_shape(ids, "ids", length=None)
+        check_shape(ids, "ids", length=range(1, 8192 + 1))
         tokens = F.embedding(ids, self.table)
         positions = self.positions(ids)
         cos, sin = self.turn(positions, dtype=self.table.dtype)

@@ -10,11 +10,10 @@ from collections.abc import Iterable
 
 from nnspec.compiler.graph import Graph, Wire
 from nnspec.compiler.ops.sources import Parameter
-from nnspec.compiler.tensors import tensors
 
 
 def passed_as_views(graph: Graph) -> set[str]:
-    """The names of those nodes. Any inline op on sources alone is taken to give a view."""
+    """The names of those nodes. Any change of layout is taken to give a view."""
     viewed: dict[str, set[str]] = {}
     passed: set[str] = set()
 
@@ -28,6 +27,6 @@ def passed_as_views(graph: Graph) -> set[str]:
             viewed[name] = {name}
         elif any(isinstance(target, Graph) or not target.inline for target in targets):
             passed |= behind(node.reads())
-        elif targets and not all(tensor.batched for tensor in tensors(node.result)):
+        elif any(getattr(target, "kind", "") == "layout" for target in targets):
             viewed[name] = behind(node.reads())
     return passed | behind(graph.outputs.values())
