@@ -19,7 +19,8 @@ test: .venv/.dev
 
 # The lowest versions that pyproject.toml allows. CI leaves it out: it installs a second torch.
 test-lowest: $(LOWEST)/.installed
-	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -n auto -rs -m "not hub" $(ARGS)
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/pytest -p support.without_references -n auto -rs \
+		-m "not hub" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -44,10 +45,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@ .venv/.base
 
-# The reference libraries need newer versions than nnspec does, so their tests are skipped.
+# The reference libraries have bounds of their own, so they are left out and their tests skipped.
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	$(LOWEST)/bin/python scripts/lowest_versions.py > $(LOWEST)/pins.txt
-	$(LOWEST)/bin/python -m pip install --quiet --no-compile -r $(LOWEST)/pins.txt -e . \
-		jsonschema pypdf pytest pytest-xdist
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile -r $(LOWEST)/pins.txt -e ".[photos]" \
+		jsonschema pypdf pytest pytest-xdist ruff
 	touch $@

@@ -169,7 +169,9 @@ class Oracle:
         elif items:
             pairs = enumerate(spread(items))
             results = [self.call(node, f"{path}.{n}", [x, *feeds], frame, n)[0] for n, x in pairs]
-            values[name] = named(results, getattr(items[0], "names", []) * (len(items) == 1))
+            # In torch 2.10 a tensor has `names` too.
+            lone_list = len(items) == 1 and isinstance(items[0], list)
+            values[name] = named(results, getattr(items[0], "names", []) if lone_list else [])
         elif "repeat" not in node:
             values[name] = self.call(node, path, feeds, frame, 0)[0]
         if built and "repeat" in node:

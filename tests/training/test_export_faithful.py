@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 
 import onnxruntime
 import pytest
@@ -129,6 +130,24 @@ def test_two_tensors_of_one_name_are_refused(load, path, outputs):
     arch = load(f"inputs: {{x: [4]}}\nnodes: {nodes}\noutputs: {outputs}")
     with pytest.raises(nnspec.NnspecError, match="rename one of them"):
         arch.export(arch.build(), path)
+
+
+def test_half_precision_is_run_as_it_is(load, path):
+    arch = load(LINEAR)
+    model = arch.build(dtype=torch.float16)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        arch.export(model, path)
+    assert onnxruntime.InferenceSession(path).get_inputs()[0].type == "tensor(float16)"
+
+
+def test_a_dtype_that_onnxruntime_cannot_run_is_checked_in_float32(load, path, monkeypatch):
+    arch = load("inputs: {x: [4]}\nnodes: {fc: {op: Linear, out_features: 4}, squash: {op: Tanh}}")
+    model = arch.build(dtype=torch.bfloat16)
+    with pytest.warns(UserWarning, match="a float32 export was checked"):
+        arch.export(model, path)
+    monkeypatch.setitem(translations.TRANSLATIONS, torch.ops.aten.tanh.default, faded_later)
+    with pytest.raises(nnspec.NnspecError, match="`squash`"):
+        arch.export(model, path)
 
 
 def faded_later(x):

@@ -17,6 +17,14 @@ from torch import fx, nn
 TRACING = threading.RLock()
 
 
+class _TrueInThread:
+    def __init__(self, thread: int) -> None:
+        self.thread = thread
+
+    def __bool__(self) -> bool:
+        return threading.get_ident() == self.thread
+
+
 class WeightTracer(fx.Tracer):
     """Records parameters and buffers. torch.fx would search the whole module for each of them."""
 
@@ -29,6 +37,13 @@ class WeightTracer(fx.Tracer):
     def trace(self, root: Any, concrete_args: Any = None) -> fx.Graph:
         with TRACING:
             return super().trace(root, concrete_args)
+
+    def create_args_for_root(self, *args: Any, **kwargs: Any) -> Any:
+        # torch 2.10 has just raised one flag for all threads, and compiled models refuse to run
+        # under it. It puts the old value back when the trace ends.
+        if hasattr(fx._symbolic_trace, "_is_fx_tracing_flag"):
+            vars(fx._symbolic_trace)["_is_fx_tracing_flag"] = _TrueInThread(self.thread)
+        return super().create_args_for_root(*args, **kwargs)  # type: ignore[no-untyped-call]
 
     def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: dict[str, Any]) -> Any:
         path = self.paths.get(id(attr_val))

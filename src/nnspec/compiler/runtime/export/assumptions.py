@@ -36,7 +36,7 @@ def doubtful_sizes(model: Model, program: ExportedProgram) -> list[Sizes]:
         return []
     declared = _values(size for x in examples for size in x.shape)
     # A symbol that counts strides has a step of 1.
-    steps = {symbol: 1 for symbol in _values(size for size, _ in free)}
+    steps = dict.fromkeys(_values(size for size, _ in free), 1)
     steps |= {size.node.expr: int(axis.stride) for size, axis in free if size.node.expr in steps}
     found: list[Sizes] = []
     for condition in _conditions(program, free[0][0].node.shape_env):

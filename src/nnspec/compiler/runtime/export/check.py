@@ -41,10 +41,9 @@ def check(
     doubtful = doubtful_sizes(model, converted.program)
     for index, trial in enumerate(trials(model, module, dynamic_sizes, doubtful)):
         found = session.run(trial.inputs)
-        differs = any(map(difference, found, trial.outputs))
-        if index == 0 or differs:
+        if index == 0:
             checker.compare_steps(trial)
-        if differs:
+        if any(map(difference, found, trial.outputs)):
             checker.compare_outputs(trial, found)
 
 
@@ -113,6 +112,9 @@ class _Checker:
 
         traced = self.run(trial, lambda node, result, values: result)
         wanted = self.run(trial, decide) if decisions else traced
+        if not any(map(difference, traced + found, trial.outputs + wanted)):
+            return  # only near ties differed
+        self.compare_steps(trial)
         shaken = [self.run(trial, shake) for _ in range(2)]
         for index, name in enumerate(self.outputs):
             moved = max(spread(outputs[index], wanted[index]) for outputs in shaken)

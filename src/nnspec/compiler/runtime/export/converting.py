@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -55,7 +56,7 @@ def _export(model: Model, module: nn.Module, dynamic_sizes: bool) -> Any:
                 module,
                 tuple(examples),
                 dynamic_shapes=_free_axes(model, dynamic_sizes, multiples),
-                custom_translation_table=dict(TRANSLATIONS),
+                custom_translation_table={op: _for_any_call(f) for op, f in TRANSLATIONS.items()},
                 optimize=False,
                 dynamo=True,
                 verbose=False,
@@ -63,6 +64,16 @@ def _export(model: Model, module: nn.Module, dynamic_sizes: bool) -> Any:
         except torch.onnx.OnnxExporterError as error:
             failure = error
     raise _refusal(model, failure) from failure
+
+
+def _for_any_call(translation: Callable[..., Any]) -> Callable[..., Any]:
+    """torch 2.10 passes over a translation whose signature is not its operator's, unless empty."""
+
+    def translate(*args: Any, **kwargs: Any) -> Any:
+        return translation(*args, **kwargs)
+
+    translate.__signature__ = inspect.Signature()  # type: ignore[attr-defined]
+    return translate
 
 
 def _refusal(model: Model, error: Exception) -> NnspecError:

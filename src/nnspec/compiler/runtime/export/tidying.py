@@ -28,7 +28,9 @@ RULES = (
 def tidy(onnx: ir.Model) -> None:
     passes.InlinePass()(onnx)
     optimizer.fold_constants(onnx, onnx_shape_inference=True)
-    rewriter.rewrite(onnx, RULES)
+    rewriter.pattern.RewriteRuleSet(RULES).apply_to_model(onnx)  # `rewrite` prints, in 0.6
+    passes.RemoveUnusedNodesPass()(onnx)
+    passes.RemoveUnusedOpsetsPass()(onnx)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(onnx)
     passes.DeduplicateInitializersPass()(onnx)
     passes.CommonSubexpressionEliminationPass()(onnx)

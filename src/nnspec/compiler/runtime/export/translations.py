@@ -179,16 +179,11 @@ def rounded(size: Any, digits: int | None = None) -> Any:
     return op.Cast(op.Round(size), to=ir.DataType.INT64)
 
 
-def _with_axes(function: Callable[..., Any], axes: int) -> Callable[..., Any]:
-    """The exporter needs a plain function, which `partial` does not give."""
-    return lambda *args, **kwargs: function(axes, *args, **kwargs)
-
-
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: attention,
-    aten.avg_pool1d.default: _with_axes(average_pool, 1),
-    aten.avg_pool2d.default: _with_axes(average_pool, 2),
-    aten.avg_pool3d.default: _with_axes(average_pool, 3),
+    aten.avg_pool1d.default: partial(average_pool, 1),
+    aten.avg_pool2d.default: partial(average_pool, 2),
+    aten.avg_pool3d.default: partial(average_pool, 3),
     aten.adaptive_avg_pool1d.default: adaptive_average_pool,
     aten.adaptive_avg_pool2d.default: adaptive_average_pool,
     aten.adaptive_avg_pool3d.default: adaptive_average_pool,

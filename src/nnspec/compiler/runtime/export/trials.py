@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_leaves
 
 from nnspec.compiler.graph import Model
@@ -38,10 +38,12 @@ def trials(
     model: Model, module: nn.Module, dynamic_sizes: bool, doubtful: Iterable[Sizes]
 ) -> Iterator[Trial]:
     """The `doubtful` sizes come last, if the model takes them."""
+    # When it is called as a module, an optimised copy prints a traceback for a size it refuses.
+    forward = module.forward if isinstance(module, fx.GraphModule) else module
 
     def run(batch: int, sizes: Sizes) -> Trial:
         inputs = _inputs(model, typical_weight(module), batch, sizes)
-        results = tree_leaves(module(*(x.clone() for x in inputs.values())))
+        results = tree_leaves(forward(*(x.clone() for x in inputs.values())))
         return Trial(inputs, [result for result in results if result is not None])
 
     def accepted(batch: int, attempts: Iterable[Sizes]) -> Iterator[Trial]:
