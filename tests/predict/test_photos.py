@@ -31,7 +31,7 @@ def test_a_photo_is_turned_upright(tmp_path, suffix, orientation, turns):
         ("grey.png", Image.fromarray(GREYS)),
         ("palette.gif", Image.fromarray(GREYS).convert("P")),
         ("deep.png", Image.fromarray(GREYS.astype(np.uint16) * 257)),
-        ("deep.pgm", Image.fromarray(GREYS.astype(np.uint16) * 257)),
+        ("deep.pgm", Image.fromarray(GREYS.astype(np.int32) * 257)),
         ("deep.tiff", Image.fromarray((GREYS.astype(np.uint16) * 257).astype(">u2"))),
         ("float.tiff", Image.fromarray(GREYS / np.float32(255))),
         ("print.tiff", Image.fromarray(GREYS).convert("CMYK")),

@@ -53,7 +53,7 @@ def test_a_model_keeps_serving_during_a_trace(load, meanwhile, action, served):
 
 
 def test_traces_in_several_threads_do_not_disturb_each_other(load):
-    arch, start, call = load(SPEC), threading.Barrier(3), nn.Module.__call__
+    arch, start, call = load(SPEC), threading.Barrier(3, timeout=60), nn.Module.__call__
 
     def work(_):
         model, x = randomised(arch.build()), torch.rand(3, 4)

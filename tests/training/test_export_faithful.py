@@ -145,12 +145,12 @@ def test_a_dtype_that_onnxruntime_cannot_run_is_checked_in_float32(load, path, m
     model = arch.build(dtype=torch.bfloat16)
     with pytest.warns(UserWarning, match="a float32 export was checked"):
         arch.export(model, path)
-    monkeypatch.setitem(translations.TRANSLATIONS, torch.ops.aten.tanh.default, faded_later)
+    monkeypatch.setitem(translations.TRANSLATIONS, torch.ops.aten.tanh.default, wrong_everywhere)
     with pytest.raises(nnspec.NnspecError, match="`squash`"):
         arch.export(model, path)
 
 
-def faded_later(x):
+def wrong_everywhere(x):
     return opset18.Sigmoid(x)
 
 
@@ -163,11 +163,11 @@ def wrong_at_another_size(x):
     return opset18.Where(longer, x, opset18.Tanh(x))
 
 
-@pytest.mark.parametrize("wrong", [faded_later, wrong_in_a_batch, wrong_at_another_size])
+@pytest.mark.parametrize("wrong", [wrong_everywhere, wrong_in_a_batch, wrong_at_another_size])
 def test_a_wrong_translation_is_refused_by_node_and_the_old_file_stays(
     load, path, monkeypatch, wrong
 ):
-    factor = 1e-9 if wrong is faded_later else 1
+    factor = 1e-9 if wrong is wrong_everywhere else 1
     arch = load(f"""
         inputs: {{x: [4]}}
         nodes:
@@ -180,6 +180,13 @@ def test_a_wrong_translation_is_refused_by_node_and_the_old_file_stays(
     with pytest.raises(nnspec.NnspecError, match=r"was not kept: `squash` \(tanh\) is off by"):
         arch.export(arch.build(), path, dynamic_sizes=True)
     assert path.read_text() == "old"
+
+
+def test_an_inline_op_is_blamed_by_its_node(load, path, monkeypatch):
+    arch = load("inputs: {x: [4]}\nnodes: {wave: {op: Sin}, size: {op: Abs}}")
+    monkeypatch.setitem(translations.TRANSLATIONS, torch.ops.aten.sin.default, wrong_everywhere)
+    with pytest.raises(nnspec.NnspecError, match=r"`wave` \(sin\) is off by"):
+        arch.export(arch.build(), path)
 
 
 def test_the_second_file_is_named_and_replaces_only_our_own(load, write, path, monkeypatch):

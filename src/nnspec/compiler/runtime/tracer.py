@@ -43,7 +43,7 @@ class WeightTracer(fx.Tracer):
         # under it. It puts the old value back when the trace ends.
         if hasattr(fx._symbolic_trace, "_is_fx_tracing_flag"):
             vars(fx._symbolic_trace)["_is_fx_tracing_flag"] = _TrueInThread(self.thread)
-        return super().create_args_for_root(*args, **kwargs)  # type: ignore[no-untyped-call]
+        return super().create_args_for_root(*args, **kwargs)
 
     def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: dict[str, Any]) -> Any:
         path = self.paths.get(id(attr_val))

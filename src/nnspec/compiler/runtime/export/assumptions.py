@@ -52,8 +52,8 @@ def doubtful_sizes(model: Model, program: ExportedProgram) -> list[Sizes]:
 
 def _values(sizes: Iterable[Any]) -> Values:
     """Each size of an input is a number, or linear in one symbol."""
-    values = {}
-    for size in (size for size in sizes if isinstance(size, torch.SymInt)):
+    values: Values = {}
+    for size in (size for size in sizes if not isinstance(size, int)):
         for symbol in size.node.expr.free_symbols:
             offset, first = _at(size, {symbol: 0}), _at(size, {symbol: 1})
             values[symbol] = (size.node.hint - offset) // (first - offset)

@@ -6,6 +6,8 @@ and one that is written inline is looked for among its block's nodes.
 
 from __future__ import annotations
 
+from typing import Any
+
 from torch import fx
 
 from nnspec.compiler.graph import Model
@@ -13,7 +15,8 @@ from nnspec.compiler.runtime.expected import Expected, Step
 
 
 def place(model: Model, node: fx.Node) -> str:
-    name = getattr(node.target, "overloadpacket", node.target).__name__
+    function: Any = getattr(node.target, "overloadpacket", node.target)
+    name: str = function.__name__
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     module = paths[-1] if paths else ""
     steps = Expected(model).steps
@@ -28,4 +31,4 @@ def place(model: Model, node: fx.Node) -> str:
 
 def _names(step: Step) -> set[str]:
     assert step.op is not None
-    return {step.op.op_name.lower(), *step.op.traced_as, *step.op.aten}
+    return {step.op.op_name.lower(), *step.op.traced_as, *step.op.aten_names()}

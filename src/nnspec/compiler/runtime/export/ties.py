@@ -23,7 +23,8 @@ def is_decision(node: fx.Node) -> bool:
 
 def settle(node: fx.Node, ours: Tensor, theirs: Tensor, values: Mapping[fx.Node, Any]) -> Tensor:
     """Takes the other runtime's decision where it was too close to call, or made on a NaN."""
-    x, *rest = fx.map_arg(node.args, values.__getitem__)
+    operands: Any = fx.map_arg(node.args, values.__getitem__)
+    x, *rest = operands
     if node.target is aten.argmax.default:
         x, axis = (x, rest[0]) if rest and rest[0] is not None else (x.flatten(), 0)
         best = x.amax(axis, keepdim=True)

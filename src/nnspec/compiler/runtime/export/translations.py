@@ -15,10 +15,10 @@ from math import inf, prod
 from typing import Any
 
 import torch
-from onnxscript import ir
-from onnxscript import opset18 as op
+from onnxscript import ir, opset18
 
 aten = torch.ops.aten
+op: Any = opset18  # its annotations do not allow for the lists and numbers that it takes
 
 
 def _number(value: float, like: Any) -> Any:
