@@ -71,7 +71,7 @@ def prepare(spec, params, make_reference):
     from support.sensitive import sensitise
 
     import nnspec
-    from nnspec.compiler.runtime.modules import example_inputs
+    from nnspec.pytorch.modules import example_inputs
 
     arch = nnspec.load(spec, **params)
     [x] = example_inputs(arch.checked, 1, torch.float32, "cpu")

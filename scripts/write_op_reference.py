@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nnspec.files import write_files
-from nnspec.renderers.schema import op_reference
+from nnspec.core.files import write_files
+from nnspec.project.schema import op_reference
 
 PAGE = Path(__file__).parents[1] / "docs/ops.md"
 MARK = "<!-- `make generate` writes the rest of this page from the ops' definitions. -->\n\n"

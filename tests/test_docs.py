@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nnspec.renderers.schema import op_reference
+from nnspec.project.schema import op_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

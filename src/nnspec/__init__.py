@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from nnspec.architecture import Architecture, load
-from nnspec.compiler.diagnostics import (
+from nnspec.core.diagnostics import (
     Diagnostic,
     NnspecError,
     RenderError,
@@ -23,8 +23,8 @@ from nnspec.compiler.diagnostics import (
 if TYPE_CHECKING:
     from torch import nn
 
-    from nnspec.foreign.importing.pipeline import Imported
-    from nnspec.foreign.importing.trials import Example
+    from nnspec.importing.pipeline import Imported
+    from nnspec.importing.modules.trials import Example
 
 __all__ = [
     "Architecture",
@@ -47,6 +47,6 @@ def from_module(
     `example` is a batch: a tensor, a tuple of them, or a dict of keyword arguments. The result
     is an `Architecture` that also has the spec's `text`, and `save(path)`.
     """
-    from nnspec.foreign.importing.pipeline import import_module
+    from nnspec.importing.pipeline import import_module
 
     return import_module(model, example, name, follow_branches)

@@ -10,24 +10,24 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnspec.compiler.diagnostics import Diagnostic
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import Diagnostic
+from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import load_spec, locate
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
-from nnspec.files import write_files
+from nnspec.core.files import write_files
 
 if TYPE_CHECKING:
     import torch
 
-    from nnspec.compiler.runtime.verify import Verified
-    from nnspec.compiler.runtime.weights import LoadReport
-    from nnspec.foreign.against import Method
-    from nnspec.foreign.against.verdict import Compared
-    from nnspec.predict.photos import PhotoSource
-    from nnspec.predict.pipeline import Network
-    from nnspec.predict.prediction import Prediction
-    from nnspec.renderers.summary import Summary
+    from nnspec.pytorch.verify.exact import Verified
+    from nnspec.pytorch.weights.loading import LoadReport
+    from nnspec.pytorch.verify.against import Method
+    from nnspec.pytorch.verify.against.verdict import Compared
+    from nnspec.pytorch.predict.photos import PhotoSource
+    from nnspec.pytorch.predict.pipeline import Network
+    from nnspec.pytorch.predict.prediction import Prediction
+    from nnspec.renderers.text.summary import Summary
 
 # The attribute under which a model keeps what its checkpoint recorded about itself.
 RECORDED = "_nnspec_metadata"
@@ -105,7 +105,7 @@ class Architecture:
     @_uncollected()
     def summary(self, depth: int = 2) -> Summary:
         """Shapes, parameters and FLOPs, as a dict that prints as a table."""
-        from nnspec.renderers.summary import summarise
+        from nnspec.renderers.text.summary import summarise
 
         return summarise(self.checked, depth)
 
@@ -144,7 +144,7 @@ class Architecture:
     @_uncollected()
     def resolved(self) -> str:
         """This variant as YAML that stands alone, with no `extends`, `edits` or `imports`."""
-        from nnspec.compiler.standalone import resolved_text
+        from nnspec.compiler.resolve.standalone import resolved_text
 
         return resolved_text(self.checked)
 
@@ -163,7 +163,7 @@ class Architecture:
         self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
     ) -> torch.nn.Module:
         """Runs `source()` and returns a new model, in training mode."""
-        from nnspec.compiler.runtime.build import load_module
+        from nnspec.pytorch.build import load_module
 
         model: torch.nn.Module = load_module(self.source()).build(device, dtype)
         return model
@@ -179,7 +179,7 @@ class Architecture:
 
         `outputs` names the ones to keep. A `portable` copy uses only what ONNX export can follow.
         """
-        from nnspec.compiler.optimize.pipeline import optimize
+        from nnspec.pytorch.optimize.pipeline import optimize
 
         fast = optimize(self.checked, model, self.build("meta"), outputs, portable)
         vars(fast)[RECORDED] = dict(getattr(model, RECORDED, {}))
@@ -200,7 +200,7 @@ class Architecture:
         The file is kept only if it gives the model's results in onnxruntime. Weights of over
         1.5 GiB go in `<path>.data`, and only `force` lets that replace an unrelated file.
         """
-        from nnspec.compiler.runtime.export import export_onnx
+        from nnspec.pytorch.export import export_onnx
 
         prepare = partial(self.optimize, portable=True) if optimize else None
         export_onnx(self.checked, model, Path(path), dynamic_sizes, force, prepare)
@@ -222,7 +222,7 @@ class Architecture:
         `metadata` adds to what the checkpoint recorded. `settings`, such as `confidence`
         and `iou`, override those of the spec's `task`.
         """
-        from nnspec.predict.pipeline import predict, prepare
+        from nnspec.pytorch.predict.pipeline import predict, prepare
 
         task, model = prepare(self, model, weights, random_weights, device, metadata, settings)
         return predict(task, model, image, device)
@@ -240,7 +240,7 @@ class Architecture:
         and leaves training mode out if `training` is false.
         Raises `VerificationError` at the first difference.
         """
-        from nnspec.foreign.against import verify_any
+        from nnspec.pytorch.verify.against import verify_any
 
         chosen = self.build("meta") if model is None else model
         return verify_any(self.checked, self.source(), chosen, method, training)
@@ -263,7 +263,7 @@ class Architecture:
         `ema=False` takes the trained weights of a checkpoint that holds their average too.
         `check_config=False` accepts a config that contradicts the spec.
         """
-        from nnspec.compiler.runtime.weights import load_weights, unwrapped
+        from nnspec.pytorch.weights.loading import load_weights, unwrapped
 
         report = load_weights(
             self.checked,
@@ -293,6 +293,6 @@ class Architecture:
 
         Given a path, it also writes .safetensors or .pt, with `metadata` beside the tensors.
         """
-        from nnspec.compiler.runtime.weights import save_weights
+        from nnspec.pytorch.weights.loading import save_weights
 
         return save_weights(self.checked, model, path, names, metadata)

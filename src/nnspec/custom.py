@@ -2,6 +2,6 @@
 
 from nnspec.compiler.ops.base import Caption, OpFault, Weight
 from nnspec.compiler.ops.custom import CustomOp
-from nnspec.compiler.tensors import Bundle, Tensor
+from nnspec.core.tensors import Bundle, Tensor
 
 __all__ = ["Bundle", "Caption", "CustomOp", "OpFault", "Tensor", "Weight"]

@@ -4,7 +4,7 @@ from support.cli import run
 from support.posters import SVG, Picture
 
 import nnspec
-from nnspec.compiler.difference import compare
+from nnspec.compiler.graph.difference import compare
 
 
 def changes(old, new):

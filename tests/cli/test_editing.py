@@ -10,10 +10,10 @@ from support.cli import run
 from support.posters import bundled_variants
 
 import nnspec
-from nnspec.compiler.fingerprint import fingerprint
+from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.loader import bundled_folder
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.renderers.schema import json_schema
+from nnspec.project.schema import json_schema
 
 
 @pytest.mark.parametrize("parent", [[], ["--extends", "yolo9"], ["--extends", "eomt:b"]], ids=str)

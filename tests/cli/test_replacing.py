@@ -11,7 +11,7 @@ from PIL import Image
 from support.cli import contents, run
 
 import nnspec
-from nnspec.stamps import is_stamped, stamped
+from nnspec.core.stamps import is_stamped, stamped
 
 SPEC = '{"nnspec": 1, "name": "net", "params": {"n": 2}, "inputs": {"x": ["n"]}, "nodes": {"a": {"op": "ReLU"}}}'
 

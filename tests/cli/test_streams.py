@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support.cli import run
 
-from nnspec.renderers.tables import markdown_text
+from nnspec.renderers.text.tables import markdown_text
 
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e\u2066]|^::stop", re.MULTILINE)
 NASTY = r"a\e[31m\0\x9b\r\u202e\u2066\n::stop b"

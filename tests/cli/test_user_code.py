@@ -4,7 +4,7 @@ import pytest
 from support.cli import run
 
 import nnspec
-from nnspec.foreign.callables import load_callable, parse_arguments
+from nnspec.pytorch.callables import load_callable, parse_arguments
 
 MODELS = """
     import os, sys

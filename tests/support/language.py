@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 import nnspec
-from nnspec.compiler.tensors import Bundle
+from nnspec.core.tensors import Bundle
 
 
 def shape_of(value):

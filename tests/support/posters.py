@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from nnspec.compiler.language.loader import bundled_folder
-from nnspec.targets import check_targets
+from nnspec.project.targets import check_targets
 
 SVG = "{http://www.w3.org/2000/svg}"
 UNLABELLED = sorted((Path(__file__).parents[1] / "posters/specs").glob("*.yaml"))

@@ -1,6 +1,6 @@
 """How far apart two networks' outputs are, under the product's sensitive weights and images."""
 
-from nnspec.foreign.sensitive import images, sensitise
+from nnspec.pytorch.sensitive import images, sensitise
 
 __all__ = ["FLOAT64_LIMIT", "difference", "images", "sensitise"]
 

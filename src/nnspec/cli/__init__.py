@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from nnspec.cli import checking, editing, exporting, importing, predicting, streams, writing
-from nnspec.compiler.diagnostics import DiagnosticError, NnspecError, visible, visible_lines
+from nnspec.core.diagnostics import DiagnosticError, NnspecError, visible, visible_lines
 
 COMMANDS = [
     *(checking.list_specs, checking.check, checking.summary, checking.verify),
@@ -62,7 +62,7 @@ def app(ops: tuple[str, ...]) -> None:
     """Compile a YAML spec of a neural network to PyTorch and a poster, and prove it."""
     if not ops:
         return
-    from nnspec.foreign.callables import import_module
+    from nnspec.pytorch.callables import import_module
 
     sys.path.append(str(Path.cwd()))
     with streams.prints_to_stderr():

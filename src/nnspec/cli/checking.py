@@ -10,13 +10,13 @@ from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, overrides_of, wrong_usage
 from nnspec.cli.reports import finish
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.compiler.diagnostics import DiagnosticError, SpecError
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import DiagnosticError, SpecError
+from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import bundled_folder, bundled_names, load_spec
 from nnspec.compiler.resolve import Checked
-from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.tables import text_table
-from nnspec.targets import check_targets
+from nnspec.renderers.text.numbers import cost_text
+from nnspec.renderers.text.tables import text_table
+from nnspec.project.targets import check_targets
 
 
 @click.command("list")
@@ -80,7 +80,7 @@ def _verify_against(
     form: str,
     strict: bool,
 ) -> NoReturn:
-    from nnspec.foreign.callables import load_callable, parse_arguments
+    from nnspec.pytorch.callables import load_callable, parse_arguments
 
     with wrong_usage():
         keywords = parse_arguments(arguments)
@@ -91,7 +91,7 @@ def _verify_against(
         raise click.BadParameter(message, param_hint="--against")
     if not models or checked.failed:
         finish(diagnostics, form, [], strict)
-    from nnspec.foreign.against import compare
+    from nnspec.pytorch.verify.against import compare
 
     passed = []
     try:

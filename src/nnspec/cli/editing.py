@@ -18,10 +18,10 @@ from nnspec.cli.options import (
     spec_files,
     wrong_usage,
 )
-from nnspec.compiler.diagnostics import NnspecError, visible, visible_lines
+from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.language.loader import SUFFIXES
 from nnspec.compiler.language.names import FILE_NAME
-from nnspec.files import write_files
+from nnspec.core.files import write_files
 
 TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
 
@@ -32,7 +32,7 @@ TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
 @options.force
 def new(name: str, extends: str | None, force: bool) -> None:
     """Start a commented spec."""
-    from nnspec.starter import starter_text
+    from nnspec.project.starter import starter_text
 
     file = Path(name if name.lower().endswith(SUFFIXES) else f"{name}.yaml")
     if not FILE_NAME.fullmatch(file.stem):
@@ -71,7 +71,7 @@ def diff(
     force: bool,
 ) -> None:
     """Show what differs between two specs, node by node."""
-    from nnspec.compiler.difference import compare
+    from nnspec.compiler.graph.difference import compare
     from nnspec.renderers import diff as renderers
     from nnspec.renderers.formats import PICTURES, Look, check_request, picture
 
@@ -115,7 +115,7 @@ def serve(
 ) -> None:
     """Show the poster in a browser, and redraw it on every save."""
     from nnspec.renderers.formats import Look
-    from nnspec.serve import Preview, Server
+    from nnspec.project.serve import Preview, Server
 
     def announce(error: str | None) -> None:
         print(error or "redrawn", file=sys.stderr if error else sys.stdout, flush=True)
@@ -139,6 +139,6 @@ def serve(
 @options.force
 def schema(output: Path | None, force: bool) -> None:
     """Print the JSON Schema, for completion in editors."""
-    from nnspec.renderers.schema import json_schema
+    from nnspec.project.schema import json_schema
 
     deliver(json.dumps(json_schema(), indent=1) + "\n", output, force)

@@ -6,7 +6,7 @@ import click
 
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture
-from nnspec.compiler.diagnostics import visible
+from nnspec.core.diagnostics import visible
 
 
 @click.command()
@@ -34,7 +34,7 @@ def export(
     if weights is not None:
         arch.load_weights(model, weights)
     arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes, force=force)
-    from nnspec.compiler.runtime.export.saving import written_files  # needs the onnx extra
+    from nnspec.pytorch.export.saving import written_files  # needs the onnx extra
 
     files = " and ".join(map(visible, written_files(output)))
     print(f"wrote {files}, with random weights" if weights is None else f"wrote {files}")

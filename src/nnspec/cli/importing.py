@@ -10,11 +10,11 @@ import click
 from nnspec.cli import options
 from nnspec.cli.options import Texts, deliver, wrong_usage
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.compiler.diagnostics import NnspecError, count, visible
+from nnspec.core.diagnostics import NnspecError, count, visible
 from nnspec.compiler.language.loader import SUFFIXES
 
 if TYPE_CHECKING:
-    from nnspec.foreign.importing.trials import Example
+    from nnspec.importing.modules.trials import Example
 
 
 _SIZE = r"[1-9][0-9]{0,8}"
@@ -48,13 +48,13 @@ def import_model(
     force: bool,
 ) -> None:
     """Write a spec for an existing PyTorch model, and prove it."""
-    from nnspec.foreign.callables import load_callable, parse_arguments
+    from nnspec.pytorch.callables import load_callable, parse_arguments
 
     with wrong_usage():
         wanted, keywords = _inputs(inputs), parse_arguments(arguments)
         if output and output.suffix.lower() not in SUFFIXES:
             raise NnspecError(f"a spec's file ends in .yaml or .yml, unlike `{output}`")
-    from nnspec.foreign.importing.pipeline import import_module
+    from nnspec.importing.pipeline import import_module
 
     name = output.stem if output else None
     with prints_to_stderr():

@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from nnspec.architecture import Architecture, load_with
-from nnspec.compiler.diagnostics import NnspecError, visible, visible_lines
+from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.resolve import override
 from nnspec.compiler.resolve.model import Overrides
-from nnspec.files import check_not_inputs, write_files, write_stamped
+from nnspec.core.files import check_not_inputs, write_files, write_stamped
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Texts = Sequence[str]

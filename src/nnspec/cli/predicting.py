@@ -9,9 +9,9 @@ import click
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, spec_files, wrong_usage
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.compiler.diagnostics import NnspecError, count, visible
-from nnspec.compiler.task import KINDS, SETTINGS
-from nnspec.files import check_not_inputs, check_ours, write_stamped
+from nnspec.core.diagnostics import NnspecError, count, visible
+from nnspec.compiler.language.task import KINDS, SETTINGS
+from nnspec.core.files import check_not_inputs, check_ours, write_stamped
 
 FORMATS = ("jpg", "png", "webp", "json")
 
@@ -54,10 +54,10 @@ def predict_photos(
     force: bool,
 ) -> None:
     """Run a model on photos, and draw or list what it finds."""
-    from nnspec.predict.photos import photos_in, read_photo
-    from nnspec.predict.prediction import check_destinations
-    from nnspec.predict.recorded import task_of
-    from nnspec.predict.records import json_text
+    from nnspec.pytorch.predict.photos import photos_in, read_photo
+    from nnspec.pytorch.predict.prediction import check_destinations
+    from nnspec.pytorch.predict.recorded import task_of
+    from nnspec.pytorch.predict.records import json_text
 
     if random_weights == (weights is not None):
         raise click.UsageError("give either --weights, or --random-weights for an untrained model")
@@ -79,8 +79,8 @@ def predict_photos(
 
     import torch
 
-    from nnspec.predict.fitting import Size, place
-    from nnspec.predict.pipeline import predict, prepare
+    from nnspec.pytorch.predict.fitting import Size, place
+    from nnspec.pytorch.predict.pipeline import predict, prepare
 
     for photo, (width, height) in zip(photos, sizes, strict=True):
         try:

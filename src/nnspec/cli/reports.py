@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from click.exceptions import Exit
 
-from nnspec.compiler.diagnostics import Diagnostic, count, visible, visible_lines
+from nnspec.core.diagnostics import Diagnostic, count, visible, visible_lines
 
 
 def finish(

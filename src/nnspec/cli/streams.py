@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
-from nnspec.compiler.diagnostics import visible_lines
+from nnspec.core.diagnostics import visible_lines
 
 STDOUT, STDERR = 1, 2
 

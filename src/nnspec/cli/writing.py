@@ -7,8 +7,8 @@ import click
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, deliver, deliver_report, spec_files, wrong_usage
 from nnspec.cli.reports import finish
-from nnspec.compiler.diagnostics import SpecError, count, listing
-from nnspec.targets import check_targets, is_folder
+from nnspec.core.diagnostics import SpecError, count, listing
+from nnspec.project.targets import check_targets, is_folder
 
 
 @click.command()
@@ -67,7 +67,7 @@ def compile_spec(spec: str, output: Path | None, settings: Texts, force: bool) -
 @options.force
 def generate(targets: Texts, output: Path, check: bool, png: Texts, form: str, force: bool) -> None:
     """Keep a folder of modules, posters and pages in step with specs."""
-    from nnspec.generate import plan
+    from nnspec.project.generate import plan
 
     targets = targets or ["specs"]
     findings = check_targets(targets)

@@ -6,8 +6,8 @@ import io
 import unicodedata
 from math import floor, isfinite, sqrt
 
-from nnspec.compiler.diagnostics import RenderError
-from nnspec.extras import require
+from nnspec.core.diagnostics import RenderError
+from nnspec.core.extras import require
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.svg import draw_svg
 from nnspec.renderers.typography import FAMILY, FONTS, foreign_characters

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nnspec.compiler.diagnostics import RenderError, listing
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import RenderError, listing
+from nnspec.compiler.graph.checked import Model
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.poster.content import Poster
 from nnspec.renderers.poster.views import poster_of
@@ -35,7 +35,7 @@ def check_request(suffix: str, look: Look, allowed: tuple[str, ...] = SUFFIXES) 
 def render(model: Model, suffix: str, look: Look) -> str | bytes:
     check_request(suffix, look)
     if suffix == ".dot":
-        from nnspec.renderers.dot import draw_dot
+        from nnspec.renderers.text.dot import draw_dot
 
         return draw_dot(model, look.theme)
     if suffix == ".html":

@@ -6,7 +6,7 @@ from base64 import b64encode
 from functools import cache
 from itertools import pairwise
 
-from nnspec.compiler.diagnostics import RenderError, listing
+from nnspec.core.diagnostics import RenderError, listing
 from nnspec.renderers import typography
 from nnspec.renderers.layout.geometry import Label, Point, Rect, Shape
 from nnspec.renderers.layout.sheet import Sheet

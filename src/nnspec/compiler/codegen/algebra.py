@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 from itertools import islice
 
-from nnspec.compiler.diagnostics import Fault
+from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.expressions import Apply, Const, Expr, apply, walk
 

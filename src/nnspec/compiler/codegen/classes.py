@@ -12,12 +12,12 @@ from nnspec.compiler.codegen.python import INDENT, LayerType, Namespace
 from nnspec.compiler.codegen.sites import CodeSite
 from nnspec.compiler.codegen.values import ABSENT, INDEX, Case, Leaf
 from nnspec.compiler.codegen.widths import Sizes, Widths, over_copies
-from nnspec.compiler.diagnostics import Fault, SpecError
-from nnspec.compiler.graph import Call, Graph, Node
+from nnspec.core.diagnostics import Fault, SpecError
+from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.language.expressions import Const, Expr, Name, apply, names_in
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.tensors import Tensor
+from nnspec.core.tensors import Tensor
 
 if TYPE_CHECKING:
     from nnspec.compiler.codegen.module import ModuleWriter

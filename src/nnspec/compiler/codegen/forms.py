@@ -9,15 +9,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nnspec.compiler.attention import fuse_attention
+from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.codegen.sites import BlankSite
-from nnspec.compiler.graph import Call, Graph, Model, Node
+from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.language.expressions import names_in, reads_in
 from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Layer, Op
 from nnspec.compiler.ops.sources import Source
-from nnspec.compiler.tensors import Bundle, Value, tensors
-from nnspec.compiler.walks import innermost_first, reachable
+from nnspec.core.tensors import Bundle, Value, tensors
+from nnspec.core.walks import innermost_first, reachable
 
 
 class Instance(NamedTuple):

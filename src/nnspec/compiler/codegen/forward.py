@@ -13,11 +13,11 @@ from nnspec.compiler.codegen.sites import CodeSite, Operand
 from nnspec.compiler.codegen.statements import Body, Statement
 from nnspec.compiler.codegen.values import INDEX, Case
 from nnspec.compiler.codegen.views import passed_as_views
-from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of, replaced
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of, replaced
 from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.sources import Source
-from nnspec.compiler.tensors import Bundle, Tensor, Value, leaves
+from nnspec.core.tensors import Bundle, Tensor, Value, leaves
 
 # How the method holds a value: in one expression, or as a list of these.
 Held = Operand | list[Any]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nnspec.compiler.codegen import python
-from nnspec.compiler.graph import Call
+from nnspec.compiler.graph.checked import Call
 from nnspec.compiler.language.expressions import PRECEDENCE, Apply, Const, Expr, apply
 from nnspec.compiler.ops.base import Inputs, Op
 

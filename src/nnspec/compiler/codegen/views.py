@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from nnspec.compiler.graph import Graph, Wire
+from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.compiler.ops.sources import Parameter
 
 

@@ -14,11 +14,11 @@ from nnspec.compiler.codegen.algebra import collected, folded, is_readable
 from nnspec.compiler.codegen.forms import Group, Grouping
 from nnspec.compiler.codegen.sites import items_of
 from nnspec.compiler.codegen.values import INDEX, Leaf, Values, in_python
-from nnspec.compiler.graph import Call, Graph, Node, Wire, replaced
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, replaced
 from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, apply, rewrite
 from nnspec.compiler.language.spec import Formula
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.tensors import Bundle, Tensor, Tracked, Value, leaves
+from nnspec.core.tensors import Bundle, Tensor, Tracked, Value, leaves
 
 # For a tensor, an expression for each written axis; for a list, one of these for each item.
 Sizes = tuple[Expr, ...] | list[Any] | None

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nnspec.compiler.diagnostics import Fault
+from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.document import Entry, Mapping, as_items, as_scalar
 from nnspec.compiler.language.evaluate import describe, misspelling

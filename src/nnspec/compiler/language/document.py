@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import yaml
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Source, Span
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Source, Span
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.core.diagnostics import Fault, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,

@@ -10,10 +10,10 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, suggest
 from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, names_in
-from nnspec.compiler.tensors import Axis, axes_of, varying
+from nnspec.core.tensors import Axis, axes_of, varying
 
 BATCH = object()  # stands first in every `.shape`, and may be stepped over but not used
 PLAIN = (int, float, bool)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import isinf
 from typing import Any, TypeAlias
 
-from nnspec.compiler.diagnostics import Span
+from nnspec.core.diagnostics import Span
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, listing, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, listing, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nnspec.compiler.diagnostics import Fault, suggest
+from nnspec.core.diagnostics import Fault, suggest
 from nnspec.compiler.language.document import Mapping
 
 FORMAT_VERSION = 1

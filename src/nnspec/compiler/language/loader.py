@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,

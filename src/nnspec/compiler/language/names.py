@@ -5,7 +5,7 @@ from __future__ import annotations
 import keyword
 import re
 
-from nnspec.compiler.diagnostics import Fault
+from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language.document import QUOTE_HINT, Scalar
 from nnspec.compiler.language.keys import NODE_KEYS
 

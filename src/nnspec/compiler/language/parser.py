@@ -11,8 +11,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, listing, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, listing, suggest
 from nnspec.compiler.language.document import Scalar, decimal
 from nnspec.compiler.language.expressions import (
     ATTRIBUTES,

@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.document import (
     QUOTE_HINT,
@@ -44,7 +44,7 @@ from nnspec.compiler.language.spec import (
 )
 from nnspec.compiler.language.values import as_text, choice, formula
 from nnspec.compiler.language.weights import read_layouts
-from nnspec.compiler.tensors import DTYPES
+from nnspec.core.tensors import DTYPES
 
 DEFAULT_VARIANT = "default"
 NONE = "none"

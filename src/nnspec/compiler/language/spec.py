@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from nnspec.compiler.diagnostics import Diagnostic, Source, Span
+from nnspec.core.diagnostics import Diagnostic, Source, Span
 from nnspec.compiler.language.document import Mapping
 from nnspec.compiler.language.expressions import Const, Expr, Name, Reference
-from nnspec.compiler.tensors import Dtype
+from nnspec.core.tensors import Dtype
 
 if TYPE_CHECKING:
     from nnspec.compiler.language.weights import Layout

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TypeVar
 
-from nnspec.compiler.diagnostics import Fault, listing, suggest
+from nnspec.core.diagnostics import Fault, listing, suggest
 from nnspec.compiler.language.document import Item, Mapping, Sequence, as_scalar
 from nnspec.compiler.language.expressions import Apply, Const
 from nnspec.compiler.language.parser import number, parse_expression, parse_text

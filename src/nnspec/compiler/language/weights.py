@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, suggest
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.config import ConfigRule, read_config_rule
 from nnspec.compiler.language.document import (
@@ -26,7 +26,7 @@ from nnspec.compiler.language.evaluate import describe, misspelling, show
 from nnspec.compiler.language.expressions import Name, walk
 from nnspec.compiler.language.spec import Formula, Text
 from nnspec.compiler.language.values import as_text, choice, formula
-from nnspec.compiler.tensors import DTYPES, Dtype, Shape
+from nnspec.core.tensors import DTYPES, Dtype, Shape
 
 AUTO, OWN, RENAMED = "auto", "own", "renamed"
 SEGMENT_LISTS = ("ignore", "transposed", "fused", "batched")

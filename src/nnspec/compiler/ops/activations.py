@@ -6,7 +6,7 @@ from typing import Any, Literal
 from nnspec.compiler.ops.arguments import Finite, Integer
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Inputs, Layer, Op, Site, floating
-from nnspec.compiler.tensors import Tensor
+from nnspec.core.tensors import Tensor
 
 
 class Activation(Layer, abstract=True):

@@ -7,8 +7,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from nnspec.compiler import rules
-from nnspec.compiler.rules import COUNT, FINITE, INTEGER, NATURAL, NUMBER, POSITIVE, SHARE, Rule
+from nnspec.core import rules
+from nnspec.core.rules import COUNT, FINITE, INTEGER, NATURAL, NUMBER, POSITIVE, SHARE, Rule
 
 Integer = Annotated[int, INTEGER]
 Integers = Annotated[int | tuple[int, ...], INTEGER.or_listed("an integer or a list of them")]

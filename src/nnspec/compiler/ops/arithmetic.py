@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Number
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
-from nnspec.compiler.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
+from nnspec.core.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
 
 LONGEST_CHAIN = 32  # of `a + b + c`, which Python's compiler follows by recursion
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from nnspec.compiler.tensors import Shape
+from nnspec.core.tensors import Shape
 
 Arguments = dict[str, Any]
 

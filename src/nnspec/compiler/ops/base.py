@@ -11,10 +11,10 @@ from collections.abc import Collection, Iterator, Sequence
 from inspect import get_annotations
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
 
-from nnspec.compiler.diagnostics import Fault, count
+from nnspec.core.diagnostics import Fault, count
 from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.tensors import Bundle, Shape, Tensor, fixed
+from nnspec.core.tensors import Bundle, Shape, Tensor, fixed
 
 PRIMITIVES: dict[str, type["Op"]] = {}
 

@@ -8,7 +8,7 @@ from nnspec.compiler.ops.arguments import Number
 from nnspec.compiler.ops.arithmetic import Binary, any_batched, broadcast, is_number, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
-from nnspec.compiler.tensors import Dtype, Tensor
+from nnspec.core.tensors import Dtype, Tensor
 
 
 class Comparison(Binary, abstract=True):

@@ -18,7 +18,7 @@ from nnspec.compiler.ops.base import (
     floating,
     image,
 )
-from nnspec.compiler.tensors import Tensor, fixed, show_shape
+from nnspec.core.tensors import Tensor, fixed, show_shape
 
 
 class Convolution(Layer, abstract=True):

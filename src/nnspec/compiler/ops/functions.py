@@ -5,7 +5,7 @@ from nnspec.compiler.ops.arguments import Number
 from nnspec.compiler.ops.arithmetic import cast, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
-from nnspec.compiler.tensors import Tensor
+from nnspec.core.tensors import Tensor
 
 
 class Unary(Op, abstract=True):

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nnspec.compiler import limits
+from nnspec.core import limits
 from nnspec.compiler.ops.arguments import Count, Integer, Sizes
 from nnspec.compiler.ops.arithmetic import any_batched, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.compiler.ops.linear import indices
-from nnspec.compiler.tensors import Bundle, Shape, Size, Tensor, axes_of, common, derived, fixed
+from nnspec.core.tensors import Bundle, Shape, Size, Tensor, axes_of, common, derived, fixed
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:

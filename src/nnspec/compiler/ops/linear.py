@@ -7,7 +7,7 @@ from typing import Any
 from nnspec.compiler.ops.arguments import Count, Finite, Integer, NonNegative, Start
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, Weight, floating
-from nnspec.compiler.tensors import Tensor, fixed
+from nnspec.core.tensors import Tensor, fixed
 
 
 def features(tensor: Tensor) -> int:

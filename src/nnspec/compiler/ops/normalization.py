@@ -8,7 +8,7 @@ from nnspec.compiler.ops.arguments import Count, Counts, Finite, Fraction, NonNe
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site, Weight, floating, image
 from nnspec.compiler.ops.linear import features
-from nnspec.compiler.tensors import Shape, Tensor, fixed
+from nnspec.core.tensors import Shape, Tensor, fixed
 
 
 def _affine(shape: Shape, scale: bool, shift: bool = True) -> dict[str, Weight]:

@@ -7,7 +7,7 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Integers, Margins, Number
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, floating, image
-from nnspec.compiler.tensors import Tensor
+from nnspec.core.tensors import Tensor
 
 
 class Pad(Layer, abstract=True):

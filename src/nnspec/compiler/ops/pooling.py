@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from nnspec.compiler.ops.arguments import Count, Counts, Margins, Scales
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
-from nnspec.compiler.rules import COUNT, either, exactly
-from nnspec.compiler.tensors import Tensor, derived, fixed
+from nnspec.core.rules import COUNT, either, exactly
+from nnspec.core.tensors import Tensor, derived, fixed
 
 _OUTPUT_SIZE = either(COUNT, either(COUNT, exactly(None)).listed("a list of them"))
 RESIZINGS = {  # the mode of each ATen operator

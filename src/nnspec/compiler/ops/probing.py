@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from nnspec.compiler.ops.base import Inputs, Op
-from nnspec.compiler.tensors import Axis, Bundle, Shape, Tensor, axes_of, tensors, varying
+from nnspec.core.tensors import Axis, Bundle, Shape, Tensor, axes_of, tensors, varying
 
 _TRIALS: tuple[Callable[[int], int], ...] = (
     lambda size: size + 1,

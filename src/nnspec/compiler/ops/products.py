@@ -9,7 +9,7 @@ from typing import Any
 from nnspec.compiler.ops.arguments import Finite
 from nnspec.compiler.ops.arithmetic import any_batched, broadcast
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
-from nnspec.compiler.tensors import Dtype, Tensor, common
+from nnspec.core.tensors import Dtype, Tensor, common
 
 _TERM = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
 _EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")

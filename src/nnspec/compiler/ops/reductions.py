@@ -7,7 +7,7 @@ from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Inputs, Op, Site, floating
 from nnspec.compiler.ops.functions import numeric
-from nnspec.compiler.tensors import Dtype, Tensor
+from nnspec.core.tensors import Dtype, Tensor
 
 
 class Cumsum(Op):

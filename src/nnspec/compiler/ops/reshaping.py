@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Integer, IntegerList, Integers
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site
-from nnspec.compiler.tensors import Shape, Size, Tensor, axes_of, common, derived, fixed
+from nnspec.core.tensors import Shape, Size, Tensor, axes_of, common, derived, fixed
 
 
 def _regrouped(sizes: Shape, wanted: Shape, argument: str) -> Shape:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from math import ceil, isfinite, prod
 from typing import Annotated, Any, Literal
 
-from nnspec.compiler import limits
+from nnspec.core import limits
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
-from nnspec.compiler.rules import FINITE, Rule
-from nnspec.compiler.tensors import Dtype, Shape, Tensor, derived
+from nnspec.core.rules import FINITE, Rule
+from nnspec.core.tensors import Dtype, Shape, Tensor, derived
 
 _Values = Annotated[tuple[float, ...], FINITE.listed("a list of them")]
 _FILLING = Rule("a number or a list of them", lambda v: isinstance(v, int | float | tuple))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from nnspec.compiler.diagnostics import Fault, SpecError, nearest
+from nnspec.core.diagnostics import Fault, SpecError, nearest
 from nnspec.compiler.resolve.problems import Problem
 
 if TYPE_CHECKING:

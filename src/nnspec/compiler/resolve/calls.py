@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, count, listing, suggest
-from nnspec.compiler.graph import Call, Graph
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, count, listing, suggest
+from nnspec.compiler.graph.checked import Call, Graph
 from nnspec.compiler.language.expressions import Name
 from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
@@ -16,7 +16,7 @@ from nnspec.compiler.resolve.problems import lifted
 from nnspec.compiler.resolve.reporter import Feed, Reporter, wires_of, wiring_span
 from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt, over_limit
 from nnspec.compiler.resolve.sharing import difference
-from nnspec.compiler.tensors import Bundle, Tensor, Value, tensors
+from nnspec.core.tensors import Bundle, Tensor, Value, tensors
 
 if TYPE_CHECKING:
     from nnspec.compiler.resolve.graphs import Resolver

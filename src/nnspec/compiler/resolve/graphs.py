@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, count, suggest
-from nnspec.compiler.graph import Call, Graph, Node, Prose, Wire, replaced
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, count, suggest
+from nnspec.compiler.graph.checked import Call, Graph, Node, Prose, Wire, replaced
 from nnspec.compiler.language.evaluate import Word, describe, misspelling
 from nnspec.compiler.language.expressions import Name, Reference, names_in
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef
@@ -21,7 +21,7 @@ from nnspec.compiler.resolve.calls import Callee, Caller, items_of, spread, take
 from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.reporter import Feed, wires_of
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals, Spoilt, memo_key, over_limit
-from nnspec.compiler.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
+from nnspec.core.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
 
 # What other libraries call an op.
 _OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}

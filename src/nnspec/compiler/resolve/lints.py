@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Span, suggest
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
 from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
 from nnspec.compiler.ops import PRIMITIVES

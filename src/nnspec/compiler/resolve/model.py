@@ -7,9 +7,9 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Diagnostic, Fault, Span, SpecError, nearest, suggest
-from nnspec.compiler.graph import Graph, Model
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Span, SpecError, nearest, suggest
+from nnspec.compiler.graph.checked import Graph, Model
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.expressions import Apply, Const, Name, names_in
 from nnspec.compiler.language.reader import gave_up
@@ -20,9 +20,9 @@ from nnspec.compiler.resolve.lints import lint, misspelt_calls
 from nnspec.compiler.resolve.problems import traced_to_param
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.resolve.waste import wasted_work
-from nnspec.compiler.task import Task, checked_task
-from nnspec.compiler.tensors import Axis, Tensor, varying
-from nnspec.compiler.walks import reachable
+from nnspec.compiler.language.task import Task, checked_task
+from nnspec.core.tensors import Axis, Tensor, varying
+from nnspec.core.walks import reachable
 
 Overrides = Mapping[str, Formula]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from numbers import Integral, Real
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Source, Span, SpecError
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Source, Span, SpecError
 from nnspec.compiler.language.document import Scalar, Sequence
 from nnspec.compiler.language.expressions import Apply, Expr, Name
 from nnspec.compiler.language.spec import Formula

@@ -7,15 +7,15 @@ from itertools import islice
 from math import prod
 from typing import Any
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, closest, count, listing, plural, suggest
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, closest, count, listing, plural, suggest
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import NODE_KEYS
 from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.ops.probing import with_dependence
 from nnspec.compiler.resolve.scope import Scope
-from nnspec.compiler.tensors import Bundle, Tensor, tensors
+from nnspec.core.tensors import Bundle, Tensor, tensors
 
 Target = type[Op] | BlockDef
 

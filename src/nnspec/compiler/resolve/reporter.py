@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, nearest
-from nnspec.compiler.graph import Graph, Wire
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, nearest
+from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.compiler.language.expressions import Apply, Name, names_in, walk
 from nnspec.compiler.language.spec import Formula, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve.primitives import FRACTION_HINT
 from nnspec.compiler.resolve.problems import Problem, traced_to_edit
 from nnspec.compiler.resolve.scope import Spoilt
-from nnspec.compiler.tensors import Value, axes_of, tensors
+from nnspec.core.tensors import Value, axes_of, tensors
 
 T = TypeVar("T")
 # One input of a call: where it comes from, what it is, and how the spec names it.

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Fault, Span, SpecError, count, listing, suggest
-from nnspec.compiler.graph import COPIES, Graph, Prose, Wire, copies_of
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, SpecError, count, listing, suggest
+from nnspec.compiler.graph.checked import COPIES, Graph, Prose, Wire, copies_of
 from nnspec.compiler.language import spec as syntax
 from nnspec.compiler.language.evaluate import BATCH, PLAIN, Evaluator, Word
 from nnspec.compiler.language.expressions import Const, Name, Read, Reference
 from nnspec.compiler.language.reader import NONE
 from nnspec.compiler.language.spec import UNREADABLE, Formula, Spec
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.tensors import Axis, Bundle, Tensor, Value, fixed
+from nnspec.core.tensors import Axis, Bundle, Tensor, Value, fixed
 
 # Stands for a value that a reported mistake has spoilt, so that it causes no second report.
 UNKNOWN = Tensor((-1,))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from nnspec.compiler.graph import Call, Graph
+from nnspec.compiler.graph.checked import Call, Graph
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.tensors import show_shape
+from nnspec.core.tensors import show_shape
 
 
 def difference(first: Call, other: Call, path: str) -> str | None:

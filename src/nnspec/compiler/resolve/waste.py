@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from nnspec.compiler.diagnostics import Diagnostic, Span
-from nnspec.compiler.graph import COPIES, Call, Graph, Model, Node, Wire
+from nnspec.core.diagnostics import Diagnostic, Span
+from nnspec.compiler.graph.checked import COPIES, Call, Graph, Model, Node, Wire
 from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.resolve.lints import warning

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from math import prod
 from typing import NamedTuple
 
-from nnspec.compiler.tensors import show_shape
+from nnspec.core.tensors import show_shape
 from nnspec.renderers.layout.geometry import Diagram, Face, Label, Rect, Route, Shape
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.typography import DETAIL, NOTE, measure

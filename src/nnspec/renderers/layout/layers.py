@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nnspec.compiler.diagnostics import RenderError
+from nnspec.core.diagnostics import RenderError
 from nnspec.renderers.poster.content import Box, Edge, Section
 
 MOST_LANE_ROWS = 200_000  # the rows that all of a panel's lanes pass, added up

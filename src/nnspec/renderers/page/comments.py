@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import yaml
 
-from nnspec.compiler import limits
-from nnspec.compiler.diagnostics import Source
+from nnspec.core import limits
+from nnspec.core.diagnostics import Source
 
 
 @lru_cache(maxsize=limits.FILES)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from nnspec.compiler.diagnostics import RenderError
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import RenderError
+from nnspec.compiler.graph.checked import Model
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.page.inspector import Inspector, Json
 from nnspec.renderers.poster.variants import siblings

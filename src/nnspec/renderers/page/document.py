@@ -7,7 +7,7 @@ from base64 import b64encode
 from hashlib import sha256
 from pathlib import Path
 
-from nnspec.compiler.graph import Model
+from nnspec.compiler.graph.checked import Model
 from nnspec.renderers.page.data import page_data
 from nnspec.renderers.page.inspector import Json
 from nnspec.renderers.svg import font_faces

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from textwrap import dedent
 from typing import TypedDict
 
-from nnspec.compiler.diagnostics import Source, Span
+from nnspec.core.diagnostics import Source, Span
 from nnspec.compiler.language.spec import NodeDef, Spec
 from nnspec.renderers.page.comments import uncommented
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnspec.compiler.graph import Call
+from nnspec.compiler.graph.checked import Call
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.base import Caption, Inputs, Op
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
-from nnspec.compiler.tensors import show_shape
+from nnspec.core.tensors import show_shape
 
 MOST_LISTED = 12
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from nnspec.compiler.graph import Call, Graph
+from nnspec.compiler.graph.checked import Call, Graph
 from nnspec.compiler.language.expressions import Const, names_in
 from nnspec.compiler.language.spec import NodeDef
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.sources import Parameter
-from nnspec.compiler.tensors import tensors
+from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, full_caption, step_captions
 from nnspec.renderers.poster.sketch import Item, drawn_as, per_graph, substance
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from nnspec.compiler.graph import Graph, Node
+from nnspec.compiler.graph.checked import Graph, Node
 
 
 @dataclass(eq=False)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from nnspec.compiler.graph import Call, Graph, Node
+from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
+from nnspec.core.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.content import Box

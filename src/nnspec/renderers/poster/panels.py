@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections import Counter
 from functools import cache
 
-from nnspec.compiler.graph import Graph, Model, Node, called_by
+from nnspec.compiler.graph.checked import Graph, Model, Node, called_by
 from nnspec.compiler.language.spec import BlockDef
-from nnspec.compiler.tensors import Bundle, tensors
-from nnspec.compiler.walks import reachable
-from nnspec.renderers.numbers import cost_text
+from nnspec.core.tensors import Bundle, tensors
+from nnspec.core.walks import reachable
+from nnspec.renderers.text.numbers import cost_text
 from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section

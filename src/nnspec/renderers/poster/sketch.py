@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
-from nnspec.compiler.graph import Call, Graph, Node, Wire, copies_of
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
 from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
-from nnspec.compiler.tensors import Bundle, Value
+from nnspec.core.tensors import Bundle, Value
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnspec.compiler.graph import Graph, Node, Wire
+from nnspec.compiler.graph.checked import Graph, Node, Wire
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.sketch import Item, Port, Sketch
 

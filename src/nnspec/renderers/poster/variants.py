@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
 
-from nnspec.compiler.diagnostics import SpecError
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import SpecError
+from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.document import Mapping, section
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.resolve import resolve
-from nnspec.renderers.numbers import parameters_text, rounded
+from nnspec.renderers.text.numbers import parameters_text, rounded
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.merging import NUMBER
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nnspec.compiler.diagnostics import RenderError, listing, plural, suggest
-from nnspec.compiler.fingerprint import fingerprint
-from nnspec.compiler.graph import Model
+from nnspec.core.diagnostics import RenderError, listing, plural, suggest
+from nnspec.compiler.graph.fingerprint import fingerprint
+from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.spec import Text
-from nnspec.renderers.numbers import cost_text
+from nnspec.renderers.text.numbers import cost_text
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
 from nnspec.renderers.poster.sketch import is_empty

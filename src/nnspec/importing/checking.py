@@ -1,0 +1,56 @@
+"""Compares the model that an imported spec builds with the module that it came from."""
+
+from __future__ import annotations
+
+import torch
+from torch import nn
+
+from nnspec.architecture import Architecture
+from nnspec.core.diagnostics import NnspecError
+from nnspec.core.tensors import show_shape
+from nnspec.pytorch.capture import flatten
+from nnspec.importing.modules.trials import Trial
+
+TOLERANCE = 1e-8  # of an output's largest value
+
+
+class MismatchError(NnspecError):
+    """The spec that was made is not the module."""
+
+
+def check(arch: Architecture, module: nn.Module, trials: list[Trial]) -> float:
+    """The largest relative difference. Weights get in through the spec's own rules."""
+    device = trials[0].inputs[0].device
+    model, loaded, worst = arch.build("meta", torch.float64).eval(), None, 0.0
+    for trial in trials:
+        if trial.weights is not loaded:
+            state = {key: trial.weights.get(key, x) for key, x in module.state_dict().items()}
+            arch.load_weights(model, state, names="renamed")
+            model, loaded = model.to(device), trial.weights
+        where = "for inputs of " + " and ".join(show_shape(x.shape) for x in trial.inputs)
+        try:
+            with torch.no_grad():
+                found = flatten(model(*trial.inputs))
+        except (RuntimeError, ValueError) as error:
+            raise MismatchError(f"the spec's model fails {where}: {error}") from None
+        expected = trial.captured.results
+        if len(found) != len(expected):
+            raise MismatchError(f"the module returns other outputs {where}")
+        for ours, (name, theirs) in zip(found.values(), expected.items(), strict=True):
+            if not (gap := _difference(ours, theirs)) <= TOLERANCE:
+                what = f"`{name}`" if name else "the output"
+                raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}")
+            worst = max(worst, gap)
+    return worst
+
+
+def _difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+    """Infinite or NaN if they cannot be compared."""
+    if ours.squeeze().shape != theirs.squeeze().shape:  # a bare `squeeze()` takes a batch of 1
+        return float("inf")
+    ours, theirs = ours.double(), theirs.double().reshape(ours.shape)
+    finite = theirs.isfinite()
+    if not finite.any() or not torch.allclose(ours[~finite], theirs[~finite], equal_nan=True):
+        return float("nan")
+    gap = (ours[finite] - theirs[finite]).abs().max()
+    return float(gap / theirs[finite].abs().max()) if gap else 0.0

@@ -1,0 +1,98 @@
+"""Follows the batch through code that moves it or folds other axes into it.
+
+A real tensor has the batch in one axis, whose size is outer × batch × inner. The spec's tensor
+is the same data with the batch in front, and that axis reduced to outer × inner, or left out if
+that is 1. A tensor that is the same for every sample has no such axis, and keeps its shape.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from nnspec.core.tensors import Dtype, Shape
+from nnspec.importing.recover.steps import Ref
+
+BATCH = 2  # the batch size of the runs that are translated
+
+
+class InexpressibleError(Exception):
+    """Why a call cannot be written with our ops, as the rest of a sentence about it."""
+
+
+class MixesSamplesError(InexpressibleError):
+    def __init__(self) -> None:
+        super().__init__("mixes the samples of a batch, which no spec can do")
+
+
+class Fold(NamedTuple):
+    """Where the batch is in a real tensor."""
+
+    axis: int = 0
+    outer: int = 1
+    inner: int = 1
+
+    @property
+    def rest(self) -> int:
+        """The size of what shares the batch's axis."""
+        return self.outer * self.inner
+
+    def at(self, axis: int) -> Fold:
+        return self._replace(axis=axis)
+
+    def written(self, real: Shape) -> Shape:
+        return (*real[: self.axis], *[self.rest] * (self.rest > 1), *real[self.axis + 1 :])
+
+    def real(self, written: Shape) -> Shape:
+        after = written[self.axis + (self.rest > 1) :]
+        return (*written[: self.axis], self.rest * BATCH, *after)
+
+    def reshaped(self, old: Shape, new: Shape) -> Fold:
+        """A reshape keeps the batch's place in the flattened order."""
+        before = prod(old[: self.axis]) * self.outer
+        after = self.inner * prod(old[self.axis + 1 :])
+        for axis in range(len(new)):
+            lead, trail = prod(new[:axis]), prod(new[axis + 1 :])
+            if before % lead == 0 and after % trail == 0:
+                return Fold(axis, before // lead, after // trail)
+        raise MixesSamplesError
+
+
+@dataclass(frozen=True)
+class Held:
+    """A real tensor, and the spec's tensor that holds its data."""
+
+    ref: Ref
+    fold: Fold | None
+
+    @property
+    def shape(self) -> Shape:
+        return self.fold.real(self.ref.shape) if self.fold else self.ref.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> Dtype:
+        return self.ref.step.dtype
+
+    def place(self, axis: int) -> int:
+        """The spec's number for a real axis, from 0, that is not left out."""
+        return axis + 1 - bool(self.fold and self.fold.rest == 1 and axis > self.fold.axis)
+
+    def axis(self, dim: int) -> int:
+        """The spec's number for an axis that an op works along. The last stays -1."""
+        axis = dim % max(self.rank, 1)
+        if self.fold and axis == self.fold.axis:
+            raise MixesSamplesError
+        place = self.place(axis)
+        return place - len(self.ref.shape) - 1 if dim < 0 else place
+
+
+def agreed(folds: list[Fold]) -> Fold | None:
+    """The one place where some operands have the batch."""
+    if len(set(folds)) > 1:
+        raise MixesSamplesError
+    return folds[0] if folds else None

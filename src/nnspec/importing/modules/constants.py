@@ -1,0 +1,109 @@
+"""Tensors that no input reaches: saved ones as Parameters, and the values of the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from nnspec.pytorch.dtypes import dtype_of
+from nnspec.pytorch.capture import Captured, facts, op_name
+from nnspec.importing.modules.batch import Held, InexpressibleError
+from nnspec.importing.modules.builder import Builder
+
+FEW = 16  # a constant of this many numbers is written out, however it was made
+
+
+def value_sources(node: fx.Node) -> list[fx.Node]:
+    """The nodes whose values it takes. `x.new_zeros(3)` takes only the type of `x`."""
+    name = op_name(node)
+    if name.startswith("new_") or name.endswith("_like"):
+        return []
+    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
+
+
+class Values:
+    """Works out the tensors that depend on neither inputs nor saved weights."""
+
+    def __init__(self, captured: Captured, saved: Collection[str]) -> None:
+        self.attributes = captured.attributes
+        self.known: dict[fx.Node, Any] = {}
+        self.fixed: set[fx.Node] = set()
+        for node in captured.graph.nodes:
+            random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+            varies = node.op == "placeholder" or node.target in saved or random
+            if not varies and self.fixed.issuperset(value_sources(node)):
+                self.fixed.add(node)
+
+    def __getitem__(self, node: fx.Node) -> Any:
+        if node not in self.known:
+            self.known[node] = self._computed(node)
+        return self.known[node]
+
+    def _computed(self, node: fx.Node) -> Any:
+        if node.op == "get_attr":
+            return self.attributes[str(node.target)]
+        if facts(node).value is not None:
+            return facts(node).value
+        sources = value_sources(node)
+
+        def operand(source: fx.Node) -> Any:
+            if source not in sources:
+                return torch.empty(facts(source).shape or (), dtype=facts(source).dtype)
+            value = self[source]  # a copy, since the call may write to it
+            return value.contiguous().clone() if isinstance(value, torch.Tensor) else value
+
+        args, kwargs = fx.map_arg((node.args, node.kwargs), operand)
+        assert callable(node.target)
+        usual = torch.get_default_dtype()
+        try:
+            torch.set_default_dtype(torch.float64)  # as in the run
+            return node.target(*args, **kwargs)
+        finally:
+            torch.set_default_dtype(usual)
+
+
+def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -> Held:
+    """It is written without the axes along which it only repeats, and a range as a range."""
+    if value.is_complex() or not value.numel() or value.isnan().any():
+        raise InexpressibleError("needs a constant that is complex, empty or not a number")
+    core, dtype = value, dtype_of(value.dtype)
+    for axis, size in enumerate(value.shape):
+        if size and (core == core.narrow(axis, 0, 1)).all():
+            core = core.narrow(axis, 0, 1)
+    numbers, shape = core.flatten().tolist(), tuple(core.shape)
+    if len(numbers) > 4 and numbers == list(range(len(numbers))):
+        x = add.reshape(add("Arange", end=len(numbers), dtype=dtype), shape)
+    elif _is_causal_mask(core):
+        positions = add("Arange", end=shape[-1])
+        x = add.reshape(add("Le", positions, add.unsqueeze(positions, 1)), shape)
+        x = x if dtype == "bool" else add("Mul", x, other=1.0 if dtype == "float" else 1)
+    else:
+        x = add.constant(numbers, shape, dtype)
+    return x if shape == value.shape else add.expand(x, tuple(value.shape), batch_axis)
+
+
+def _is_causal_mask(value: torch.Tensor) -> bool:
+    square = value.dim() > 1 and value.shape[-1] > 4 and value.numel() == value.shape[-1] ** 2
+    return square and torch.equal(value, torch.ones_like(value).tril())
+
+
+def is_weight(tensor: torch.Tensor) -> bool:
+    """Whether a saved tensor is loaded. Tables of indices and masks are part of the design."""
+    learned = isinstance(tensor, nn.Parameter)
+    return tensor.is_floating_point() and (learned or not _is_causal_mask(tensor))
+
+
+def parameter_arguments(tensor: torch.Tensor) -> dict[str, Any]:
+    """A saved tensor starts as the module's does, if that takes little room."""
+    values, trained = tensor.detach().flatten(), isinstance(tensor, nn.Parameter)
+    found = {"shape": tuple(tensor.shape), "trained": trained}
+    first = tuple(float(f"{value:.7g}") for value in values[:FEW].tolist())
+    if first and values.isfinite().all():
+        if (values == values[0]).all():
+            return found | {"init": first[0]}
+        if not trained and len(values) <= FEW:
+            return found | {"init": first}
+    return found | ({"init": "normal", "std": 0.02} if trained else {})

@@ -1,0 +1,101 @@
+"""Layers whose weights are computed, tied to another kind of layer, or met by a folded batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nnspec.core.tensors import Shape
+from nnspec.importing.modules.batch import BATCH, Fold, Held, InexpressibleError
+from nnspec.importing.modules.calls import COMPOSITES, Call, translates
+from nnspec.importing.modules.layouts import matmul, transpose
+
+
+@translates(COMPOSITES, "linear")
+def _linear(call: Call, input: Held, weight: Held, bias: Held | None) -> Held:
+    return _affine(call, matmul(call, input, transpose(call, weight)), None, bias)
+
+
+@translates(COMPOSITES, "conv1d conv2d conv3d")
+def _convolve(
+    call: Call,
+    input: Held,
+    weight: Held,
+    bias: Held | None,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    groups: int,
+) -> Held:
+    if weight.fold:
+        raise InexpressibleError("has a kernel that differs between samples")
+    kernel = [weight, *filter(None, [bias])]
+    window = {"stride": stride, "padding": padding, "dilation": dilation}
+    if not input.fold or input.fold == Fold():
+        return call.add("Convolve", input, *kernel, groups=groups, **window)
+    # What shares the batch's axis becomes one more spatial axis, with a kernel of size 1.
+    kernel[0], axes = call.add.unsqueeze(weight, 2), weight.rank - 2
+    for name, sizes in window.items():
+        window[name] = (int(name != "padding"), *sizes * (axes // len(sizes)))
+    return unfolded(
+        call, input, lambda x: call.add("Convolve", x, *kernel, groups=groups, **window)
+    )
+
+
+def unfolded(call: Call, x: Held, layer: Callable[[Held], Held]) -> Held:
+    assert x.fold
+    if x.fold.axis or x.fold.outer > 1:
+        raise InexpressibleError("has something other than the batch in its first axis")
+    result = layer(call.add.move(call.add.reshape(x, (BATCH, -1, *x.shape[1:])), 1, 2))
+    return call.add.reshape(call.add.move(result, 2, 1), call.shape)
+
+
+def _affine(call: Call, x: Held, weight: Held | None, bias: Held | None, trail: int = 0) -> Held:
+    for name, operand in (("Mul", weight), ("Add", bias)):
+        if operand:
+            x = call.add(name, x, call.add.reshape(operand, (*operand.shape, *[1] * trail)))
+    return x
+
+
+@translates(COMPOSITES, "layer_norm rms_norm")
+def _feature_norm(
+    call: Call,
+    input: Held,
+    normalized_shape: Shape,
+    eps: float,
+    weight: Held | None,
+    bias: Held | None = None,
+) -> Held:
+    name = "LayerNorm" if call.name == "layer_norm" else "RMSNorm"
+    x = call.add(name, input, normalized_shape=normalized_shape, eps=eps, elementwise_affine=False)
+    return _affine(call, x, weight, bias)
+
+
+@translates(COMPOSITES, "group_norm")
+def _group_norm(
+    call: Call, input: Held, num_groups: int, eps: float, weight: Held | None, bias: Held | None
+) -> Held:
+    grouped = call.add.reshape(input, (input.shape[0], num_groups, -1))
+    x = call.add("LayerNorm", grouped, eps=eps, elementwise_affine=False)
+    return _affine(call, call.add.reshape(x, input.shape), weight, bias, input.rank - 2)
+
+
+@translates(COMPOSITES, "batch_norm instance_norm")
+def _channel_norm(
+    call: Call,
+    input: Held,
+    weight: Held | None,
+    bias: Held | None,
+    running_mean: Held | None,
+    running_var: Held | None,
+    eps: float,
+    training: bool = False,
+    use_input_stats: bool = False,
+) -> Held:
+    if use_input_stats or (training and input.shape[0] == 1):
+        return _group_norm(call, input, input.shape[1], eps, weight, bias)
+    if training or not (running_mean and running_var):
+        raise InexpressibleError("uses the statistics of the batch, even in evaluation mode")
+    scale = call.add("Rsqrt", call.add("Add", running_var, other=eps))
+    centred = _affine(call, input, None, call.add("Mul", running_mean, other=-1), input.rank - 2)
+    x = _affine(call, centred, scale, None, input.rank - 2)
+    return _affine(call, x, weight, bias, input.rank - 2)

@@ -1,0 +1,154 @@
+"""Calls whose op depends on where the batch is: changes of layout, products and new tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from string import ascii_letters
+from typing import Any
+
+from nnspec.core.tensors import Shape
+from nnspec.importing.modules.batch import Held, InexpressibleError
+from nnspec.importing.modules.calls import LAYOUTS, Call, translates
+
+
+@translates(LAYOUTS, "alias clone contiguous detach lift_fresh resolve_conj resolve_neg")
+@translates(LAYOUTS, "to _to_copy type_as")
+def cast(call: Call, self: Held) -> Held:
+    if self.dtype == call.dtype:
+        return self
+    if call.dtype == "bool":
+        return call.add("Ne", self, other=0)
+    if self.dtype == "float":
+        raise InexpressibleError("rounds floats to integers, which no op does")
+    return call.add("Mul", self, other=1.0 if call.dtype == "float" else 1)
+
+
+@translates(
+    LAYOUTS, "view _unsafe_view reshape view_as reshape_as flatten unflatten squeeze unsqueeze"
+)
+def _reshape(call: Call, self: Held) -> Held:
+    return call.add.reshape(self, call.shape)
+
+
+@translates(LAYOUTS, "permute")
+def _permute(call: Call, self: Held, dims: Shape) -> Held:
+    return call.add.permute(self, dims)
+
+
+@translates(LAYOUTS, "transpose swapdims t mT")
+def transpose(call: Call, self: Held, dim0: int = -2, dim1: int = -1) -> Held:
+    swaps = {dim0 % self.rank: dim1, dim1 % self.rank: dim0}
+    return call.add.permute(self, [swaps.get(axis, axis) for axis in range(self.rank)])
+
+
+@translates(LAYOUTS, "swapaxes")
+def _swap_axes(call: Call, self: Held, axis0: int, axis1: int) -> Held:
+    return transpose(call, self, axis0, axis1)
+
+
+@translates(LAYOUTS, "numpy_T")
+def _reverse(call: Call, self: Held) -> Held:
+    return call.add.permute(self, range(self.rank)[::-1])
+
+
+@translates(LAYOUTS, "movedim moveaxis")
+def _move(call: Call, self: Held, source: int, destination: int) -> Held:
+    if not isinstance(source, int):
+        raise InexpressibleError("moves several axes; write it with `permute`")
+    return call.add.move(self, source, destination)
+
+
+@translates(LAYOUTS, "expand expand_as broadcast_to")
+def _expand(call: Call, self: Held) -> Held:
+    return call.add.expand(self, call.shape, call.batch_axis)
+
+
+@translates(LAYOUTS, "copy")
+def _copy(call: Call, src: Held) -> Held:
+    return _expand(call, cast(call, src))
+
+
+@translates(LAYOUTS, "repeat tile")
+def _repeat(call: Call, self: Held) -> Held:
+    old = (1,) * (len(call.shape) - self.rank) + self.shape
+    if all(size in (1, new) for size, new in zip(old, call.shape, strict=True)):
+        return _expand(call, self)
+    pairs = [(new // size, size) for size, new in zip(old, call.shape, strict=True)]
+    spread = call.add.reshape(self, [n for _, size in pairs for n in (1, size)])
+    batch_axis = None if self.fold or call.batch_axis is None else 2 * call.batch_axis
+    copies = call.add.expand(spread, tuple(n for pair in pairs for n in pair), batch_axis)
+    return call.add.reshape(copies, call.shape)
+
+
+@translates(LAYOUTS, "repeat_interleave")
+def interleave(call: Call, self: Held, repeats: int, dim: int | None) -> Held:
+    if not isinstance(repeats, int) or dim is None:
+        raise InexpressibleError("has an op only with an axis and one number of repeats")
+    after = dim % self.rank + 1
+    shape = (*self.shape[:after], repeats, *self.shape[after:])
+    return call.add.reshape(call.add.expand(call.add.unsqueeze(self, after), shape), call.shape)
+
+
+@translates(LAYOUTS, "chunk split split_with_sizes")
+def split(
+    call: Call, self: Held, dim: int, chunks: int = 0, split_size: Any = 0, split_sizes: Shape = ()
+) -> list[Held]:
+    size, sizes = self.shape[dim], split_sizes or split_size or -(-self.shape[dim] // chunks)
+    if isinstance(sizes, int):
+        sizes = tuple(min(sizes, size - start) for start in range(0, size, sizes))
+    if len(set(sizes)) == 1:
+        return call.add.apply("Chunk", [self], {"chunks": len(sizes), "dim": dim})
+    return call.add.apply("Split", [self], {"sizes": sizes, "dim": dim})
+
+
+@translates(LAYOUTS, "stack")
+def _stack(call: Call, tensors: Sequence[Held], dim: int) -> Held:
+    axis, x = dim % (tensors[0].rank + 1), tensors[0]
+    fold = x.fold and x.fold.at(x.fold.axis + (axis <= x.fold.axis))
+    place = axis + 1 - bool(fold and fold.rest == 1 and axis > fold.axis)
+    return call.add.emit("Stack", call.add.line_up(tensors)[0], fold, dim=place)[0]
+
+
+@translates(LAYOUTS, "matmul bmm mm")
+def matmul(call: Call, self: Held, other: Held | None = None, mat2: Held | None = None) -> Held:
+    left, right = self, other or mat2
+    assert right is not None
+    if (
+        right.fold is None
+        and right.rank == 2
+        and not (left.fold and left.fold.axis + 1 == left.rank)
+    ):
+        return call.add.emit("MatMul", [left, right], left.fold)[0]
+    if all(x.rank > 1 and not (x.fold and x.fold.axis >= x.rank - 2) for x in (left, right)):
+        return call.add("MatMul", left, right)
+    rows, columns = "m" * (left.rank > 1), "n" * (right.rank > 1)
+    return _einsum(call, f"...{rows}k,...k{columns}->...{rows}{columns}", [left, right])
+
+
+@translates(LAYOUTS, "einsum")
+def _einsum(call: Call, equation: str, tensors: Sequence[Held]) -> Held:
+    left, arrow, output = equation.replace(" ", "").partition("->")
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
+    spare, terms = "".join(c for c in ascii_letters if c not in equation), left.split(",")
+    hidden = [x.rank - len(t.replace("...", "")) for t, x in zip(terms, tensors, strict=True)]
+    *terms, output = (
+        term.replace("...", spare[:extra][::-1])
+        for term, extra in zip([*terms, output], [*hidden, max(hidden)], strict=True)
+    )
+    return call.add.einsum(terms, output, tensors)
+
+
+@translates(LAYOUTS, "zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full")
+@translates(LAYOUTS, "zero fill scalar_tensor")
+def _full(call: Call, fill_value: Any = None, value: Any = None, s: Any = None) -> Held:
+    filling = next((v for v in (fill_value, value, s) if v is not None), int("ones" in call.name))
+    x = call.add.tensor(filling, call.dtype)
+    return call.add.expand(x, call.shape, call.batch_axis)
+
+
+@translates(LAYOUTS, "arange")
+def _arange(call: Call, end: float, start: float = 0, step: float = 1) -> Held:
+    if call.batch_axis is not None:
+        raise InexpressibleError("numbers the samples of a batch, which no spec can do")
+    return call.add("Arange", end=end, start=start, step=step, dtype=call.dtype)

@@ -1,0 +1,331 @@
+"""Turns a captured graph of ATen calls into a program of our ops."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import takewhile
+from math import prod
+from typing import Any
+
+from torch import fx, nn
+from torch._ops import OpOverload
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.compiler.ops import PRIMITIVES, Op
+from nnspec.compiler.ops.aten import AtenCall
+from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.pytorch.dtypes import dtype_of
+from nnspec.core.tensors import Tensor
+from nnspec.pytorch.capture import (
+    Captured,
+    Line,
+    arguments,
+    facts,
+    op_name,
+    overwritten,
+    plain_name,
+)
+from nnspec.importing.modules import composites  # noqa: F401  (they fill the tables)
+from nnspec.importing.modules import layouts  # noqa: F401  (they fill the tables)
+from nnspec.importing.modules.assignment import assigned
+from nnspec.importing.modules.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
+from nnspec.importing.modules.builder import Builder, checked_op
+from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, Call, Composite
+from nnspec.importing.modules.constants import (
+    FEW,
+    Values,
+    constant,
+    is_weight,
+    parameter_arguments,
+    value_sources,
+)
+from nnspec.importing.modules.layers import unfolded
+from nnspec.importing.recover.steps import Program, Ref, Scope, Step, items, mapped
+
+WEIGHTS = ("weight", "bias", "running_mean", "running_var")
+Place = tuple[str, str, Line | None, int]  # tells a node from the others, in any run of a module
+
+
+def batch_axes(captured: Captured, other: Captured) -> dict[Place, int]:
+    """Where the module stretches constants over the batch, from runs at two batch sizes."""
+    shapes = {place: facts(node).shape or () for place, node in _places(other)}
+    return {
+        place: axis
+        for place, node in _places(captured)
+        for axis, sizes in enumerate(
+            zip(facts(node).shape or (), shapes.get(place, ()), strict=False)
+        )
+        if len(set(sizes)) > 1
+    }
+
+
+def _places(captured: Captured) -> Iterator[tuple[Place, fx.Node]]:
+    seen: Counter[tuple[str, str, Line | None]] = Counter()
+    for node in captured.graph.nodes:
+        if node.op == "call_function":
+            key = op_name(node), facts(node).path, facts(node).line
+            seen[key] += 1
+            yield (*key, seen[key]), node
+
+
+def translate(captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> Program:
+    return _Translator(captured, module, axes).run()
+
+
+class _Translator:
+    def __init__(self, captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> None:
+        self.captured, self.add = captured, Builder()
+        self.keys = module.state_dict(keep_vars=True)
+        self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
+        self.values = Values(captured, self.saved)
+        self.axes = {node: axes[place] for place, node in _places(captured) if place in axes}
+        # A failure counts only if an output needs the node.
+        self.done: dict[fx.Node, Held | list[Held] | NnspecError] = {}
+
+    def run(self) -> Program:
+        inputs = []
+        for node in self.captured.inputs:
+            shape, dtype = (facts(node).shape or ())[1:], dtype_of(facts(node).dtype)
+            inputs.append(Step("", {}, [], [[shape]], dtype))
+            self.done[node] = Held(Ref(inputs[-1]), Fold())
+        self.add.batched.update(inputs)
+        for node in self.captured.graph.nodes:
+            if node.op == "call_function":
+                self.add.scope = tuple(Scope(*call) for call in facts(node).stack)
+                try:
+                    self.done[node] = self._node(node)
+                except NnspecError as error:
+                    self.done[node] = error
+        self.add.scope = self.add.scope[:1]
+        outputs = {name: self._output(name, node) for name, node in self.captured.outputs.items()}
+        program = Program(inputs, self.add.steps, outputs)
+        program.prune()
+        return program
+
+    def _output(self, name: str, node: fx.Node) -> Ref:
+        x = self._operand(node)
+        if x.fold != Fold() or x.ref.step not in self.add.batched:
+            what = f"the output `{name}`" if name else "the output"
+            raise NnspecError(f"{what} is not one result for each sample, with the batch first")
+        return x.ref
+
+    def _node(self, node: fx.Node) -> Held | list[Held]:
+        is_fixed = facts(node).shape is not None and node in self.values.fixed
+        ways: list[Callable[[fx.Node], Held | list[Held]]] = [self._call]
+        ways += [self._written_out] * is_fixed
+        if node.target is overwritten:
+            ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
+        failures: list[NnspecError] = []
+        for way in ways:
+            try:
+                result = way(node)
+                break
+            except InexpressibleError as error:
+                failures.append(NnspecError(_refusal(node, error)))
+            except NnspecError as error:
+                failures.append(error)
+        else:
+            raise failures[0]
+        if is_fixed and isinstance(result, Held) and not result.fold and prod(result.shape) <= FEW:
+            result.ref.step.value = tuple(self.values[node].flatten().tolist())
+        return result
+
+    def _written_out(self, node: fx.Node) -> Held:
+        return constant(self.add, self.values[node], self.axes.get(node))
+
+    def _call(self, node: fx.Node) -> Held | list[Held]:
+        known = facts(node)
+        if not all(known.shape or ()):
+            raise InexpressibleError("makes an empty tensor, which no spec can hold")
+        result: Held | list[Held]
+        args: Any = node.args
+        if custom := self._custom(node):
+            result = custom
+        elif node.target is operator.getitem:
+            parts: Any = self._result(args[0])
+            result = parts[args[1]]
+        elif isinstance(node.target, OpOverload):
+            result = self._aten(node)
+        else:
+            result = assigned(self.add, self._operand(args[0]), self._operand(args[1]), *args[2:])
+        if isinstance(result, list) and known.shape is not None:
+            result = result[0]
+        if isinstance(result, Held) and result.shape != known.shape:
+            raise InexpressibleError("has no op for these arguments")
+        return result
+
+    def _custom(self, node: fx.Node) -> list[Held] | None:
+        """The op that the user registered for a module, if this is what a call of it returns."""
+        for depth, call in enumerate(facts(node).stack, 1):
+            kind = op_implemented_by(call.module)
+            if kind is None or [node] != list(self.captured.calls[call].values()):
+                continue
+            inside = dict.fromkeys(x for x in node.graph.nodes if call in facts(x).stack)
+            taken = (x for own in inside for x in own.all_input_nodes if x not in inside)
+            operands = [self._operand(x) for x in dict.fromkeys(taken) if x.op != "get_attr"]
+            given = {
+                name: mapped(getattr(call.module, name), lambda x: x) for name in kind.op_fields
+            }
+            self.add.scope = self.add.scope[:depth]
+            results = self.add.apply(kind.__name__, operands, given)
+            prefix = f"{call.path}." * bool(call.path)
+            results[0].ref.step.weights = {key: prefix + key for key in call.module.state_dict()}
+            return results
+        return None
+
+    def _aten(self, node: fx.Node) -> Held | list[Held]:
+        known, name = facts(node), plain_name(node)
+        given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
+        call = Call(name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node))
+        sources = value_sources(node)
+        if name == "index" and self._numbers_samples(given["indices"][0]):
+            given["indices"] = (None, *given["indices"][1:])
+        if name == "cat":  # an empty cache adds nothing
+            given["tensors"] = tuple(x for x in given["tensors"] if all(facts(x).shape or ()))
+        for source in items(list(given.values())):
+            if isinstance(source, fx.Node) and source.op != "get_attr" and source in sources:
+                self._result(source)  # the earliest failure is the one to report
+        if name in LAYOUTS:
+            return self._composite(LAYOUTS[name], call, given)
+        why: InexpressibleError | None = None
+        kinds = [kind for kind in PRIMITIVES.values() if name in kind.aten_names()]
+        for kind in kinds:
+            try:
+                return self._claimed(kind, call, given)
+            except _NotClaimedError:
+                continue
+            except InexpressibleError as error:
+                why = why or error
+        if name in COMPOSITES:
+            return self._composite(COMPOSITES[name], call, given)
+        raise why or InexpressibleError(f"has no op {'for these arguments' if kinds else 'here'}")
+
+    def _numbers_samples(self, node: fx.Node | None) -> bool:
+        """Whether it is the index by which each sample picks itself."""
+        if node is None or node not in self.values.fixed or self.axes.get(node) != 0:
+            return False
+        return bool(self.values[node].flatten().tolist() == list(range(BATCH)))
+
+    def _claimed(self, kind: type[Op], call: Call, given: dict[str, Any]) -> list[Held]:
+        nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
+        shapes = {k: facts(v).shape or () for k, v in nodes.items() if isinstance(v, fx.Node)}
+        settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
+        found = kind.from_aten(AtenCall(call.name, settings, shapes))
+        weights = {k: v for k, v in nodes.items() if k in WEIGHTS and not kind.inline}
+        if found is None or not all(self._is_own(*pair) for pair in weights.items()):
+            raise _NotClaimedError
+        operands = [
+            self._operand(x) for k, v in nodes.items() if k not in weights for x in items(v)
+        ]
+        if kind.axis_argument and found.get(kind.axis_argument, ()) == ():
+            found[kind.axis_argument] = tuple(range(operands[0].rank))
+
+        def layer(*tensors: Held, name: str = kind.__name__) -> list[Held]:
+            results = self.add.apply(name, tensors, found)
+            step = next(step for step in reversed(self.add.steps) if step.op == name)
+            self._attach(step, {key: str(node.target) for key, node in weights.items()})
+            return results
+
+        x = operands[0]
+        if call.name == "batch_norm" and x.fold and x.fold != Fold() and x.rank < 5:
+            wider = f"BatchNorm{x.rank - 1}d"
+            return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
+        return layer(*operands)
+
+    def _attach(self, step: Step, keys: dict[str, str]) -> None:
+        step.weights = keys
+        if "running_mean" in keys:
+            counter = keys["running_mean"].replace("running_mean", "num_batches_tracked")
+            step.weights |= {"num_batches_tracked": counter} if counter in self.keys else {}
+        inputs = [Tensor(ref.shape, ref.step.dtype) for ref in step.inputs]
+        wanted = checked_op(step.op, step.arguments).weights(inputs)
+        if wanted.keys() - {"num_batches_tracked"} != keys.keys() - {"num_batches_tracked"}:
+            raise _NotClaimedError
+
+    def _is_own(self, role: str, node: fx.Node) -> bool:
+        """Whether a tensor is a saved one, which is only ever this weight of this layer."""
+        saved = self.saved.get(str(node.target)) if node.op == "get_attr" else None
+        if saved is None or isinstance(saved, nn.Parameter) == role.startswith("running"):
+            return False
+        return len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
+
+    def _composite(
+        self, function: Composite, call: Call, given: dict[str, Any]
+    ) -> Held | list[Held]:
+        asked = _parameters(function)
+        takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
+        chosen = {
+            key: mapped(value, lambda x: self._operand(x) if isinstance(x, fx.Node) else x)
+            for key, value in given.items()
+            if key in asked or (takes_tensors and isinstance(value, fx.Node))
+        }
+        needed = [n for n, p in asked.items() if p.default is p.empty and p.kind != p.VAR_KEYWORD]
+        if "dim" in needed and chosen.get("dim") is None:
+            raise MixesSamplesError
+        if not chosen.keys() >= set(needed):
+            raise InexpressibleError("has no op for these arguments")
+        return function(call, **chosen)
+
+    def _result(self, node: fx.Node) -> Held | list[Held]:
+        if isinstance(result := self.done[node], NnspecError):
+            raise result.with_traceback(None)
+        return result
+
+    def _operand(self, node: fx.Node) -> Held:
+        if node.op == "get_attr":
+            return self._attribute(node)
+        result = self._result(node)
+        assert isinstance(result, Held)
+        return result
+
+    def _attribute(self, node: fx.Node) -> Held:
+        key = str(node.target)
+        name = "" if key.startswith("_constant") else key.rpartition(".")[2]
+        if key not in self.saved:
+            x = constant(self.add, self.values[node])
+            x.ref.step.name = name
+            return x
+        if node not in self.done:
+            x = self.done[node] = self.add("Parameter", **parameter_arguments(self.saved[key]))
+            x.ref.step.weights, x.ref.step.name = {"": key}, name
+        held = self.done[node]
+        assert isinstance(held, Held)
+        # It belongs to the innermost call that holds all of its uses.
+        pairs = zip(held.ref.step.scope, self.add.scope, strict=False)
+        held.ref.step.scope = tuple(a for a, _ in takewhile(lambda p: p[0] == p[1], pairs))
+        return held
+
+
+class _NotClaimedError(Exception):
+    """The call is not this op, though another op may have the same ATen name."""
+
+
+@cache
+def _parameters(function: Composite) -> dict[str, inspect.Parameter]:
+    return dict(list(inspect.signature(function).parameters.items())[1:])
+
+
+def _layer_of(node: fx.Node) -> object:
+    """What two calls of one layer have in common."""
+    if not isinstance(node.target, OpOverload):
+        return node
+    given = arguments(node)
+    return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
+
+
+def _refusal(node: fx.Node, error: InexpressibleError) -> str:
+    known = facts(node)
+    what = f"`{op_name(node)}`" if isinstance(node.target, OpOverload) else "an assignment"
+    advice = (
+        "" if isinstance(error, MixesSamplesError) else "; to add an op, see docs/custom-ops.md"
+    )
+    return f"cannot import {what} {located(known.stack, known.line)}: it {error}{advice}"
+
+
+def located(stack: tuple[Any, ...], line: Line | None) -> str:
+    path, kind = stack[-1].path, type(stack[-1].module).__name__
+    return f"in {f'`{path}` ({kind})' if path else kind}{f' at {line}' if line else ''}"

@@ -1,0 +1,275 @@
+"""Finds one block for the calls of a module class, where their wiring allows.
+
+Calls are lined up part by part. A part that only some have gets `when`, provided that every
+call's wiring comes out right when it stands for one other tensor. Calls that differ more than
+that get a block of their own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.ops.activations import Activation
+from nnspec.importing.recover.naming import class_name, distinct, hints, legal
+from nnspec.importing.recover.steps import Reading, Ref, items, mapped
+from nnspec.importing.recover.tree import Body, Part, fold_repeats
+
+ANY_ACTIVATION = "activation"
+LONG = 16  # a list of more numbers than this stays in its block, and is never a param
+
+
+class Link(NamedTuple):
+    """A result of a node, or with no node, an input of the block."""
+
+    node: Node | None
+    part: int
+
+
+@dataclass(eq=False)
+class Node:
+    key: tuple[Any, ...]  # what its parts have in common; it starts with a name
+    parts: dict[Body, Part]  # in each call that has it
+    links: list[Link] = field(default_factory=list)  # its inputs, and then what it only reads
+    otherwise: Link | None = None  # what it stands for in the other calls
+    name: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)  # `op`, `repeat`, `when` and arguments
+
+    @property
+    def example(self) -> Part:
+        return next(iter(self.parts.values()))
+
+    @property
+    def inputs(self) -> list[Link]:
+        return self.links[: len(self.example.inputs)]
+
+
+@dataclass(eq=False)
+class Block:
+    calls: list[Body]
+    nodes: list[Node]
+    outputs: list[Link] = field(default_factory=list)
+    name: str = ""
+    input_names: list[str] = field(default_factory=list)
+    output_names: list[str] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)  # with their defaults
+
+    def reference(self, link: Link) -> str:
+        if link.node is None:
+            return self.input_names[link.part]
+        part = link.node.example
+        if part.step:
+            return f"{link.node.name}.{link.part}" if part.step.listed else link.node.name
+        assert part.calls[0].block
+        names = part.calls[0].block.output_names
+        return f"{link.node.name}.{names[link.part]}" if len(names) > 1 else link.node.name
+
+
+def find_blocks(root: Body, inputs: list[str], outputs: list[str]) -> list[Block]:
+    """Every block, each after those that it calls. The last is the model."""
+    blocks: list[Block] = []
+    pending, wrappers = list(root.descendants()), set[Body]()
+    while pending:
+        bodies = _next_class(pending)
+        pending = [body for body in pending if body not in bodies]
+        for body in bodies:
+            _prepare(body, wrappers)
+        if all(map(_is_wrapper, bodies)):
+            wrappers.update(bodies)
+            continue
+        # A layer of PyTorch's own is a block only where it took several steps.
+        wrappers.update(x for x in bodies if _is_wrapper(x) and x.parts[0].step and _is_layer(x))
+        blocks += _unified([body for body in bodies if body not in wrappers])
+    _prepare(root, wrappers, is_model=True)
+    blocks += _unified([root])
+    classes = [class_name(block.calls[0].module) for block in blocks[:-1]]
+    classes = [f"{name}Block" if name in PRIMITIVES else name for name in classes]
+    for block, name in zip(blocks, distinct(classes), strict=False):
+        block.name = name
+    for block in blocks[:-1]:
+        _name(block, _input_names(block, blocks), None)
+    _name(blocks[-1], inputs, outputs)
+    return blocks
+
+
+def _next_class(pending: list[Body]) -> list[Body]:
+    """Calls of one class that wait for nothing; all of its calls, unless it holds itself."""
+    classes: dict[type, list[Body]] = defaultdict(list)
+    for body in pending:
+        classes[type(body.module)].append(body)
+    waiting = set(pending)
+    ready = [
+        ([x for x in bodies if waiting.isdisjoint(c for p in x.parts for c in p.calls)], bodies)
+        for bodies in classes.values()
+    ]
+    return max(ready, key=lambda pair: (pair[0] == pair[1], bool(pair[0])))[0]
+
+
+def _prepare(body: Body, wrappers: set[Body], is_model: bool = False) -> None:
+    for index, part in enumerate(body.parts):
+        if part.calls and part.calls[0] in wrappers:
+            inner = body.parts[index] = part.calls[0].parts[0]
+            inner.path, inner.shared = part.path, part.shared or inner.shared
+    fold_repeats(body, is_model)
+
+
+def _is_wrapper(body: Body) -> bool:
+    return len(body.parts) == 1 and not (body.parts[0].repeats and body.shared)
+
+
+def _is_layer(body: Body) -> bool:
+    return type(body.module).__module__.startswith(nn.__name__)
+
+
+def _unified(bodies: list[Body]) -> list[Block]:
+    blocks: list[Block] = []
+    for body in bodies:
+        keys = [_key(name, part) for name, part in zip(hints(body), body.parts, strict=True)]
+        for index, block in enumerate(blocks):
+            if wider := _widened(block, body, keys):
+                blocks[index] = wider
+                break
+        else:
+            nodes = [Node(key, {body: part}) for key, part in zip(keys, body.parts, strict=True)]
+            blocks.append(Block([body], nodes))
+            _wire(blocks[-1])
+    for block in blocks:
+        for body in block.calls:
+            body.block = block
+    return blocks
+
+
+def _key(name: str, part: Part) -> tuple[Any, ...]:
+    common = len(part.inputs), len(part.outputs), part.shared
+    if part.step is None:
+        return name, part.calls[0].block, part.repeats, *common
+    step, kind = part.step, PRIMITIVES[part.step.op]
+    if issubclass(kind, Activation) and step.arguments in ({}, {"approximate": "none"}):
+        return name, ANY_ACTIVATION, *common
+    # A size that a param brought in would be built in, so formulas must be the same.
+    formulas = [
+        (argument, mapped(value, lambda x: x if isinstance(x, Reading) else None))
+        for argument, value in step.arguments.items()
+        if any(isinstance(x, Reading) for x in items(value))
+    ]
+    tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
+    return name, step.op, *common, *formulas, *tables
+
+
+def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | None:
+    first = block.calls[0]
+    if (len(body.inputs), len(body.outputs)) != (len(first.inputs), len(first.outputs)):
+        return None
+    matcher = SequenceMatcher(None, [node.key for node in block.nodes], keys, autojunk=False)
+    nodes: list[Node] = []
+    for kind, a, b, c, d in matcher.get_opcodes():
+        old, new = block.nodes[a:b], list(zip(keys[c:d], body.parts[c:d], strict=True))
+        if kind == "replace":
+            return None
+        if kind == "equal":
+            pairs = zip(old, new, strict=True)
+            nodes += [Node(key, node.parts | {body: part}) for node, (key, part) in pairs]
+        else:
+            nodes += [Node(node.key, node.parts) for node in old]
+            nodes += [Node(key, {body: part}) for key, part in new]
+    wider = Block([*block.calls, body], nodes)
+    optional = [node for node in nodes if len(node.parts) < len(wider.calls)]
+    switches = {frozenset(node.parts) for node in optional}
+    if 3 * len(optional) > 2 * len(nodes) or len(optional) > 8 or len(switches) > 4:
+        return None
+    return wider if _wire(wider) else None
+
+
+def _wire(block: Block) -> bool:
+    """Finds links that give every call its own wiring, or says that there are none."""
+    places: dict[Body, dict[Ref, Link]] = {
+        body: {ref: Link(None, index) for index, ref in enumerate(body.inputs)}
+        for body in block.calls
+    }
+    for node in block.nodes:
+        for body, part in node.parts.items():
+            places[body] |= {ref: Link(node, index) for index, ref in enumerate(part.outputs)}
+    order = {node: index for index, node in enumerate([None, *block.nodes])}
+
+    def join(refs: dict[Body, Ref]) -> Link | None:
+        wanted = {body: places[body][ref] for body, ref in refs.items()}
+        link = max(wanted.values(), key=lambda x: order[x.node])
+        return link if _reaches(link, wanted, order) else None
+
+    for node in block.nodes:
+        for slot in range(len(node.example.inputs) + len(node.example.reads)):
+            if not (link := join({b: [*p.inputs, *p.reads][slot] for b, p in node.parts.items()})):
+                return False
+            node.links.append(link)
+    for slot in range(len(block.calls[0].outputs)):
+        if not (link := join({body: body.outputs[slot] for body in block.calls})):
+            return False
+        block.outputs.append(link)
+    return True
+
+
+def _reaches(link: Link, wanted: dict[Body, Link], order: dict[Node | None, int]) -> bool:
+    """Whether `link` means what each call wants. It settles what absent nodes stand for."""
+    node = link.node
+    present = {body for body in wanted if node is None or body in node.parts}
+    rest = {body: target for body, target in wanted.items() if body not in present}
+    if any(wanted[body] != link for body in present):
+        return False
+    if node is None or not rest:
+        return True
+    latest = max(rest.values(), key=lambda x: order[x.node])
+    part = node.example
+    if order[latest.node] >= order[node] or len(part.outputs) > 1:
+        return False
+    if node.otherwise is None:
+        first = node.inputs[:1]
+        node.otherwise = first[0] if first and _leads_to(first[0], rest) else latest
+    return _reaches(node.otherwise, rest, order)
+
+
+def _leads_to(link: Link, wanted: dict[Body, Link]) -> bool:
+    """Whether the absent nodes from `link` back could each stand for their first input."""
+    for body, target in wanted.items():
+        here = link
+        while here.node and body not in here.node.parts and here.node.inputs:
+            here = here.node.otherwise or here.node.inputs[0]
+        if here != target:
+            return False
+    return True
+
+
+def _input_names(block: Block, blocks: list[Block]) -> list[str]:
+    """What the first caller calls them, apart from a first that several callers give."""
+    caller = next(node for other in blocks for node in other.nodes if _calls(node, block))
+    names, own = [_origin(link) for link in caller.inputs], {node.key[0] for node in block.nodes}
+    if len(names) == 1 or (names and len(block.calls) > 1):
+        names[0] = "x"
+    return distinct([f"{name}_in" if name in own else name for name in names])
+
+
+def _origin(link: Link) -> str:
+    if link.node is None:
+        return "y"
+    calls = link.node.example.calls
+    if calls and calls[0].block and len(calls[0].outputs) > 1:
+        return _origin(calls[0].block.outputs[link.part])
+    return str(link.node.key[0])
+
+
+def _calls(node: Node, block: Block) -> bool:
+    return any(call.block is block for call in node.example.calls)
+
+
+def _name(block: Block, inputs: list[str], outputs: list[str] | None) -> None:
+    block.input_names = inputs
+    for node, name in zip(
+        block.nodes, distinct([n.key[0] for n in block.nodes], inputs), strict=True
+    ):
+        node.name = name
+    ends = [block.reference(link) for link in block.outputs]
+    block.output_names = outputs or distinct([legal(end) for end in ends])

@@ -1,0 +1,78 @@
+"""Legal names that stay close to the author's."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from nnspec.compiler.language.keys import NODE_KEYS
+from nnspec.compiler.language.names import MODULE_ATTRIBUTES
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.importing.recover.tree import Body, Part
+
+RESERVED = {*keyword.kwlist, "true", "false", "none", "copies", *MODULE_ATTRIBUTES}
+NOT_PARAMS = {"i", "variant", *NODE_KEYS}
+ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"}
+SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
+
+
+def legal(name: str) -> str:
+    name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[:80]
+    name = name if name[:1].islower() else name.lower()
+    name = name if name[:1].isalpha() else f"n{name}"
+    return f"{name}_" if name in RESERVED else name
+
+
+def snake(name: str) -> str:
+    name = re.sub(r"[123]d$", "", name).replace("LU", "lu")
+    return legal(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower())
+
+
+def class_name(module: object) -> str:
+    name = re.sub(r"\W", "", type(module).__name__, flags=re.ASCII).lstrip("_0123456789") or "Block"
+    return name[0].upper() + name[1:80]
+
+
+def hints(body: Body) -> list[str]:
+    """A name for each part: the end of its module's path, or else what it does."""
+    short = [_hint(part, body, 1) for part in body.parts]
+    paths = Counter(
+        name for name, _ in {(n, x.path) for n, x in zip(short, body.parts, strict=True) if x.path}
+    )
+    return [
+        _hint(part, body, 3) if paths[name] > 1 else name
+        for name, part in zip(short, body.parts, strict=True)
+    ]
+
+
+def _hint(part: Part, body: Body, words: int) -> str:
+    path = part.path.removeprefix(f"{body.path}." * bool(body.path)) * (part.path != body.path)
+    segments = path.split(".") if path else []
+    named = [index for index, segment in enumerate(segments) if not segment.isdigit()]
+    if named:
+        return legal("_".join(segments[named[-words:][0] :]))
+    if part.step is None:
+        return "layers" if part.repeats and not path else snake(class_name(part.calls[0].module))
+    step = part.step
+    own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
+    if step.name or own:
+        return legal(step.name or own)
+    if step.weights and not path:  # a layer's weights, used without calling it
+        owner = next(iter(step.weights.values())).rpartition(".")[0]
+        if owner != body.path:
+            return legal(owner.rpartition(".")[2])
+    role = ROLES.get(PRIMITIVES[step.op].kind) if path and step.op != "Upsample" else None
+    return SHORT.get(step.op) or role or snake(step.op)
+
+
+def distinct(names: Sequence[str], taken: Collection[str] = ()) -> list[str]:
+    """Numbers the names that occur twice."""
+    counts, found = Counter([*names, *taken]), list[str]()
+    for name in names:
+        joint = "_" * name[-1].isdigit()
+        numbered = (f"{name}{joint}{n}" for n in range(1, len(names) + len(counts) + 2))
+        free = (option for option in numbered if option not in counts and option not in found)
+        found.append(name if counts[name] == 1 else next(free))
+    return found

@@ -1,0 +1,215 @@
+"""Groups a program's steps by the module calls that made them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+
+from nnspec.importing.recover.steps import Program, Ref, Scope, Step
+
+if TYPE_CHECKING:
+    from nnspec.importing.recover.blocks import Block
+
+
+@dataclass(eq=False)
+class Part:
+    """What becomes a node: a step, a call of a module, or a run of such calls."""
+
+    path: str  # of its module, or empty if it is a function
+    step: Step | None = None
+    calls: list[Body] = field(default_factory=list)
+    repeats: bool = False
+    shared: object = None  # equal for the parts that have the same weights
+
+    @property
+    def inputs(self) -> list[Ref]:
+        return self.step.inputs if self.step else self.calls[0].inputs
+
+    @property
+    def reads(self) -> list[Ref]:
+        return self.step.reads if self.step else []
+
+    @property
+    def outputs(self) -> list[Ref]:
+        return self.step.results if self.step else self.calls[-1].outputs
+
+    def steps(self) -> Iterator[Step]:
+        if self.step:
+            yield self.step
+        for call in self.calls:
+            for part in call.parts:
+                yield from part.steps()
+
+
+@dataclass(eq=False)
+class Body:
+    """One call of a module."""
+
+    path: str
+    module: nn.Module
+    parts: list[Part]
+    inputs: list[Ref] = field(default_factory=list)
+    outputs: list[Ref] = field(default_factory=list)
+    shared: bool = False  # it is one of several calls with the same weights
+    block: Block | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
+
+    def descendants(self) -> Iterator[Body]:
+        for part in self.parts:
+            for call in part.calls:
+                yield call
+                yield from call.descendants()
+
+
+def grow(program: Program, module: nn.Module) -> Body:
+    _chain_joins(program)
+    root = Body("", module, _parts(program.steps, 1))
+    while len(root.parts) == 1 and root.parts[0].calls:  # a wrapper round the whole model
+        root = root.parts[0].calls[0]
+    root.inputs = [Ref(step) for step in program.inputs]
+    root.outputs = list(program.outputs.values())
+    uses = program.uses()
+    for body in root.descendants():
+        steps = dict.fromkeys(step for part in body.parts for step in part.steps())
+        taken = (ref for step in steps for ref in (*step.inputs, *step.reads))
+        body.inputs = list(dict.fromkeys(ref for ref in taken if ref.step not in steps))
+        made = (ref for step in steps for ref in step.results)
+        body.outputs = [ref for ref in made if any(user not in steps for user in uses.get(ref, ()))]
+    _mark_shared(root, program)
+    return root
+
+
+def _chain_joins(program: Program) -> None:
+    """Where each layer takes all earlier results joined, each joins its own to its input instead.
+
+    The layers are then alike, and can be one `repeat`.
+    """
+    joins: dict[object, Step] = {}
+    chained: set[Step] = set()
+    for step in program.steps:
+        if step.op == "Concat":
+            joins[step.arguments["dim"], *step.inputs] = step
+            if shorter := joins.get((step.arguments["dim"], *step.inputs[:-1])):
+                step.inputs = [Ref(shorter), step.inputs[-1]]
+                chained |= {shorter, step}
+    uses = program.uses()
+    for step in chained:
+        maker = step.inputs[-1].step
+        if uses[step.inputs[-1]] == [step] and maker.op != "Concat":
+            depth = sum(a == b for a, b in zip(step.scope, maker.scope, strict=False))
+            step.scope = maker.scope[: depth + 1]
+
+
+def _parts(steps: list[Step], depth: int) -> list[Part]:
+    groups: dict[Scope | Step, list[Step]] = {}
+    for step in steps:
+        key = step.scope[depth] if len(step.scope) > depth else step
+        groups[key] = groups.pop(key, [])  # a call goes where it ends, after all that it takes
+        groups[key].append(step)
+    parts = []
+    for key, group in groups.items():
+        if isinstance(key, Step):
+            parts.append(Part("", key))
+            continue
+        inner = _parts(group, depth + 1)
+        if type(key.module) is nn.Sequential:
+            if len(inner) == 1 and inner[0].step and len(key.module) == 1:
+                inner[0].path = key.path
+            parts += inner
+        else:
+            parts.append(Part(key.path, calls=[Body(key.path, key.module, inner)]))
+    return parts
+
+
+def _mark_shared(root: Body, program: Program) -> None:
+    """Marks the outermost parts that do the same thing with the same weights, and no others do."""
+    uses = Counter(key for step in program.steps for key in step.weights.values())
+    level = root.parts
+    alike: dict[object, list[Part]] = defaultdict(list)
+    for part in (*level, *(part for body in root.descendants() for part in body.parts)):
+        if any(uses[key] > 1 for step in part.steps() for key in step.weights.values()):
+            alike[_signature(part)].append(part)
+    groups = {part: group for group in alike.values() for part in group}
+    while level:
+        for part in level:
+            group = groups.get(part, [])
+            own = Counter(key for x in group for s in x.steps() for key in s.weights.values())
+            if len(group) > 1 and all(uses[key] == own[key] for key in own):
+                part.shared = group[0]
+                for call in part.calls:
+                    call.shared = True
+        level = [x for part in level if not part.shared for c in part.calls for x in c.parts]
+
+
+def _signature(part: Part) -> object:
+    if part.step:
+        return part.step.op, str(part.step.weights)
+    places: dict[Ref, int] = {}
+    return (
+        part.path,
+        len(part.outputs),
+        *(
+            (
+                step.op,
+                str((step.arguments, step.weights)),
+                *(places.setdefault(ref, len(places)) for ref in (*step.inputs, *step.results)),
+            )
+            for step in part.steps()
+        ),
+    )
+
+
+def fold_repeats(body: Body, is_model: bool) -> None:
+    """Replaces each chain of numbered siblings, of one block and one shape, with one part."""
+    uses = Counter([*body.outputs, *(ref for x in body.parts for ref in (*x.inputs, *x.reads))])
+    runs: list[list[Part]] = []
+    for part in body.parts:
+        if runs and _follows(runs[-1][-1], part) and uses[part.inputs[0]] == 1:
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    parts = []
+    for run in runs:
+        first, calls = run[0], [call for part in run for call in part.calls]
+        container = first.path.rpartition(".")[0]
+        inside = [x for x in body.parts if x.path.startswith(f"{container}." * bool(container))]
+        whole = _can_repeat(first) and inside == run and first.path[-1].isdigit()
+        # Two unlike layers inside a block have the same shape only by chance.
+        pair = len(run) == 2 and (is_model or _alike(*run))
+        if whole or pair or len(run) > 2:
+            parts.append(Part(container if whole else first.path, calls=calls, repeats=True))
+        else:
+            parts += run
+    body.parts = parts
+
+
+def _can_repeat(part: Part) -> bool:
+    plain = not (part.step or part.repeats or part.shared)
+    return plain and len(part.outputs) == 1 and bool(part.inputs)
+
+
+def _follows(first: Part, second: Part) -> bool:
+    if not (_can_repeat(first) and _can_repeat(second)):
+        return False
+    stem, index = _numbered(first.path)
+    alike = _alike(first, second)  # then the channels may grow
+    return (
+        first.calls[0].block is second.calls[0].block
+        and _numbered(second.path) == (stem, index + 1)
+        and second.inputs == [*first.outputs, *first.inputs[1:]]
+        and first.outputs[0].sizes[alike:] == second.outputs[0].sizes[alike:]
+    )
+
+
+def _alike(first: Part, second: Part) -> bool:
+    one, other = ([(step.op, step.arguments) for step in part.steps()] for part in (first, second))
+    return one == other
+
+
+def _numbered(path: str) -> tuple[str, int]:
+    stem = path.rstrip("0123456789")
+    return stem, int(path[len(stem) :] or -2)

@@ -1,0 +1,47 @@
+"""Runs generated source as a real module, so that tracebacks and `inspect` can show it."""
+
+from __future__ import annotations
+
+import copyreg
+import hashlib
+import linecache
+import sys
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from nnspec.compiler.codegen.module import MARK
+from nnspec.core.diagnostics import NnspecError
+
+
+def load_module(source: str) -> ModuleType:
+    name = f"nnspec_generated_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        module.__file__ = file = f"<nnspec>/{name}.py"
+        # An entry without a time stamp is never checked against the disk.
+        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        try:
+            exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+        except ImportError as error:
+            raise NnspecError(f"cannot import the implementation of an op: {error}") from error
+        sys.modules[name] = module
+        for kind in vars(module).values():
+            if isinstance(kind, type) and kind.__module__ == name:
+                copyreg.pickle(kind, partial(_reduce, source))
+    return sys.modules[name]
+
+
+def is_generated(function: object) -> bool:
+    """Whether it is from a module that nnspec wrote, built here or imported from a file."""
+    return MARK in (getattr(function, "__globals__", {}).get("__doc__") or "")
+
+
+def _reduce(source: str, layer: Any) -> tuple[Any, ...]:
+    """A pickle carries the source, since no file holds the class for a fresh process to import."""
+    return restore, (source, type(layer).__name__), layer.__getstate__()
+
+
+def restore(source: str, class_name: str) -> object:
+    """Stored pickles name this function, so it keeps its name and its place."""
+    return object.__new__(getattr(load_module(source), class_name))

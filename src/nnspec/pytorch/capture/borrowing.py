@@ -1,0 +1,89 @@
+"""Lends a module other weights for one run, and then puts everything back as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+
+from nnspec.core.diagnostics import NnspecError
+
+
+class Loan(NamedTuple):
+    key: str  # the first, if the tensor has several
+    original: torch.Tensor
+    stand_in: torch.Tensor
+
+
+def named_weights(module: nn.Module) -> dict[str, torch.Tensor]:
+    """Parameters and buffers under every key that they have, saved in a state dict or not."""
+    parameters = module.named_parameters(remove_duplicate=False)
+    found = dict(chain(parameters, module.named_buffers(remove_duplicate=False)))
+    if lazy := next((key for key, x in found.items() if nn.parameter.is_lazy(x)), None):
+        raise NnspecError(f"`{lazy}` is lazy and has no shape yet; run the module once first")
+    return found
+
+
+@contextmanager
+def borrowed(
+    module: nn.Module,
+    weights: Mapping[str, torch.Tensor],
+    float64: bool,
+    adjust: Callable[[torch.Tensor], torch.Tensor] | None,
+) -> Iterator[list[Loan]]:
+    """The module in evaluation mode, with a stand-in for each parameter and buffer."""
+    loans = _loans(module, weights, float64, adjust)
+    attributes = [vars(part) for part in module.modules()]
+    # Hooks, weights and caches live in containers, which a run may change in place.
+    containers = [x for held in attributes for x in held.values() if _is_container(x)]
+    saved: list[tuple[Any, Any]] = [(x, x.copy()) for x in (*attributes, *containers)]
+    try:
+        module.eval()
+        for part in module.modules():
+            tables: tuple[dict[str, Any], ...] = (part._parameters, part._buffers)
+            for table in tables:
+                for name, tensor in list(table.items()):
+                    if id(tensor) in loans:
+                        table[name] = loans[id(tensor)].stand_in
+        yield list(loans.values())
+    finally:
+        for container, contents in saved:
+            container.clear()
+            (container.extend if isinstance(container, list) else container.update)(contents)
+
+
+def _is_container(value: object) -> bool:
+    return type(value).__module__ in ("builtins", "collections") and isinstance(
+        value, dict | list | set
+    )
+
+
+def _loans(
+    module: nn.Module,
+    weights: Mapping[str, torch.Tensor],
+    float64: bool,
+    adjust: Callable[[torch.Tensor], torch.Tensor] | None,
+) -> dict[int, Loan]:
+    own = named_weights(module)
+    if unknown := next((key for key in weights if key not in own), None):
+        raise KeyError(f"the module has no parameter or buffer `{unknown}`")
+    given = {id(own[key]): value for key, value in weights.items()}
+    loans: dict[int, Loan] = {}
+    for key, original in own.items():
+        if id(original) in loans:
+            continue
+        value = given.get(id(original), original).data
+        if float64 and value.is_floating_point():
+            value = value.double()
+        if adjust and id(original) not in given:
+            value = adjust(value)
+        if isinstance(original, nn.Parameter):
+            value = nn.Parameter(value, requires_grad=False)
+        else:
+            value = value.clone()  # norms update their statistics without declaring a write
+        loans[id(original)] = Loan(key, original, value)
+    return loans

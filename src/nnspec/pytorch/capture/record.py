@@ -1,0 +1,123 @@
+"""What a run leaves behind, and how to read it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx, nn
+from torch._ops import OpOverload
+
+from nnspec.core.diagnostics import NnspecError
+
+
+class Call(NamedTuple):
+    """One call of a module. The root's path is empty."""
+
+    path: str
+    module: nn.Module
+    number: int  # 0 for its first call
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        file, here = Path(self.file), Path.cwd()
+        return f"{file.relative_to(here) if file.is_relative_to(here) else file}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Facts:
+    shape: tuple[int, ...] | None  # None if the call has several results, or no tensor
+    dtype: torch.dtype | None
+    stack: tuple[Call, ...]  # outermost first
+    line: Line | None  # the innermost outside torch
+    from_inputs: bool
+    from_weights: bool  # parameters or buffers
+    value: torch.Tensor | None = None  # kept if it is small and depends on neither
+
+    @property
+    def path(self) -> str:
+        return self.stack[-1].path if self.stack else ""
+
+
+class Read(NamedTuple):
+    """Python looked at a tensor's values, so the graph may hold for these values alone."""
+
+    how: str
+    node: fx.Node
+    stack: tuple[Call, ...]
+    line: Line | None
+    from_inputs: bool
+
+
+@dataclass
+class Captured:
+    graph: fx.Graph = field(default_factory=fx.Graph)
+    inputs: list[fx.Node] = field(default_factory=list)
+    outputs: dict[str, fx.Node] = field(default_factory=dict)  # named as `flatten` names them
+    results: dict[str, torch.Tensor] = field(default_factory=dict)  # the outputs' values
+    attributes: dict[str, torch.Tensor] = field(default_factory=dict)  # by get_attr target
+    calls: dict[Call, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
+    reads: list[Read] = field(default_factory=list)
+
+
+class RunError(NnspecError):
+    """The module's own code raised an error, which is this one's cause."""
+
+    captured: Captured  # as far as the run got
+
+
+def facts(node: fx.Node) -> Facts:
+    found: Facts = node.meta["facts"]
+    return found
+
+
+def op_name(node: fx.Node) -> str:
+    """`add_` for `aten.add_.Tensor`; the target's own name for any other node."""
+    target = getattr(node.target, "overloadpacket", node.target)
+    return target if isinstance(target, str) else target.__name__
+
+
+def plain_name(node: fx.Node) -> str:
+    """`add` for `add_` too. An operator such as `__and__` keeps its name."""
+    name = op_name(node)
+    return name if name.endswith("__") else name.removesuffix("_")
+
+
+def arguments(node: fx.Node) -> dict[str, Any]:
+    """Every argument of an ATen call by name, in the schema's order, defaults included."""
+    assert isinstance(node.target, OpOverload)
+    return named_arguments(node.target, node.args, node.kwargs)
+
+
+def flatten(value: Any, name: str = "") -> dict[str, torch.Tensor]:
+    """The tensors in nested containers, under names such as `raw.0`. A lone one has the name ''."""
+    if isinstance(value, torch.Tensor):
+        return {name: value}
+    parts: Mapping[Any, Any] = {}
+    if isinstance(value, Mapping):
+        parts = value
+    elif dataclasses.is_dataclass(value):
+        parts = {x.name: getattr(value, x.name, None) for x in dataclasses.fields(value)}
+    elif isinstance(value, list | tuple):
+        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
+    found: dict[str, torch.Tensor] = {}
+    for key, part in parts.items():
+        found |= flatten(part, f"{name}.{key}" if name else str(key))
+    return found
+
+
+def named_arguments(
+    func: OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    return {
+        x.name: args[n] if n < len(args) else kwargs.get(x.name, x.default_value)
+        for n, x in enumerate(func._schema.arguments)
+    }

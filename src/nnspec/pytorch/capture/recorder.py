@@ -1,0 +1,379 @@
+"""Watches the dispatcher during a run, and adds a node for each call."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch._ops import OpOverload
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
+
+from nnspec.pytorch.capture.borrowing import borrowed
+from nnspec.pytorch.capture.record import (
+    Call,
+    Captured,
+    Facts,
+    Line,
+    Read,
+    RunError,
+    facts,
+    flatten,
+    named_arguments,
+)
+from nnspec.pytorch.capture.views import Place, overlap, overwritten, place_of
+
+SMALL = 1 << 16  # a constant with at most this many elements keeps its value
+PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
+UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
+DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+TRAINING_SWITCHES = {"train": False, "training": False, "use_input_stats": False, "dropout_p": 0.0}
+
+Observer = Callable[[fx.Node, torch.Tensor], None]
+Adjuster = Callable[[torch.Tensor], torch.Tensor]
+
+
+def capture(
+    module: nn.Module,
+    inputs: torch.Tensor | Sequence[Any] | Mapping[str, Any],
+    *,
+    weights: Mapping[str, torch.Tensor] | None = None,
+    observe: Observer | None = None,
+    decompose: Collection[str] = (),
+    float64: bool = False,
+    adjust: Adjuster | None = None,
+    training: bool = False,
+) -> Captured:
+    """Runs `module` in evaluation mode, and leaves it as it was. A mapping gives keywords.
+
+    `weights` stand in for the module's own. `observe` sees each tensor as it is made, and must
+    copy what it keeps. `decompose` names composite ops, such as "linear", to record in parts.
+    `float64` holds even where the module casts to something less. `adjust` may swap each
+    tensor that comes from outside the run, apart from the inputs and `weights`.
+    With `training`, the module takes its training path, and its calls are recorded as it makes
+    them, but dropout and BatchNorm give what they would in evaluation.
+    """
+    recorder = _Recorder(module, observe, decompose, float64)
+    recorder.steady = training
+    with ExitStack() as stack:
+        loans = stack.enter_context(borrowed(module, weights or {}, float64, adjust))
+        if training:
+            module.train()  # the loan puts each part's mode back
+        for key, original, stand_in in loans:
+            recorder.stand_ins[original] = stand_in
+            recorder.keys[stand_in] = key
+        stack.enter_context(_settings(float64))
+        stack.enter_context(torch.inference_mode())
+        stack.callback(recorder.undo_writes)
+        stack.enter_context(register_module_forward_pre_hook(recorder.enter))
+        stack.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
+        args, kwargs = recorder.take(inputs)
+        recorder.adjust = adjust
+        try:
+            with _PythonCalls(recorder), recorder:
+                returned = module(*args, **kwargs)
+        except (Exception, SystemExit) as error:  # whatever the module's own code raises
+            failure = RunError(_failure(module, error))
+            failure.captured = recorder.captured
+            raise failure from error
+        return recorder.finish(returned)
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Keeps what is done inside out of the graph."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
+        yield
+
+
+def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    if not func._schema.is_mutable or torch.Tag.inplace_view in func.tags:
+        return []
+    named = named_arguments(func, args, kwargs)
+    targets = [x.name for x in func._schema.arguments if x.alias_info and x.alias_info.is_write]
+    return list(flatten([named[name] for name in targets]).values())
+
+
+def _as_in_evaluation(func: OpOverload, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    named = named_arguments(func, args, kwargs)
+    changes = {name: off for name, off in TRAINING_SWITCHES.items() if name in named}
+    if "running_mean" in named and named["running_mean"] is None:
+        return args, kwargs  # it uses the batch's statistics in both modes
+    if changes:
+        return (), named | changes
+    return args, kwargs
+
+
+def _widened(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+@contextmanager
+def _settings(float64: bool) -> Iterator[None]:
+    dtype, fast = torch.get_default_dtype(), torch.backends.mha.get_fastpath_enabled()
+    try:
+        torch.set_default_dtype(torch.float64 if float64 else dtype)
+        torch.backends.mha.set_fastpath_enabled(False)
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.backends.mha.set_fastpath_enabled(fast)
+
+
+def _current_line() -> Line | None:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not capture.__code__:
+        if not frame.f_code.co_filename.startswith(PLUMBING):
+            return Line(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def _failure(module: nn.Module, error: BaseException) -> str:
+    where, step = "", error.__traceback__
+    while step:
+        if not (file := step.tb_frame.f_code.co_filename).startswith(PLUMBING):
+            where = f" at {Line(file, step.tb_lineno)}"
+        step = step.tb_next
+    return f"running {type(module).__name__} failed{where}: {type(error).__name__}: {error}"
+
+
+@dataclass
+class _Storage:
+    """What is known of the memory that several views may share."""
+
+    writes: list[tuple[fx.Node, Place]] = field(default_factory=list)
+    views: dict[Place, tuple[fx.Node, int]] = field(default_factory=dict)
+    foreign: bool = False  # it was there before the run, so a write must be undone
+
+
+class _Recorder(TorchDispatchMode):
+    def __init__(
+        self, module: nn.Module, observe: Observer | None, decompose: Collection[str], float64: bool
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.observe, self.decompose, self.float64 = observe, decompose, float64
+        self.adjust: Adjuster | None = None
+        self.steady = False
+        self.captured = Captured()
+        self.paths = {id(part): path for path, part in module.named_modules()}
+        self.stack: tuple[Call, ...] = ()
+        self.counts: Counter[str] = Counter()
+        # These are keyed by tensor, and weak so that activations are freed as usual.
+        self.stand_ins: Any = WeakIdKeyDictionary()
+        self.keys: Any = WeakIdKeyDictionary()
+        self.bound: Any = WeakIdKeyDictionary()  # its node, and how many writes that has seen
+        self.storages: dict[StorageWeakRef, _Storage] = {}
+        self.backups: list[tuple[torch.UntypedStorage, torch.UntypedStorage]] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping it would import it, which takes seconds
+
+    def take(self, inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """Copies of the inputs as arguments and keywords, each with its placeholder."""
+        given = (inputs,) if isinstance(inputs, torch.Tensor) else inputs
+        given = tree_map_only(torch.Tensor, lambda x: self._used(x).clone(), given)
+        for name, tensor in flatten(given).items():
+            node = self.captured.graph.placeholder(name if name.isidentifier() else f"x{name}")
+            self._bind(node, tensor, from_inputs=True)
+            self.captured.inputs.append(node)
+        return ((), given) if isinstance(given, Mapping) else (given, {})
+
+    def finish(self, returned: Any) -> Captured:
+        found = self.captured
+        found.results = {name: self._used(x).clone() for name, x in flatten(returned).items()}
+        found.outputs = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
+        self._describe(found.graph.output(found.outputs), None)
+        return found
+
+    def undo_writes(self) -> None:
+        for storage, contents in self.backups:
+            storage.copy_(contents)
+
+    def enter(self, module: nn.Module, _: Any) -> None:
+        if (path := self.paths.get(id(module))) is not None:
+            self.stack += (Call(path, module, self.counts[path]),)
+            self.counts[path] += 1
+            self.captured.calls[self.stack[-1]] = {}
+
+    def leave(self, module: nn.Module, _: Any, returned: Any) -> None:
+        if self.stack and self.stack[-1].module is module:
+            with unrecorded():
+                nodes = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
+            self.captured.calls[self.stack[-1]] = nodes
+            self.stack = self.stack[:-1]
+
+    def note_read(self, how: str, tensor: torch.Tensor) -> None:
+        node = self._node(self._used(tensor))
+        read = Read(how, node, self.stack, _current_line(), facts(node).from_inputs)
+        self.captured.reads.append(read)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        if name in self.decompose:
+            with self:
+                result = func.decompose(*args, **kwargs)
+            if result is not NotImplemented:
+                return result
+        args, kwargs = _mapped((args, kwargs), self._argument)
+        operands = list(flatten((args, kwargs)).values())
+        if name in DISPATCHED_READS:
+            for operand in operands:
+                self.note_read("bool" if name == "is_nonzero" else name, operand)
+            return func(*args, **kwargs)
+        node_args, node_kwargs = _mapped((args, kwargs), self._recorded)
+        written = _written(func, args, kwargs)
+        for tensor in written:
+            self._back_up(tensor)
+        if self.steady:
+            args, kwargs = _as_in_evaluation(func, args, kwargs)
+        result = func(*args, **kwargs)
+        if not flatten(result) and not written:
+            return result  # a question about a size or a type
+        if not func._schema.is_mutable and any(result is operand for operand in operands):
+            result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
+        node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
+        self._bind_results(node, written if result is None else result, written)
+        return result
+
+    def _bind_results(self, node: fx.Node, result: Any, written: list[torch.Tensor]) -> None:
+        if isinstance(result, torch.Tensor):
+            if any(result is tensor for tensor in written):
+                self._storage(result).writes.append((node, place_of(result)))
+            self._bind(node, result)
+        elif isinstance(result, list | tuple):
+            self._describe(node, None)
+            for index, part in enumerate(result):
+                if flatten(part):
+                    item = self.captured.graph.call_function(operator.getitem, (node, index))
+                    self._bind_results(item, part, written)
+
+    def _argument(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype) and self.float64:
+            return _widened(value)
+        return self._used(value) if isinstance(value, torch.Tensor) else value
+
+    def _recorded(self, value: Any) -> Any:
+        return self._node(value) if isinstance(value, torch.Tensor) else value
+
+    def _used(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The tensor that takes this one's place in the run."""
+        if not (tensor in self.bound or tensor in self.stand_ins or tensor in self.keys):
+            other = tensor.double() if self.float64 and tensor.is_floating_point() else tensor
+            other = self.adjust(other) if self.adjust else other
+            if other is not tensor:
+                self.stand_ins[tensor] = other
+        used: torch.Tensor = self.stand_ins.get(tensor, tensor)
+        return used
+
+    def _storage(self, tensor: torch.Tensor) -> _Storage:
+        if tensor.layout != torch.strided:
+            return _Storage()
+        memory = StorageWeakRef(tensor.untyped_storage())  # type: ignore[no-untyped-call]
+        return self.storages.setdefault(memory, _Storage())
+
+    def _back_up(self, tensor: torch.Tensor) -> None:
+        storage = self._storage(tensor)
+        if storage.foreign and not storage.writes:
+            memory = tensor.untyped_storage()
+            self.backups.append((memory, memory.clone()))  # type: ignore[no-untyped-call]
+
+    def _node(self, tensor: torch.Tensor) -> fx.Node:
+        """The node that has this tensor's present values."""
+        storage = self._storage(tensor)
+        if tensor not in self.bound:
+            # `.data` and `nn.Parameter(x)` make new tensors without an op.
+            if tensor not in self.keys and storage.views and place_of(tensor) in storage.views:
+                self.bound[tensor] = storage.views[place_of(tensor)]
+            else:
+                self._bind_attribute(tensor)
+        node: fx.Node
+        node, seen = self.bound[tensor]
+        for write, place in storage.writes[seen:]:
+            if place == place_of(tensor):
+                node = write
+            elif overlap(place, place_of(tensor)):
+                operands = (node, write, place_of(tensor), place)
+                node = self.captured.graph.call_function(overwritten, operands)
+                self._describe(node, tensor)
+        self.bound[tensor] = node, len(storage.writes)
+        return node
+
+    def _bind_attribute(self, tensor: torch.Tensor) -> None:
+        key = self.keys.get(tensor, f"_constant{len(self.captured.attributes)}")
+        self.captured.attributes[key] = tensor
+        self._storage(tensor).foreign = True
+        node = self.captured.graph.create_node("get_attr", key)
+        self._bind(node, tensor, from_weights=tensor in self.keys)
+
+    def _bind(self, node: fx.Node, tensor: torch.Tensor, **origin: bool) -> None:
+        storage = self._storage(tensor)
+        self.bound[tensor] = node, len(storage.writes)
+        if tensor.layout == torch.strided:
+            storage.views[place_of(tensor)] = self.bound[tensor]
+        self._describe(node, tensor, **origin)
+
+    def _describe(
+        self,
+        node: fx.Node,
+        tensor: torch.Tensor | None,
+        from_inputs: bool = False,
+        from_weights: bool = False,
+    ) -> None:
+        sources = [facts(source) for source in node.all_input_nodes]
+        from_inputs |= any(source.from_inputs for source in sources)
+        from_weights |= any(source.from_weights for source in sources)
+        known = Facts(None, None, self.stack, _current_line(), from_inputs, from_weights)
+        if tensor is not None:
+            kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
+            value = tensor.clone() if kept else None
+            known = dataclasses.replace(
+                known, shape=tuple(tensor.shape), dtype=tensor.dtype, value=value
+            )
+        node.meta["facts"] = known
+        if tensor is not None and self.observe:
+            self.observe(node, tensor)
+
+
+def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(item, function) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_mapped(item, function) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return function(value)
+
+
+class _PythonCalls(TorchFunctionMode):
+    """Sees what never reaches the dispatcher: `tolist`, and the rounding in `torch.tensor`."""
+
+    def __init__(self, recorder: _Recorder) -> None:
+        super().__init__()
+        self.recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in UNDISPATCHED_READS:
+            with unrecorded():
+                self.recorder.note_read(name, args[0])
+                return func(*args, **kwargs)
+        if self.recorder.float64 and isinstance(kwargs.get("dtype"), torch.dtype):
+            kwargs = {**kwargs, "dtype": _widened(kwargs["dtype"])}
+        return func(*args, **kwargs)

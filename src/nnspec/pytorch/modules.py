@@ -1,0 +1,48 @@
+"""What several stages need of any module: its precision, inputs for it, and its mode."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from nnspec.compiler.graph.checked import Model
+from nnspec.pytorch.dtypes import torch_dtype
+from nnspec.core.tensors import tensors
+
+
+def typical_weight(module: nn.Module, otherwise: Tensor | None = None) -> Tensor:
+    """A tensor with the module's floating-point type and device."""
+    floats = (x for x in chain(module.parameters(), module.buffers()) if x.is_floating_point())
+    return next(floats, torch.empty(0) if otherwise is None else otherwise)
+
+
+def example_inputs(
+    model: Model, batch: int, dtype: torch.dtype, device: torch.device | str
+) -> list[Tensor]:
+    """Inputs of the declared size. Integers are 0 or 1, which can index any real table."""
+    generator, inputs = torch.Generator().manual_seed(0), []
+    for declared in (x for value in model.graph.inputs.values() for x in tensors(value)):
+        shape, kind = (batch, *map(int, declared.shape)), torch_dtype(declared.dtype, dtype)
+        if device == "meta":
+            inputs.append(torch.empty(shape, dtype=kind, device="meta"))
+        else:
+            noise = torch.rand(shape, generator=generator, device="cpu")
+            inputs.append((noise if kind.is_floating_point else noise > 0.5).to(device, kind))
+    return inputs
+
+
+@contextmanager
+def in_mode(module: nn.Module, training: bool) -> Iterator[None]:
+    """Afterwards each layer has its own mode again, which `train()` would not give back."""
+    others = [part for part in module.modules() if part.training != training]
+    for part in others:
+        part.training = training
+    try:
+        yield
+    finally:
+        for part in others:
+            part.training = not training

@@ -1,0 +1,148 @@
+"""Compares the constants at which an op changes its behaviour, which values alone can miss.
+
+A bend, as in ReLU or a clamp, is proved by equal values on both sides of it. One that no value
+crosses must be on the other side too. So must a jump, as in `x > 0.5`, since no value need lie
+between two thresholds. They are matched by where they stand among their operand's values, which
+shifting and scaling leave alone: `relu6(x + 3)` has the bends of `hardswish(x)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from math import inf, isclose, isfinite
+from typing import Any, NamedTuple
+
+from torch import fx
+
+from nnspec.core.diagnostics import Diagnostic, Fault
+from nnspec.compiler.language.evaluate import show
+from nnspec.pytorch.verify.comparison import mismatch
+from nnspec.compiler.graph.expanded import Step
+from nnspec.pytorch.verify.against.blame import fault_at
+from nnspec.pytorch.verify.against.fingerprints import Fingerprint
+from nnspec.pytorch.verify.against.theirs import describe
+from nnspec.pytorch.verify.against.verdict import Verdict, not_compared
+from nnspec.pytorch.capture import arguments, facts, plain_name
+
+# For each ATen op, its thresholds: numbers, or the names of the arguments that give them.
+BENDS: dict[str, tuple[float | str, ...]] = {
+    **dict.fromkeys(["relu", "leaky_relu", "elu", "celu", "selu", "abs", "absolute"], (0,)),
+    **dict.fromkeys(["clamp", "clip", "clamp_min", "clamp_max"], ("min", "max")),
+    **dict.fromkeys(["hardswish", "hardsigmoid"], (-3, 3)),
+    **dict.fromkeys(["maximum", "minimum", "max", "min"], ("other",)),
+    "relu6": (0, 6),
+    "hardtanh": ("min_val", "max_val"),
+}
+JUMPS: dict[str, tuple[float | str, ...]] = {
+    **dict.fromkeys(["gt", "ge", "lt", "le"], ("other",)),
+    **dict.fromkeys(["greater", "greater_equal", "less", "less_equal"], ("other",)),
+    "threshold": ("threshold",),
+    "sign": (0,),
+}
+# The values that an op can give. A threshold outside them can never matter.
+RANGES = {
+    **dict.fromkeys(["sigmoid", "softmax", "hardsigmoid"], (0.0, 1.0)),
+    **dict.fromkeys(["tanh", "sin", "cos"], (-1.0, 1.0)),
+    **dict.fromkeys(["relu", "abs", "exp", "sqrt", "square", "softplus", "var"], (0.0, inf)),
+    "relu6": (0.0, 6.0),
+}
+AGREEMENT = 1e-5  # between two standings; a constant may have been rounded to float32
+
+
+class Threshold(NamedTuple):
+    call: fx.Node
+    value: float
+    operand: Fingerprint
+    jumps: bool
+
+    @property
+    def crossed(self) -> bool:
+        return self.operand.low <= self.value <= self.operand.high
+
+    @property
+    def standing(self) -> float:
+        """Its distance from the operand's mean, over the operand's range."""
+        return abs(self.value - self.operand.mean) / (self.operand.high - self.operand.low or 1)
+
+    def matches(self, other: Threshold) -> bool:
+        return isclose(self.standing, other.standing, rel_tol=AGREEMENT, abs_tol=AGREEMENT / 100)
+
+    def same_operand(self, other: Threshold) -> bool:
+        return self.operand.distance(other.operand) < AGREEMENT
+
+
+def check_thresholds(verdicts: list[Verdict]) -> list[Diagnostic]:
+    """Takes the runs of one pair of models on several inputs. Raises a fault at a difference."""
+    first, *others = (_Sides(verdict) for verdict in verdicts)
+    crossed = {key for sides in (first, *others) for key, x in sides.all.items() if x.crossed}
+    warnings = []
+    for key, threshold in first.all.items():
+        is_ours = threshold.call in first.steps
+        rivals = first.theirs if is_ours else first.ours
+        if (key in crossed and not threshold.jumps) or any(map(threshold.matches, rivals)):
+            continue
+        rival = next((x for x in rivals if x.jumps and threshold.same_operand(x)), None)
+        if threshold.jumps and rival:
+            raise first.differs(*((threshold, rival) if is_ours else (rival, threshold)))
+        if key not in crossed:
+            raise first.lacks(threshold)
+        if is_ours:
+            step = first.steps[threshold.call]
+            what = f"the threshold of `{step.path}`, which the module spells in another way"
+            warnings.append(not_compared(what, step.span))
+    return warnings
+
+
+class _Sides:
+    """The thresholds that feed the compared outputs of one run."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+        calls = verdict.ours.calls
+        self.steps: dict[fx.Node, Step] = {
+            call: step for step in calls if step in verdict.needed for call in calls[step]
+        }
+        feeding = (call for call in verdict.theirs.prints if call in verdict.feeding)
+        self.ours = list(_thresholds(self.steps, verdict.ours.call_prints))
+        self.theirs = list(_thresholds(feeding, verdict.theirs.prints))
+        # Each under a key that names it in any run.
+        sides = {"theirs": self.theirs, "ours": self.ours}
+        self.all = {(side, x.call.name, x.value): x for side in sides for x in sides[side]}
+
+    def differs(self, ours: Threshold, theirs: Threshold) -> Fault:
+        sides = f"{show(theirs.value)} in the module, but {show(ours.value)} in the spec"
+        why = f"the threshold is {sides}; see {describe(theirs.call)}"
+        return fault_at(self.steps[ours.call], why)
+
+    def lacks(self, threshold: Threshold) -> Fault:
+        where = f"a threshold at {show(threshold.value)}"
+        if threshold.call in self.steps:
+            return fault_at(self.steps[threshold.call], f"it has {where}, which the module lacks")
+        why = f"the module has {where}, which the spec lacks; see {describe(threshold.call)}"
+        port = self.verdict.pairing.named.get(threshold.call)
+        return fault_at(port.step, why) if port and port.step.op else mismatch(why)
+
+
+def _thresholds(
+    calls: Iterable[fx.Node], prints: Mapping[fx.Node, Fingerprint]
+) -> Iterator[Threshold]:
+    for call in calls:
+        name = plain_name(call)
+        if call.op != "call_function" or name not in BENDS | JUMPS:
+            continue
+        operand = call.all_input_nodes[0]
+        if operand not in prints or not prints[operand].continuous:
+            continue
+        low, high = RANGES.get(plain_name(operand), (-inf, inf))
+        given = arguments(call)
+        for entry in (BENDS | JUMPS)[name]:
+            value = _number(given.get(entry) if isinstance(entry, str) else entry)
+            if value is not None and isfinite(value) and low < value < high:
+                yield Threshold(call, value, prints[operand], name in JUMPS)
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, fx.Node):
+        constant = facts(value).value
+        return float(constant) if constant is not None and constant.numel() == 1 else None
+    return None if value is None else float(value)

@@ -1,0 +1,122 @@
+"""Compares what only training shows: dropout, BatchNorm's updates, and which weights learn.
+
+The module's training run computes what its evaluation run does, so its calls are still known by
+their values. What they would have done is read from their arguments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import torch
+from torch import fx, nn
+
+from nnspec.core.diagnostics import Diagnostic
+from nnspec.compiler.language.evaluate import show
+from nnspec.pytorch.verify.comparison import mismatch
+from nnspec.compiler.graph.expanded import Expected, Step, is_random
+from nnspec.core.walks import reachable
+from nnspec.pytorch.verify.against.blame import fault_at
+from nnspec.pytorch.verify.against.keys import Keys
+from nnspec.pytorch.verify.against.pairing import own_keys
+from nnspec.pytorch.verify.against.theirs import describe
+from nnspec.pytorch.verify.against.verdict import Verdict, not_compared
+from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.sensitive import BATCH_NORMS
+
+
+class Drop(NamedTuple):
+    call: fx.Node
+    rate: float
+
+
+def check_frozen(expected: Expected, keys: Keys, built: nn.Module) -> list[Diagnostic]:
+    ours, theirs = dict(built.named_parameters()), keys.theirs()
+    pairs = [
+        (step, theirs[key], ours[key].requires_grad, keys.held[theirs[key]].requires_grad)
+        for step in expected.steps
+        for key in own_keys(step)
+        if key in ours
+    ]
+    differing = [pair for pair in pairs if pair[2] != pair[3]]
+    if differing and not any(x.requires_grad for x in keys.held.values()):
+        what = "which weights learn, since all of the module's are frozen"
+        return [not_compared(what, differing[0][0].span)]
+    for step, key, learns, _ in differing:
+        module, spec = ("frozen", "trained") if learns else ("trained", "frozen")
+        raise fault_at(step, f"`{key}` is {module} in the module, but {spec} in the spec")
+    return []
+
+
+def check_training_calls(verdict: Verdict, needed: Collection[Step]) -> None:
+    """`needed` are the steps that feed an output which was compared in evaluation mode."""
+    pairing = verdict.pairing
+    steps = [step for step in verdict.ours.expected.steps if step in needed]
+    # A head that only training runs may drop what it likes.
+    ends = [*verdict.feeding, *(pairing.partners[x] for x in steps if x in pairing.partners)]
+    feeding = set(reachable(ends, lambda node: node.all_input_nodes))
+    calls = [call for call in verdict.theirs.captured.graph.nodes if call in feeding]
+    drops = [drop for call in calls if (drop := _drop(call))]
+    for step in steps:
+        if is_random(step.op):
+            drops.remove(_partner(verdict, step, drops))
+        elif (call := pairing.partners.get(step)) and hasattr(step.op, "momentum"):
+            _check_statistics(step, call)
+    for call, rate in drops:
+        why = f"the module drops values with p={show(rate)}, and the spec does not"
+        why += f"; see {describe(call)}"
+        port = pairing.named.get(call)
+        raise fault_at(port.step, why) if port and port.step.op else mismatch(why)
+
+
+def _drop(call: fx.Node) -> Drop | None:
+    """Raises a fault for any other draw of random numbers, which no op of a spec makes."""
+    if torch.Tag.nondeterministic_seeded not in getattr(call.target, "tags", ()):
+        return None
+    given = arguments(call)
+    if "dropout_p" in given:
+        rate = given["dropout_p"]
+    elif given.keys() >= {"p", "train"}:
+        rate = given["p"] if given["train"] else 0
+    else:
+        raise mismatch(f"the module draws random numbers, and the spec does not: {describe(call)}")
+    return Drop(call, rate) if rate else None
+
+
+def _partner(verdict: Verdict, step: Step, drops: list[Drop]) -> Drop:
+    """The module's dropout of the same values, or of an attention's that it does not show."""
+    assert step.op is not None
+    rate, port = dict(step.op)["p"], step.operands[0]
+    matches = verdict.pairing.matches.get(port)
+    if matches:
+        found = [drop for drop in drops if drop.call in matches]
+    else:
+        found = [drop for drop in drops if drop.call not in verdict.pairing.named]
+        found += [drop for drop in drops if "dropout_p" in arguments(drop.call)]
+    if not found:
+        raise fault_at(step, "the module drops nothing here")
+    drop = next((drop for drop in found if drop.rate == rate), found[0])
+    see = f"see {describe(drop.call)}"
+    if drop.rate != rate:
+        sides = f"{show(drop.rate)} in the module, but {show(rate)} in the spec"
+        raise fault_at(step, f"`p` is {sides}; {see}")
+    if matches and plain_name(drop.call) not in step.op.aten_names():
+        raise fault_at(step, f"the module has another kind of dropout; {see}")
+    return drop
+
+
+def _check_statistics(step: Step, call: fx.Node) -> None:
+    assert step.op is not None
+    settings = dict(step.op)
+    if not settings["track_running_stats"]:
+        return
+    see = f"see {describe(call)}"
+    if plain_name(call) != "batch_norm" or not arguments(call)["training"]:
+        raise fault_at(step, f"the module keeps its statistics frozen; {see}")
+    layer = facts(call).stack[-1].module
+    # Without a momentum, the layer passes the share that this batch has in a plain average.
+    momentum = layer.momentum if isinstance(layer, BATCH_NORMS) else arguments(call)["momentum"]
+    if momentum != settings["momentum"]:
+        sides = f"{show(momentum)} in the module, but {show(settings['momentum'])} in the spec"
+        raise fault_at(step, f"`momentum` is {sides}; {see}")

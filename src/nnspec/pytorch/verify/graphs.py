@@ -1,0 +1,87 @@
+"""The torch.fx graphs of what calling a module does.
+
+A plain `symbolic_trace` misses things that change the result, so this one differs:
+
+- It calls the module as a user would, so hooks, a patched `forward` and defaults all count.
+- It records `x += y` as the overwrite that it is, where torch.fx records `x + y`.
+- It records what is done to buffers, where torch.fx would really do it.
+- It traces in both modes, because a trace shows only one side of `if self.training`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from torch import fx, nn
+
+from nnspec.core.diagnostics import Fault
+from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.pytorch.tracer import WeightTracer, seen_in_mode
+
+
+class Capture(NamedTuple):
+    root: nn.Module  # holds whatever the graph names
+    graph: fx.Graph
+    mode: str | None = None  # set if the other mode has another graph
+
+
+def capture(module: nn.Module, inputs: Sequence[str]) -> Iterator[Capture]:
+    if isinstance(module, fx.GraphModule):
+        # It may have been edited since it was compiled, so both the graph and the code count.
+        yield Capture(module, module.graph)
+    training, evaluation = (_trace(module, inputs, mode) for mode in (True, False))
+    if str(training.graph) == str(evaluation.graph):
+        yield training
+    else:
+        yield training._replace(mode="training")
+        yield evaluation._replace(mode="evaluation")
+
+
+def _trace(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
+    tracer = _Tracer(module)
+    caller = _Caller(module, lambda: module(*map(tracer.input, inputs)))
+    try:
+        with seen_in_mode(module, training):
+            return Capture(caller, tracer.trace(caller))
+    except Exception as error:  # whatever the module's own code raises
+        raise Fault("untraceable", f"torch.fx cannot trace the module: {error}") from None
+
+
+class _Caller(nn.Module):
+    """Has a module's parts under the same names, and takes the constants that tracing stores."""
+
+    def __init__(self, module: nn.Module, call: Callable[[], Any]) -> None:
+        super().__init__()
+        self._modules.update(module._modules)
+        self._parameters.update(module._parameters)
+        self._buffers.update(module._buffers)
+        self.__call = call
+
+    def forward(self) -> Any:
+        return self.__call()
+
+
+def _recorded(function: Callable[[Any, Any], Any]) -> Callable[[fx.Proxy, Any], fx.Proxy]:
+    return lambda x, other: x.tracer.create_proxy("call_function", function, (x, other), {})
+
+
+class _Proxy(fx.Proxy):
+    __iadd__ = _recorded(operator.iadd)
+    __isub__ = _recorded(operator.isub)
+    __imul__ = _recorded(operator.imul)
+    __itruediv__ = _recorded(operator.itruediv)
+
+
+class _Tracer(WeightTracer):
+    def input(self, name: str) -> fx.Proxy:
+        return self.create_proxy("placeholder", name, (), {})
+
+    def proxy(self, node: fx.Node) -> fx.Proxy:
+        return _Proxy(node, self)
+
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        if super().is_leaf_module(m, module_qualified_name):
+            return True
+        return m is not self.module and op_implemented_by(m) is not None

@@ -1,0 +1,336 @@
+"""The steps in a torch.fx graph: run on meta tensors, and read as our ops.
+
+Nothing here knows how the code was generated. Steps that only carry the batch axis (adding
+it to a source, stretching it, lining it up for a broadcast) are looked through.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.ops.base import STARTS, Layer, Op
+from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
+from nnspec.compiler.ops.functions import Wave
+from nnspec.compiler.ops.products import ScaledDotProductAttention
+from nnspec.compiler.ops.sources import Constant, Parameter, Source
+from nnspec.pytorch.build import is_generated
+from nnspec.pytorch.dtypes import dtype_of, torch_dtype
+from nnspec.compiler.graph.expanded import is_random
+from nnspec.pytorch.meta import RememberedShapes
+from nnspec.pytorch.modules import typical_weight
+from nnspec.core.tensors import Bundle, Tensor
+
+# Options that a trace spells out and our ops lack, with the value at which they do nothing.
+NEUTRAL = {"antialias": False, "return_indices": False, "dtype": None, "dropout_p": 0, "alpha": 1}
+IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "truediv"}
+
+
+@dataclass(eq=False)
+class Term:
+    """One traced step. It has no op if it is an input, or something that no spec can say."""
+
+    description: str
+    result: Tensor | Bundle | None
+    op: Op | None = None
+    operands: Sequence[Seen] = ()
+    owner: str | None = None  # as in `Step`
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A tensor in the trace."""
+
+    term: Term
+    tensor: Tensor
+    shape: tuple[int, ...]  # as PyTorch has it
+    index: int | None = None
+    bare: bool = False  # a source that has not been given its batch axis
+    cast: bool = False  # made a float since `term`, as arithmetic would anyway
+
+    def number(self) -> Any:
+        if not isinstance(self.term.op, Constant) or self.shape:
+            raise TypeError
+        value: Any = self.term.op.value
+        return {"float": float, "int": int, "bool": bool}[self.tensor.dtype](value)
+
+
+@dataclass
+class Trace:
+    inputs: list[Term] = field(default_factory=list)
+    terms: list[Term] = field(default_factory=list)
+    output: Any = None
+    failure: str | None = None  # why the run stopped early
+    overwritten: list[Term] = field(default_factory=list)  # inputs and weights
+
+
+def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: int) -> Trace:
+    precision = typical_weight(module).dtype
+    reader = _Reader(module, graph, batch, precision)
+    # Tensors that are made in inference mode do not count the writes to them.
+    with torch.inference_mode(False), torch.no_grad(), RememberedShapes():
+        examples = [
+            torch.empty(
+                batch, *map(int, x.shape), dtype=torch_dtype(x.dtype, precision), device="meta"
+            )
+            for x in inputs
+        ]
+        try:
+            reader.run(*examples)
+        except Exception as error:  # whatever the module's own code raises
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            reader.trace.failure = f"`{reader.current}` fails: {reason}"
+    reader.trace.overwritten = reader.overwritten()
+    return reader.trace
+
+
+@cache
+def _readers(name: str) -> list[type[Op]]:
+    return [kind for kind in PRIMITIVES.values() if name in kind.traced_as]
+
+
+@cache
+def _unmodelled(name: str) -> dict[str, Any]:
+    """A layer's options that our op lacks, with their defaults."""
+    known = {*PRIMITIVES[name].op_fields, "device", "dtype", "bias"}
+    options = inspect.signature(getattr(nn, name)).parameters.values()
+    # ZeroPad takes no `value`, but has one and reads it.
+    defaults = {"value": 0} | {p.name: p.default for p in options if p.default is not p.empty}
+    return {option: default for option, default in defaults.items() if option not in known}
+
+
+def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
+    """The layer as an op, or else what sets it apart from the op of its name."""
+    name = type(layer).__name__
+    custom = None if type(layer) is getattr(nn, name, None) else op_implemented_by(layer)
+    kind = custom or (PRIMITIVES.get(name) if type(layer) is getattr(nn, name, None) else None)
+    if kind is None or not issubclass(kind, Layer | CustomOp):
+        return None, ""
+    if layer._forward_hooks or layer._forward_pre_hooks:
+        return None, " with a hook"
+    if "forward" in vars(layer):
+        return None, " with a patched `forward`"
+    if custom:
+        if absent := [field for field in custom.op_fields if not hasattr(layer, field)]:
+            return None, f" without the attribute `{absent[0]}`"
+        return custom.of(**{key: _plain(getattr(layer, key)) for key in custom.op_fields}), ""
+    for option, default in _unmodelled(name).items():
+        if getattr(layer, option, default) != default:
+            return None, f" with `{option}` set"
+    found = {name: _plain(getattr(layer, name)) for name in kind.op_fields if name not in STARTS}
+    return kind.of(**found | ({"bias": layer.bias is not None} if "bias" in found else {})), ""
+
+
+def _on_meta(layer: Any) -> Any:
+    """A twin of a layer without storage, so that running it leaves the layer as it was."""
+    if isinstance(layer, torch.Tensor):
+        return torch.empty_like(layer, device="meta")
+    if not isinstance(layer, nn.Module):
+        return layer
+    twin = object.__new__(type(layer))
+    vars(twin).update(vars(layer))
+    for table in ("_parameters", "_buffers", "_modules"):
+        vars(twin)[table] = {name: _on_meta(part) for name, part in vars(layer)[table].items()}
+    if "num_batches_tracked" in twin._buffers:  # BatchNorm without momentum reads its value
+        twin._buffers["num_batches_tracked"] = torch.zeros((), dtype=torch.long, device="cpu")
+    return twin
+
+
+def _plain(value: Any) -> Any:
+    """Lists as tuples, which is how ops hold them."""
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _parts(value: Any) -> Sequence[torch.Tensor]:
+    """The tensors that a step gives, if it gives nothing else."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    return parts if all(isinstance(part, torch.Tensor) for part in parts) else []
+
+
+class _Reader(fx.Interpreter):
+    def __init__(
+        self, module: nn.Module, graph: fx.Graph, batch: int, precision: torch.dtype
+    ) -> None:
+        super().__init__(module, garbage_collect_values=False, graph=graph)
+        self.extra_traceback = False
+        self.batch, self.precision, self.trace, self.current = batch, precision, Trace(), ""
+        self.seen: dict[fx.Node, Seen | tuple[Seen, ...]] = {}
+        self.versions: dict[fx.Node, list[int]] = {}
+        self.intact: list[fx.Node] = []  # the current step's operands, unless already overwritten
+        self.parameters = {
+            path: self._term(
+                f"the parameter `{path}`", weight, Parameter.of(shape=tuple(weight.shape)), (), path
+            )
+            for path, weight in module.named_parameters(remove_duplicate=False)
+        }
+
+    def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return _on_meta(self.fetch_attr(target))
+
+    def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
+        layer = _on_meta(self.fetch_attr(target))
+        if isinstance(layer, nn.modules.dropout._DropoutNd):
+            # Both modes at once: evaluation returns the input itself, and training may write to it.
+            return args[0].mul_(1) if layer.inplace else args[0]
+        return type(layer).forward(layer, *args, **kwargs)
+
+    def run_node(self, node: fx.Node) -> Any:
+        self.current = str(node.target) if node.op == "call_module" else node.name
+        args, kwargs = fx.map_arg((node.args, node.kwargs), self._look_up)
+        self.intact = [n for n in node.all_input_nodes if n in self.seen and not self._changed(n)]
+        result = super().run_node(node)
+        if node.op == "output":
+            self.trace.output = args[0]
+        elif parts := _parts(result):
+            options = {name: _plain(value) for name, value in kwargs.items()}
+            self.seen[node] = self._read(node, _plain(args), options, result)
+            self.versions[node] = [part._version for part in parts]
+        return result
+
+    def overwritten(self) -> list[Term]:
+        """The inputs and weights that the run wrote to."""
+        kept = (node for node in self.seen if node.op in ("placeholder", "get_attr"))
+        return [seen.term for n in kept if self._changed(n) for seen in _seen_in(self.seen[n])]
+
+    def _changed(self, node: fx.Node) -> bool:
+        return [part._version for part in _parts(self.env[node])] != self.versions[node]
+
+    def _wrote_aside(self, result: Any) -> bool:
+        """Whether a step wrote to an operand that is not its result, as `max_norm` does."""
+        return any(
+            self._changed(operand) and self.env[operand] is not result for operand in self.intact
+        )
+
+    def _look_up(self, node: fx.Node) -> Any:
+        if node not in self.seen:
+            return self.env[node]
+        if self._changed(node):
+            return self._term(f"`{node.name}` after it was overwritten in place", self.env[node])
+        return self.seen[node]
+
+    def _read(
+        self, node: fx.Node, args: Any, kwargs: dict[str, Any], result: Any
+    ) -> Seen | tuple[Seen, ...]:
+        target = node.target
+        if node.op == "placeholder":
+            seen = self._term(f"the input `{target}`", result)
+            self.trace.inputs.append(self.trace.terms.pop())
+            return seen
+        if node.op == "get_attr":
+            return self.parameters.get(str(target)) or self._term(f"the tensor `{target}`", result)
+        operands = _seen_in((args, tuple(kwargs.values())))
+        if node.op == "call_module":
+            layer = self.fetch_attr(str(target))
+            op, oddity = _read_layer(layer)
+            owner = str(target) if layer.state_dict() or is_random(op) else None
+            description = f"{type(layer).__name__} `{target}`{oddity}"
+            return self._term(description, result, op, operands, owner)
+        name = target if isinstance(target, str) else getattr(target, "__name__", "")
+        home = getattr(target, "__module__", None) or "torch"
+        if is_generated(target) and name == "viewable":
+            return operands[0]
+        if home.partition(".")[0] not in ("torch", "_operator"):
+            return self._term(f"`{home}.{name}`", result, None, operands)
+        if self._wrote_aside(result):
+            return self._term(f"`{name}` with an overwrite", result, None, operands)
+        allowed = self.precision, torch_dtype("precise", self.precision)
+        for part in _parts(result):
+            if part.is_floating_point() and part.dtype not in allowed:
+                return self._term(f"`{name}` in {part.dtype}", result, None, operands)
+        # What an in-place form overwrites is dealt with where that is next read.
+        plain = IN_PLACE_OPERATORS.get(name, name.removesuffix("_"))
+        return (
+            self._looked_through(plain, args, result)
+            or self._read_call(plain, args, kwargs, result)
+            or self._term(f"`{name}`", result, None, operands)
+        )
+
+    def _read_call(
+        self, name: str, args: Any, kwargs: dict[str, Any], result: Any
+    ) -> Seen | tuple[Seen, ...] | None:
+        options = {
+            k: v for k, v in kwargs.items() if k != "inplace" and (k, v) not in NEUTRAL.items()
+        }
+        for kind in _readers(name):
+            try:
+                op, operands = kind.read(*args, **options)
+            except (TypeError, ValueError):
+                continue
+            if not all(isinstance(operand, Seen) for operand in operands):
+                continue
+            # Attention filters by a bool mask but adds a float one, so here a cast matters.
+            if isinstance(op, ScaledDotProductAttention) and any(x.cast for x in operands):
+                return self._term(f"{op.op_name} with a mask cast to float", result, None, operands)
+            return self._term(op.op_name, result, op, operands)
+        return None
+
+    def _looked_through(self, name: str, args: Any, result: Any) -> Seen | tuple[Seen, ...] | None:
+        """The operand, if this step changes nothing that a spec describes."""
+        first, index = args[0] if args else None, args[1] if len(args) > 1 else ()
+        if name == "getitem" and isinstance(first, tuple):
+            picked: Seen | tuple[Seen, ...] = first[args[1]]
+            return picked
+        if not isinstance(first, Seen) or not isinstance(result, torch.Tensor):
+            return None
+        shape, written = tuple(result.shape), first.tensor.shape
+        if name == "contiguous":
+            return first
+        if name == "to" and first.tensor.dtype != "float" and dtype_of(result.dtype) == "float":
+            return replace(first, cast=True)
+        if name == "to" and isinstance(first.term.op, Wave) and result.dtype == self.precision:
+            return first
+        if name == "view" and first.bare and isinstance(first.term.op, Constant):
+            return self._term("Constant", result, first.term.op)
+        if name == "getitem" and type(index) is int and first.shape == (1, *written):
+            return replace(first, shape=shape, bare=True)
+        lead = 1 if first.bare else first.shape[0] if first.shape else 0
+        adds_axes = name == "unsqueeze" or (name == "getitem" and _only_adds_axes(index))
+        lined_up = (lead, *(1,) * (len(shape) - len(written) - 1), *written)
+        stretches = name == "expand" and lead == 1 and shape == (self.batch, *written)
+        if stretches or (adds_axes and shape == lined_up):
+            return replace(first, shape=shape, bare=False)
+        return None
+
+    def _term(
+        self,
+        description: str,
+        result: Any,
+        op: Op | None = None,
+        operands: Sequence[Seen] = (),
+        owner: str | None = None,
+    ) -> Seen | tuple[Seen, ...]:
+        bare, several = isinstance(op, Source), not isinstance(result, torch.Tensor)
+        shapes = [tuple(part.shape) for part in _parts(result)]
+        types = [self._written(part, bare) for part in _parts(result)]
+        term = Term(description, Bundle(tuple(types)) if several else types[0], op, operands, owner)
+        self.trace.terms.append(term)
+        if several:
+            return tuple(Seen(term, types[n], shape, n) for n, shape in enumerate(shapes))
+        return Seen(term, types[0], shapes[0], bare=bare)
+
+    def _written(self, tensor: torch.Tensor, bare: bool) -> Tensor:
+        """A tensor's type as a spec has it."""
+        shape, dtype = tuple(tensor.shape), dtype_of(tensor.dtype)
+        if bare:
+            return Tensor(shape, dtype, batched=False)
+        if shape[:1] in ((1,), (self.batch,)):
+            return Tensor(shape[1:], dtype, batched=shape[0] > 1)
+        return Tensor((0, *shape), dtype)  # it has lost its batch axis, and so matches nothing
+
+
+def _only_adds_axes(index: Any) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    return None in parts and all(part in (None, ..., slice(None)) for part in parts)
+
+
+def _seen_in(value: Any) -> list[Seen]:
+    if isinstance(value, tuple):
+        return [seen for item in value for seen in _seen_in(item)]
+    return [value] if isinstance(value, Seen) else []

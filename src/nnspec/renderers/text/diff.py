@@ -1,0 +1,139 @@
+"""A difference between two models: as text, as Markdown, as data, and as a marked-up poster."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from nnspec.compiler.graph.difference import Change, Difference
+from nnspec.renderers.text.numbers import rounded
+from nnspec.renderers.poster.content import Box, Edge, Poster, Section
+from nnspec.renderers.poster.views import poster_of
+from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
+
+LINE = 60  # longer details go one to a line
+SIGNS = {"added": "+", "removed": "-", "changed": "~", "reshaped": " "}
+
+
+def _signed(number: int, exact: bool = False) -> str:
+    return "" if not number else f"{number:+,}" if exact else "+" * (number > 0) + rounded(number)
+
+
+def _totals(found: Difference) -> list[list[str]]:
+    rows = [["", found.old.name, found.new.name, "Change"]]
+    for label, name, exact in (("Parameters", "parameters", True), ("FLOPs", "flops", False)):
+        before, after = getattr(found.old, name), getattr(found.new, name)
+        share = f" ({(after - before) / before:+.1%})" if before and after != before else ""
+        values = [f"{n:,}" if exact else rounded(n) for n in (before, after)]
+        rows.append([label, *values, (_signed(after - before, exact) or "none") + share])
+    return rows
+
+
+def _row(change: Change) -> list[str]:
+    place = change.path
+    if change.places > 1:
+        place = f"{change.block}.{change.node} ({change.places} places)"
+    return [
+        place,
+        _signed(change.parameters, True),
+        _signed(change.flops),
+        "; ".join(change.details),
+    ]
+
+
+def _params(found: Difference) -> list[str]:
+    return [f"{name}: {before} → {after}" for name, (before, after) in found.params.items()]
+
+
+def diff_text(found: Difference) -> str:
+    rows = []
+    for change in found.changes:
+        *cells, details = _row(change)
+        first, *rest = [details] if len(details) <= LINE else change.details
+        rows += [[SIGNS[change.kind], *cells, first], *(["", "", "", "", line] for line in rest)]
+    heading = ["", "Node", "Parameters", "FLOPs", "Change"]
+    nodes = text_table([heading, *rows], (2, 3)) if rows else "The networks are the same."
+    params = "\n".join(f"param {line}" for line in _params(found))
+    return "\n\n".join(filter(None, [text_table(_totals(found), (1, 2, 3)), params, nodes]))
+
+
+def diff_markdown(found: Difference) -> str:
+    def table(rows: list[list[str]], numeric: tuple[int, ...]) -> str:
+        return markdown_table([[markdown_text(cell) for cell in row] for row in rows], numeric)
+
+    heading = ["", "Node", "Parameters", "FLOPs", "Change"]
+    edits = [[change.kind, *_row(change)] for change in found.changes if change.kind != "reshaped"]
+    shapes = [["", *_row(change)] for change in found.changes if change.kind == "reshaped"]
+    parts = [
+        table(_totals(found), (1, 2, 3)),
+        "\n".join(f"- {markdown_text(p)}" for p in _params(found)),
+    ]
+    parts += [table([heading, *edits], (2, 3))] if edits else []
+    if shapes:
+        summary = f"<details><summary>Shapes that follow ({len(shapes)})</summary>"
+        parts += [summary, table([row[1:] for row in (heading, *shapes)], (1, 2)), "</details>"]
+    return "\n\n".join(filter(None, parts + ["The networks are the same."] * (not found.changes)))
+
+
+def diff_data(found: Difference) -> dict[str, Any]:
+    sides = {"old": found.old, "new": found.new}
+    totals = {
+        k: {"name": m.name, "parameters": m.parameters, "flops": m.flops} for k, m in sides.items()
+    }
+    return totals | {
+        "params": found.params,
+        "changes": [asdict(change, dict_factory=_public) for change in found.changes],
+    }
+
+
+def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if name != "shared"}
+
+
+def diff_poster(found: Difference) -> Poster:
+    """The new model's poster, with what was removed hanging from where it used to read."""
+    poster = poster_of(found.new)
+    poster.title, poster.table = f"{found.old.title} → {found.new.title}", None
+    totals = (f"{label}: {a} → {b}, {change}." for label, a, b, change in _totals(found)[1:])
+    poster.subtitle = " ".join(totals)
+    old_blocks = {graph.name for graph in found.old.graph.descendants()}
+    for panel in poster.panels:
+        for section in panel.sections:
+            for box in section.boxes:
+                box.mark = _mark(box, found, old_blocks)
+            _add_removed(section, found)
+    return poster
+
+
+def _mark(box: Box, found: Difference, old_blocks: set[str]) -> str:
+    for graph, nodes in box.members:
+        for key in ((graph, node.name) for node in nodes):
+            if graph is not found.new.graph and graph.name not in old_blocks:
+                return "added"
+            if key in found.marks or (key in found.changed_within and not box.defined_in):
+                return found.marks.get(key, "changed")
+    return ""
+
+
+def _add_removed(section: Section, found: Difference) -> None:
+    prefix = section.boxes[0].id.partition("/")[0]
+    boxes = {box.id.partition("/")[2].removeprefix("in-"): box for box in section.boxes}
+    graphs = dict.fromkeys(graph for box in section.boxes for graph, _ in box.members)
+    removed = {
+        name: entry for graph in graphs for name, entry in found.removed.get(graph, {}).items()
+    }
+    for name, (old, node) in removed.items():
+        facts = (str(node.result), "removed")
+        box = Box(
+            f"{prefix}/removed-{name}",
+            f"{node.calls[0].name} ({name})",
+            "layout",
+            facts=facts,
+            mark="removed",
+        )
+        sources = (old.origin(wire) for wire in node.reads())
+        section.edges += [
+            Edge(boxes[wire.name], box) for wire in sources if wire and wire.name in boxes
+        ]
+        section.boxes.append(box)
+        boxes[name] = box

@@ -1,0 +1,141 @@
+"""Shapes, parameters and FLOPs, block by block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from nnspec.core.diagnostics import visible
+from nnspec.compiler.graph.checked import Call, Graph, Model, names_of
+from nnspec.core.tensors import Bundle, Value, show_shape
+from nnspec.renderers.text.numbers import cost_text, rounded
+from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
+
+Row = dict[str, Any]
+COUNTING = (
+    "Parameters leave out buffers, and count shared weights once."
+    " FLOPs are 2 × the multiply-adds of convolutions and matrix products, for one sample."
+)
+
+
+class Summary(dict[str, Any]):
+    """The same data as `nnspec summary --format json`. It prints as a table."""
+
+    @property
+    def parameters(self) -> int:
+        return int(self["parameters"])
+
+    @property
+    def flops(self) -> int:
+        return int(self["flops"])
+
+    def _rows(self, indent: str) -> list[list[str]]:
+        rows = [["Node", "Op", "Output", "Parameters", "FLOPs"]]
+        for row in self["nodes"]:
+            op = row["op"] + f" ×{row['copies']}" * (row["copies"] != 1)
+            op += " (shared)" * bool(row["shared"])
+            costs = [
+                f"{row['parameters']:,}" * bool(row["parameters"]),
+                rounded(row["flops"]) * bool(row["flops"]),
+            ]
+            rows.append(
+                [indent * row["depth"] + row["path"], op, _shape_text(row["shape"]), *costs]
+            )
+        return [*rows, ["Total", "", "", f"{self.parameters:,}", rounded(self.flops)]]
+
+    def _ends(self) -> list[str]:
+        ends = (("Input", "inputs"), ("Output", "outputs"))
+        return [
+            f"{what} {name}: {_shape_text(s)}"
+            for what, key in ends
+            for name, s in self[key].items()
+        ]
+
+    def __str__(self) -> str:
+        head = f"{visible(self['title'])}: {cost_text(self.parameters, self.flops)}"
+        table = text_table(self._rows("  "), (3, 4))
+        return "\n".join([head, "", table, "", COUNTING, "", *self._ends()])
+
+    def markdown(self) -> str:
+        head = f"**{markdown_text(self['title'])}**: {cost_text(self.parameters, self.flops)}"
+        rows = [[markdown_text(cell) for cell in row] for row in self._rows("")]
+        ends = [f"- {markdown_text(line)}" for line in self._ends()]
+        return "\n".join([head, "", markdown_table(rows, (3, 4)), "", COUNTING, "", *ends])
+
+    _repr_markdown_ = markdown
+
+
+def shape_data(value: Value) -> Any:
+    """A shape as a list of ints, and a list of tensors as a list of those."""
+    if isinstance(value, Bundle):
+        return [shape_data(item) for item in value.items]
+    return None if value is None else [int(size) for size in value.shape]
+
+
+def _shape_text(shape: Any) -> str:
+    if shape is None:
+        return "none"
+    if all(isinstance(size, int) for size in shape):
+        return show_shape(shape)
+    texts = [_shape_text(item) for item in shape]
+    return f"{len(texts)} of {texts[0]}" if len(set(texts)) == 1 < len(texts) else ", ".join(texts)
+
+
+def summarise(model: Model, depth: int) -> Summary:
+    return Summary(
+        name=model.spec.name,
+        variant=model.variant,
+        title=model.title,
+        parameters=model.parameters,
+        flops=model.flops,
+        inputs={name: shape_data(value) for name, value in model.graph.inputs.items()},
+        outputs={name: shape_data(value) for name, value in model.outputs.items()},
+        nodes=[*_graph_rows(model.graph, "", 0, depth), *_shared_rows(model, depth)],
+    )
+
+
+def _row(path: str, depth: int, calls: tuple[Call, ...], result: Value, shared: str | None) -> Row:
+    return {
+        "path": path,
+        "depth": depth,
+        "op": names_of(calls),
+        "copies": len(calls),
+        "shared": shared,
+        "shape": shape_data(result),
+        "parameters": 0 if shared else sum(call.parameters for call in calls),
+        "flops": sum(call.flops for call in calls),
+    }
+
+
+def _shared_rows(model: Model, most: int) -> Iterator[Row]:
+    """Shared weights have rows of their own, and their work counts where they are called."""
+    for name, call in model.shared.items():
+        rows = [_row(name, 0, (call,), call.result, None)]
+        if isinstance(call.target, Graph):
+            rows += _graph_rows(call.target, f"{name}.", 1, most)
+        yield from (row | {"shared": name, "flops": 0} for row in rows if row["parameters"])
+
+
+def _graph_rows(
+    graph: Graph, prefix: str, depth: int, most: int, shared: str | None = None
+) -> Iterator[Row]:
+    for node in graph.nodes.values() if depth < most else ():
+        if not node.calls:
+            continue
+        path, owner = prefix + node.name, node.shared or shared
+        yield _row(path, depth, node.calls, node.result, owner)
+        runs = [tuple(run) for _, run in groupby(node.calls, lambda c: (c.target, c.result))]
+        if node.mode == "single" and isinstance(block := node.calls[0].target, Graph):
+            yield from _graph_rows(block, f"{path}.", depth + 1, most, owner)
+        elif node.mode != "single" and depth + 1 < most:
+            start = 0
+            for run in runs:  # identical copies share a row, and the first shows what is inside
+                span = f"{start}-{start + len(run) - 1}" if len(run) > 1 else str(start)
+                if len(runs) > 1:
+                    yield _row(f"{path}.{span}", depth + 1, run, run[-1].result, owner)
+                if isinstance(block := run[0].target, Graph):
+                    yield from _graph_rows(
+                        block, f"{path}.{start}.", depth + 1 + (len(runs) > 1), most, owner
+                    )
+                start += len(run)

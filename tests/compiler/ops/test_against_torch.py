@@ -1,0 +1,121 @@
+"""Every primitive, with random arguments, shapes and dtypes, against PyTorch."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+import torch
+from support.random_ops import DTYPES, GENERATORS, REFUSALS, require
+from support.tensors import assert_same, default_dtype, random_tensor, randomised
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+import nnspec
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.tensors import tensors
+
+VALID, REFUSED, MOST = 10, 3, 200  # draws of each op
+BATCH = 2
+
+
+def test_every_primitive_has_a_generator():
+    assert sorted(GENERATORS) == sorted(PRIMITIVES)
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_random_calls_agree_with_pytorch(name, write):
+    outcomes = Counter()
+    while outcomes["valid"] < VALID or outcomes["refused"] < REFUSED:
+        assert outcomes.total() < MOST, f"the generator is one-sided: {outcomes}"
+        outcomes[check_draw(name, outcomes.total(), write)] += 1
+
+
+def check_draw(name, seed, write):
+    rng = random.Random(f"{name} {seed}")
+    torch.manual_seed(seed)
+    draw = GENERATORS[name](rng, name)
+    spec, operands, inputs = spec_for(name, draw, rng)
+    path = write(json.dumps(spec))
+    try:
+        try:
+            reference, wanted = run_reference(name, draw, operands)
+        except REFUSALS as refusal:
+            with pytest.raises(nnspec.SpecError):
+                nnspec.load(path)
+                pytest.fail(f"the spec loads, but PyTorch says: {refusal}")
+            return "refused"
+        compare(nnspec.load(path), inputs, reference, wanted)
+    except BaseException as error:
+        error.add_note(f"seed {seed}: {json.dumps(spec)}")
+        raise
+    return "valid"
+
+
+def spec_for(name, draw, rng):
+    """A spec that makes the call, with its operands and the model's inputs.
+
+    An operand is a model input, a source, or the result of an op on a source: the code differs.
+    """
+    inputs, nodes, operands = {"unused": random_tensor([BATCH, 1])}, {}, []
+    declared = {"unused": [1]}
+    for index, (shape, dtype) in enumerate(draw.inputs):
+        own, origin = f"a{index}", rng.choice(["input"] * 4 + ["source", "derived"])
+        if index in draw.sources:
+            origin = rng.choice(["source", "derived"])
+        operands.append(tensor := random_tensor([BATCH if origin == "input" else 1, *shape], dtype))
+        constant = {"op": "Constant", "value": tensor[0].tolist(), "dtype": dtype}
+        if origin == "input":
+            declared[own], inputs[own] = {"shape": shape, "dtype": dtype}, tensor
+        elif origin == "source":
+            nodes[own] = constant
+        else:
+            nodes |= {f"{own}_source": constant, own: {"op": "Identity"}}
+    wires = {"from": [f"a{index}" for index in range(len(operands))]} if operands else {}
+    nodes["call"] = {"op": name} | wires | draw.arguments
+    return {"nnspec": 1, "name": "draw", "inputs": declared, "nodes": nodes}, operands, inputs
+
+
+def run_reference(name, draw, operands):
+    """The reference and its result, worked out one sample at a time."""
+    batch = max((len(x) for x in operands), default=1)
+    with default_dtype(torch.float64), torch.no_grad():
+        reference = draw.reference()
+        if isinstance(reference, nn.Module):
+            randomised(reference)
+        if name.startswith("BatchNorm"):  # its statistics may span the batch
+            return reference, reference(*operands)
+        samples = [[x[n % len(x)][None].clone() for x in operands] for n in range(batch)]
+        results = [reference(*sample) for sample in samples]
+    if isinstance(results[0], list):
+        require(results[0], "a list has items")
+        return reference, [torch.cat(parts) for parts in zip(*results, strict=True)]
+    require(results[0].numel(), "no tensor is empty")
+    return reference, torch.cat(results)
+
+
+def compare(arch, inputs, reference, wanted):
+    inferred = tensors(arch.checked.outputs["call"])
+    assert [(x.shape, DTYPES[x.dtype]) for x in inferred] == [
+        (x.shape[1:], x.dtype) for x in (wanted if isinstance(wanted, list) else [wanted])
+    ]
+    module = reference if isinstance(reference, nn.Module) else nn.Identity()
+    state = {f"call.{k}".removesuffix(".tensor"): v for k, v in module.state_dict().items()}
+    assert {k: w.shape for k, w in arch.checked.weights().items()} == {
+        key: value.shape for key, value in state.items()
+    }
+    assert arch.parameters == sum(weight.numel() for weight in module.parameters())
+
+    model = arch.build(dtype=torch.float64).eval()
+    model.load_state_dict(state)
+    given = {key: x.clone() for key, x in inputs.items()}
+    assert_same(model(**given), wanted)
+    assert_same(given, inputs)  # `inplace` overwrites nothing
+    arch.verify(model)
+
+    # Batch statistics need the whole batch, and cost no FLOPs.
+    batch = BATCH if type(module).__name__.startswith("BatchNorm") else 1
+    math = nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH)  # the counter sees into it
+    with FlopCounterMode(display=False) as counter, math:
+        model(*(x[:batch] for x in inputs.values()))
+    assert arch.flops == counter.get_total_flops()

@@ -1,0 +1,111 @@
+"""A poster's wires are the spec's edges. The edges here come from the checked graph alone."""
+
+import re
+from collections import Counter
+
+import pytest
+from support.posters import UNLABELLED, Picture, bundled_variants
+
+import nnspec
+from nnspec.compiler.graph.checked import Graph
+
+
+def edges_of(graph):
+    """(producer, reader) for every operand. A list that travels whole counts once."""
+    found = Counter()
+    for name, node in graph.nodes.items():
+        wires = [graph.origin(wire) for wire in node.reads()] if node.calls else []
+        wires = [wire for wire in wires if graph.value(wire) is not None]
+        for source in {wire.name for wire in wires}:
+            own = [wire for wire in wires if wire.name == source]
+            listed = (
+                source in graph.inputs or getattr(graph.nodes.get(source), "mode", "") == "each"
+            )
+            whole = (
+                listed
+                and own[0].path
+                and len(own) == len(graph.value(own[0]._replace(path=())).items)
+            )
+            found[source.removesuffix(".copies"), name] = 1 if whole else len(own)
+    return found
+
+
+def without_folded(edges, drawn, graph):
+    """Carries edges through the nodes that have no box, which must be plain reshapes."""
+    for name in [name for name, node in graph.nodes.items() if node.calls and name not in drawn]:
+        assert graph.nodes[name].calls[0].target.kind == "layout", name
+        [(source, _)] = [edge for edge in edges if edge[1] == name]
+        [(_, reader)] = [edge for edge in edges if edge[0] == name]
+        del edges[source, name], edges[name, reader]
+        edges[source, reader] += 1
+    return edges
+
+
+def own_name(box_id):
+    return re.sub(r"^in-|-\d+$", "", box_id.partition("/")[2])
+
+
+@pytest.mark.parametrize(
+    "spec", [*bundled_variants(), *UNLABELLED], ids=lambda s: getattr(s, "stem", s)
+)
+def test_each_panels_wires_are_the_edges_of_a_call_of_its_block(spec):
+    arch = nnspec.load(spec)
+    picture, graphs = Picture(arch.svg()), arch.checked.graph.descendants()
+    for name, panel in picture.panels.items():
+        calls = [graph for graph in graphs if graph.name in (name, name.rpartition("-")[0])]
+        for section in {key.partition("/")[0] for key in panel.nodes}:
+            boxes = {own_name(key) for key in panel.nodes if key.startswith(f"{section}/")}
+            wires = [wire for wire in panel.wires if wire.target.startswith(f"{section}/")]
+            drawn = Counter(
+                (own_name(w.source), own_name(w.target)) for w in wires if "/out-" not in w.target
+            )
+            fitting = [g for g in calls if shows(boxes, g)]
+            assert drawn in [without_folded(edges_of(g), boxes, g) for g in fitting], section
+            for wire in (wire for wire in wires if "/out-" in wire.target):
+                output = own_name(wire.target).removeprefix("out-")
+                assert own_name(wire.source) in [
+                    g.origin(g.outputs[output]).name.removesuffix(".copies") for g in fitting
+                ]
+
+
+def shows(boxes, graph):
+    built = {name: node.calls[0].target for name, node in graph.nodes.items() if node.calls}
+    needed = {name for name, op in built.items() if isinstance(op, Graph) or op.kind != "layout"}
+    return needed <= boxes and boxes & graph.nodes.keys() <= built.keys()
+
+
+def test_tags_carry_each_tensor_between_the_main_parts():
+    picture = Picture(nnspec.load("yolo9:t").svg())
+
+    def tags(panel, direction):
+        nodes = picture.panels[panel].nodes.items()
+        return {node.lines[0] for key, node in nodes if f"/{direction}-" in key}
+
+    assert tags("Backbone", "out") == tags("Neck", "in") == {"B3", "B4", "SPP"}
+    assert tags("Neck", "out") == tags("Detect", "in") == {"P3", "P4", "P5"}
+    assert tags("Detect", "out") == {"raw.0", "raw.1", "raw.2"}
+    assert (tags("Decode", "in"), tags("Decode", "out")) == ({"raw"}, {"predictions"})
+
+
+def test_an_inline_block_is_wired_into_its_caller(load):
+    picture = Picture(
+        load("""
+        inputs: {x: [8]}
+        nodes:
+          a: {op: Pair}
+          b: {op: Sub, from: [a.second, a.first]}
+        blocks:
+          Pair:
+            poster: {draw: inline}
+            nodes: {first: {op: ReLU}, second: {op: Tanh, from: x}}
+            outputs: [first, second]
+    """).svg()
+    )
+    assert list(picture.panels) == ["test"]
+    assert {(own_name(w.source), own_name(w.target)) for w in picture.panels["test"].wires} == {
+        ("x", "a.first"),
+        ("x", "a.second"),
+        ("a.second", "b"),
+        ("a.first", "b"),
+        ("b", "out-b"),
+    }
