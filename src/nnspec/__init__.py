@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nnspec.architecture import Architecture, load
+from nnspec.architecture import Architecture, load, loads
 from nnspec.core.diagnostics import (
     Diagnostic,
     NnspecError,
@@ -23,7 +23,7 @@ from nnspec.core.diagnostics import (
 if TYPE_CHECKING:
     from torch import nn
 
-    from nnspec.importing.pipeline import Imported
+    from nnspec.imported import Imported
     from nnspec.importing.modules.trials import Example
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "WeightsError",
     "from_module",
     "load",
+    "loads",
 ]
 
 
@@ -47,6 +48,7 @@ def from_module(
     `example` is a batch: a tensor, a tuple of them, or a dict of keyword arguments. The result
     is an `Architecture` that also has the spec's `text`, and `save(path)`.
     """
+    from nnspec.imported import Imported
     from nnspec.importing.pipeline import import_module
 
-    return import_module(model, example, name, follow_branches)
+    return Imported(*import_module(model, example, name, follow_branches))

@@ -10,27 +10,24 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnspec.core.diagnostics import Diagnostic
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.loader import load_spec, locate
+from nnspec.compiler.language.loader import load_spec, locate, read_spec
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.files import write_files
 
 if TYPE_CHECKING:
     import torch
 
-    from nnspec.pytorch.verify.exact import Verified
-    from nnspec.pytorch.weights.loading import LoadReport
-    from nnspec.pytorch.verify.against import Method
-    from nnspec.pytorch.verify.against.verdict import Compared
     from nnspec.pytorch.predict.photos import PhotoSource
     from nnspec.pytorch.predict.pipeline import Network
     from nnspec.pytorch.predict.prediction import Prediction
+    from nnspec.pytorch.verify.against.verdict import Compared
+    from nnspec.pytorch.verify.exact import Verified
+    from nnspec.pytorch.verify.methods import Method
+    from nnspec.pytorch.weights.loading import LoadReport
     from nnspec.renderers.text.summary import Summary
-
-# The attribute under which a model keeps what its checkpoint recorded about itself.
-RECORDED = "_nnspec_metadata"
 
 
 @contextmanager
@@ -54,6 +51,13 @@ def load(
     """
     overrides = {name: override(name, value, "load()") for name, value in params.items()}
     return load_with(spec, overrides, variant)
+
+
+@_uncollected()
+def loads(text: str, /, variant: str | None = None, **params: Any) -> Architecture:
+    """As `load`, from YAML text. `extends` and `imports` are looked for in the current folder."""
+    overrides = {name: override(name, value, "loads()") for name, value in params.items()}
+    return Architecture(resolve(read_spec(text), variant, overrides))
 
 
 @_uncollected()
@@ -179,6 +183,7 @@ class Architecture:
 
         `outputs` names the ones to keep. A `portable` copy uses only what ONNX export can follow.
         """
+        from nnspec.pytorch.modules import RECORDED
         from nnspec.pytorch.optimize.pipeline import optimize
 
         fast = optimize(self.checked, model, self.build("meta"), outputs, portable)
@@ -224,8 +229,24 @@ class Architecture:
         """
         from nnspec.pytorch.predict.pipeline import predict, prepare
 
-        task, model = prepare(self, model, weights, random_weights, device, metadata, settings)
+        task, model = prepare(
+            self.checked,
+            self.build_with,
+            model,
+            weights,
+            random_weights,
+            device,
+            metadata,
+            settings,
+        )
         return predict(task, model, image, device)
+
+    def build_with(self, weights: Any, **options: Any) -> torch.nn.Module:
+        """A new model with a checkpoint's weights, or for `None` with random ones."""
+        if weights is None:
+            return self.build("cpu")
+        self.load_weights(model := self.build("meta"), weights, **options)
+        return model
 
     def verify(
         self,
@@ -240,7 +261,7 @@ class Architecture:
         and leaves training mode out if `training` is false.
         Raises `VerificationError` at the first difference.
         """
-        from nnspec.pytorch.verify.against import verify_any
+        from nnspec.pytorch.verify.methods import verify_any
 
         chosen = self.build("meta") if model is None else model
         return verify_any(self.checked, self.source(), chosen, method, training)
@@ -263,6 +284,7 @@ class Architecture:
         `ema=False` takes the trained weights of a checkpoint that holds their average too.
         `check_config=False` accepts a config that contradicts the spec.
         """
+        from nnspec.pytorch.modules import RECORDED
         from nnspec.pytorch.weights.loading import load_weights, unwrapped
 
         report = load_weights(

@@ -12,7 +12,7 @@ from nnspec.compiler.language.loader import bundled_folder
 from nnspec.project.targets import check_targets
 
 SVG = "{http://www.w3.org/2000/svg}"
-UNLABELLED = sorted((Path(__file__).parents[1] / "posters/specs").glob("*.yaml"))
+UNLABELLED = sorted((Path(__file__).parents[1] / "renderers/posters/specs").glob("*.yaml"))
 
 
 def bundled_variants():

@@ -10,13 +10,13 @@ from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, overrides_of, wrong_usage
 from nnspec.cli.reports import finish
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.core.diagnostics import DiagnosticError, SpecError
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import bundled_folder, bundled_names, load_spec
 from nnspec.compiler.resolve import Checked
-from nnspec.renderers.text.numbers import cost_text
-from nnspec.renderers.text.tables import text_table
+from nnspec.core.diagnostics import DiagnosticError, SpecError
 from nnspec.project.targets import check_targets
+from nnspec.renderers.numbers import cost_text
+from nnspec.renderers.text.tables import text_table
 
 
 @click.command("list")

@@ -18,9 +18,9 @@ from nnspec.cli.options import (
     spec_files,
     wrong_usage,
 )
-from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.language.loader import SUFFIXES
 from nnspec.compiler.language.names import FILE_NAME
+from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.core.files import write_files
 
 TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
@@ -72,8 +72,8 @@ def diff(
 ) -> None:
     """Show what differs between two specs, node by node."""
     from nnspec.compiler.graph.difference import compare
-    from nnspec.renderers import diff as renderers
     from nnspec.renderers.formats import PICTURES, Look, check_request, picture
+    from nnspec.renderers.text import diff as renderers
 
     suffix, look = output.suffix.lower() if output else ".txt", Look(theme=theme, scale=scale)
     with wrong_usage():
@@ -114,8 +114,8 @@ def serve(
     theme: str,
 ) -> None:
     """Show the poster in a browser, and redraw it on every save."""
-    from nnspec.renderers.formats import Look
     from nnspec.project.serve import Preview, Server
+    from nnspec.renderers.formats import Look
 
     def announce(error: str | None) -> None:
         print(error or "redrawn", file=sys.stderr if error else sys.stdout, flush=True)

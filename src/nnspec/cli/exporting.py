@@ -14,6 +14,8 @@ from nnspec.core.diagnostics import visible
 @options.output("A .onnx file.", required=True)
 @options.settings
 @click.option("--weights", metavar="PATH", help=f"{options.WEIGHTS_HELP} Default: random.")
+@options.no_ema
+@options.ignore_config
 @options.optimize
 @options.flag("--dynamic-sizes", help="Leave free every input axis that can be.")
 @options.force
@@ -22,6 +24,8 @@ def export(
     output: Path,
     settings: Texts,
     weights: str | None,
+    no_ema: bool,
+    ignore_config: bool,
     optimize: bool,
     dynamic_sizes: bool,
     force: bool,
@@ -30,9 +34,7 @@ def export(
     if output.suffix.lower() != ".onnx":
         raise click.BadParameter(f"{output} does not end in .onnx", param_hint="--output")
     arch = architecture(spec, settings)
-    model = arch.build()
-    if weights is not None:
-        arch.load_weights(model, weights)
+    model = arch.build_with(weights, ema=not no_ema, check_config=not ignore_config)
     arch.export(model, output, optimize=optimize, dynamic_sizes=dynamic_sizes, force=force)
     from nnspec.pytorch.export.saving import written_files  # needs the onnx extra
 

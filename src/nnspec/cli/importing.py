@@ -10,8 +10,8 @@ import click
 from nnspec.cli import options
 from nnspec.cli.options import Texts, deliver, wrong_usage
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.core.diagnostics import NnspecError, count, visible
 from nnspec.compiler.language.loader import SUFFIXES
+from nnspec.core.diagnostics import NnspecError, count, visible
 
 if TYPE_CHECKING:
     from nnspec.importing.modules.trials import Example
@@ -54,12 +54,12 @@ def import_model(
         wanted, keywords = _inputs(inputs), parse_arguments(arguments)
         if output and output.suffix.lower() not in SUFFIXES:
             raise NnspecError(f"a spec's file ends in .yaml or .yml, unlike `{output}`")
-    from nnspec.importing.pipeline import import_module
+    from nnspec import from_module
 
     name = output.stem if output else None
     with prints_to_stderr():
         module = load_callable(target, keywords)
-        arch = import_module(module, _example(wanted), name, follow_branches)
+        arch = from_module(module, _example(wanted), name=name, follow_branches=follow_branches)
     for note in arch.notes:
         print(f"note: {visible(note)}", file=sys.stderr)
     if output is None:

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from nnspec.architecture import Architecture, load_with
-from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.compiler.resolve import override
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.core.files import check_not_inputs, write_files, write_stamped
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -51,6 +51,8 @@ arguments = repeated("--arg", "arguments", metavar="NAME=VALUE", help="Pass it a
 report = choice("--format", "form", ("text", "json", "github"), "github writes annotations.")
 strict = flag("--strict", help="Fail on warnings too.")
 force = flag("--force", help="Replace a file that nnspec did not write, or that was edited.")
+no_ema = flag("--no-ema", help="Load a checkpoint's plain weights, and not their moving average.")
+ignore_config = flag("--ignore-config", help="Load a checkpoint whose config contradicts the spec.")
 optimize = flag("--optimize", help="Use a faster, inference-only copy of the model.")
 view = choice(
     "--view",

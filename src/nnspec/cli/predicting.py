@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,8 +10,8 @@ import click
 from nnspec.cli import options
 from nnspec.cli.options import Texts, architecture, spec_files, wrong_usage
 from nnspec.cli.streams import prints_to_stderr
-from nnspec.core.diagnostics import NnspecError, count, visible
 from nnspec.compiler.language.task import KINDS, SETTINGS
+from nnspec.core.diagnostics import NnspecError, count, visible
 from nnspec.core.files import check_not_inputs, check_ours, write_stamped
 
 FORMATS = ("jpg", "png", "webp", "json")
@@ -35,6 +36,8 @@ FORMATS = ("jpg", "png", "webp", "json")
 @click.option("--names", type=options.PATH, metavar="FILE", help="Class names, one on each line.")
 @click.option("--device", default="cpu", help="Such as cpu, cuda or mps.")
 @options.flag("--random-weights", help="Run an untrained model.")
+@options.no_ema
+@options.ignore_config
 @options.optimize
 @options.force
 def predict_photos(
@@ -50,6 +53,8 @@ def predict_photos(
     names: Path | None,
     device: str,
     random_weights: bool,
+    no_ema: bool,
+    ignore_config: bool,
     optimize: bool,
     force: bool,
 ) -> None:
@@ -89,7 +94,10 @@ def predict_photos(
             raise NnspecError(f"{photo}: {error}") from None
     records = []
     with prints_to_stderr():
-        task, model = prepare(arch, None, weights, random_weights, device, None, chosen)
+        make = partial(arch.build_with, ema=not no_ema, check_config=not ignore_config)
+        task, model = prepare(
+            arch.checked, make, None, weights, random_weights, device, None, chosen
+        )
         if optimize and isinstance(model, torch.nn.Module):
             wanted = [getattr(task, setting) for setting in KINDS[task.kind].outputs]
             model = arch.optimize(model, outputs=wanted)

@@ -180,6 +180,13 @@ def leaves(value: Value, path: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int
         yield path, value
 
 
+def item_at(value: Value, path: Iterable[int]) -> Value:
+    for index in path:
+        assert isinstance(value, Bundle)
+        value = value.items[index]
+    return value
+
+
 def tensors(value: Value) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]

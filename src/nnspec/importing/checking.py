@@ -5,11 +5,14 @@ from __future__ import annotations
 import torch
 from torch import nn
 
-from nnspec.architecture import Architecture
+from nnspec.compiler.codegen import generate_source
+from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import show_shape
-from nnspec.pytorch.capture import flatten
 from nnspec.importing.modules.trials import Trial
+from nnspec.pytorch.build import load_module
+from nnspec.pytorch.capture import flatten
+from nnspec.pytorch.weights.loading import load_weights
 
 TOLERANCE = 1e-8  # of an output's largest value
 
@@ -18,14 +21,17 @@ class MismatchError(NnspecError):
     """The spec that was made is not the module."""
 
 
-def check(arch: Architecture, module: nn.Module, trials: list[Trial]) -> float:
+def check(checked: Model, module: nn.Module, trials: list[Trial]) -> float:
     """The largest relative difference. Weights get in through the spec's own rules."""
     device = trials[0].inputs[0].device
-    model, loaded, worst = arch.build("meta", torch.float64).eval(), None, 0.0
+    model = load_module(generate_source(checked)).build("meta", torch.float64).eval()
+    loaded, worst = None, 0.0
     for trial in trials:
         if trial.weights is not loaded:
             state = {key: trial.weights.get(key, x) for key, x in module.state_dict().items()}
-            arch.load_weights(model, state, names="renamed")
+            load_weights(
+                checked, model, state, strict=True, names="renamed", ema=False, check_config=False
+            )
             model, loaded = model.to(device), trial.weights
         where = "for inputs of " + " and ".join(show_shape(x.shape) for x in trial.inputs)
         try:

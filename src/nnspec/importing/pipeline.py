@@ -2,51 +2,41 @@
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 from torch import nn
 
-from nnspec.architecture import Architecture, load
-from nnspec.core.diagnostics import NnspecError, SpecError, WeightsError
 from nnspec.compiler.graph.checked import Model
-from nnspec.core.files import write_files, write_stamped
-from nnspec.pytorch.capture import RunError
-from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.recover.blocks import find_blocks
+from nnspec.compiler.language.loader import read_spec
+from nnspec.compiler.resolve import resolve
+from nnspec.core.diagnostics import NnspecError, SpecError, WeightsError
 from nnspec.importing.checking import MismatchError, check
+from nnspec.importing.modules.batch import BATCH
+from nnspec.importing.modules.translate import batch_axes, located, translate
+from nnspec.importing.modules.trials import Example, Subject, Trial
+from nnspec.importing.recover.blocks import find_blocks
 from nnspec.importing.recover.naming import class_name, distinct, legal
 from nnspec.importing.recover.params import write_settings
 from nnspec.importing.recover.sizes import SizeBoundError, generalise, merge
 from nnspec.importing.recover.steps import Program, Reading, Ref, Step, Varying, number
 from nnspec.importing.recover.tidy import tidy
-from nnspec.importing.modules.translate import batch_axes, located, translate
 from nnspec.importing.recover.tree import grow
-from nnspec.importing.modules.trials import Example, Subject, Trial
 from nnspec.importing.recover.writer import Header, Input, spec_text
+from nnspec.pytorch.capture import RunError
 
 
-class Imported(Architecture):
-    """An architecture that was made from a module, and whose outputs equal that module's."""
-
-    def __init__(self, checked: Model, text: str, notes: list[str], difference: float) -> None:
-        super().__init__(checked)
-        self.text = text  # the spec
-        self.notes = notes  # what it leaves out or builds in
-        self.difference = difference  # the largest that was seen, relative to an output's size
-
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> Path:
-        """Writes the spec. Only with `force` does it replace a file that someone else wrote."""
-        write_stamped(Path(path), self.text, force=force)
-        return Path(path)
+class Proved(NamedTuple):
+    checked: Model
+    text: str
+    notes: list[str]
+    difference: float
 
 
 def import_module(
     module: nn.Module, example: Example, name: str | None = None, follow_branches: bool = False
-) -> Imported:
+) -> Proved:
     subject = Subject(module, example)
     try:
         own = subject.run(subject.shapes, 1, {})
@@ -122,16 +112,16 @@ def _unloaded(program: Program, module: nn.Module) -> list[str]:
 
 def _proven(
     subject: Subject, runs: list[Program], trials: list[Trial], name: str | None, notes: list[str]
-) -> Imported:
+) -> Proved:
     text, free = _written(subject, runs, name, notes, ())
-    arch = _loaded(text)
-    axes = arch.checked.axes.values()
+    checked = resolve(read_spec(text))
+    axes = checked.axes.values()
     pairs = [(n, a in free[n], axis) for n, own in enumerate(axes) for a, axis in enumerate(own)]
     # Nothing is known of other sizes on an axis that was not varied, so the spec must refuse them.
     if unproven := {n for n, varied, axis in pairs if not (varied or axis.pinned)}:
         text, _ = _written(subject, runs, name, notes, sorted(unproven))
-        arch = _loaded(text)
-    return Imported(arch.checked, text, notes, check(arch, subject.module, trials))
+        checked = resolve(read_spec(text))
+    return Proved(checked, text, notes, check(checked, subject.module, trials))
 
 
 def _written(
@@ -173,10 +163,3 @@ def _pin(program: Program, source: Step, free: list[int]) -> None:
     for step in program.steps:
         step.inputs = [Ref(pin) if ref == x else ref for ref in step.inputs]
     program.steps.insert(0, pin)
-
-
-def _loaded(text: str) -> Architecture:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "imported.yaml")
-        write_files({file: text})
-        return load(file)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pydantic import BaseModel
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.renderers.text.numbers import parameters_text, rounded
+from nnspec.renderers.numbers import parameters_text, rounded
 from nnspec.renderers.text.tables import markdown_table, markdown_text
 from nnspec.renderers.typography import cleaned
 from nnspec.templates import render_template

@@ -16,18 +16,17 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from nnspec.compiler.codegen import generate_source
-from nnspec.core.diagnostics import Diagnostic, NnspecError, Source, Span, SpecError, suggest
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import Diagnostic, NnspecError, Source, Span, SpecError, suggest
 from nnspec.core.files import write_files
+from nnspec.core.stamps import is_stamped
+from nnspec.project.gallery import Family, family_of, gallery_html, gallery_markdown
 from nnspec.project.origins import Origins
 from nnspec.renderers.converting import draw_png
-from nnspec.project.gallery import Family, family_of, gallery_html, gallery_markdown
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.page import draw_page
-from nnspec.renderers.poster.variants import siblings
 from nnspec.renderers.poster.views import poster_of
 from nnspec.renderers.svg import draw_svg
-from nnspec.core.stamps import is_stamped
 
 MANIFEST = ".nnspec.json"
 # No `..` and no root, so that a manifest cannot point outside its folder.
@@ -123,7 +122,7 @@ def plan(
                     drawn_from=source,
                     **owner,
                 )
-        first = siblings(variants[0])[0]  # the page holds every variant, whichever were named
+        first = variants[0].siblings()[0]  # the page holds every variant, whichever were named
         add(f"{spec}/index.html", draw_page(first, "poster", None, "light"), spec=spec)
         new.families[spec] = family_of(variants, new.families.get(spec), module_name)
         if origin := origins.of(variants[0]):

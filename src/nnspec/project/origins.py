@@ -10,9 +10,9 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nnspec.core.diagnostics import Diagnostic, Span, SpecError
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import bundled_folder
+from nnspec.core.diagnostics import Diagnostic, Span, SpecError
 from nnspec.core.files import real_path
 
 

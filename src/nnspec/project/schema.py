@@ -7,9 +7,9 @@ from typing import Any
 
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.language.task import SETTINGS
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
-from nnspec.compiler.language.task import SETTINGS
 from nnspec.core.tensors import DTYPES
 from nnspec.renderers.text.tables import markdown_table
 

@@ -16,11 +16,11 @@ from typing import Any
 
 import watchfiles
 
-from nnspec.core.diagnostics import NnspecError, SpecError
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
 from nnspec.compiler.resolve import resolve
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.core.diagnostics import NnspecError, SpecError
 from nnspec.renderers.formats import Look
 from nnspec.renderers.page import draw_page, draw_waiting_page, page_data
 

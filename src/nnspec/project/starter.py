@@ -7,12 +7,12 @@ import os
 import textwrap
 from pathlib import Path
 
-from nnspec.core.diagnostics import visible
 from nnspec.compiler.graph.checked import Graph
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.loader import bundled_folder, load_spec, locate
 from nnspec.compiler.language.names import FILE_NAME
 from nnspec.compiler.resolve import resolve
+from nnspec.core.diagnostics import visible
 from nnspec.templates import render_template
 
 

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Diagnostic, Source, Span, SpecError
 from nnspec.compiler.graph.checked import Model, called_by
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
 from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Source, Span, SpecError
 from nnspec.core.files import real_path
 
 _SKIPPED_FOLDERS = ("node_modules", "site-packages")

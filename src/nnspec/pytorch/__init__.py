@@ -1,9 +1,17 @@
-"""Modules that nnspec did not build: checking one against a spec, and writing a spec for one.
+"""What needs torch, apart from importing a module.
 
-callables  finds the module that `MODULE:CALLABLE` names
-capture    runs it once, and records a torch.fx graph of ATen calls
-borrowing  lends it other weights for that run, and puts everything back
+build      runs generated source
+verify     proves that a module is a spec's network
+weights    loads and saves checkpoints
+optimize   makes a faster copy for inference
+export     writes ONNX
+predict    from a photo to what is in it
+
+They share these:
+
+capture    runs any module once, and records its ATen calls
+tracer     traces one with torch.fx; `meta` makes runs on meta tensors quick
+modules    a module's precision, example inputs and mode; `dtypes` has ours as PyTorch's
 sensitive  weights and inputs under which a wrong network gives a different answer
-against    compares its run with that of the spec's own model
-importing  turns its graph into a spec
+callables  finds the module that `MODULE:CALLABLE` names
 """

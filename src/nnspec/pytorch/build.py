@@ -43,5 +43,8 @@ def _reduce(source: str, layer: Any) -> tuple[Any, ...]:
 
 
 def restore(source: str, class_name: str) -> object:
-    """Stored pickles name this function, so it keeps its name and its place."""
+    """An empty instance of a generated class, which unpickling then fills."""
     return object.__new__(getattr(load_module(source), class_name))
+
+
+restore.__module__ = "nnspec.pickles"  # the lasting name, which is what a pickle stores

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from nnspec.core.diagnostics import Fault, NnspecError, Source
 from nnspec.compiler.language.document import Item, Parser, Scalar, Sequence
+from nnspec.core.diagnostics import Fault, NnspecError, Source
 
 if TYPE_CHECKING:
     from torch import nn

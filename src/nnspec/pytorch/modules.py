@@ -10,8 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.pytorch.dtypes import torch_dtype
 from nnspec.core.tensors import tensors
+from nnspec.pytorch.dtypes import torch_dtype
+
+# The attribute under which a model keeps what its checkpoint recorded about itself.
+RECORDED = "_nnspec_metadata"
 
 
 def typical_weight(module: nn.Module, otherwise: Tensor | None = None) -> Tensor:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from nnspec.core.diagnostics import RenderError, listing
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import RenderError, listing
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.poster.content import Poster
 from nnspec.renderers.poster.views import poster_of

@@ -11,7 +11,7 @@ from support.generated import ruff
 import nnspec
 from nnspec.compiler.language.loader import load_spec
 
-BUNDLED = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
+BUNDLED = sorted((Path(__file__).parents[3] / "specs").glob("*.yaml"))
 SPECS = [path for path in BUNDLED if load_spec(path).graph]  # the rest hold only blocks
 
 

@@ -3,7 +3,7 @@
 A case in `cases/*.txt` is a title, some files, an optional command line and the expected text.
 Unless its header says `(whole)`, a file is completed with the top-level keys that it leaves out.
 
-After changing a message, run `UPDATE_GOLDEN=1 pytest tests/errors` and read the diff.
+After changing a message, run `UPDATE_GOLDEN=1 pytest tests/compiler/errors` and read the diff.
 """
 
 import os
@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 from support.codes import codes_in_source
 
-from nnspec.core.diagnostics import SpecError
 from nnspec.compiler.language.loader import bundled_folder
 from nnspec.compiler.resolve import override
+from nnspec.core.diagnostics import SpecError
 from nnspec.project.targets import check_targets
 
 TABLES = sorted((Path(__file__).parent / "cases").glob("*.txt"))
@@ -74,5 +74,5 @@ def test_each_wrong_spec_gets_its_message(table, tmp_path, monkeypatch):
 def test_the_tables_show_every_code_that_checking_can_give():
     text = "".join(table.read_text(encoding="utf-8") for table in TABLES)
     shown = set(re.findall(r": (?:error|warning): .* \[([a-z-]+)\]$", text, re.M))
-    checking = "compiler/language", "compiler/resolve", "compiler/ops", "targets.py"
+    checking = "compiler/language", "compiler/resolve", "compiler/ops", "project/targets.py"
     assert codes_in_source(*checking) == shown

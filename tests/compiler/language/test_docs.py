@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from support.codes import codes_in_source
 
-from nnspec.core import limits
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.expressions import FUNCTIONS
+from nnspec.core import limits
 from nnspec.project.targets import check_targets
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 
 
 def page(name):

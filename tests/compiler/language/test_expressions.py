@@ -6,10 +6,10 @@ import warnings
 
 import pytest
 
-from nnspec.core.diagnostics import Fault, Source, Span
 from nnspec.compiler.language.document import Scalar
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.parser import parse_expression
+from nnspec.core.diagnostics import Fault, Source, Span
 
 NAMES = {"a": 7, "b": -3, "zero": 0, "f": 2.5, "w": (4, 8, 16), "s": "ab", "t": True}
 ATOMS = [*NAMES, *"aabw0123", "1.5", "2e-1", ".5", "1_0", "True", "False", "None", "'ab'"]

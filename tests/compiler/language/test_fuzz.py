@@ -7,7 +7,6 @@ import random
 import pytest
 import yaml
 
-from nnspec.core.diagnostics import Fault, Source, Span
 from nnspec.compiler.language.document import Scalar
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.expressions import FUNCTIONS, PRECEDENCE
@@ -15,6 +14,7 @@ from nnspec.compiler.language.keys import EDIT_KEYS, MODEL_KEYS, NODE_KEYS
 from nnspec.compiler.language.loader import bundled_folder
 from nnspec.compiler.language.parser import parse_expression, parse_text
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.diagnostics import Fault, Source, Span
 from nnspec.project.targets import check_targets
 
 pytestmark = pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_ROUNDS", "1"))))

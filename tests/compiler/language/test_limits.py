@@ -4,9 +4,9 @@ import pytest
 from support.language import refusal, whole
 
 import nnspec
-from nnspec.core import limits
 from nnspec.compiler.language.loader import load_spec
 from nnspec.compiler.resolve import check
+from nnspec.core import limits
 
 ACT = "\nnodes: {act: {op: ReLU}}"
 

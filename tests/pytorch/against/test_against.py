@@ -8,9 +8,9 @@ from support.random_graphs import random_spec
 from torch import fx, nn
 
 import nnspec
-from nnspec.pytorch.verify.exact import Verified
 from nnspec.core.tensors import tensors
 from nnspec.pytorch.verify.against.verdict import Compared
+from nnspec.pytorch.verify.exact import Verified
 
 SPEC = """
 nnspec: 1

@@ -63,6 +63,6 @@ def test_a_spec_without_a_task_or_its_output_checks_but_cannot_predict(load):
 
 
 def test_every_setting_is_a_field_and_is_in_the_docs_tables():
-    page = (Path(__file__).parents[2] / "docs/predict.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/predict.md").read_text(encoding="utf-8")
     tables = "".join(line for line in page.splitlines() if line.startswith("|"))
     assert set(SETTINGS) <= set(re.findall(r"`(\w+)`", tables)) & {f.name for f in fields(Task)}

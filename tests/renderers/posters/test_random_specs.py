@@ -9,8 +9,8 @@ from support.random_graphs import random_spec
 
 import nnspec
 from nnspec.compiler.graph.difference import compare
-from nnspec.renderers.text.diff import diff_markdown, diff_poster
 from nnspec.renderers.formats import Look, picture, render
+from nnspec.renderers.text.diff import diff_markdown, diff_poster
 
 SEEDS = 60 * int(os.environ.get("FUZZ_ROUNDS", "1"))
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import reduce
 from itertools import islice
 
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.expressions import Apply, Const, Expr, apply, walk
+from nnspec.core.diagnostics import Fault
 
 ONE = Const(1)
 READABLE = 24  # the most parts that an expression may have before a number reads better

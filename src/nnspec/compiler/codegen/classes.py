@@ -4,27 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnspec.compiler.codegen import python
 from nnspec.compiler.codegen.forms import Group
 from nnspec.compiler.codegen.python import INDENT, LayerType, Namespace
+from nnspec.compiler.codegen.scope import ModuleScope
 from nnspec.compiler.codegen.sites import CodeSite
 from nnspec.compiler.codegen.values import ABSENT, INDEX, Case, Leaf
 from nnspec.compiler.codegen.widths import Sizes, Widths, over_copies
-from nnspec.core.diagnostics import Fault, SpecError
 from nnspec.compiler.graph.checked import Call, Graph, Node
+from nnspec.compiler.graph.modes import REPEAT, SINGLE, SKIPPED
 from nnspec.compiler.language.expressions import Const, Expr, Name, apply, names_in
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
 from nnspec.compiler.ops.base import Op
+from nnspec.core.diagnostics import Fault, SpecError
 from nnspec.core.tensors import Tensor
-
-if TYPE_CHECKING:
-    from nnspec.compiler.codegen.module import ModuleWriter
 
 
 @dataclass
-class Step:
+class Member:
     """A node, as all the calls that the class serves have it."""
 
     node: Node  # from a call that builds it, with the most copies
@@ -51,8 +50,10 @@ class Argument:
 
 
 class ClassWriter:
-    def __init__(self, module: ModuleWriter, group: Group, name: str) -> None:
-        self.module, self.group, self.name = module, group, name
+    def __init__(
+        self, module: ModuleScope, group: Group, name: str, writers: dict[Group, ClassWriter]
+    ) -> None:
+        self.module, self.group, self.name, self.writers = module, group, name, writers
         self.grouping, self.block = module.grouping, group.block
         self.widths = module.widths[group] = Widths(group, self.grouping, module.widths)
         self.values, self.root = self.widths.values, self.widths.root
@@ -68,7 +69,10 @@ class ClassWriter:
         # What `forward` takes besides tensors: `dtype`, `device` and shared entries.
         self.ambient: dict[str, str] = {}
 
-    def _step(self, name: str) -> Step:
+    def writer_of(self, graph: Graph) -> ClassWriter:
+        return self.writers[self.grouping.group_of[graph]]
+
+    def _step(self, name: str) -> Member:
         versions = {graph: code.nodes[name] for graph, code in self.group.instances}
         node = max(versions.values(), key=lambda version: len(version.calls))
         cases = [
@@ -79,9 +83,9 @@ class ClassWriter:
         uniform = len({self.grouping.form(node, call, self.block) for call in node.calls}) <= 1
         # A loop of no copies needs no `if`.
         unbuilt = [version for version in versions.values() if not version.calls]
-        optional = any(not uniform or version.mode != "repeat" for version in unbuilt)
+        optional = any(not uniform or not version.mode.chains for version in unbuilt)
         stored = any(self.grouping.is_stored(node, call) for call in node.calls)
-        return Step(node, versions, cases, uniform, optional, stored and not node.shared)
+        return Member(node, versions, cases, uniform, optional, stored and not node.shared)
 
     def namer(self, name: Name) -> str:
         """Names a leaf inside the constructor."""
@@ -126,10 +130,12 @@ class ClassWriter:
         # `.to()` converts a buffer even if it is empty, and an empty one cannot hold garbage.
         return self.keep("nn.Buffer(torch.empty(0), persistent=False)", "precision") + ".dtype"
 
-    def count(self, step: Step) -> Expr:
+    def count(self, step: Member) -> Expr:
         """The number of copies."""
         written = step.node.definition.repeat
-        cases = [Case(graph, 0) for graph, node in step.versions.items() if node.mode != "skipped"]
+        cases = [
+            Case(graph, 0) for graph, node in step.versions.items() if node.mode is not SKIPPED
+        ]
         candidates = [self.widths.lift(written)] if written else []
         return self.values.express(
             f"{step.name}_copies",
@@ -138,7 +144,7 @@ class ClassWriter:
             candidates,
         )
 
-    def condition(self, step: Step, live: bool = False) -> Expr:
+    def condition(self, step: Member, live: bool = False) -> Expr:
         """Whether an optional node is built."""
         when, repeat = step.node.definition.when, step.node.definition.repeat
         tests = [self.widths.lift(when, live=self.graphs[0] if live else None)] if when else []
@@ -151,14 +157,17 @@ class ClassWriter:
         )
 
     def guesses(
-        self, step: Step, cases: list[Case], make: Callable[[Call, list[Sizes], Expr], Expr | None]
+        self,
+        step: Member,
+        cases: list[Case],
+        make: Callable[[Call, list[Sizes], Expr], Expr | None],
     ) -> list[Expr]:
         """Candidates for a value, from what `make` finds for each of the copies in `cases`."""
         indices = sorted({case.index for case in cases})
         inputs = self.widths.copy_inputs.get(step.name, [])
         if not inputs or not step.node.calls:
             return []
-        index = INDEX if step.uniform and step.node.mode != "single" else Const(indices[0])
+        index = INDEX if step.uniform and step.node.mode.numbered else Const(indices[0])
         calls = step.node.calls
         exprs: list[Expr | None] = []
         for n in indices:
@@ -166,7 +175,7 @@ class ClassWriter:
             exprs.append(exprs[-1] if settled else make(calls[n], inputs[n], index))
         return list(over_copies(exprs))
 
-    def op_argument(self, step: Step, cases: list[Case], name: str, live: bool = False) -> Expr:
+    def op_argument(self, step: Member, cases: list[Case], name: str, live: bool = False) -> Expr:
         node, widths = step.node, self.widths
         given = self.grouping.entry(node).arguments.get(name)
 
@@ -181,7 +190,7 @@ class ClassWriter:
                 return Const(value(cases[0]))  # the op's default
             guesses = self.guesses(step, cases, lambda *copy: widths.inferred(name, node, *copy))
             return self.values.express(f"{step.name}_{name}", cases, value, guesses)
-        looped = step.uniform and node.mode != "single"
+        looped = step.uniform and node.mode.numbered
         index = INDEX if looped else Const(cases[0].index)
         formula = widths.lift(
             given.formula, index, not node.shared, cases[0].graph if live else None
@@ -190,12 +199,12 @@ class ClassWriter:
             return formula  # no number could stand in for it
         return self.values.express(f"{step.name}_{name}", cases, value, [formula])
 
-    def construct(self, step: Step, cases: list[Case]) -> str:
+    def construct(self, step: Member, cases: list[Case]) -> str:
         """The expression that makes the module of these copies."""
         call, node = cases[0].call, step.node
         assert call is not None
         if isinstance(call.target, Graph):
-            return self._construct_block(step, cases, self.module.writer_of(call.target))
+            return self._construct_block(step, cases, self.writer_of(call.target))
         if not self.grouping.is_stored(node, call):
             return "nn.Identity()"  # holds the place of a copy that `forward` writes out
         if self.grouping.is_chosen(node, call, self.block) and node.definition.op:
@@ -212,7 +221,7 @@ class ClassWriter:
         site = CodeSite(call, lambda name: self.op_argument(step, cases, name), self.namer, str)
         return call.target.module(site)
 
-    def _construct_block(self, step: Step, cases: list[Case], callee: ClassWriter) -> str:
+    def _construct_block(self, step: Member, cases: list[Case], callee: ClassWriter) -> str:
         texts, by_position = [], True
         written = self.grouping.entry(step.node).arguments
         required = [a for a in callee.arguments if a.default is None and a.leaf.kind != "size"]
@@ -244,19 +253,17 @@ class ClassWriter:
             texts.append(text if by_position else f"{argument.name}={text}")
         return f"{callee.name}({', '.join(texts)})"
 
-    def is_sequential(self, step: Step) -> bool:
+    def is_sequential(self, step: Member) -> bool:
         """Whether nn.Sequential can run a repeat: one tensor in and out, and nothing else."""
         node = step.node
-        if node.mode != "repeat" or not step.stored or any(node.wires[1:]):
+        if node.mode is not REPEAT or not step.stored or any(node.wires[1:]):
             return False
-        callees = {
-            self.module.writer_of(c.target) for c in node.calls if isinstance(c.target, Graph)
-        }
+        callees = {self.writer_of(c.target) for c in node.calls if isinstance(c.target, Graph)}
         plain = all(len(callee.block.outputs) == 1 and not callee.ambient for callee in callees)
         stored = all(self.grouping.is_stored(node, call) for call in node.calls)
         return plain and stored and not self.collects(step)
 
-    def collects(self, step: Step) -> bool:
+    def collects(self, step: Member) -> bool:
         """Whether something reads the result of every copy."""
         return f"{step.name}.copies" in self.module.wire_names(self.group)
 
@@ -270,8 +277,8 @@ class ClassWriter:
                     value = f"{value} if {self.text(self.condition(step), 2)} else None"
                 self.body.append(f"self.{step.name} = {value}")
 
-    def _module(self, step: Step) -> str:
-        if step.node.mode == "single":
+    def _module(self, step: Member) -> str:
+        if not step.node.mode.numbered:
             return self.construct(step, step.cases)
         sequential = self.is_sequential(step)
         if not step.uniform:
@@ -293,8 +300,8 @@ class ClassWriter:
         if not self.grouping.is_stored(first, calls[0]):
             return
         # Only a call from the model's own graph has widths in the model's terms.
-        known = Node(first.definition, "single", first.calls[:1] if node else (), first.wires, None)
-        step = Step(known, {}, [Case(graph, 0, call) for call in calls], True, False, True)
+        known = Node(first.definition, SINGLE, first.calls[:1] if node else (), first.wires, None)
+        step = Member(known, {}, [Case(graph, 0, call) for call in calls], True, False, True)
         try:
             if len({self.grouping.form(first, call, self.block).code for call in calls}) > 1:
                 raise Fault("shared-mismatch", "its calls differ in their axes, dtypes or lists")

@@ -9,11 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.codegen.sites import BlankSite
+from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
+from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.expressions import names_in, reads_in
-from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Layer, Op
 from nnspec.compiler.ops.sources import Source
 from nnspec.core.tensors import Bundle, Value, tensors
@@ -107,7 +107,7 @@ class Grouping:
 
     def _node_form(self, node: Node, graph: Graph) -> object:
         if not node.calls:
-            return node.stands_for, node.mode == "each"
+            return node.stands_for, node.mode.gathers
         copies = [self.form(node, call, graph.definition) for call in node.calls]
         exprs = tuple(given.formula.expr for given in self.entry(node).arguments.values())
         wires = [graph.read_wires.get(read) for expr in exprs for read in reads_in(expr)]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from nnspec.compiler.codegen import python
-from nnspec.compiler.codegen.classes import ClassWriter, Step
+from nnspec.compiler.codegen.classes import ClassWriter, Member
 from nnspec.compiler.codegen.forms import structure
 from nnspec.compiler.codegen.python import INDENT, Namespace
 from nnspec.compiler.codegen.sites import CodeSite, Operand
@@ -14,6 +15,8 @@ from nnspec.compiler.codegen.statements import Body, Statement
 from nnspec.compiler.codegen.values import INDEX, Case
 from nnspec.compiler.codegen.views import passed_as_views
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of, replaced
+from nnspec.compiler.graph.flows import Flows
+from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.sources import Source
@@ -32,7 +35,7 @@ def _text(held: Held) -> str:
 
 
 def _item(held: Held, index: int) -> Held:
-    return held[index] if isinstance(held, list) else Operand(f"{held.text}[{index}]")
+    return Operand(f"{_text(held)}[{index}]")
 
 
 def _annotation(values: Sequence[Value]) -> str:
@@ -49,20 +52,15 @@ class ForwardWriter:
         self.writer, self.module, self.graphs = writer, writer.module, writer.graphs
         self.body = Body(Namespace(["i", "_"]))
         self.inputs = {name: self.body.parameter(name) for name in writer.block.inputs}
-        self.held: dict[str, Held] = {name: Operand(token) for name, token in self.inputs.items()}
+        self.flows = Flows[Held](writer.widths.example, NOTHING, _item)
+        self.flows.named.update({name: Operand(token) for name, token in self.inputs.items()})
+        self.at = self.flows.at
+        self.loop_variables: dict[str, str] = {}
         self.counted = False  # whether the line in hand mentions `i`
         self.site: CodeSite | None = None  # of the last op written
         self.viewed = {name for graph in self.graphs for name in passed_as_views(graph)}
         for step in writer.steps:
-            self.held[step.name] = self.write(step)
-
-    def at(self, wire: Wire | None) -> Held:
-        if wire is None:
-            return NOTHING
-        held = self.held[wire.name]
-        for index in wire.path:
-            held = _item(held, index)
-        return held
+            self.flows.named[step.name] = self.write(step)
 
     def ambient(self, what: str) -> str:
         """The dtype, the device or `shared NAME`: from what is at hand, or from the caller."""
@@ -116,7 +114,7 @@ class ForwardWriter:
         function = self.module.helper(wish, expr, passed)
         return Name(f"{function}({', '.join(map(self.namer, passed))})")
 
-    def invoke(self, step: Step, cases: list[Case], module: str, inputs: list[Held]) -> str:
+    def invoke(self, step: Member, cases: list[Case], module: str, inputs: list[Held]) -> str:
         """The expression that runs these copies of a node."""
         call, node = cases[0].call, step.node
         assert call is not None
@@ -124,7 +122,7 @@ class ForwardWriter:
         if node.shared and self.writer.grouping.is_stored(node, call):
             module = self.ambient(f"shared {node.shared}")
         if isinstance(call.target, Graph):
-            callee = self.module.writer_of(call.target)
+            callee = self.writer.writer_of(call.target)
             declared = list(callee.block.inputs.values())
             while texts and texts[-1] == "None" and declared[len(texts) - 1].optional:
                 texts.pop()
@@ -139,7 +137,7 @@ class ForwardWriter:
 
         site = self.site = CodeSite(call, find, self.namer, self.ambient)
         site.operands = [held if isinstance(held, Operand) else NOTHING for held in inputs]
-        site.whole_list = self.whole(node.wires) if node.mode == "single" else None
+        site.whole_list = self.whole(node.wires) if node.mode is SINGLE else None
         return call.target.spelled(call.operands).call(site)
 
     def whole(self, wires: Sequence[Wire | None]) -> str | None:
@@ -153,11 +151,10 @@ class ForwardWriter:
         )
         return held.text if list(wires) == items and isinstance(held, Operand) else None
 
-    def write(self, step: Step) -> Held:
+    def write(self, step: Member) -> Held:
         node, body = step.node, self.body
         if not node.calls:
-            self.held[copies_of(step.name)] = []
-            return [] if node.mode == "each" else self.at(node.stands_for)
+            return self.unrolled(step)
         if not step.optional:
             return self.compute(step)
         unbuilt = next(version for version in step.versions.values() if not version.calls)
@@ -178,7 +175,7 @@ class ForwardWriter:
         )
         return Operand(token)
 
-    def test(self, step: Step) -> str:
+    def test(self, step: Member) -> str:
         if step.stored:
             return f"self.{step.name} is not None"
         when = step.node.definition.when
@@ -190,10 +187,10 @@ class ForwardWriter:
         text = self.writer.text(self.writer.condition(step))
         return self.writer.keep(text, text if text.isidentifier() else f"with_{step.name}")
 
-    def compute(self, step: Step) -> Held:
+    def compute(self, step: Member) -> Held:
         node = step.node
         inputs = [self.at(wire) for wire in node.wires]
-        if node.mode == "single":
+        if node.mode is SINGLE:
             value = self.invoke(step, step.cases, f"self.{step.name}", inputs)
             return self.bind(step.name, node.calls[0], value)
         if self.writer.is_sequential(step):
@@ -201,15 +198,15 @@ class ForwardWriter:
         # A list that PyTorch returns, or a tuple that a block does, must be unpacked at once.
         tupled = structure(node.calls[0].result) is not None
         looped = step.uniform and not (tupled and isinstance(node.calls[0].target, Op))
-        if node.mode == "each" and looped and not tupled and not self.spreads_items(node):
+        if node.mode.gathers and looped and not tupled and not self.spreads_items(node):
             return self.comprehension(step, inputs)
-        if node.mode == "repeat" and looped:
+        if node.mode.chains and looped:
             return self.loop(step, inputs)
-        return self.unrolled(step, inputs)
+        return self.unrolled(step)
 
     def spreads_items(self, node: Node) -> bool:
         items = enumerate(node.items)
-        return any(self.writer.widths.feeds(node, n) != [item, *node.wires] for n, item in items)
+        return any(self.flows.item_wires(node, n) != [item] for n, item in items)
 
     def bind(self, name: str, call: Call, value: str) -> Held:
         target = call.target
@@ -219,34 +216,25 @@ class ForwardWriter:
             bare = self.body.assign(name, value) if target.inline else value
             bare += target.layout(site) if (site := self.site) and target.inline else ""
             return Operand(f"{bare}[None]", bare)
-        if isinstance(target, Graph) and len(target.outputs) > 1:
-            wishes = [
-                f"{name}_{output}" if output.isdigit() else output.lower()
-                for output in target.outputs
-            ]
-        elif isinstance(target, Op) and isinstance(call.result, Bundle):
-            wishes = [f"{name}_{index}" for index in range(len(call.result.items))]
-        else:
+        if not call.gives_several:
             return Operand(self.body.assign(name, value))
+        assert isinstance(call.result, Bundle)
+        names = call.result.names or tuple(map(str, range(len(call.result.items))))
+        wishes = [f"{name}_{own}" if own.isdigit() else own.lower() for own in names]
         tokens = [self.body.variable(wish) for wish in wishes]
         self.body.statements.append(Statement(tokens, value if len(tokens) > 1 else f"{value}[0]"))
         return [Operand(token) for token in tokens]
 
-    def unrolled(self, step: Step, inputs: list[Held]) -> Held:
-        node, results = step.node, []
-        for index, call in enumerate(node.calls):
-            if node.mode == "each":
-                inputs = [self.at(wire) for wire in self.writer.widths.feeds(node, index)]
-            alone = Step(node, step.versions, step.cases, False, False, step.stored)
-            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", inputs)
-            results.append(result := self.bind(step.name, call, value))
-            if node.mode == "repeat":
-                leading = result if isinstance(result, list) else [result]
-                inputs = [*leading, *inputs[len(leading) :]]
-        self.held[copies_of(step.name)] = results
-        return results if node.mode == "each" else results[-1]
+    def unrolled(self, step: Member) -> Held:
+        alone = replace(step, uniform=False, optional=False)
 
-    def header(self, step: Step, lists: dict[str, str]) -> str:
+        def copy(index: int, call: Call, inputs: list[Held]) -> Held:
+            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", inputs)
+            return self.bind(step.name, call, value)
+
+        return self.flows.run(step.node, copy)
+
+    def header(self, step: Member, lists: dict[str, str]) -> str:
         """`for a, b in zip(...)`, over `lists` by variable, and over `i` if the line used it."""
         if not lists:
             count = python.expression(self.writer.count(step), self.namer)
@@ -259,20 +247,20 @@ class ForwardWriter:
 
     def loop_variable(self, wish: str) -> str:
         """All loops share their variables, which hold nothing between them."""
-        if wish not in self.held:
-            self.held[wish] = Operand(self.body.names.claim(wish.strip()))
-        return _text(self.held[wish])
+        if wish not in self.loop_variables:
+            self.loop_variables[wish] = self.body.names.claim(wish)
+        return self.loop_variables[wish]
 
-    def comprehension(self, step: Step, inputs: list[Held]) -> Held:
-        node, item, layer = step.node, self.loop_variable(" item"), self.loop_variable(" block")
+    def comprehension(self, step: Member, inputs: list[Held]) -> Held:
+        node, item, layer = step.node, self.loop_variable("item"), self.loop_variable("block")
         items = self.whole(node.items) or _text([self.at(wire) for wire in node.items])
         self.counted = False
         value = self.invoke(step, step.cases, layer, [Operand(item), *inputs])
         lists = {layer: f"self.{step.name}", item: items} if step.stored else {item: items}
         return Operand(self.body.assign(step.name, f"[{value} {self.header(step, lists)}]"))
 
-    def loop(self, step: Step, inputs: list[Held]) -> Held:
-        body, call, layer = self.body, step.node.calls[0], self.loop_variable(" block")
+    def loop(self, step: Member, inputs: list[Held]) -> Held:
+        body, call, layer = self.body, step.node.calls[0], self.loop_variable("block")
         several = replaced(call) > 1
         wishes = [f"{step.name}_{n}" for n in range(replaced(call))] if several else [step.name]
         state = [body.assign(wish, _text(held)) for wish, held in zip(wishes, inputs, strict=False)]
@@ -283,7 +271,7 @@ class ForwardWriter:
         lines.append(f"{INDENT}{', '.join(state)} = {value}")
         if self.writer.collects(step):
             copies = body.assign(f"{step.name}_copies", "[]")
-            self.held[copies_of(step.name)] = Operand(copies)
+            self.flows.named[copies_of(step.name)] = Operand(copies)
             lines.append(f"{INDENT}{copies}.append({_text(result)})")
         body.statements.append(Statement(state, lines=lines))
         return result

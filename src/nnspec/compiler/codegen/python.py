@@ -227,3 +227,7 @@ def _body(text: str, indent: str, listed: bool, one_line: bool = True) -> list[s
         return [line for item in items if item for line in _bracketed(item + comma, indent)]
     pieces = next((found for marks in _BREAKS if len(found := _split(text, *marks)) > 1), [text])
     return [line for piece in pieces for line in _bracketed(piece, indent)]
+
+
+def all_wrapped(lines: list[str]) -> list[str]:
+    return [piece for line in lines for piece in wrapped(line)]

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from nnspec.compiler.codegen.python import LayerType
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.graph.checked import Call, Graph, Wire
 from nnspec.compiler.language.evaluate import Evaluator
 from nnspec.compiler.language.expressions import Const, Expr, Name, apply
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Layer
+from nnspec.core.diagnostics import Fault
 from nnspec.core.tensors import Tensor
 
 ABSENT = object()  # the value in a case that does not use it

@@ -14,11 +14,12 @@ from nnspec.compiler.codegen.algebra import collected, folded, is_readable
 from nnspec.compiler.codegen.forms import Group, Grouping
 from nnspec.compiler.codegen.sites import items_of
 from nnspec.compiler.codegen.values import INDEX, Leaf, Values, in_python
-from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, replaced
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
+from nnspec.compiler.graph.flows import Flows
+from nnspec.compiler.language.definitions import Formula
 from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, apply, rewrite
-from nnspec.compiler.language.spec import Formula
 from nnspec.compiler.ops.base import Op
-from nnspec.core.tensors import Bundle, Tensor, Tracked, Value, leaves
+from nnspec.core.tensors import Bundle, Tensor, Tracked, Value
 
 # For a tensor, an expression for each written axis; for a list, one of these for each item.
 Sizes = tuple[Expr, ...] | list[Any] | None
@@ -50,6 +51,12 @@ def _expr(size: int) -> Expr:
     return size.expr if isinstance(size, Width) else Const(int(size))
 
 
+def _exprs(value: Value) -> Sizes:
+    if isinstance(value, Bundle):
+        return [_exprs(item) for item in value.items]
+    return None if value is None else tuple(map(_expr, value.shape))
+
+
 def _tidy(expr: Expr, size: int) -> Expr:
     if isinstance(expr, Apply) and is_readable(expr):
         expr = collected(expr)
@@ -77,31 +84,17 @@ class Widths:
         self.root = self.graphs[0] is self.model.graph
         self.values = Values(self.model.params)
         self.tidy = cache(_tidy)  # most layers do the same arithmetic on the same sides
-        self.sizes: dict[str, Sizes] = {}
+        self.flows = Flows[Sizes](self.example, None)
         self.copy_inputs: dict[str, list[list[Sizes]]] = {}  # of each copy of each node
         for name in self.block.inputs:
-            self.sizes[name] = self._input_sizes(Wire(name))
+            self.flows.named[name] = self._input_sizes(Wire(name))
         for name in self.block.nodes:
             self._follow([graph.nodes[name] for graph in self.graphs])
-        results = [self.of(wire) for wire in self.graphs[0].outputs.values()]
+        results = [self.flows.at(wire) for wire in self.graphs[0].outputs.values()]
         self.result: Sizes = results[0] if len(results) == 1 else results
 
     def example(self, wire: Wire | None) -> Value:
         return next(filter(None, (graph.value(wire) for graph in self.graphs)), None)
-
-    def of(self, wire: Wire | None) -> Sizes:
-        sizes = self.sizes.get(wire.name) if wire else None
-        for index in wire.path if wire else ():
-            sizes = sizes[index] if isinstance(sizes, list) and index < len(sizes) else None
-        return sizes
-
-    def feeds(self, node: Node, index: int) -> list[Wire | None]:
-        """The inputs of one copy under `each`. An item that is a list is spread into an op's."""
-        item = node.items[index]
-        if item is None or isinstance(node.calls[index].target, Graph):
-            return [item, *node.wires]
-        paths = (path for path, _ in leaves(self.example(item)))
-        return [*(Wire(item.name, item.path + path) for path in paths), *node.wires]
 
     def _input_sizes(self, wire: Wire) -> Sizes:
         value = self.example(wire)
@@ -151,7 +144,7 @@ class Widths:
         tensor = live.value(wire) if live else self.example(wire)
         if not isinstance(tensor, Tensor):
             return Const(0)  # in a branch that is never taken
-        sizes = _map_sizes(tensor, self.of(wire), lambda expr, _: expr)
+        sizes = _map_sizes(tensor, self.flows.at(wire), lambda expr, _: expr)
         if live:
             axes = [-1] if read.attribute == "features" else range(len(tensor.shape))
             sizes = tuple(self.values.name(Leaf("shape", wire=wire, axis=axis)) for axis in axes)
@@ -247,33 +240,22 @@ class Widths:
                 lambda e, size: self.tidy(self.translated(e, node, call, inputs, index), size),
             )
         op, operands = self._symbolic(node, call, inputs, index)
-        result = op.infer(operands)
-        parts = result.items if isinstance(result, Bundle) else [result]
-        sizes = [tuple(map(_expr, part.shape)) for part in parts if isinstance(part, Tensor)]
-        return _map_sizes(call.result, sizes if isinstance(result, Bundle) else sizes[0], self.tidy)
+        return _map_sizes(call.result, _exprs(op.infer(operands)), self.tidy)
 
     def _follow(self, versions: list[Node]) -> None:
         node = max(versions, key=lambda version: len(version.calls))
-        if not node.calls:
-            self.sizes[node.name] = self.of(node.stands_for)
-            return
-        inputs = [self.of(wire) for wire in node.wires]
-        results: list[Sizes] = []
         copies = self.copy_inputs.setdefault(node.name, [])
-        for index, call in enumerate(node.calls):
-            if node.mode == "each":
-                inputs = [self.of(wire) for wire in self.feeds(node, index)]
-            settled = index and call is node.calls[index - 1] and inputs == copies[-1]
+        results: list[Sizes] = []
+
+        def copy(index: int, call: Call, inputs: list[Sizes]) -> Sizes:
+            settled = index > 0 and call is node.calls[index - 1] and inputs == copies[-1]
             copies.append(inputs)
-            result = results[-1] if settled else self._call(node, call, inputs, Const(index))
-            results.append(result)
-            spread = replaced(call) > 1 or isinstance(call.target, Op)
-            leading = result if spread and isinstance(result, list) else [result]
-            inputs = [*leading, *inputs[len(leading) :]]
-        self.sizes[f"{node.name}.copies"] = results
-        self.sizes[node.name] = results if node.mode == "each" else results[-1]
+            results.append(results[-1] if settled else self._call(node, call, inputs, Const(index)))
+            return results[-1]
+
+        self.flows.run(node, copy)
         if node.definition.repeat and len(results) > 1 and results[0] != results[-1]:
-            self.sizes[node.name] = self._grown(node, copies[0][0], results[0], results[-1])
+            self.flows.named[node.name] = self._grown(node, copies[0][0], results[0], results[-1])
 
     def _grown(self, node: Node, before: Sizes, first: Sizes, last: Sizes) -> Sizes:
         """Sizes that each copy adds to, as in a dense block, in terms of the number of copies."""

@@ -18,8 +18,9 @@ from dataclasses import replace
 from math import prod
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
+from nnspec.compiler.graph.modes import SINGLE, SKIPPED
+from nnspec.compiler.language.definitions import Argument, Formula, NodeDef
 from nnspec.compiler.language.expressions import Const, Expr, apply, reads_in
-from nnspec.compiler.language.spec import Argument, Formula, NodeDef
 from nnspec.compiler.ops.activations import Identity, Softmax
 from nnspec.compiler.ops.arithmetic import Add, Div, Mul
 from nnspec.compiler.ops.base import Op, OpFault
@@ -48,7 +49,7 @@ def fuse_attention(graph: Graph) -> Graph:
 
 
 def _op(node: Node) -> Op | None:
-    target = node.calls[0].target if node.mode == "single" and not node.shared else None
+    target = node.calls[0].target if node.mode is SINGLE and not node.shared else None
     return target if isinstance(target, Op) else None
 
 
@@ -97,7 +98,7 @@ class _Match:
         """The built node behind `wire`, if nothing else reads it."""
         while wire and not wire.path and self.readers[wire.name] == 1:
             node = self.graph.nodes.get(wire.name)
-            if node is None or node.mode in ("each", "repeat"):
+            if node is None or node.mode not in (SINGLE, SKIPPED):
                 break
             self.absorbed.append(node.name)
             if node.calls:
@@ -161,7 +162,7 @@ class _Match:
                 op, {name: getattr(op, name) for name in given}, tuple(inputs), op.infer(inputs)
             )
             definition = NodeDef(like.name, span, arguments=given, when=like.definition.when)
-            made[like.name] = Node(definition, "single", (call,), tuple(wires), call.result)
+            made[like.name] = Node(definition, SINGLE, (call,), tuple(wires), call.result)
             return Wire(like.name)
 
         query, key = scores.wires

@@ -7,18 +7,20 @@ share one `Graph`, so a model of any depth is only as large as its distinct part
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import Diagnostic
+from nnspec.compiler.graph.modes import Mode
+from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.expressions import Read
-from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef, Spec
-from nnspec.compiler.ops.base import Op, Weight
+from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.language.task import Task
-from nnspec.core.tensors import Axis, Bundle, Tensor, Value
+from nnspec.compiler.ops.base import Op, Weight
+from nnspec.core.diagnostics import Diagnostic
+from nnspec.core.tensors import Axis, Bundle, Tensor, Value, item_at, tensors
 from nnspec.core.walks import innermost_first
 
 COPIES = "copies"  # `body.copies` lists the result of every copy of a `repeat`
@@ -68,9 +70,14 @@ class Call:
     def flops(self) -> int:
         if isinstance(self.target, Graph):
             return self.target.flops
-        if not isinstance(self.result, Tensor):
-            return 0
-        return int(self.target.flops(self.operands, self.result))
+        return int(self.target.flops(self.operands, tensors(self.result)[0]))
+
+    @property
+    def gives_several(self) -> bool:
+        """Whether its result is a list of its own making, which its code unpacks."""
+        if isinstance(self.target, Graph):
+            return len(self.target.outputs) > 1
+        return isinstance(self.result, Bundle)
 
     @cached_property
     def parameters(self) -> int:
@@ -92,7 +99,7 @@ class Call:
 @dataclass(eq=False)
 class Node:
     definition: NodeDef
-    mode: Literal["single", "repeat", "each", "skipped"]
+    mode: Mode
     calls: tuple[Call, ...]
     # The inputs of the first copy, or under `each` the further inputs. `None` is `none`.
     wires: tuple[Wire | None, ...]
@@ -121,7 +128,10 @@ class Node:
         """The module path of a copy, inside a graph whose keys start with `prefix`."""
         if self.shared:
             return self.shared
-        return prefix + self.name + ("" if self.mode == "single" else f".{index}")
+        return prefix + self.copy_name(index)
+
+    def copy_name(self, index: int) -> str:
+        return f"{self.name}.{index}" if self.mode.numbered else self.name
 
     def reads(self) -> list[Wire]:
         """Every wire that feeds it."""
@@ -168,15 +178,12 @@ class Graph:
         else:
             copies = self.nodes[wire.name.removesuffix(f".{COPIES}")].calls
             value = Bundle(tuple(call.result for call in copies))
-        for index in wire.path:
-            assert isinstance(value, Bundle)
-            value = value.items[index]
-        return value
+        return item_at(value, wire.path)
 
     def origin(self, wire: Wire | None) -> Wire | None:
         """`wire`, followed back through the nodes that only stand for another."""
         while wire is not None and (node := self.nodes.get(wire.name)) and not node.calls:
-            if node.mode == "each":
+            if node.mode.gathers:
                 break
             source = node.stands_for
             wire = source and Wire(source.name, source.path + wire.path)
@@ -228,6 +235,7 @@ class Model:
     title: str
     source: str | None
     warnings: list[Diagnostic]
+    find_siblings: Callable[[Model], list[Model]]
     task: Task | Diagnostic | None = None  # a diagnostic, if an inherited one does not fit
 
     @property
@@ -248,6 +256,10 @@ class Model:
         """What the module returns: the outputs that are not `none`."""
         values = {name: self.graph.value(wire) for name, wire in self.graph.outputs.items()}
         return {name: value for name, value in values.items() if value is not None}
+
+    def siblings(self) -> list[Model]:
+        """It and the spec's other variants, under the same overrides."""
+        return self.find_siblings(self)
 
     def times_called(self, built: bool = False) -> Counter[Graph]:
         """How often each graph runs in one pass, or if `built`, how many sets of weights it has."""

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from nnspec.compiler.graph.fingerprint import accepted_sizes, fingerprint, full_digest, rereading
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node, Wire, names_of
+from nnspec.compiler.graph.fingerprint import accepted_sizes, fingerprint, full_digest, rereading
+from nnspec.compiler.language.definitions import Formula, NodeDef
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import literal, names_in, reads_in, unparse
-from nnspec.compiler.language.spec import Formula, NodeDef
 
 Kind = Literal["added", "removed", "changed", "reshaped"]
 SHAPE_DEPTH = 2  # shapes that merely follow are listed for the model's parts and their nodes
@@ -150,8 +150,8 @@ class _Comparison:
                 yield Change("reshaped", name, block, name, shape, *costs)
             for index, (a, b) in enumerate(zip(earlier.calls, node.calls, strict=False)):
                 if isinstance(a.target, Graph) and isinstance(b.target, Graph) and a.name == b.name:
-                    prefix = name if node.mode == "single" else f"{name}.{index}"
-                    deeper = depth + 1 if node.mode == "single" else SHAPE_DEPTH + 1
+                    prefix = node.copy_name(index)
+                    deeper = SHAPE_DEPTH + 1 if node.mode.numbered else depth + 1
                     for change in self.graphs(a.target, b.target, deeper):
                         if change.kind != "reshaped":
                             self.found.changed_within.add((new, name))
@@ -169,7 +169,7 @@ class _Comparison:
         if not follows or self.rewritten(was.repeat, now.repeat, old, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
         if len(before.calls) == len(after.calls):
-            facts["mode"] = before.mode, after.mode
+            facts["mode"] = before.mode.name, after.mode.name
         if facts["op"][0] == facts["op"][1]:
             for name in was.arguments | now.arguments:
                 formulas = _formula(was, name), _formula(now, name)

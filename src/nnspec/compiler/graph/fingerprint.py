@@ -11,8 +11,8 @@ import hashlib
 from collections.abc import Iterable
 
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node, Wire
+from nnspec.compiler.language.definitions import Formula
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, rewrite
-from nnspec.compiler.language.spec import Formula
 from nnspec.core.tensors import axes_of
 
 
@@ -75,7 +75,7 @@ class _GraphFacts:
             if call not in calls:  # copies that are alike are one object
                 calls[call] = self.call(node, call, index)
         items, wires = list(map(self.wire, node.items)), list(map(self.wire, node.wires))
-        return node.name, node.mode, node.shared, items, wires, [calls[c] for c in node.calls]
+        return node.name, node.mode.name, node.shared, items, wires, [calls[c] for c in node.calls]
 
     def call(self, node: Node, call: Call, index: int) -> object:
         if isinstance(call.target, Graph):

@@ -5,42 +5,11 @@ Heads, eps and rotary settings change no tensor's shape, so only the config can 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.document import Entry, Mapping, as_items, as_scalar
-from nnspec.compiler.language.evaluate import describe, misspelling
-from nnspec.compiler.language.spec import Formula
+from nnspec.compiler.language.layouts import ConfigRule
 from nnspec.compiler.language.values import choice, formula
-
-
-class ConfigRule(NamedTuple):
-    spellings: tuple[str, ...]  # its key, and those that other configs use for the same setting
-    value: Formula
-    listed: bool = False  # `value` is a list, any of whose items will do
-    default: Formula | None = None  # what a config means by leaving the key out
-    identifies: bool = False
-
-    def allowed(self, evaluate: Callable[[Formula], Any]) -> tuple[Any, ...]:
-        value = evaluate(self.value)
-        if not self.listed:
-            return (value,)
-        if not isinstance(value, tuple) or not value:
-            message = f"`one_of` must be a list of values, not {describe(value)}"
-            raise Fault("bad-value", message, self.value.span, misspelling(value))
-        return value
-
-    def check(self, evaluate: Callable[[Formula], Any]) -> None:
-        """A misspelt param would be a word, which no config would match."""
-        values = [(self.value, self.allowed(evaluate))]
-        if self.default is not None:
-            values.append((self.default, evaluate(self.default)))
-        for written, value in values:
-            if hint := misspelling(value):
-                message = "a word in `config` reads like a misspelt name; if it is meant, quote it"
-                raise Fault("unknown-name", message, written.span, hint)
+from nnspec.core.diagnostics import Fault
 
 
 def read_config_rule(entry: Entry) -> ConfigRule:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from nnspec.core.diagnostics import Fault, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -23,6 +22,7 @@ from nnspec.compiler.language.inherit import (
     without_stale_outputs,
 )
 from nnspec.compiler.language.keys import EDIT_KEYS, NODE_KEYS, unknown_keys
+from nnspec.core.diagnostics import Fault, suggest
 
 
 def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:

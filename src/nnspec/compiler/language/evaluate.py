@@ -10,9 +10,9 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, names_in
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, suggest
-from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, names_in
 from nnspec.core.tensors import Axis, axes_of, varying
 
 BATCH = object()  # stands first in every `.shape`, and may be stepped over but not used

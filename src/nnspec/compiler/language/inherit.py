@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, listing, suggest
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -16,6 +14,8 @@ from nnspec.compiler.language.document import (
     section,
 )
 from nnspec.compiler.language.weights import inherit_weights
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, listing, suggest
 
 
 def inherit(parent: Mapping, child: Mapping) -> Mapping:

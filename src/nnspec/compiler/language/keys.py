@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nnspec.core.diagnostics import Fault, suggest
 from nnspec.compiler.language.document import Mapping
+from nnspec.core.diagnostics import Fault, suggest
 
 FORMAT_VERSION = 1
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, suggest
+from nnspec.compiler.language.definitions import Library
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -26,7 +25,9 @@ from nnspec.compiler.language.inherit import inherit, params_of, with_defaults
 from nnspec.compiler.language.keys import FORMAT_VERSION, MODEL_KEYS, unknown_keys
 from nnspec.compiler.language.names import FILE_NAME
 from nnspec.compiler.language.reader import Reader
-from nnspec.compiler.language.spec import Library, Spec
+from nnspec.compiler.language.spec import Spec
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, suggest
 
 SUFFIXES = (".yaml", ".yml")
 TEXT_PATH = Path("<text>")  # what messages call a spec that has no file

@@ -5,9 +5,9 @@ from __future__ import annotations
 import keyword
 import re
 
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.language.document import QUOTE_HINT, Scalar
 from nnspec.compiler.language.keys import NODE_KEYS
+from nnspec.core.diagnostics import Fault
 
 # The attributes of an nn.Module, which a sublayer cannot be named after.
 MODULE_ATTRIBUTES = frozenset(

@@ -11,8 +11,6 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Span, listing, suggest
 from nnspec.compiler.language.document import Scalar, decimal
 from nnspec.compiler.language.expressions import (
     ATTRIBUTES,
@@ -28,6 +26,8 @@ from nnspec.compiler.language.expressions import (
     apply,
 )
 from nnspec.compiler.language.names import IDENTIFIER
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, listing, suggest
 
 LITERALS = {"true": True, "false": False, "none": None, "True": True, "False": False, "None": None}
 _TOKEN = re.compile(

@@ -8,10 +8,21 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
 from nnspec.compiler.language import keys
+from nnspec.compiler.language.definitions import (
+    UNREADABLE,
+    Argument,
+    BlockDef,
+    Formula,
+    Input,
+    Library,
+    NodeDef,
+    Param,
+    Prose,
+    Text,
+)
 from nnspec.compiler.language.document import (
     QUOTE_HINT,
     Item,
@@ -28,22 +39,11 @@ from nnspec.compiler.language.expressions import Const, Reference
 from nnspec.compiler.language.inherit import params_of
 from nnspec.compiler.language.keys import check_keys, unknown_keys
 from nnspec.compiler.language.names import checked_name
-from nnspec.compiler.language.spec import (
-    UNREADABLE,
-    Argument,
-    BlockDef,
-    Expectations,
-    Formula,
-    Input,
-    Library,
-    NodeDef,
-    Param,
-    Prose,
-    Spec,
-    Text,
-)
+from nnspec.compiler.language.spec import Expectations, Spec
 from nnspec.compiler.language.values import as_text, choice, formula
 from nnspec.compiler.language.weights import read_layouts
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
 from nnspec.core.tensors import DTYPES
 
 DEFAULT_VARIANT = "default"
@@ -51,8 +51,17 @@ NONE = "none"
 _REFERENCE = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
 
 
+@dataclass(eq=False)
+class WrittenSpec(Spec):
+    """A spec with its YAML, after `extends` and `edits`, for writing it out again."""
+
+    document: Mapping = field(kw_only=True)
+    block_documents: dict[BlockDef, Mapping] = field(kw_only=True)
+
+
 class Reader:
     def __init__(self) -> None:
+        self.block_documents: dict[BlockDef, Mapping] = {}
         self.diagnostics: list[Diagnostic] = []
 
     @contextmanager
@@ -75,7 +84,7 @@ class Reader:
             with self.reporting():
                 checked_name(key, "block")
                 body = check_keys(as_mapping(item, "a block"), keys.BLOCK_KEYS, f"`{key.text}`")
-                block.document, block.params = body, self._params(params_of(body))
+                self.block_documents[block], block.params = body, self._params(params_of(body))
                 block.inputs = _block_inputs(body, key)
                 self._graph(block, body, keys.BLOCK_POSTER_KEYS)
         return blocks
@@ -84,7 +93,16 @@ class Reader:
         self, document: Mapping, file: Source, library: Library, libraries: dict[Source, Library]
     ) -> Spec:
         name = checked_name(as_scalar(_required(document, "name"), "`name`"), "spec")
-        spec = Spec(name, file, document, library, libraries, diagnostics=self.diagnostics)
+        spec = WrittenSpec(
+            name,
+            file,
+            document.span,
+            library,
+            libraries,
+            document=document,
+            block_documents=self.block_documents,
+        )
+        spec.diagnostics = self.diagnostics
         if library.blocks and "inputs" not in document and "nodes" not in document:
             return spec
         spec.graph = graph = BlockDef(name, document.entries["name"].value.span, broken=True)
@@ -97,6 +115,10 @@ class Reader:
                 "missing-key", "the model needs an input", document.entries["inputs"].key.span
             )
         spec.variants = self._variants(document)
+        if declared := document.entries.get("variants"):
+            rows = (as_mapping(row, "a variant") for _, row in section(document, "variants"))
+            spec.varied = tuple(dict.fromkeys(name for row in rows for name in row.entries))
+            spec.variants_key = declared.key.span
         self._graph(graph, document, keys.MODEL_POSTER_KEYS)
         for key, item in section(document, "shared"):
             spec.shared[key.text] = NodeDef(key.text, key.span)

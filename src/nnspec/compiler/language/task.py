@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import Fault, Span, suggest
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.spec import Argument
+from nnspec.core.diagnostics import Fault, Span
 from nnspec.core.rules import COUNT, FINITE, FLAG, NATURAL, POSITIVE, SHARE, TEXT, Rule
-from nnspec.core.tensors import Shape, Tensor
-
-if TYPE_CHECKING:
-    from nnspec.compiler.graph.checked import Model
+from nnspec.core.tensors import Shape
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,6 @@ KINDS = {
     "instance": Kind(_QUERY_MASKS, _WHOLE, 0.25),
     "panoptic": Kind(_QUERY_MASKS, _WHOLE, 0.8),
 }
-_NOT_CLASSES = {"classes": 0, "classes + 1": 1, "4 + classes": 4}
 
 
 def _one_of(*words: str) -> Rule:
@@ -129,48 +124,12 @@ SETTINGS = {
 }
 
 
-def checked_task(written: dict[str, Argument], values: dict[str, Any], model: Model) -> Task:
-    """Raises a `Fault` that points into `written` if the settings do not suit the model."""
-    heading = next(iter(written.values())).key
-    given = {name: value for name, value in values.items() if value is not None}
-    for name, argument in written.items():
-        if name not in SETTINGS:
-            hint = suggest(name, SETTINGS, "the keys are")
-            raise Fault("unknown-key", f"unknown key `{name}` in `task`", argument.key, hint)
-        if name in given:
-            _check_value(name, given[name], argument.formula.span)
-    if "kind" not in given:
-        hint = f"the kinds are {', '.join(KINDS)}"
-        raise Fault("missing-key", "`task` needs a `kind`", heading, hint)
-
-    spans = dict.fromkeys(SETTINGS, written["kind"].formula.span)
-    spans |= {name: argument.formula.span for name, argument in written.items()}
-    kind = KINDS[given["kind"]]
-    fit = given.get("fit", kind.fits[0])
-    if fit not in kind.fits:
-        message = f"`{given['kind']}` cannot use the fit `{fit}`"
-        raise Fault("bad-value", message, spans["fit"], f"use one of {', '.join(kind.fits)}")
-    for name in given:
-        _check_applies(name, given["kind"], fit, written[name].key)
-
-    shape = _image_shape(model, fit, spans)
-    if "output" in kind.outputs and len(model.outputs) == 1:
-        given.setdefault("output", next(iter(model.outputs)))
-    for name in (given.get(setting, "") for setting in kind.outputs):
-        if name in model.graph.outputs and name not in model.outputs:
-            return Task(given["kind"], shape, 0, fit, kind.confidence, switched_off=name)
-    classes = _count_classes(given, model, spans)
-    given |= _lists(given, shape[0], classes, spans)
-    defaults: dict[str, Any] = {"fit": fit, "confidence": kind.confidence}
-    return Task(shape=shape, classes=classes, **defaults | given)
-
-
 def adjusted(task: Task, settings: dict[str, Any]) -> Task:
     """The task with other values for some settings, which pass the same checks as in a spec."""
     for name, value in settings.items():
-        _check_applies(name, task.kind, task.fit)
-        _check_value(name, value)
-    settings = settings | _lists(settings, task.shape[0], task.classes, {})
+        check_applies(name, task.kind, task.fit)
+        check_value(name, value)
+    settings = settings | check_lists(settings, task.shape[0], task.classes, {})
     return replace(task, **settings)
 
 
@@ -180,13 +139,13 @@ def applies(name: str, task: Task) -> bool:
     return not only or task.kind in only or task.fit in only
 
 
-def _check_value(name: str, value: Any, span: Span | None = None) -> None:
+def check_value(name: str, value: Any, span: Span | None = None) -> None:
     rule = SETTINGS[name].rule
     if not rule.accepts(value):
         raise Fault("bad-value", f"`{name}` must be {rule.wants}, not {show(value)}", span)
 
 
-def _check_applies(name: str, kind: str, fit: str, span: Span | None = None) -> None:
+def check_applies(name: str, kind: str, fit: str, span: Span | None = None) -> None:
     only = SETTINGS[name].only
     if only and kind not in only and fit not in only:
         current = f"`kind: {kind}`" if only[0] in KINDS else f"`fit: {fit}`"
@@ -194,47 +153,7 @@ def _check_applies(name: str, kind: str, fit: str, span: Span | None = None) -> 
         raise Fault("unknown-key", f"`{name}` means nothing with {current}", span, hint)
 
 
-def _image_shape(model: Model, fit: str, spans: dict[str, Span]) -> Shape:
-    (name, image), *others = model.graph.inputs.items()
-    assert isinstance(image, Tensor)
-    shape = tuple(map(int, image.shape))
-    if others or image.dtype != "float" or len(shape) != 3 or shape[0] not in (1, 3):
-        message = "a model with a `task` needs one float input, of 1 or 3 channels × height × width"
-        raise Fault("bad-value", message, spans["kind"])
-    if fit == "short_side" and any(axis.pinned for axis in model.axes[name][1:]):
-        message = f"`short_side` needs a model that runs at any size, but `{name}` has a fixed one"
-        raise Fault("bad-value", message, spans["fit"], "use `letterbox` or `stretch`")
-    return shape
-
-
-def _count_classes(given: dict[str, Any], model: Model, spans: dict[str, Span]) -> int:
-    """Also checks that the named outputs exist, and have the shapes that the kind reads."""
-    sizes = {"4": 4}
-    for setting, axes in KINDS[given["kind"]].outputs.items():
-        if setting not in given:
-            message = f"`kind: {given['kind']}` needs `{setting}`, the name of an output"
-            hint = f"the outputs are {', '.join(model.outputs)}"
-            raise Fault("missing-key", message, spans["kind"], hint)
-        name = given[setting]
-        if name not in model.outputs:
-            message = f"the model has no output `{name}`"
-            close = suggest(name, model.outputs, "the outputs are")
-            raise Fault("bad-value", message, spans[setting], close)
-        output = model.outputs[name]
-        wanted = f"`{setting}` must be a float tensor of [{', '.join(axes)}]"
-        if not isinstance(output, Tensor) or output.dtype != "float":
-            found = f"holds {output.dtype}s" if isinstance(output, Tensor) else "is a list"
-            raise Fault("bad-value", f"{wanted}, but `{name}` {found}", spans[setting])
-        shape = list(map(int, output.shape))
-        if len(shape) != len(axes) or any(
-            sizes.setdefault(axis, size) != size or size <= _NOT_CLASSES.get(axis, 0)
-            for axis, size in zip(axes, shape, strict=True)
-        ):
-            raise Fault("bad-value", f"{wanted}, but `{name}` is {shape}", spans[setting])
-    return next(sizes[axis] - extra for axis, extra in _NOT_CLASSES.items() if axis in sizes)
-
-
-def _lists(
+def check_lists(
     given: dict[str, Any], channels: int, classes: int, spans: dict[str, Span]
 ) -> dict[str, tuple[Any, ...]]:
     """The settings that are lists, written out in full."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TypeVar
 
-from nnspec.core.diagnostics import Fault, listing, suggest
+from nnspec.compiler.language.definitions import Formula, Text
 from nnspec.compiler.language.document import Item, Mapping, Sequence, as_scalar
 from nnspec.compiler.language.expressions import Apply, Const
 from nnspec.compiler.language.parser import number, parse_expression, parse_text
-from nnspec.compiler.language.spec import Formula, Text
+from nnspec.core.diagnostics import Fault, listing, suggest
 
 Word = TypeVar("Word", bound=str)
 

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterator, Sequence
 from inspect import get_annotations
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
 
-from nnspec.core.diagnostics import Fault, count
 from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.ops.aten import Arguments, AtenCall
+from nnspec.core.diagnostics import Fault, count
 from nnspec.core.tensors import Bundle, Shape, Tensor, fixed
 
 PRIMITIVES: dict[str, type["Op"]] = {}
@@ -191,7 +191,10 @@ class Op:
         return {}
 
     def flops(self, inputs: Inputs, result: Tensor) -> int:
-        """Twice the multiply-adds of a convolution or matrix product, for one sample."""
+        """Twice the multiply-adds of a convolution or matrix product, for one sample.
+
+        `result` is its first, if it has several.
+        """
         return 0
 
     def warning(self, inputs: Inputs) -> OpFault | None:

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.language.keys import KINDS, NODE_KEYS
 from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
 from nnspec.compiler.ops.base import PRIMITIVES, Inputs, Op, OpFault, Site
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import fixed
 
 _PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", re.ASCII)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nnspec.core import limits
 from nnspec.compiler.ops.arguments import Count, Integer, Sizes
 from nnspec.compiler.ops.arithmetic import any_batched, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.compiler.ops.linear import indices
+from nnspec.core import limits
 from nnspec.core.tensors import Bundle, Shape, Size, Tensor, axes_of, common, derived, fixed
 
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from math import ceil, isfinite, prod
 from typing import Annotated, Any, Literal
 
-from nnspec.core import limits
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
+from nnspec.core import limits
 from nnspec.core.rules import FINITE, Rule
 from nnspec.core.tensors import Dtype, Shape, Tensor, derived
 

@@ -3,6 +3,7 @@
 model       params, inputs and the spec's own assertions
 overrides   a caller's value for a param
 graphs      walks a graph's nodes, and the blocks that they call
+resolver    finds ops and blocks by name, and remembers each distinct call
 calls       applies one primitive or block to its inputs
 primitives  checks an op's arguments and applies its shape rule
 scope       what names and references mean inside a graph
@@ -11,7 +12,10 @@ reporter    collects a graph's problems
 problems    carries a fault out to the place where the user can fix it
 advice      which input sizes would fit
 absent      hints for an op that exists elsewhere
-lints       checks that need no shapes
+lints       checks that need no shapes; `waste` warns of work that nothing reads
+task        the `task` section
+renaming    where a checkpoint keeps each tensor
+standalone  one variant, written out as a spec of its own
 """
 
 from nnspec.compiler.resolve.model import Checked, check, resolve

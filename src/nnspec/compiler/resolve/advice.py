@@ -6,18 +6,37 @@ Advice is tried before it is given: the model is checked again at the sizes that
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
-from nnspec.core.diagnostics import Fault, SpecError, nearest
+from nnspec.compiler.language.definitions import Formula
 from nnspec.compiler.resolve.problems import Problem
-
-if TYPE_CHECKING:
-    from nnspec.compiler.resolve.model import ModelWalk
+from nnspec.core.diagnostics import Fault, Span, SpecError, nearest
+from nnspec.core.tensors import Axis
 
 _TRIALS = 6
 
 
-def with_size_advice(problems: list[Problem], walk: ModelWalk) -> list[Problem]:
+class Side(NamedTuple):
+    """A size in the inputs' shapes that the user can change, and the axes that have it."""
+
+    size: int
+    span: Span
+    axes: list[Axis]
+
+
+class Walk(Protocol):
+    """A finished walk over a model, which can be done again at other sizes."""
+
+    sides: dict[str, Side]
+    formulas: dict[str, Formula]
+
+    @property
+    def failed(self) -> bool: ...
+
+    def resized(self, sizes: dict[str, int]) -> Walk: ...
+
+
+def with_size_advice(problems: list[Problem], walk: Walk) -> list[Problem]:
     errors = [problem for problem in problems if problem.diagnostic.severity == "error"]
     if not all(problem.axes for problem in errors):
         return problems
@@ -34,7 +53,7 @@ def with_size_advice(problems: list[Problem], walk: ModelWalk) -> list[Problem]:
     return [replace(first, diagnostic=replace(first.diagnostic, hint="; ".join(advice)))]
 
 
-def _misfits(walk: ModelWalk) -> dict[str, int]:
+def _misfits(walk: Walk) -> dict[str, int]:
     """The stride of each side that is no multiple of it, if rounding them up mends the model."""
     misfits: dict[str, int] = {}
     trial = walk

@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Span, count, listing, suggest
 from nnspec.compiler.graph.checked import Call, Graph
+from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.expressions import Name
-from nnspec.compiler.language.spec import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve import primitives
 from nnspec.compiler.resolve.problems import lifted
 from nnspec.compiler.resolve.reporter import Feed, Reporter, wires_of, wiring_span
+from nnspec.compiler.resolve.resolver import Callee, Resolver
 from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt, over_limit
 from nnspec.compiler.resolve.sharing import difference
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, count, listing, suggest
 from nnspec.core.tensors import Bundle, Tensor, Value, tensors
-
-if TYPE_CHECKING:
-    from nnspec.compiler.resolve.graphs import Resolver
-
-
-class Callee(NamedTuple):
-    target: primitives.Target
-    faults: list[Fault]  # in the names of the arguments that it is given
 
 
 class Caller(Reporter):

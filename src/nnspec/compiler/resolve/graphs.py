@@ -7,83 +7,21 @@ can, so that independent mistakes are found together and none is reported twice.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Span, count, suggest
 from nnspec.compiler.graph.checked import Call, Graph, Node, Prose, Wire, replaced
-from nnspec.compiler.language.evaluate import Word, describe, misspelling
+from nnspec.compiler.graph.modes import EACH, REPEAT, SINGLE, SKIPPED, Mode
+from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
+from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.expressions import Name, Reference, names_in
-from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef
-from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.resolve.absent import absent_op
-from nnspec.compiler.resolve.calls import Callee, Caller, items_of, spread, takes_nothing
+from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
 from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.reporter import Feed, wires_of
-from nnspec.compiler.resolve.scope import UNKNOWN, Globals, Spoilt, memo_key, over_limit
+from nnspec.compiler.resolve.resolver import Resolver
+from nnspec.compiler.resolve.scope import UNKNOWN, Spoilt, over_limit
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, count
 from nnspec.core.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
-
-# What other libraries call an op.
-_OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}
-
-
-class Resolver:
-    """What the graphs of one model have in common."""
-
-    def __init__(self, model: Globals) -> None:
-        self.model = model
-        self.resolved: dict[object, GraphWalk] = {}
-        self.named: dict[NodeDef, Callee] = {}  # for nodes that always call the same thing
-        self.calling: list[BlockDef] = []
-        self.shared: dict[str, Call] = {}
-        self.work = 0
-
-    def library(self, name: object, formula: Formula) -> Library:
-        """The blocks of the file where `name` was written."""
-        source = (name.span if isinstance(name, Word) else formula.span).source
-        return self.model.spec.libraries.get(source, self.model.spec.library)
-
-    def find(self, name: str, formula: Formula) -> Target | None:
-        return self.library(name, formula).find(name) or PRIMITIVES.get(name)
-
-    def target(self, name: object, formula: Formula) -> Target:
-        """The block or primitive that `name` means."""
-        if not isinstance(name, str):
-            message = f"`op` must name an op or a block, not {describe(name)}"
-            hint = "`Identity` does nothing" if name is None else None
-            raise Fault("unknown-op", message, formula.span, hint)
-        if target := self.find(name, formula):
-            return target
-        if name in self.model.spec.shared:
-            hint = f"call a shared entry with `use: {name}`"
-        else:
-            choices = [*self.library(name, formula).visible(), *PRIMITIVES]
-            self.model.spend(len(choices) // 16, formula.span)
-            known = _OP_SYNONYMS.get(name)
-            hint = f"did you mean `{known}`?" if known else suggest(name, choices, "")
-            hint = absent_op(name) or hint or misspelling(name)
-        hint = hint or "define it under `blocks`, or name its file in `imports`"
-        raise Fault("unknown-op", f"there is no op or block `{name[:60]}`", formula.span, hint)
-
-    def block(self, block: BlockDef, params: dict[str, Any], inputs: list[Value]) -> GraphWalk:
-        key = block, tuple(params), memo_key(params), tuple(map(identity, inputs))
-        if key not in self.resolved:
-            graph = Graph(block, {}, dict(zip(block.inputs, inputs, strict=True)))
-            self.calling.append(block)
-            try:
-                self.resolved[key] = GraphWalk(self, graph).run(params)
-            finally:
-                self.calling.pop()
-        return self.resolved[key]
-
-    def check_depth(self, block: BlockDef, span: Span) -> None:
-        if block in self.calling:
-            names = [step.name for step in (*self.calling[self.calling.index(block) :], block)]
-            hides = f"it hides the op `{block.name}`; give the block another name"
-            hint = hides if block.name in PRIMITIVES else None
-            raise Fault("cycle", f"a block cannot call itself: {' → '.join(names)}", span, hint)
-        if len(self.calling) >= limits.BLOCK_DEPTH:
-            raise over_limit(f"blocks are nested more than {limits.BLOCK_DEPTH} deep", span)
 
 
 class GraphWalk(Caller):
@@ -102,7 +40,7 @@ class GraphWalk(Caller):
         owner = "" if self.root else f"{graph.name}."
         for node in block.nodes.values():
             self.place, scope.index = f"`{owner}{node.name}`", None
-            built = self.attempt(None, self.node, node) or Node(node, "skipped", (), (), UNKNOWN)
+            built = self.attempt(None, self.node, node) or Node(node, SKIPPED, (), (), UNKNOWN)
             graph.nodes[node.name] = built
             if built.calls and any(node.prose):
                 self.attempt(None, self.describe, built)
@@ -134,14 +72,14 @@ class GraphWalk(Caller):
         if node.op is None and node.use is None:
             raise Spoilt
         if node.when is not None and not self.condition(node.when):
-            return self.skipped(node, "skipped")
+            return self.skipped(node, SKIPPED)
         if node.repeat is not None:
             return self.repeated(node, node.repeat)
         if node.each is not None:
             return self.mapped(node, node.each)
         call, feeds = self.call(node, 0, self.feeds(node.sources))
         self.check_expectation(node, call)
-        return Node(node, "single", (call,), wires_of(feeds), call.result)
+        return Node(node, SINGLE, (call,), wires_of(feeds), call.result)
 
     def mapped(self, node: NodeDef, each: tuple[Reference, ...]) -> Node:
         lists, feeds = self.feeds(each), self.feeds(node.sources)
@@ -157,7 +95,7 @@ class GraphWalk(Caller):
         names = getattr(lists[0][1], "names", ()) if len(lists) == 1 else ()
         result = Bundle(tuple(call.result for call in calls), names)
         self.spend_on([result], node.span)
-        return Node(node, "each", tuple(calls), wires_of(further), result, wires_of(items))
+        return Node(node, EACH, tuple(calls), wires_of(further), result, wires_of(items))
 
     def condition(self, formula: Formula) -> bool:
         value = self.scope.built_in(formula)
@@ -170,9 +108,9 @@ class GraphWalk(Caller):
             raise self.refuse("bad-value", message, formula, misspelling(value))
         return value
 
-    def skipped(self, node: NodeDef, mode: Literal["skipped", "repeat"]) -> Node:
+    def skipped(self, node: NodeDef, mode: Mode) -> Node:
         """A node that is not built, which stands for `else` or for its first input."""
-        if node.otherwise is not None and mode == "skipped":
+        if node.otherwise is not None and mode is SKIPPED:
             feeds = self.feeds([node.otherwise])
         elif node.each is not None:
             feeds = self.feeds(node.each[:1])
@@ -206,7 +144,7 @@ class GraphWalk(Caller):
             message = f"`repeat` may be {limits.COPIES:,} at most, not {copies:,}"
             raise self.refuse("limit", message, formula)
         if copies == 0:
-            return self.skipped(node, "repeat")
+            return self.skipped(node, REPEAT)
         call, feeds = self.call(node, 0, self.feeds(node.sources))
         calls, wires = [call], wires_of(feeds)
         if call.result is not UNKNOWN and replaced(call) > len(feeds):
@@ -231,7 +169,7 @@ class GraphWalk(Caller):
             calls.append(call)
         self.scope.index = copies - 1
         self.check_expectation(node, call)
-        return Node(node, "repeat", tuple(calls), wires, call.result)
+        return Node(node, REPEAT, tuple(calls), wires, call.result)
 
     def check_expectation(self, node: NodeDef, call: Call) -> None:
         if node.expect is not None and call.result is not UNKNOWN:
@@ -266,6 +204,10 @@ class GraphWalk(Caller):
             own, shared = self.scope.prose(written.prose), call.prose
             label, doc = own.label or shared.label, own.doc or shared.doc
             call.prose = Prose(label, doc, own.notes or shared.notes)
+
+
+def walk_block(resolver: Resolver, graph: Graph, arguments: dict[str, Any]) -> GraphWalk:
+    return GraphWalk(resolver, graph).run(arguments)
 
 
 def _is_shape(value: object) -> bool:

@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Diagnostic, Fault, Span, suggest
+from nnspec.compiler.language.definitions import BlockDef, Formula, Library, NodeDef, Prose, Text
 from nnspec.compiler.language.expressions import Const, Expr, Name, Read, walk
-from nnspec.compiler.language.spec import BlockDef, Formula, Library, NodeDef, Prose, Spec, Text
+from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.resolve.calls import takes_nothing
 from nnspec.compiler.resolve.primitives import argument_faults
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Span, suggest
 
 
 def lint(spec: Spec) -> Iterator[Diagnostic]:

@@ -3,28 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Diagnostic, Fault, Span, SpecError, nearest, suggest
 from nnspec.compiler.graph.checked import Graph, Model
+from nnspec.compiler.language.definitions import Formula, Input
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.expressions import Apply, Const, Name, names_in
 from nnspec.compiler.language.reader import gave_up
-from nnspec.compiler.language.spec import Formula, Input, Spec
-from nnspec.compiler.resolve.advice import with_size_advice
-from nnspec.compiler.resolve.graphs import GraphWalk, Resolver
+from nnspec.compiler.language.spec import Spec
+from nnspec.compiler.language.task import Task
+from nnspec.compiler.resolve.advice import Side, with_size_advice
+from nnspec.compiler.resolve.graphs import GraphWalk, walk_block
 from nnspec.compiler.resolve.lints import lint, misspelt_calls
 from nnspec.compiler.resolve.problems import traced_to_param
+from nnspec.compiler.resolve.resolver import Resolver
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
+from nnspec.compiler.resolve.task import checked_task
 from nnspec.compiler.resolve.waste import wasted_work
-from nnspec.compiler.language.task import Task, checked_task
+from nnspec.core import limits
+from nnspec.core.diagnostics import Diagnostic, Fault, Span, SpecError, nearest, suggest
 from nnspec.core.tensors import Axis, Tensor, varying
 from nnspec.core.walks import reachable
 
 Overrides = Mapping[str, Formula]
+NEIGHBOURS = 24  # the most variants that are shown together
 
 
 class Checked(NamedTuple):
@@ -41,7 +46,7 @@ def resolve(spec: Spec, variant: str | None = None, overrides: Overrides | None 
     if spec.graph is None:
         message = f"`{spec.name}` holds only blocks, so it is no model"
         hint = f"use its blocks from another spec, with `imports: [{spec.name}]`"
-        raise SpecError([Diagnostic(spec.document.span, "missing-key", message, hint)])
+        raise SpecError([Diagnostic(spec.span, "missing-key", message, hint)])
     model, found = _resolve(spec, variant or next(iter(spec.variants)), overrides or {})
     if model is None:
         raise SpecError(_in_order(d for d in found if d.severity == "error"))
@@ -70,6 +75,18 @@ def check(spec: Spec, variant: str | None = None, overrides: Overrides | None = 
     if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
         diagnostics += lint(spec)
     return Checked(models, _in_order(diagnostics))
+
+
+def _siblings(model: Model) -> list[Model]:
+    """The spec's variants under the same overrides, leaving out any that those break."""
+    names = list(model.spec.variants)
+    start = max(0, min(names.index(model.variant) - NEIGHBOURS // 2, len(names) - NEIGHBOURS))
+    found = []
+    for name in names[start : start + NEIGHBOURS]:
+        with suppress(SpecError):
+            same = name == model.variant
+            found.append(model if same else resolve(model.spec, name, model.overrides))
+    return found
 
 
 def _in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
@@ -102,18 +119,11 @@ def _resolve(
     return model, model.warnings
 
 
-class Side(NamedTuple):
-    """A size in the inputs' shapes that the user can change, and the axes that have it."""
-
-    size: int
-    span: Span
-    axes: list[Axis]
-
-
 class ModelWalk(GraphWalk):
     def __init__(self, spec: Spec, variant: str, overrides: Overrides) -> None:
         assert spec.graph is not None
-        super().__init__(Resolver(Globals(spec, variant)), Graph(spec.graph, {}, {}), root=True)
+        resolver = Resolver(Globals(spec, variant), walk_block)
+        super().__init__(resolver, Graph(spec.graph, {}, {}), root=True)
         self.spec, self.variant, self.overrides = spec, variant, dict(overrides)
         self.formulas = self.choose_formulas()
         self.axes: dict[str, tuple[Axis, ...]] = {}
@@ -153,6 +163,7 @@ class ModelWalk(GraphWalk):
             title="",
             source=self.attempt(None, scope.show, spec.source),
             warnings=[],
+            find_siblings=_siblings,
         )
         model.title = title or model.name
         if not self.failed and not spec.diagnostics:
@@ -182,9 +193,8 @@ class ModelWalk(GraphWalk):
     def choose_formulas(self) -> dict[str, Formula]:
         spec = self.spec
         if self.variant not in spec.variants:
-            declared = spec.document.entries.get("variants")
-            hint = suggest(self.variant, spec.variants, "the variants are") if declared else None
-            span = declared.key.span if declared else spec.document.span
+            choices = suggest(self.variant, spec.variants, "the variants are")
+            span, hint = spec.variants_key or spec.span, choices if spec.has_variants else None
             raise Fault(
                 "unknown-variant", f"`{spec.name}` has no variant `{self.variant}`", span, hint
             )

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from numbers import Integral, Real
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Source, Span, SpecError
+from nnspec.compiler.language.definitions import Formula
 from nnspec.compiler.language.document import Scalar, Sequence
 from nnspec.compiler.language.expressions import Apply, Expr, Name
-from nnspec.compiler.language.spec import Formula
 from nnspec.compiler.language.values import formula
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Source, Span, SpecError
 
 
 def override(name: str, value: object, origin: str = "--set") -> Formula:

@@ -7,14 +7,14 @@ from itertools import islice
 from math import prod
 from typing import Any
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, closest, count, listing, plural, suggest
+from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import NODE_KEYS
-from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.ops.probing import with_dependence
 from nnspec.compiler.resolve.scope import Scope
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, closest, count, listing, plural, suggest
 from nnspec.core.tensors import Bundle, Tensor, tensors
 
 Target = type[Op] | BlockDef

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from nnspec.core.diagnostics import Diagnostic, Span, nearest
 from nnspec.compiler.graph.checked import Graph, Node, Wire
+from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import Name, names_in
-from nnspec.compiler.language.spec import BlockDef, Formula, NodeDef
 from nnspec.compiler.resolve.scope import UNKNOWN
+from nnspec.core.diagnostics import Diagnostic, Span, nearest
 from nnspec.core.tensors import Axis
 
 _TRAIL = 12  # a longer trail loses steps from its middle

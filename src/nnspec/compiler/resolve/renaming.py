@@ -7,13 +7,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import Diagnostic, Fault, SpecError, WeightsError, suggest
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.config import ConfigRule
+from nnspec.compiler.language.definitions import Formula
 from nnspec.compiler.language.evaluate import Bindings
 from nnspec.compiler.language.expressions import Name
-from nnspec.compiler.language.spec import Formula
-from nnspec.compiler.language.weights import OWN, RENAMED, Constant, Filling, Layout, Rename
+from nnspec.compiler.language.layouts import (
+    OWN,
+    RENAMED,
+    ConfigRule,
+    Constant,
+    Filling,
+    Layout,
+    Rename,
+)
+from nnspec.core.diagnostics import Diagnostic, Fault, SpecError, WeightsError, suggest
 from nnspec.core.tensors import Shape
 
 Shapes = Mapping[str, Shape]

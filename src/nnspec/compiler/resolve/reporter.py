@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Span, nearest
 from nnspec.compiler.graph.checked import Graph, Wire
+from nnspec.compiler.language.definitions import Formula, NodeDef
 from nnspec.compiler.language.expressions import Apply, Name, names_in, walk
-from nnspec.compiler.language.spec import Formula, NodeDef
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve.primitives import FRACTION_HINT
 from nnspec.compiler.resolve.problems import Problem, traced_to_edit
 from nnspec.compiler.resolve.scope import Spoilt
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, nearest
 from nnspec.core.tensors import Value, axes_of, tensors
 
 T = TypeVar("T")

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault, Span, SpecError, count, listing, suggest
 from nnspec.compiler.graph.checked import COPIES, Graph, Prose, Wire, copies_of
-from nnspec.compiler.language import spec as syntax
+from nnspec.compiler.language import definitions as syntax
+from nnspec.compiler.language.definitions import UNREADABLE, Formula
 from nnspec.compiler.language.evaluate import BATCH, PLAIN, Evaluator, Word
 from nnspec.compiler.language.expressions import Const, Name, Read, Reference
 from nnspec.compiler.language.reader import NONE
-from nnspec.compiler.language.spec import UNREADABLE, Formula, Spec
+from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault, Span, SpecError, count, listing, suggest
 from nnspec.core.tensors import Axis, Bundle, Tensor, Value, fixed
 
 # Stands for a value that a reported mistake has spoilt, so that it causes no second report.
@@ -207,12 +208,12 @@ class Scope(Evaluator):
         value = graph.value(wire)
         if picks and (node := graph.nodes.get(name)) and not _has(value, picks[0]):
             block = node.calls[-1].target if node.calls else None
-            if picks[0] == COPIES and node.mode == "repeat":
+            if picks[0] == COPIES and node.mode.chains:
                 wire, picks = Wire(copies_of(name)), picks[1:]
                 value = graph.value(wire)
                 self.model.spend(len(node.calls) // 8, reference.span)
             elif isinstance(block, Graph) and list(block.outputs) == [picks[0]]:
-                picks = picks[1:] if node.mode != "each" else picks  # a sole output may be named
+                picks = picks if node.mode.gathers else picks[1:]  # a sole output may be named
         for pick in picks:
             if value is UNKNOWN:
                 break

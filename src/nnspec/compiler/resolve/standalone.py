@@ -10,9 +10,9 @@ from collections.abc import Collection
 from itertools import count
 from typing import Any
 
-from nnspec.core.diagnostics import NnspecError, Source, SpecError
-from nnspec.compiler.graph.fingerprint import full_digest
 from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.fingerprint import full_digest
+from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.document import Item, Mapping, Scalar, Sequence, as_mapping
 from nnspec.compiler.language.evaluate import Word, show
 from nnspec.compiler.language.expressions import (
@@ -29,10 +29,11 @@ from nnspec.compiler.language.keys import TEXT_KEYS
 from nnspec.compiler.language.loader import read_spec
 from nnspec.compiler.language.parser import LITERALS, parse_expression, parse_text
 from nnspec.compiler.language.printing import Commented, Verbatim, spec_text
-from nnspec.compiler.language.spec import BlockDef, NodeDef
-from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.resolve import resolve
+from nnspec.compiler.language.reader import WrittenSpec
 from nnspec.compiler.language.task import Task
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.resolve.model import resolve
+from nnspec.core.diagnostics import NnspecError, Source, SpecError
 
 _NOT_EXPRESSIONS = ("use", "from", "each", "else", "equation")
 
@@ -52,6 +53,7 @@ def resolved_text(model: Model) -> str:
 
 class _Writer:
     def __init__(self, model: Model) -> None:
+        assert isinstance(model.spec, WrittenSpec)
         self.model, self.spec = model, model.spec
         self.has_imports = bool(self.spec.library.imports)
         # Local blocks keep their names, unless an imported block may mean the op of that name.
@@ -86,8 +88,7 @@ class _Writer:
                 self.name(called.pop())
                 continue
             block = self.mentioned[len(written)]
-            assert block.document is not None
-            written[self.names[block]] = self.graph(block, block.document)
+            written[self.names[block]] = self.graph(block, self.spec.block_documents[block])
         return written
 
     def graph(self, block: BlockDef, document: Mapping) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from nnspec.core.diagnostics import Diagnostic, Span
 from nnspec.compiler.graph.checked import COPIES, Call, Graph, Model, Node, Wire
-from nnspec.compiler.language.spec import BlockDef, NodeDef
+from nnspec.compiler.graph.modes import SINGLE, SKIPPED
+from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.resolve.lints import warning
+from nnspec.core.diagnostics import Diagnostic, Span
 
 Path = tuple[int, ...]  # into a result
 WHOLE: Path = ()
@@ -27,7 +28,7 @@ def _abandoned_branches(graphs: list[Graph]) -> Iterator[Diagnostic]:
     """Layers that are built, but whose only readers a `when` has left out."""
     reported = set()
     for graph in graphs:
-        skipped = [node for node in graph.nodes.values() if node.mode == "skipped"]
+        skipped = [node for node in graph.nodes.values() if node.mode is SKIPPED]
         if not skipped:
             continue
         built = (wire for node in graph.nodes.values() if node.calls for wire in node.reads())
@@ -58,7 +59,9 @@ def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
             (wire, _inside(wanted[graph], index) if several else wanted[graph])
             for index, wire in enumerate(graph.outputs.values())
         ]
-        needed = _needed(graph, [*outputs, *((wire, {WHOLE}) for wire in graph.read_wires.values())])
+        needed = _needed(
+            graph, [*outputs, *((wire, {WHOLE}) for wire in graph.read_wires.values())]
+        )
         for index, (name, (wire, paths)) in enumerate(zip(graph.outputs, outputs, strict=True)):
             if paths:
                 read.add((graph.definition, index))
@@ -107,7 +110,7 @@ def _needed(graph: Graph, ends: Iterable[tuple[Wire | None, set[Path]]]) -> dict
 
 def _taken(node: Node, paths: set[Path]) -> Iterator[tuple[int, Call, set[Path]]]:
     """Each copy, with the parts of its result that are read."""
-    if node.mode == "each":
+    if node.mode.gathers:
         whole = WHOLE in paths
         for index, call in enumerate(node.calls):
             yield index, call, {WHOLE} if whole else _inside(paths, index)
@@ -138,7 +141,7 @@ def _idle_joins(graphs: list[Graph]) -> Iterator[Diagnostic]:
             if not isinstance(op, Op) or not op.needs_company:
                 continue
             sources, wire = node.definition.sources, node.wires[0] if node.wires else None
-            alone = node.mode == "single" and len(node.wires) == len(sources) == 1
+            alone = node.mode is SINGLE and len(node.wires) == len(sources) == 1
             if alone and wire and len(wire.path) == len(sources[0].picks):
                 idle[node.definition] = op.op_name
             else:

@@ -7,9 +7,9 @@ from math import prod
 import torch
 
 from nnspec.core.tensors import Shape
-from nnspec.pytorch.capture import Place, overwritten
 from nnspec.importing.modules.batch import Held, InexpressibleError
 from nnspec.importing.modules.builder import Builder
+from nnspec.pytorch.capture import Place, overwritten
 
 
 def assigned(add: Builder, old: Held, new: Held, at: Place, new_at: Place) -> Held:

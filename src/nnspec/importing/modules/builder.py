@@ -7,10 +7,10 @@ from math import prod
 from string import ascii_letters
 from typing import Any
 
-from nnspec.core import limits
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.resolve.primitives import check_arity, make_op
+from nnspec.core import limits
+from nnspec.core.diagnostics import Fault
 from nnspec.core.tensors import Bundle, Dtype, Shape, Tensor, tensors
 from nnspec.importing.modules.batch import (
     BATCH,

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from nnspec.pytorch.dtypes import dtype_of
-from nnspec.pytorch.capture import Captured, facts, op_name
 from nnspec.importing.modules.batch import Held, InexpressibleError
 from nnspec.importing.modules.builder import Builder
+from nnspec.pytorch.capture import Captured, facts, op_name
+from nnspec.pytorch.dtypes import dtype_of
 
 FEW = 16  # a constant of this many numbers is written out, however it was made
 

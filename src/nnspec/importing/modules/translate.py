@@ -14,23 +14,15 @@ from typing import Any
 from torch import fx, nn
 from torch._ops import OpOverload
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
-from nnspec.pytorch.dtypes import dtype_of
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor
-from nnspec.pytorch.capture import (
-    Captured,
-    Line,
-    arguments,
-    facts,
-    op_name,
-    overwritten,
-    plain_name,
+from nnspec.importing.modules import (
+    composites,  # noqa: F401  (they fill the tables)
+    layouts,  # noqa: F401  (they fill the tables)
 )
-from nnspec.importing.modules import composites  # noqa: F401  (they fill the tables)
-from nnspec.importing.modules import layouts  # noqa: F401  (they fill the tables)
 from nnspec.importing.modules.assignment import assigned
 from nnspec.importing.modules.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
 from nnspec.importing.modules.builder import Builder, checked_op
@@ -45,6 +37,16 @@ from nnspec.importing.modules.constants import (
 )
 from nnspec.importing.modules.layers import unfolded
 from nnspec.importing.recover.steps import Program, Ref, Scope, Step, items, mapped
+from nnspec.pytorch.capture import (
+    Captured,
+    Line,
+    arguments,
+    facts,
+    op_name,
+    overwritten,
+    plain_name,
+)
+from nnspec.pytorch.dtypes import dtype_of
 
 WEIGHTS = ("weight", "bias", "running_mean", "running_var")
 Place = tuple[str, str, Line | None, int]  # tells a node from the others, in any run of a module

@@ -11,11 +11,11 @@ import torch
 from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
-from nnspec.pytorch.modules import typical_weight
 from nnspec.core.tensors import Shape
-from nnspec.pytorch.capture.borrowing import borrowed, named_weights
-from nnspec.pytorch.capture import Captured, RunError, capture
 from nnspec.importing.modules.batch import BATCH
+from nnspec.pytorch.capture import Captured, RunError, capture
+from nnspec.pytorch.capture.borrowing import borrowed, named_weights
+from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.sensitive import sensitise
 
 Example = torch.Tensor | Sequence[torch.Tensor] | Mapping[str, torch.Tensor]

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from nnspec.compiler.language.weights import segments_regex
+from nnspec.compiler.language.layouts import segments_regex
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.params import is_repeat
 from nnspec.importing.recover.tree import Body, Part

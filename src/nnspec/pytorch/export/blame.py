@@ -11,7 +11,7 @@ from typing import Any
 from torch import fx
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.graph.expanded import Expected, Step
+from nnspec.compiler.graph.expanded import Expanded, SpecStep
 
 
 def place(model: Model, node: fx.Node) -> str:
@@ -19,7 +19,7 @@ def place(model: Model, node: fx.Node) -> str:
     name: str = function.__name__
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
     module = paths[-1] if paths else ""
-    steps = Expected(model).steps
+    steps = Expanded(model).steps
     suspects = [step for step in steps if module in (step.path, step.owner)]
     if not suspects:
         inside = [step for step in steps if not module or step.path.startswith(f"{module}.")]
@@ -29,6 +29,6 @@ def place(model: Model, node: fx.Node) -> str:
     return " or ".join(dict.fromkeys(f"`{step.path}`" for step in suspects)) + f" ({name})"
 
 
-def _names(step: Step) -> set[str]:
+def _names(step: SpecStep) -> set[str]:
     assert step.op is not None
     return {step.op.op_name.lower(), *step.op.traced_as, *step.op.aten_names()}

@@ -19,9 +19,10 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, fx, nn
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.graph.expanded import Expected
+from nnspec.compiler.graph.expanded import Expanded
+from nnspec.core.diagnostics import NnspecError
+from nnspec.core.tensors import tensors
 from nnspec.pytorch.export.assumptions import doubtful_sizes
 from nnspec.pytorch.export.blame import place
 from nnspec.pytorch.export.converting import Converted
@@ -29,7 +30,6 @@ from nnspec.pytorch.export.rounding import difference, jitter, spread
 from nnspec.pytorch.export.running import Session, run_steps
 from nnspec.pytorch.export.ties import is_decision, settle
 from nnspec.pytorch.export.trials import REFUSALS, Trial, trials
-from nnspec.core.tensors import tensors
 
 PROBED_AT_ONCE = 2**29  # about how many intermediate values to hold in memory
 
@@ -79,7 +79,7 @@ class _Checker:
 
     def intermediate_results(self, trial: Trial) -> Iterator[Tensor]:
         """One for each step. A large model is run several times, for a part of them each."""
-        results = (x for step in Expected(self.model).steps for x in tensors(step.result))
+        results = (x for step in Expanded(self.model).steps for x in tensors(step.result))
         size = sum(prod(map(int, x.shape)) for x in results) * len(trial.outputs[0])
         length = ceil(len(self.steps) / max(ceil(size / PROBED_AT_ONCE), 1))
         for start in range(0, len(self.steps), length):

@@ -13,8 +13,8 @@ import torch
 from onnxscript import ir
 from torch import nn
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.export.names import output_names, rename
 from nnspec.pytorch.export.respelling import Respelled
 from nnspec.pytorch.export.tidying import tidy

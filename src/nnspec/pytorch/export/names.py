@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from onnxscript import ir
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model, Wire
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import leaves
 
 

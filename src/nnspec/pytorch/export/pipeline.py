@@ -11,8 +11,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.export.check import check
 from nnspec.pytorch.export.converting import convert
 from nnspec.pytorch.export.running import MissingKernel

@@ -16,10 +16,10 @@ from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_leaves
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.tensors import Axis, tensors
 from nnspec.pytorch.dtypes import torch_dtype
 from nnspec.pytorch.export.assumptions import Sizes
 from nnspec.pytorch.modules import typical_weight
-from nnspec.core.tensors import Axis, tensors
 
 Resize = Callable[[Axis, int], int]  # from a free axis and its place, counted from the end
 # How the model, or a layer in it, turns down a size.

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import nn
 
-from nnspec.core.diagnostics import NnspecError, listing
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError, listing
+from nnspec.pytorch.modules import example_inputs
 from nnspec.pytorch.optimize.check import check
 from nnspec.pytorch.optimize.layers import read_batch_norm
 from nnspec.pytorch.optimize.passes.argmax import argmax_from_max
@@ -32,7 +33,6 @@ from nnspec.pytorch.optimize.passes.slices import move_slices
 from nnspec.pytorch.optimize.passes.unused import drop_unused, keep_outputs
 from nnspec.pytorch.optimize.program import Program
 from nnspec.pytorch.optimize.tracing import assemble, trace, without_autocast
-from nnspec.pytorch.modules import example_inputs
 from nnspec.pytorch.verify.exact import verify
 
 Pass = Callable[[Program], None]

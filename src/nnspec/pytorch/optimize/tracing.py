@@ -9,8 +9,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor, fx, nn
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.meta import RememberedShapes
+from nnspec.pytorch.modules import example_inputs, typical_weight
 from nnspec.pytorch.optimize.program import (
     BATCH,
     Program,
@@ -19,8 +21,6 @@ from nnspec.pytorch.optimize.program import (
     on_meta,
     value_of,
 )
-from nnspec.pytorch.meta import RememberedShapes
-from nnspec.pytorch.modules import example_inputs, typical_weight
 from nnspec.pytorch.tracer import WeightTracer
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import colorsys
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from nnspec.pytorch.predict.finds import Finds
 from nnspec.renderers.typography import FONTS
-
-if TYPE_CHECKING:
-    from nnspec.pytorch.predict.prediction import Prediction
 
 Colour: TypeAlias = tuple[int, int, int]
 Box: TypeAlias = tuple[float, float, float, float]
@@ -37,7 +35,7 @@ def colour_of(number: int) -> Colour:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw(prediction: Prediction) -> Image.Image:
+def draw(prediction: Finds) -> Image.Image:
     picture = prediction.photo.copy()
     size = max(SMALLEST_TEXT, round((picture.width * picture.height) ** 0.5 / 42))
     font = ImageFont.truetype(FONTS / "bold.ttf", size)
@@ -51,7 +49,7 @@ def draw(prediction: Prediction) -> Image.Image:
     return picture
 
 
-def _mark(picture: Image.Image, prediction: Prediction, index: int, line: int) -> Tag | None:
+def _mark(picture: Image.Image, prediction: Finds, index: int, line: int) -> Tag | None:
     """Draws one find's mask and box, and says where its name belongs."""
     label, mask = int(prediction.labels[index]), prediction.mask(index)
     # Touching objects of one class can be told apart only by colour.
@@ -115,7 +113,7 @@ def _write_tags(picture: Image.Image, tags: list[Tag], font: ImageFont.FreeTypeF
                 break
 
 
-def _rank(picture: Image.Image, prediction: Prediction, font: ImageFont.FreeTypeFont) -> None:
+def _rank(picture: Image.Image, prediction: Finds, font: ImageFont.FreeTypeFont) -> None:
     """A bar for each of the best classes, in the top left corner."""
     assert prediction.scores is not None
     canvas = ImageDraw.Draw(picture, "RGBA")

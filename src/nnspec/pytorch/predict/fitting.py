@@ -16,8 +16,8 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.language.task import Task
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.extras import require
 
 MOST_ELONGATED = 32  # beyond this, scaling by the short side would take gigabytes

@@ -6,23 +6,20 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from nnspec.architecture import RECORDED
-from nnspec.core.diagnostics import NnspecError
-from nnspec.pytorch.modules import in_mode, typical_weight
-from nnspec.pytorch.weights.loading import unwrapped
+from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.task import KINDS, Task
+from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.modules import RECORDED, in_mode, typical_weight
 from nnspec.pytorch.predict.decoding import DECODERS, Tensors
 from nnspec.pytorch.predict.fitting import Size, model_inputs, place
 from nnspec.pytorch.predict.photos import PhotoSource, read_photo
 from nnspec.pytorch.predict.prediction import Prediction
 from nnspec.pytorch.predict.recorded import task_of
-
-if TYPE_CHECKING:
-    from nnspec.architecture import Architecture
+from nnspec.pytorch.weights.loading import unwrapped
 
 Network = Callable[[torch.Tensor], Any]  # returns a tensor, or a dict of them
 Device = torch.device | str | None
@@ -44,7 +41,8 @@ def predict(task: Task, model: Network, source: PhotoSource, device: Device = No
 
 
 def prepare(
-    arch: Architecture,
+    checked: Model,
+    make: Callable[[Any], torch.nn.Module],
     model: Network | None,
     weights: Any,
     random_weights: bool,
@@ -52,19 +50,16 @@ def prepare(
     metadata: Mapping[str, Any] | None,
     settings: Mapping[str, Any],
 ) -> tuple[Task, Network]:
-    """Builds and loads the model if need be, and settles the task."""
-    task_of(arch.checked, settings)  # mistakes are reported before any slow loading
+    """Settles the task, and the model: `make` gives a new one, with any weights loaded."""
+    task_of(checked, settings)  # mistakes are reported before any slow loading
     if [model is not None, weights is not None, random_weights].count(True) != 1:
         raise NnspecError("predict() needs just one of a model, `weights` or `random_weights=True`")
     target = _usable(device)
     if model is None:
-        built = arch.build("cpu" if random_weights else "meta")
-        if weights is not None:
-            arch.load_weights(built, weights)
-        model = built.to(target).eval()
+        model = make(weights).to(target).eval()
     owner = unwrapped(model) if isinstance(model, torch.nn.Module) else model
     recorded = {**getattr(owner, RECORDED, {}), **(metadata or {})}
-    return task_of(arch.checked, settings, recorded), model
+    return task_of(checked, settings, recorded), model
 
 
 def _usable(device: Device) -> torch.device:

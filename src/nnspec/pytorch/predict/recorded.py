@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from nnspec.core.diagnostics import Diagnostic, Fault, NnspecError, SpecError, suggest
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.ops.activations import Identity
-from nnspec.compiler.graph.expanded import Expected
-from nnspec.pytorch.weights.sidecars import class_names
+from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.language.task import Task, adjusted, applies
+from nnspec.compiler.ops.activations import Identity
+from nnspec.core.diagnostics import Diagnostic, Fault, NnspecError, SpecError, suggest
 from nnspec.pytorch.predict.sizing import fitted
+from nnspec.pytorch.weights.sidecars import class_names
 
 ADJUSTABLE = (
     *("confidence", "iou", "nms", "multi_label", "max_detections", "top_k", "overlap", "things"),
@@ -76,7 +76,7 @@ def _preprocessing(model: Model, task: Task, config: dict[str, Any]) -> dict[str
 
 def _adjusts_its_input(model: Model) -> bool:
     """Whether it does arithmetic on the pixels before any layer, as a normalisation would."""
-    expected = Expected(model)
+    expected = Expanded(model)
     pixels = set(expected.inputs)
     for step in expected.steps:
         if step.op and not step.owner and any(port.step in pixels for port in step.operands):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from nnspec.pytorch.predict.prediction import Prediction
+from nnspec.pytorch.predict.finds import Finds
 
 
-def record(prediction: Prediction) -> dict[str, Any]:
+def record(prediction: Finds) -> dict[str, Any]:
     return {
         "image": prediction.path and str(prediction.path),
         "width": prediction.photo.width,
@@ -26,7 +25,7 @@ def json_text(data: object) -> str:
     return json.dumps(data) + "\n"
 
 
-def _find(prediction: Prediction, index: int) -> dict[str, Any]:
+def _find(prediction: Finds, index: int) -> dict[str, Any]:
     label = int(prediction.labels[index])
     find: dict[str, Any] = {"label": label, "name": prediction.class_names[label]}
     if prediction.scores is not None:

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import NnspecError, SpecError
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.expressions import names_in
-from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.language.task import KINDS, Task, applies
+from nnspec.compiler.resolve import override, resolve
+from nnspec.core.diagnostics import NnspecError, SpecError
 from nnspec.core.walks import reachable
 
 Size = tuple[int, int]

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from torch import nn
 
-from nnspec.core.diagnostics import Fault, Span, VerificationError, count
 from nnspec.compiler.graph.checked import Model
-from nnspec.pytorch.verify.graphs import Capture, capture
-from nnspec.pytorch.verify.comparison import compare, mismatch
-from nnspec.compiler.graph.expanded import Expected
-from nnspec.pytorch.verify.trace import read_trace
+from nnspec.compiler.graph.expanded import Expanded
+from nnspec.core.diagnostics import Fault, Span, VerificationError, count
 from nnspec.core.tensors import show_shape, tensors
+from nnspec.pytorch.verify.comparison import Match, compare, mismatch
+from nnspec.pytorch.verify.graphs import Capture, capture
+from nnspec.pytorch.verify.trace import Trace, read_trace
 
 
 class Verified(NamedTuple):
@@ -31,11 +31,11 @@ class Verified(NamedTuple):
 def verify(model: Model, module: nn.Module) -> Verified:
     if not isinstance(module, nn.Module):
         raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
-    expected = Expected(model)
+    expected = Expanded(model)
     try:
         _check_ties(model, module, expected)
         for captured in capture(module, [step.path for step in expected.inputs]):
-            expected = _check_steps(model, captured, expected)
+            expected = match_steps(model, captured, expected)[0].expanded
         _check_state(model, module, expected)
     except Fault as fault:
         raise VerificationError([fault.diagnostic(model.graph.definition.span)]) from None
@@ -43,30 +43,31 @@ def verify(model: Model, module: nn.Module) -> Verified:
     return Verified(len(expected.steps), edges, model.parameters)
 
 
-def _check_steps(model: Model, captured: Capture, expected: Expected) -> Expected:
+def match_steps(model: Model, captured: Capture, expected: Expanded) -> tuple[Match, Trace]:
     inputs = [tensor for step in expected.inputs for tensor in tensors(step.result)]
     batch = _distinctive_batch(expected)
+    trace = read_trace(captured.root, captured.graph, inputs, batch)
     try:
-        return compare(model, read_trace(captured.root, captured.graph, inputs, batch), batch)
+        return compare(model, trace, batch), trace
     except Fault as fault:
         if captured.mode is None:
             raise
         raise mismatch(f"{fault.message}, in {captured.mode} mode", fault.span) from None
 
 
-def _distinctive_batch(expected: Expected) -> int:
+def _distinctive_batch(expected: Expanded) -> int:
     """A batch size that is no axis's size, and that nobody would write into a model."""
     results = (step.result for step in (*expected.inputs, *expected.steps))
     sizes = {size for result in results for tensor in tensors(result) for size in tensor.shape}
     return next(size for size in integers(37, 2) if size not in sizes)
 
 
-def _owner_span(key: str, expected: Expected) -> Span | None:
+def _owner_span(key: str, expected: Expanded) -> Span | None:
     owners = (key, key.rpartition(".")[0])
     return next((step.span for step in expected.steps if step.owner in owners), None)
 
 
-def _check_ties(model: Model, module: nn.Module, expected: Expected) -> None:
+def _check_ties(model: Model, module: nn.Module, expected: Expanded) -> None:
     owners: dict[object, str] = {}
     wanted = model.weights()
     for key, weight in module.state_dict(keep_vars=True).items():
@@ -80,7 +81,7 @@ def _check_ties(model: Model, module: nn.Module, expected: Expected) -> None:
             raise mismatch(message, _owner_span(key, expected))
 
 
-def _check_state(model: Model, module: nn.Module, expected: Expected) -> None:
+def _check_state(model: Model, module: nn.Module, expected: Expanded) -> None:
     state, wanted = module.state_dict(), model.weights()
     trained = dict(module.named_parameters(remove_duplicate=False))
     for key, weight in wanted.items():

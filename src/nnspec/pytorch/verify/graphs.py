@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 from torch import fx, nn
 
-from nnspec.core.diagnostics import Fault
 from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.core.diagnostics import Fault
 from nnspec.pytorch.tracer import WeightTracer, seen_in_mode
 
 
@@ -31,7 +31,7 @@ def capture(module: nn.Module, inputs: Sequence[str]) -> Iterator[Capture]:
     if isinstance(module, fx.GraphModule):
         # It may have been edited since it was compiled, so both the graph and the code count.
         yield Capture(module, module.graph)
-    training, evaluation = (_trace(module, inputs, mode) for mode in (True, False))
+    training, evaluation = (trace_in_mode(module, inputs, mode) for mode in (True, False))
     if str(training.graph) == str(evaluation.graph):
         yield training
     else:
@@ -39,7 +39,7 @@ def capture(module: nn.Module, inputs: Sequence[str]) -> Iterator[Capture]:
         yield evaluation._replace(mode="evaluation")
 
 
-def _trace(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
+def trace_in_mode(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
     tracer = _Tracer(module)
     caller = _Caller(module, lambda: module(*map(tracer.input, inputs)))
     try:

@@ -15,18 +15,19 @@ from typing import Any
 import torch
 from torch import fx, nn
 
+from nnspec.compiler.graph.expanded import is_random
+from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.functions import Wave
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Constant, Parameter, Source
+from nnspec.core.tensors import Bundle, Tensor
 from nnspec.pytorch.build import is_generated
 from nnspec.pytorch.dtypes import dtype_of, torch_dtype
-from nnspec.compiler.graph.expanded import is_random
 from nnspec.pytorch.meta import RememberedShapes
 from nnspec.pytorch.modules import typical_weight
-from nnspec.core.tensors import Bundle, Tensor
 
 # Options that a trace spells out and our ops lack, with the value at which they do nothing.
 NEUTRAL = {"antialias": False, "return_indices": False, "dtype": None, "dropout_p": 0, "alpha": 1}
@@ -34,41 +35,38 @@ IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "
 
 
 @dataclass(eq=False)
-class Term:
-    """One traced step. It has no op if it is an input, or something that no spec can say."""
-
+class TracedStep(Step):
+    operands: Sequence[TracedPort]
     description: str
-    result: Tensor | Bundle | None
-    op: Op | None = None
-    operands: Sequence[Seen] = ()
-    owner: str | None = None  # as in `Step`
+    owner: str | None = None  # as in `SpecStep`
 
 
 @dataclass(frozen=True)
-class Seen:
-    """A tensor in the trace."""
+class TracedPort(Port[TracedStep]):
+    """A tensor in the trace, which steps that carry the batch axis may since have touched."""
 
-    term: Term
-    tensor: Tensor
-    shape: tuple[int, ...]  # as PyTorch has it
-    index: int | None = None
+    shape: tuple[int, ...] = ()  # as PyTorch has it
     bare: bool = False  # a source that has not been given its batch axis
-    cast: bool = False  # made a float since `term`, as arithmetic would anyway
+    cast: bool = False  # made a float since its step, as arithmetic would anyway
 
     def number(self) -> Any:
-        if not isinstance(self.term.op, Constant) or self.shape:
+        if not isinstance(self.step.op, Constant) or self.shape:
             raise TypeError
-        value: Any = self.term.op.value
+        value: Any = self.step.op.value
         return {"float": float, "int": int, "bool": bool}[self.tensor.dtype](value)
+
+
+Traced = TracedPort | tuple[Any, ...]  # nested as the step's result is
 
 
 @dataclass
 class Trace:
-    inputs: list[Term] = field(default_factory=list)
-    terms: list[Term] = field(default_factory=list)
+    inputs: list[TracedStep] = field(default_factory=list)
+    steps: list[TracedStep] = field(default_factory=list)
+    made: dict[fx.Node, TracedStep] = field(default_factory=dict)
     output: Any = None
     failure: str | None = None  # why the run stopped early
-    overwritten: list[Term] = field(default_factory=list)  # inputs and weights
+    overwritten: list[TracedStep] = field(default_factory=list)  # inputs and weights
 
 
 def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: int) -> Trace:
@@ -150,8 +148,10 @@ def _plain(value: Any) -> Any:
 
 def _parts(value: Any) -> Sequence[torch.Tensor]:
     """The tensors that a step gives, if it gives nothing else."""
-    parts = value if isinstance(value, list | tuple) else [value]
-    return parts if all(isinstance(part, torch.Tensor) for part in parts) else []
+    if not isinstance(value, list | tuple):
+        return [value] if isinstance(value, torch.Tensor) else []
+    parts = [_parts(item) for item in value]
+    return [tensor for part in parts for tensor in part] if all(parts) else []
 
 
 class _Reader(fx.Interpreter):
@@ -161,11 +161,11 @@ class _Reader(fx.Interpreter):
         super().__init__(module, garbage_collect_values=False, graph=graph)
         self.extra_traceback = False
         self.batch, self.precision, self.trace, self.current = batch, precision, Trace(), ""
-        self.seen: dict[fx.Node, Seen | tuple[Seen, ...]] = {}
+        self.traced: dict[fx.Node, Traced] = {}
         self.versions: dict[fx.Node, list[int]] = {}
         self.intact: list[fx.Node] = []  # the current step's operands, unless already overwritten
         self.parameters = {
-            path: self._term(
+            path: self._step(
                 f"the parameter `{path}`", weight, Parameter.of(shape=tuple(weight.shape)), (), path
             )
             for path, weight in module.named_parameters(remove_duplicate=False)
@@ -184,20 +184,23 @@ class _Reader(fx.Interpreter):
     def run_node(self, node: fx.Node) -> Any:
         self.current = str(node.target) if node.op == "call_module" else node.name
         args, kwargs = fx.map_arg((node.args, node.kwargs), self._look_up)
-        self.intact = [n for n in node.all_input_nodes if n in self.seen and not self._changed(n)]
+        self.intact = [n for n in node.all_input_nodes if n in self.traced and not self._changed(n)]
         result = super().run_node(node)
         if node.op == "output":
             self.trace.output = args[0]
         elif parts := _parts(result):
             options = {name: _plain(value) for name, value in kwargs.items()}
-            self.seen[node] = self._read(node, _plain(args), options, result)
+            known = len(self.trace.steps)
+            self.traced[node] = self._read(node, _plain(args), options, result)
+            if node.op in ("placeholder", "get_attr") or len(self.trace.steps) > known:
+                self.trace.made[node] = _ports_in(self.traced[node])[0].step
             self.versions[node] = [part._version for part in parts]
         return result
 
-    def overwritten(self) -> list[Term]:
+    def overwritten(self) -> list[TracedStep]:
         """The inputs and weights that the run wrote to."""
-        kept = (node for node in self.seen if node.op in ("placeholder", "get_attr"))
-        return [seen.term for n in kept if self._changed(n) for seen in _seen_in(self.seen[n])]
+        kept = (node for node in self.traced if node.op in ("placeholder", "get_attr"))
+        return [port.step for n in kept if self._changed(n) for port in _ports_in(self.traced[n])]
 
     def _changed(self, node: fx.Node) -> bool:
         return [part._version for part in _parts(self.env[node])] != self.versions[node]
@@ -209,52 +212,50 @@ class _Reader(fx.Interpreter):
         )
 
     def _look_up(self, node: fx.Node) -> Any:
-        if node not in self.seen:
+        if node not in self.traced:
             return self.env[node]
         if self._changed(node):
-            return self._term(f"`{node.name}` after it was overwritten in place", self.env[node])
-        return self.seen[node]
+            return self._step(f"`{node.name}` after it was overwritten in place", self.env[node])
+        return self.traced[node]
 
-    def _read(
-        self, node: fx.Node, args: Any, kwargs: dict[str, Any], result: Any
-    ) -> Seen | tuple[Seen, ...]:
+    def _read(self, node: fx.Node, args: Any, kwargs: dict[str, Any], result: Any) -> Traced:
         target = node.target
         if node.op == "placeholder":
-            seen = self._term(f"the input `{target}`", result)
-            self.trace.inputs.append(self.trace.terms.pop())
-            return seen
+            port = self._step(f"the input `{target}`", result)
+            self.trace.inputs.append(self.trace.steps.pop())
+            return port
         if node.op == "get_attr":
-            return self.parameters.get(str(target)) or self._term(f"the tensor `{target}`", result)
-        operands = _seen_in((args, tuple(kwargs.values())))
+            return self.parameters.get(str(target)) or self._step(f"the tensor `{target}`", result)
+        operands = _ports_in((args, tuple(kwargs.values())))
         if node.op == "call_module":
             layer = self.fetch_attr(str(target))
             op, oddity = _read_layer(layer)
             owner = str(target) if layer.state_dict() or is_random(op) else None
             description = f"{type(layer).__name__} `{target}`{oddity}"
-            return self._term(description, result, op, operands, owner)
+            return self._step(description, result, op, operands, owner)
         name = target if isinstance(target, str) else getattr(target, "__name__", "")
         home = getattr(target, "__module__", None) or "torch"
         if is_generated(target) and name == "viewable":
             return operands[0]
         if home.partition(".")[0] not in ("torch", "_operator"):
-            return self._term(f"`{home}.{name}`", result, None, operands)
+            return self._step(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
-            return self._term(f"`{name}` with an overwrite", result, None, operands)
+            return self._step(f"`{name}` with an overwrite", result, None, operands)
         allowed = self.precision, torch_dtype("precise", self.precision)
         for part in _parts(result):
             if part.is_floating_point() and part.dtype not in allowed:
-                return self._term(f"`{name}` in {part.dtype}", result, None, operands)
+                return self._step(f"`{name}` in {part.dtype}", result, None, operands)
         # What an in-place form overwrites is dealt with where that is next read.
         plain = IN_PLACE_OPERATORS.get(name, name.removesuffix("_"))
         return (
             self._looked_through(plain, args, result)
             or self._read_call(plain, args, kwargs, result)
-            or self._term(f"`{name}`", result, None, operands)
+            or self._step(f"`{name}`", result, None, operands)
         )
 
     def _read_call(
         self, name: str, args: Any, kwargs: dict[str, Any], result: Any
-    ) -> Seen | tuple[Seen, ...] | None:
+    ) -> Traced | None:
         options = {
             k: v for k, v in kwargs.items() if k != "inplace" and (k, v) not in NEUTRAL.items()
         }
@@ -263,31 +264,31 @@ class _Reader(fx.Interpreter):
                 op, operands = kind.read(*args, **options)
             except (TypeError, ValueError):
                 continue
-            if not all(isinstance(operand, Seen) for operand in operands):
+            if not all(isinstance(operand, TracedPort) for operand in operands):
                 continue
             # Attention filters by a bool mask but adds a float one, so here a cast matters.
             if isinstance(op, ScaledDotProductAttention) and any(x.cast for x in operands):
-                return self._term(f"{op.op_name} with a mask cast to float", result, None, operands)
-            return self._term(op.op_name, result, op, operands)
+                return self._step(f"{op.op_name} with a mask cast to float", result, None, operands)
+            return self._step(op.op_name, result, op, operands)
         return None
 
-    def _looked_through(self, name: str, args: Any, result: Any) -> Seen | tuple[Seen, ...] | None:
+    def _looked_through(self, name: str, args: Any, result: Any) -> Traced | None:
         """The operand, if this step changes nothing that a spec describes."""
         first, index = args[0] if args else None, args[1] if len(args) > 1 else ()
         if name == "getitem" and isinstance(first, tuple):
-            picked: Seen | tuple[Seen, ...] = first[args[1]]
+            picked: Traced = first[args[1]]
             return picked
-        if not isinstance(first, Seen) or not isinstance(result, torch.Tensor):
+        if not isinstance(first, TracedPort) or not isinstance(result, torch.Tensor):
             return None
         shape, written = tuple(result.shape), first.tensor.shape
         if name == "contiguous":
             return first
         if name == "to" and first.tensor.dtype != "float" and dtype_of(result.dtype) == "float":
             return replace(first, cast=True)
-        if name == "to" and isinstance(first.term.op, Wave) and result.dtype == self.precision:
+        if name == "to" and isinstance(first.step.op, Wave) and result.dtype == self.precision:
             return first
-        if name == "view" and first.bare and isinstance(first.term.op, Constant):
-            return self._term("Constant", result, first.term.op)
+        if name == "view" and first.bare and isinstance(first.step.op, Constant):
+            return self._step("Constant", result, first.step.op)
         if name == "getitem" and type(index) is int and first.shape == (1, *written):
             return replace(first, shape=shape, bare=True)
         lead = 1 if first.bare else first.shape[0] if first.shape else 0
@@ -298,22 +299,29 @@ class _Reader(fx.Interpreter):
             return replace(first, shape=shape, bare=False)
         return None
 
-    def _term(
+    def _step(
         self,
         description: str,
         result: Any,
         op: Op | None = None,
-        operands: Sequence[Seen] = (),
+        operands: Sequence[TracedPort] = (),
         owner: str | None = None,
-    ) -> Seen | tuple[Seen, ...]:
-        bare, several = isinstance(op, Source), not isinstance(result, torch.Tensor)
-        shapes = [tuple(part.shape) for part in _parts(result)]
-        types = [self._written(part, bare) for part in _parts(result)]
-        term = Term(description, Bundle(tuple(types)) if several else types[0], op, operands, owner)
-        self.trace.terms.append(term)
-        if several:
-            return tuple(Seen(term, types[n], shape, n) for n, shape in enumerate(shapes))
-        return Seen(term, types[0], shapes[0], bare=bare)
+    ) -> Traced:
+        bare = isinstance(op, Source)
+        step = TracedStep(op, operands, self._type(result, bare), description, owner)
+        self.trace.steps.append(step)
+
+        def ports(value: Any, path: tuple[int, ...]) -> Traced:
+            if isinstance(value, torch.Tensor):
+                return TracedPort(step, path, tuple(value.shape), bare)
+            return tuple(ports(part, (*path, index)) for index, part in enumerate(value))
+
+        return ports(result, ())
+
+    def _type(self, result: Any, bare: bool) -> Tensor | Bundle:
+        if isinstance(result, torch.Tensor):
+            return self._written(result, bare)
+        return Bundle(tuple(self._type(part, bare) for part in result))
 
     def _written(self, tensor: torch.Tensor, bare: bool) -> Tensor:
         """A tensor's type as a spec has it."""
@@ -330,7 +338,7 @@ def _only_adds_axes(index: Any) -> bool:
     return None in parts and all(part in (None, ..., slice(None)) for part in parts)
 
 
-def _seen_in(value: Any) -> list[Seen]:
+def _ports_in(value: Any) -> list[TracedPort]:
     if isinstance(value, tuple):
-        return [seen for item in value for seen in _seen_in(item)]
-    return [value] if isinstance(value, Seen) else []
+        return [port for item in value for port in _ports_in(item)]
+    return [value] if isinstance(value, TracedPort) else []

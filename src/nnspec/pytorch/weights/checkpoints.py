@@ -18,6 +18,7 @@ import safetensors.torch
 import torch
 
 from nnspec.core.diagnostics import WeightsError, listing, suggest
+from nnspec.core.files import write_files
 from nnspec.pytorch.weights import hub
 from nnspec.pytorch.weights.sidecars import (
     SIDECARS,
@@ -27,7 +28,6 @@ from nnspec.pytorch.weights.sidecars import (
     json_object,
     read_sidecars,
 )
-from nnspec.core.files import write_files
 
 Source = Mapping[str, Any] | str | os.PathLike[str]
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from math import isclose
 from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import visible
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.resolve.renaming import Claim
+from nnspec.core.diagnostics import visible
 
 Config = Mapping[str, Any]
 _ROUNDING = 1e-7  # some configs hold a float32's digits, as in 9.999999747378752e-06

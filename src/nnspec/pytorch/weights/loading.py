@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from nnspec.core.diagnostics import WeightsError, count, listing
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.weights import AUTO, OWN
+from nnspec.compiler.language.layouts import AUTO, OWN
 from nnspec.compiler.resolve.renaming import Stored, arrange
+from nnspec.core.diagnostics import WeightsError, count, listing
+from nnspec.pytorch.dtypes import torch_dtype
 from nnspec.pytorch.weights.checkpoints import Source, read_checkpoint, write_checkpoint
 from nnspec.pytorch.weights.configs import config_of, is_foreign
-from nnspec.pytorch.dtypes import torch_dtype
 from nnspec.pytorch.weights.matching import Match, Misfit, best_match, filled, is_counter, unpacked
 from nnspec.pytorch.weights.refitting import advice
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from nnspec.core.diagnostics import NnspecError, WeightsError, listing
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.weights import AUTO, OWN, Filling
+from nnspec.compiler.language.layouts import AUTO, OWN, Filling
 from nnspec.compiler.resolve.renaming import Arrangement, Shapes, Stored, arrange
-from nnspec.pytorch.weights.configs import Config, Contradiction, contradictions
+from nnspec.core.diagnostics import NnspecError, WeightsError, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
+from nnspec.pytorch.weights.configs import Config, Contradiction, contradictions
 
 State = Mapping[str, Any]
 _WRAPPERS = ("module.", "model.")  # from DistributedDataParallel, and from trainers

@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from math import isqrt
 from typing import Any, NamedTuple
 
-from nnspec.core.diagnostics import NnspecError
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.expressions import Const, Name, names_in
-from nnspec.compiler.resolve.renaming import arrange
 from nnspec.compiler.resolve import override, resolve
-from nnspec.pytorch.weights.configs import Contradiction, exactly
-from nnspec.pytorch.weights.matching import Match, match
+from nnspec.compiler.resolve.renaming import arrange
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import without_ones
 from nnspec.core.walks import reachable
+from nnspec.pytorch.weights.configs import Contradiction, exactly
+from nnspec.pytorch.weights.matching import Match, match
 
 Settings = dict[str, Any]
 _ROUNDS = 8  # each settles one param, or both sides of the image

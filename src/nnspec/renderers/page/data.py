@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from nnspec.core.diagnostics import RenderError
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import RenderError
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.page.inspector import Inspector, Json
-from nnspec.renderers.poster.variants import siblings
 from nnspec.renderers.poster.views import poster_of
 from nnspec.renderers.svg import draw_svg
 
@@ -20,7 +19,7 @@ def page_data(
 ) -> Json:
     """The SVGs leave the fonts out, since the page holds them once for all."""
     sheets = []
-    for variant in siblings(model) if all_variants else [model]:
+    for variant in model.siblings() if all_variants else [model]:
         try:
             sheets.append(_sheet(variant, view, panel, theme))
         except RenderError:  # another variant may lack the block that `panel` names

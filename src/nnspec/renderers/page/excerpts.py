@@ -10,8 +10,9 @@ from pathlib import PurePath
 from textwrap import dedent
 from typing import TypedDict
 
+from nnspec.compiler.language.definitions import NodeDef
+from nnspec.compiler.language.spec import Spec
 from nnspec.core.diagnostics import Source, Span
-from nnspec.compiler.language.spec import NodeDef, Spec
 from nnspec.renderers.page.comments import uncommented
 
 MOST_LINES = 60

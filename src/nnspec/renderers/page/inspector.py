@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from nnspec.core.diagnostics import Span
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.language.evaluate import show
+from nnspec.core.diagnostics import Span
 from nnspec.core.tensors import Bundle, Value
-from nnspec.renderers.text.numbers import rounded
+from nnspec.renderers.numbers import rounded
 from nnspec.renderers.page.excerpts import excerpts, node_spans
 from nnspec.renderers.poster.content import Box, Panel, Poster
 from nnspec.renderers.poster.merging import side_by_side

@@ -7,8 +7,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Call, Graph
+from nnspec.compiler.language.definitions import NodeDef
 from nnspec.compiler.language.expressions import Const, names_in
-from nnspec.compiler.language.spec import NodeDef
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.products import MatMul

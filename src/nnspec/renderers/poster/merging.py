@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
+from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.core.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
@@ -94,20 +95,20 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     if words.shows_shape and (shapes := _result_facts(items, images, read)):
         facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
     facts += [*_unseen_sizes([call for _, call in calls]), *words.inside]
-    if len(items) == 1 and node.mode != "single":
+    if len(items) == 1 and node.mode.numbered:
         facts += [_copy_by_copy(fact, node) for fact in words.facts]
     else:
         facts += words.facts
     copies = side_by_side(str(len(item.nodes[-1].calls)) for item in items)
     if copies != "1":
-        facts.append(f"repeats={copies}" if node.mode == "repeat" else f"each of {copies}")
+        facts.append(node.mode.tally.format(copies))
     if node.shared:
         facts.append("shared weights")
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
     box.stacked, box.shared = copies != "1", bool(node.shared)
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
-    plain = node.mode == "single" and not any(call.prose[:2])
+    plain = node.mode is SINGLE and not any(call.prose[:2])
     if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
         box.form, box.title = "circle", op.symbol  # it has three sides to spare
     return box

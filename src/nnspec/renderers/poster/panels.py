@@ -11,10 +11,11 @@ from collections import Counter
 from functools import cache
 
 from nnspec.compiler.graph.checked import Graph, Model, Node, called_by
-from nnspec.compiler.language.spec import BlockDef
+from nnspec.compiler.graph.modes import EACH, SINGLE
+from nnspec.compiler.language.definitions import BlockDef
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
-from nnspec.renderers.text.numbers import cost_text
+from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
@@ -47,7 +48,7 @@ class Panels:
         else:
             panels = [
                 self.whole_model(),
-                *(self.part(n, False) for n in parts if n.mode == "single"),
+                *(self.part(n, False) for n in parts if n.mode is SINGLE),
             ]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         for block, graphs in self.opened_blocks().items():
@@ -90,14 +91,14 @@ class Panels:
                 if linked
                 else output_tagger(self.sketch(graph))
             )
-            if node.mode == "single":
+            if node.mode is SINGLE:
                 sections.append(self.section(name, [graph], tagger))
                 self.label_model_inputs(sections[-1], node, graph)
             else:
                 sections.append(section := self.section(f"{name}.{index}", [graph], tagger))
                 section.title = call.prose.label or f"{node.name}.{index}"
                 section.flow = section.flow or "right"
-        label = node.calls[0].prose.label if node.mode == "single" and linked else None
+        label = node.calls[0].prose.label if node.mode is SINGLE and linked else None
         notes, prose = self.notes(graphs), node.calls[0].prose
         if linked:
             notes = [*filter(None, [prose.doc]), *prose.notes, *notes]
@@ -212,7 +213,7 @@ def _name_skip(box: Box, sources: list[Box]) -> None:
 
 def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
     blocks = called_by([node])
-    if node.shared or node.mode == "repeat" or len(node.calls) > MOST_SECTIONS:
+    if node.shared or node.mode not in (SINGLE, EACH) or len(node.calls) > MOST_SECTIONS:
         return False
     whole = all(isinstance(call.target, Graph) for call in node.calls)
     one = len({block.definition for block in blocks}) == 1

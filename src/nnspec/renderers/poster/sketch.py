@@ -13,6 +13,8 @@ from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
+from nnspec.compiler.graph.flows import Flows
+from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import MatMul
@@ -114,30 +116,31 @@ def sketch(graph: Graph) -> Sketch:
 
 
 def _add_nodes(graph: Graph, prefix: str, inputs: list[Flow], items: Sketch) -> dict[str, Flow]:
-    flows: dict[str, Flow] = dict(zip(graph.inputs, inputs, strict=True))
+    flows = Flows[Flow](graph.value, None, _picked)
+    flows.named.update(zip(graph.inputs, inputs, strict=True))
 
     def at(wire: Wire | None) -> Flow:
-        flow = flows[wire.name] if wire and graph.value(wire) is not None else None
-        for index in wire.path if wire else ():
-            flow = (
-                flow[index]
-                if isinstance(flow, list)
-                else flow and Port(flow.key, (*flow.path, index))
-            )
-        return flow
+        return None if graph.value(wire) is None else flows.at(wire)
 
     for name, node in graph.nodes.items():
         key, feeds = prefix + name, [at(wire) for wire in (*node.items, *node.wires)]
-        block = node.calls[0].target if node.mode == "single" and not node.shared else None
+        block = node.calls[0].target if node.mode is SINGLE and not node.shared else None
+        result: Flow
         if not node.calls:
-            flows[name], flows[copies_of(name)] = at(node.stands_for), []
+            result = at(node.stands_for)
         elif isinstance(block, Graph) and drawn_as(block) == "inline":
             results = list(_add_nodes(block, f"{key}.", feeds, items).values())
-            flows[name] = results[0] if len(results) == 1 else results
-        else:
+            result = results[0] if len(results) == 1 else results
+        else:  # one box stands for all the copies
             items[key] = Item(key, "node", graph, name, node.result, [node], _ports(feeds, items))
-            flows[name], flows[copies_of(name)] = Port(key), [Port(key)] * len(node.calls)
+            result = Port(key)
+        flows.named[name], flows.named[copies_of(name)] = result, [result] * len(node.calls)
     return {name: at(wire) for name, wire in graph.outputs.items()}
+
+
+def _picked(flow: Flow, index: int) -> Flow:
+    assert isinstance(flow, Port)
+    return Port(flow.key, (*flow.path, index))
 
 
 def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
@@ -151,7 +154,7 @@ def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
         )
         if ports and ports[-1].path:
             owner = items[ports[-1].key]
-            listed = owner.role == "input" or owner.nodes[-1].mode == "each"
+            listed = owner.role == "input" or owner.nodes[-1].mode.gathers
             size = len(owner.value.items) if isinstance(owner.value, Bundle) else 0
             if listed and size and ports[-size:] == [Port(owner.key, (n,)) for n in range(size)]:
                 ports[-size:] = [Port(owner.key)]
@@ -160,7 +163,7 @@ def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
 
 def _plain_op(item: Item) -> Op | None:
     """The op of a box that is one call of a primitive."""
-    if item.role != "node" or item.nodes[-1].mode != "single":
+    if item.role != "node" or item.nodes[-1].mode is not SINGLE:
         return None
     return item.call.target if isinstance(item.call.target, Op) else None
 

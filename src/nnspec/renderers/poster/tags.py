@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnspec.compiler.graph.checked import Graph, Node, Wire
+from nnspec.compiler.graph.modes import SINGLE
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.sketch import Item, Port, Sketch
 
@@ -28,7 +29,7 @@ def output_tagger(items: Sketch) -> Tagger:
 def linking_tagger(root: Graph, part: Node, copy: int) -> Tagger:
     """For one copy of a main part: each tag is the name that the other parts use too."""
     feeds = (*part.items[copy : copy + 1], *part.wires)
-    result = Wire(part.name, (copy,) * (part.mode == "each"))
+    result = Wire(part.name, (copy,) if part.mode.gathers else ())
 
     def tagger(item: Item) -> str | None:
         if item.role == "output":
@@ -48,7 +49,7 @@ def _tag(root: Graph, wire: Wire) -> str:
             return ".".join([name, *map(str, wire.path[len(output.path) :])])
     part = root.nodes[wire.name]
     block = part.calls[0].target
-    named = part.mode == "single" and len(wire.path) == 1
+    named = part.mode is SINGLE and len(wire.path) == 1
     if not (named and isinstance(block, Graph) and len(block.outputs) > 1):
         return ".".join([wire.name, *map(str, wire.path)])
     name, inner = list(block.outputs.items())[wire.path[0]]

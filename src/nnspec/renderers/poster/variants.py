@@ -7,41 +7,20 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import permutations
 
-from nnspec.core.diagnostics import SpecError
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.document import Mapping, section
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
-from nnspec.compiler.resolve import resolve
-from nnspec.renderers.text.numbers import parameters_text, rounded
+from nnspec.renderers.numbers import parameters_text, rounded
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.merging import NUMBER
 
 MOST_COLUMNS = 14
-MOST_ROWS = 24
-
-
-def siblings(model: Model) -> list[Model]:
-    """The spec's variants under the same overrides, leaving out any that those break."""
-    names = list(model.spec.variants)
-    start = max(0, min(names.index(model.variant) - MOST_ROWS // 2, len(names) - MOST_ROWS))
-    found = []
-    for name in names[start : start + MOST_ROWS]:
-        try:
-            found.append(
-                model if name == model.variant else resolve(model.spec, name, model.overrides)
-            )
-        except SpecError:
-            continue
-    return found
 
 
 def table_params(models: list[Model]) -> list[str]:
     """Those that the spec asks for, or else those that its variants set."""
     spec = models[0].spec
-    variants = [values for _, values in section(spec.document, "variants")]
-    written = dict.fromkeys(name for v in variants if isinstance(v, Mapping) for name in v.entries)
-    return list(spec.table or written)[:MOST_COLUMNS]
+    return list(spec.table or spec.varied)[:MOST_COLUMNS]
 
 
 def variant_table(models: list[Model], current: Model | None, symbols: dict[str, str]) -> Table:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from nnspec.core.diagnostics import RenderError, listing, plural, suggest
-from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.spec import Text
-from nnspec.renderers.text.numbers import cost_text
+from nnspec.compiler.graph.fingerprint import fingerprint
+from nnspec.compiler.language.definitions import Text
+from nnspec.core.diagnostics import RenderError, listing, plural, suggest
+from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
 from nnspec.renderers.poster.sketch import is_empty
-from nnspec.renderers.poster.variants import Family, outline, siblings, variant_table
+from nnspec.renderers.poster.variants import Family, outline, variant_table
 
 VIEWS = ("poster", "overview", "family")
 COUNTING = (
@@ -69,13 +69,13 @@ def _variant(model: Model, with_table: bool) -> Poster:
     subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}."]))
     poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[COUNTING])
     poster.source, poster.fingerprint = _source(model), fingerprint([model])
-    if with_table and len(models := siblings(model)) > 1:
+    if with_table and len(models := model.siblings()) > 1:
         poster.table = variant_table(models, model, {})
     return poster
 
 
 def _family(model: Model) -> Poster:
-    drawn = {other: Panels(other).all() for other in siblings(model)}
+    drawn = {other: Panels(other).all() for other in model.siblings()}
     alike = [other for other, panels in drawn.items() if outline(panels) == outline(drawn[model])]
     family = Family(alike)
     title = f"{model.spec.name} family: {', '.join(other.variant for other in alike)}"

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nnspec.compiler.graph.difference import Change, Difference
-from nnspec.renderers.text.numbers import rounded
+from nnspec.renderers.numbers import rounded
 from nnspec.renderers.poster.content import Box, Edge, Poster, Section
 from nnspec.renderers.poster.views import poster_of
 from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table

@@ -5,6 +5,7 @@ from __future__ import annotations
 import graphviz
 
 from nnspec.compiler.graph.checked import Graph, Model, Wire
+from nnspec.compiler.graph.modes import SINGLE
 from nnspec.core.tensors import Value
 from nnspec.renderers.poster.captions import kind_of
 from nnspec.renderers.svg import theme_named
@@ -60,7 +61,7 @@ def _add_graph(dot: graphviz.Digraph, graph: Graph, names: dict[Graph, str], the
             ops = dict.fromkeys(
                 names[c.target] if isinstance(c.target, Graph) else c.name for c in node.calls
             )
-            copies = "" if node.mode == "single" else f" ({node.mode} ×{len(node.calls)})"
+            copies = "" if node.mode is SINGLE else f" ({node.mode.name} ×{len(node.calls)})"
             lines = [
                 f"{name}: {' / '.join(ops)}{copies}{' (shared)' * bool(node.shared)}",
                 first.prose.label or "",

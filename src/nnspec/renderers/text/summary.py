@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from nnspec.core.diagnostics import visible
 from nnspec.compiler.graph.checked import Call, Graph, Model, names_of
+from nnspec.core.diagnostics import visible
 from nnspec.core.tensors import Bundle, Value, show_shape
-from nnspec.renderers.text.numbers import cost_text, rounded
+from nnspec.renderers.numbers import cost_text, rounded
 from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
 
 Row = dict[str, Any]
@@ -126,9 +126,9 @@ def _graph_rows(
         path, owner = prefix + node.name, node.shared or shared
         yield _row(path, depth, node.calls, node.result, owner)
         runs = [tuple(run) for _, run in groupby(node.calls, lambda c: (c.target, c.result))]
-        if node.mode == "single" and isinstance(block := node.calls[0].target, Graph):
+        if not node.mode.numbered and isinstance(block := node.calls[0].target, Graph):
             yield from _graph_rows(block, f"{path}.", depth + 1, most, owner)
-        elif node.mode != "single" and depth + 1 < most:
+        elif node.mode.numbered and depth + 1 < most:
             start = 0
             for run in runs:  # identical copies share a row, and the first shows what is inside
                 span = f"{start}-{start + len(run) - 1}" if len(run) > 1 else str(start)

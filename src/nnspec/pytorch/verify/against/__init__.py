@@ -17,19 +17,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, get_args
 
 import torch
-from torch import fx, nn
+from torch import nn
 
-from nnspec.core.diagnostics import Diagnostic, Fault, VerificationError, listing
 from nnspec.compiler.graph.checked import Model
-from nnspec.pytorch.build import is_generated, load_module
-from nnspec.compiler.graph.expanded import Expected
-from nnspec.pytorch.verify.exact import Verified, verify
+from nnspec.core.diagnostics import Diagnostic, Fault, VerificationError, listing
 from nnspec.core.tensors import show_shape
+from nnspec.pytorch.build import load_module
+from nnspec.pytorch.sensitive import sensitise
 from nnspec.pytorch.verify.against.keys import find_keys
-from nnspec.pytorch.verify.against.ours import SpecRun, example_inputs, run_spec, with_both_signs
+from nnspec.pytorch.verify.against.ours import SpecRun, SpecRunner, example_inputs, with_both_signs
 from nnspec.pytorch.verify.against.pairing import Pairing
 from nnspec.pytorch.verify.against.theirs import (
     Inputs,
@@ -44,29 +42,6 @@ from nnspec.pytorch.verify.against.theirs import (
 from nnspec.pytorch.verify.against.thresholds import check_thresholds
 from nnspec.pytorch.verify.against.training import check_frozen, check_training_calls
 from nnspec.pytorch.verify.against.verdict import Compared, Verdict, not_compared
-from nnspec.pytorch.sensitive import sensitise
-
-Method = Literal["auto", "trace", "run"]
-
-
-def verify_any(
-    model: Model, source: str, module: nn.Module, method: Method, training: bool
-) -> Verified | Compared:
-    """Traces a module that nnspec built, or a copy of one, and runs any other."""
-    if method not in get_args(Method):
-        raise ValueError(f"`method` must be {listing(get_args(Method), 'or')}, not {method!r}")
-    if not isinstance(module, nn.Module):
-        raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
-    if method == "trace" or (method == "auto" and _is_ours(model, module)):
-        return verify(model, module)
-    return compare(model, source, module, training)
-
-
-def _is_ours(model: Model, module: nn.Module) -> bool:
-    if isinstance(module, fx.GraphModule):  # editing a graph may add layers or drop them
-        held, wanted = module.state_dict().keys(), model.weights().keys()
-        return held >= wanted or bool(held and held <= wanted)
-    return any(is_generated(vars(kind).get("forward")) for kind in type(module).__mro__)
 
 
 def compare(model: Model, source: str, module: nn.Module, training: bool = True) -> Compared:
@@ -80,11 +55,12 @@ def compare(model: Model, source: str, module: nn.Module, training: bool = True)
 class _Comparison:
     def __init__(self, model: Model, source: str, module: nn.Module) -> None:
         self.model, self.module = model, module
-        self.expected, self.keys = Expected(model), find_keys(model, module)
-        self.keys.check(self.expected)
-        self.generated, self.inputs = load_module(source), example_inputs(self.expected)
         with torch.random.fork_rng(devices=[]):
-            self.built = self.generated.build("cpu", torch.float32)
+            self.built = load_module(source).build("cpu", torch.float32)
+        self.runner, self.keys = SpecRunner(model, self.built), find_keys(model, module)
+        self.expected = self.runner.expected
+        self.keys.check(self.expected)
+        self.inputs = example_inputs(self.expected)
         sensitise(self.built, *self.inputs)
         held = (x.device for x in self.keys.held.values() if not x.is_meta)
         self.device = next(held, torch.device("cpu"))
@@ -107,7 +83,7 @@ class _Comparison:
         return as_arguments(self.module, names, [x.to(self.device) for x in inputs])
 
     def run_both(self, inputs: list[torch.Tensor]) -> tuple[SpecRun, ModuleRun]:
-        ours = run_spec(self.expected, self.built, vars(self.generated), inputs)
+        ours = self.runner.run(inputs)
         return ours, run_module(self.module, self.arguments(inputs), self.weights)
 
     def verdict(self, ours: SpecRun, theirs: ModuleRun) -> Verdict:

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 from torch import fx
 from torch._ops import OpOverload
 
-from nnspec.core.diagnostics import Fault, listing
+from nnspec.compiler.graph.expanded import SpecPort, SpecStep, port_name
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.joining import Join
-from nnspec.pytorch.verify.comparison import mismatch
-from nnspec.compiler.graph.expanded import Port, Step
+from nnspec.core.diagnostics import Fault, listing
 from nnspec.core.walks import reachable
+from nnspec.pytorch.capture import arguments, facts, plain_name
 from nnspec.pytorch.verify.against.pairing import Pairing, own_keys
 from nnspec.pytorch.verify.against.theirs import describe
-from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.verify.comparison import mismatch
 
 # These change no result in evaluation mode.
 INERT = {"momentum", "cudnn_enabled", "cudnn_enable", "padding_idx", "scale_grad_by_freq", "sparse"}
@@ -24,12 +24,12 @@ INERT = {"momentum", "cudnn_enabled", "cudnn_enable", "padding_idx", "scale_grad
 Item = TypeVar("Item")
 
 
-def fault_at(step: Step, why: str) -> Fault:
+def fault_at(step: SpecStep, why: str) -> Fault:
     assert step.op is not None
     return mismatch(f"`{step.path}` ({step.op.op_name}): {why}", step.span)
 
 
-def blame(pairing: Pairing, step: Step, settled: Container[Step]) -> Fault:
+def blame(pairing: Pairing, step: SpecStep, settled: Container[SpecStep]) -> Fault:
     """`step`'s result occurs nowhere in the module. `settled` steps feed one that does."""
     culprit = _first_missing(pairing, step, () if step in settled else settled)
     call = _stand_in(pairing, culprit)
@@ -42,7 +42,7 @@ def blame(pairing: Pairing, step: Step, settled: Container[Step]) -> Fault:
 
 
 def argument_difference(
-    pairing: Pairing, step: Step, call: fx.Node, only: str | None = None
+    pairing: Pairing, step: SpecStep, call: fx.Node, only: str | None = None
 ) -> str | None:
     ours = pairing.counterpart(step, call)
     if ours is None or not isinstance(call.target, OpOverload):
@@ -59,9 +59,9 @@ def argument_difference(
     return None
 
 
-def reordering(pairing: Pairing, entering: Iterable[Port]) -> Fault | None:
+def reordering(pairing: Pairing, entering: Iterable[SpecPort]) -> Fault | None:
     """Blames the step above that first has the module's values and shape, in another order."""
-    suspects: dict[Step, fx.Node] = {}
+    suspects: dict[SpecStep, fx.Node] = {}
     seen, waiting = set(), list(entering)
     while waiting:
         port = waiting.pop()
@@ -80,7 +80,7 @@ def reordering(pairing: Pairing, entering: Iterable[Port]) -> Fault | None:
     return fault_at(step, f"the module {what} in another order; see {describe(suspects[step])}")
 
 
-def _first_missing(pairing: Pairing, step: Step, settled: Container[Step]) -> Step:
+def _first_missing(pairing: Pairing, step: SpecStep, settled: Container[SpecStep]) -> SpecStep:
     while True:
         above = (port.step for port in pairing.operands(step) if not pairing.matches[port])
         missing = next((x for x in above if x.op and x not in settled), None)
@@ -89,7 +89,7 @@ def _first_missing(pairing: Pairing, step: Step, settled: Container[Step]) -> St
         step = missing
 
 
-def _stand_in(pairing: Pairing, step: Step) -> fx.Node | None:
+def _stand_in(pairing: Pairing, step: SpecStep) -> fx.Node | None:
     """The module's call that was most likely meant to be `step`."""
     if own_keys(step):
         return pairing.partners.get(step)
@@ -98,14 +98,14 @@ def _stand_in(pairing: Pairing, step: Step) -> fx.Node | None:
     return next(alike, readers[0] if readers else None)
 
 
-def _is_like(pairing: Pairing, step: Step, call: fx.Node) -> bool:
+def _is_like(pairing: Pairing, step: SpecStep, call: fx.Node) -> bool:
     """Whether the call applies the step's op to all of its operands."""
     sources = set(call.all_input_nodes)
     fed = all(sources.intersection(pairing.matches[port]) for port in pairing.operands(step))
     return fed and pairing.counterpart(step, call) is not None
 
 
-def _readers(pairing: Pairing, step: Step) -> list[fx.Node]:
+def _readers(pairing: Pairing, step: SpecStep) -> list[fx.Node]:
     """The calls that take an operand of `step` and give what the spec lacks, latest first."""
     order = pairing.index.order
     sources = [pairing.matches[port] for port in pairing.operands(step) if pairing.matches[port]]
@@ -114,9 +114,9 @@ def _readers(pairing: Pairing, step: Step) -> list[fx.Node]:
     return [user for user in users if user.op != "output" and user not in pairing.named]
 
 
-def _explanation(pairing: Pairing, step: Step, call: fx.Node | None) -> str:
+def _explanation(pairing: Pairing, step: SpecStep, call: fx.Node | None) -> str:
     operands = pairing.operands(step)
-    reads = " and ".join(map(str, operands))
+    reads = " and ".join(map(port_name, operands))
     if own_keys(step):
         if call is None:
             key = pairing.keys[step][0]
@@ -127,7 +127,8 @@ def _explanation(pairing: Pairing, step: Step, call: fx.Node | None) -> str:
             return f"the module gets other values from the same input; see {describe(call)}"
         if not pairing.counterpart(step, call):
             return f"the module spells it out, and gets other values; see {describe(call)}"
-        fed = pairing.named.get(entering[0]) or f"the result of {describe(entering[0])}"
+        named = pairing.named.get(entering[0])
+        fed = port_name(named) if named else f"the result of {describe(entering[0])}"
         return f"the spec feeds it {reads}, but {describe(call)} is fed {fed}"
     if call is not None and _is_like(pairing, step, call):
         return f"the module gets other values from {describe(call)}"
@@ -170,7 +171,7 @@ def _padding_before(convolution: fx.Node) -> dict[str, Any]:
     return {"padding_mode": given["mode"], "padding": given["pad"][-2::-2]}
 
 
-def _dataflow_difference(pairing: Pairing, step: Step) -> str | None:
+def _dataflow_difference(pairing: Pairing, step: SpecStep) -> str | None:
     """Compares the weighted steps that feed `step` with no other in between."""
     if (call := pairing.partners.get(step)) is None:
         return None

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from nnspec.core.diagnostics import NnspecError, count, listing
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.weights import OWN
+from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.language.layouts import OWN
 from nnspec.compiler.resolve.renaming import Arrangement, arrange
-from nnspec.compiler.graph.expanded import Expected
-from nnspec.pytorch.weights.matching import fits, is_counter
-from nnspec.pytorch.weights.loading import save_weights
+from nnspec.core.diagnostics import NnspecError, count, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
+from nnspec.pytorch.capture.borrowing import named_weights
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.pairing import own_keys
-from nnspec.pytorch.capture.borrowing import named_weights
+from nnspec.pytorch.weights.loading import save_weights
+from nnspec.pytorch.weights.matching import fits, is_counter
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Keys:
             and key.removeprefix(self.prefix) not in rules.constants
         ]
 
-    def check(self, expected: Expected) -> None:
+    def check(self, expected: Expanded) -> None:
         """Raises a fault at the first step whose weights are missing, misshapen or wrongly tied."""
         theirs, tied = self.theirs(), dict[int, str]()
         for step in expected.steps:

@@ -1,28 +1,26 @@
-"""Runs the spec step by step, so that every tensor is known by the node that made it.
+"""Runs the spec's built model, and knows every tensor of that run by the node that made it.
 
-The layers are those of the built model, and each other step is the line that its op writes there.
+The model runs as its own torch.fx trace, which the exact check has matched with the spec.
 """
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import fx, nn
 
-from nnspec.compiler.codegen.sites import BlankSite
-from nnspec.compiler.graph.checked import Call
+from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.expanded import Expanded, Flow, SpecPort, SpecStep
 from nnspec.compiler.ops.linear import Embedding, Lookup
-from nnspec.compiler.ops.sources import Source
-from nnspec.compiler.graph.expanded import Expected, Flow, Port, Step
-from nnspec.core.tensors import Bundle, Tensor, tensors
-from nnspec.pytorch.verify.against.fingerprints import Fingerprint, fingerprint
-from nnspec.pytorch.capture import capture, facts, unrecorded
+from nnspec.core.tensors import Tensor, tensors
+from nnspec.pytorch.capture import capture, facts, flatten, unrecorded
 from nnspec.pytorch.sensitive import images
+from nnspec.pytorch.verify.against.fingerprints import Fingerprint, fingerprint
+from nnspec.pytorch.verify.exact import match_steps
+from nnspec.pytorch.verify.graphs import trace_in_mode
 
 BATCH = 2  # the fewest that shows samples being mixed
 SATURATING = 16  # times the usual size of an input
@@ -30,18 +28,18 @@ SATURATING = 16  # times the usual size of an input
 
 @dataclass
 class SpecRun:
-    expected: Expected
-    prints: dict[Port, Fingerprint] = field(default_factory=dict)
-    calls: dict[Step, list[fx.Node]] = field(default_factory=dict)  # the ATen calls of each
+    expected: Expanded
+    prints: dict[SpecPort, Fingerprint] = field(default_factory=dict)
+    calls: dict[SpecStep, list[fx.Node]] = field(default_factory=dict)  # the ATen calls of each
     call_prints: dict[fx.Node, Fingerprint] = field(default_factory=dict)
-    outputs: dict[str, Port] = field(default_factory=dict)
+    outputs: dict[str, SpecPort] = field(default_factory=dict)
     results: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
-def example_inputs(expected: Expected) -> list[torch.Tensor]:
+def example_inputs(expected: Expanded) -> list[torch.Tensor]:
     generator = torch.Generator().manual_seed(0)
 
-    def example(step: Step, tensor: Tensor, seed: int) -> torch.Tensor:
+    def example(step: SpecStep, tensor: Tensor, seed: int) -> torch.Tensor:
         shape = (BATCH, *map(int, tensor.shape))
         if tensor.dtype == "float" and len(shape) == 4:
             return images(BATCH, shape[2], shape[3], shape[1], seed).float()
@@ -67,7 +65,7 @@ def with_both_signs(inputs: list[torch.Tensor]) -> list[torch.Tensor]:
     return [widened(x) if x.is_floating_point() else x for x in inputs]
 
 
-def _table_sizes(expected: Expected, source: Step) -> Iterator[int]:
+def _table_sizes(expected: Expanded, source: SpecStep) -> Iterator[int]:
     """The rows of each table that an integer input indexes."""
     reached = {source}
     for step in expected.steps:
@@ -79,99 +77,53 @@ def _table_sizes(expected: Expected, source: Step) -> Iterator[int]:
                 yield int(step.operands[0].tensor.shape[0])
 
 
-def run_spec(
-    expected: Expected, built: nn.Module, helpers: Mapping[str, Any], inputs: list[torch.Tensor]
-) -> SpecRun:
-    """`helpers` are the names that the built model's source defines."""
-    run = SpecRun(expected)
-    for name, flow in expected.outputs.items():
-        run.outputs |= _named_ports(name, flow)
-    walker = _Walker(run, built, helpers)
+class SpecRunner(nn.Module):
+    def __init__(self, model: Model, built: nn.Module) -> None:
+        super().__init__()
+        self.declared = list(model.graph.outputs)
+        captured = trace_in_mode(built, list(model.graph.inputs), training=False)
+        match, trace = match_steps(model, captured, Expanded(model))
+        self.root, self.graph, self.expected = captured.root, captured.graph, match.expanded
+        self.steps = {node: match.steps[traced] for node, traced in trace.made.items()}
 
-    def observe(node: fx.Node, tensor: torch.Tensor) -> None:
-        if walker.step and node.op == "call_function":
-            run.calls.setdefault(walker.step, []).append(node)
-        if facts(node).from_inputs:
-            run.call_prints[node] = fingerprint(tensor)
+    def run(self, inputs: list[torch.Tensor]) -> SpecRun:
+        run = SpecRun(self.expected)
+        for name, flow in self.expected.outputs.items():
+            run.outputs |= _named_ports(name, flow)
+        self.observer = _Observer(self, run)
+        run.results = capture(self, inputs, observe=self.observer.observe, float64=True).results
+        return run
 
-    run.results = capture(walker, inputs, observe=observe, float64=True).results
-    return run
-
-
-def ports(step: Step) -> list[Port]:
-    if isinstance(step.result, Bundle):
-        return [Port(step, index) for index in range(len(step.result.items))]
-    return [Port(step)]
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        returned = self.observer.run(*inputs)
+        return returned if len(self.declared) > 1 else {self.declared[0]: returned}
 
 
-def _named_ports(name: str, flow: Flow) -> Iterator[tuple[str, Port]]:
+class _Observer(fx.Interpreter):
+    def __init__(self, runner: SpecRunner, found: SpecRun) -> None:
+        super().__init__(runner.root, graph=runner.graph)
+        self.steps, self.found = runner.steps, found
+        self.running: list[SpecStep] = []
+
+    def run_node(self, node: fx.Node) -> Any:
+        self.running = self.steps.get(node, [])
+        result = super().run_node(node)
+        with unrecorded():
+            for step in self.running:
+                prints = map(fingerprint, flatten(result).values())
+                self.found.prints.update(zip(step.ports, prints, strict=True))
+        return result
+
+    def observe(self, call: fx.Node, tensor: torch.Tensor) -> None:
+        for step in self.running if call.op == "call_function" else ():
+            self.found.calls.setdefault(step, []).append(call)
+        if facts(call).from_inputs:
+            self.found.call_prints[call] = fingerprint(tensor)
+
+
+def _named_ports(name: str, flow: Flow) -> Iterator[tuple[str, SpecPort]]:
     if isinstance(flow, list):
         for index, item in enumerate(flow):
             yield from _named_ports(f"{name}.{index}", item)
     elif flow is not None:
         yield name, flow
-
-
-class _Walker(nn.Module):
-    def __init__(self, run: SpecRun, built: nn.Module, helpers: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.run, self.built = run, built
-        self.step: Step | None = None
-        self.names = {**helpers, "torch": torch, "nn": nn, "F": nn.functional, "inf": math.inf}
-        self.names |= {"dtype": torch.float64, "device": "cpu"}
-
-    def forward(self, *inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-        expected, values = self.run.expected, dict[Port, torch.Tensor]()
-        reads = Counter(port for step in expected.steps for port in step.operands)
-        reads.update(self.run.outputs.values())
-
-        def keep(made: list[Port], results: Any) -> None:
-            for port, result in zip(made, results, strict=True):
-                values[port] = result
-                with unrecorded():
-                    self.run.prints[port] = fingerprint(result)
-
-        keep([port for step in expected.inputs for port in ports(step)], inputs)
-        for step in expected.steps:
-            self.step = step
-            result = self._result(step, [values[port] for port in step.operands])
-            keep(ports(step), result if isinstance(step.result, Bundle) else [result])
-            for port in step.operands:
-                reads[port] -= 1
-                if not reads[port]:
-                    del values[port]
-        self.step = None
-        return {name: values[port] for name, port in self.run.outputs.items()}
-
-    def _result(self, step: Step, operands: list[torch.Tensor]) -> Any:
-        op, site = step.op, _Site(step)
-        assert op is not None
-        if step.owner and isinstance(op, Source):
-            return self.built.get_parameter(step.owner)[None]
-        if step.owner:
-            return self.built.get_submodule(step.owner)(*operands)
-        if not op.inline:
-            return eval(op.module(site), self.names).eval()(*operands)
-        result = eval(op.call(site), self.names, {f"_{n}": x for n, x in enumerate(operands)})
-        if isinstance(op, Source):
-            return result.reshape(1, *Port(step).tensor.shape)
-        return result
-
-
-class _Site(BlankSite):
-    """Writes a step's line with its checked arguments as literals."""
-
-    def __init__(self, step: Step) -> None:
-        assert step.op is not None
-        super().__init__(Call(step.op, {}, tuple(x.tensor for x in step.operands), step.result))
-        self.values = dict(self.op) | self.op.widths(self.inputs) | {"inplace": False}
-
-    def argument(self, name: str) -> str:
-        return repr(self.values[name])
-
-    def term(self, name: str) -> str:
-        return f"({self.argument(name)})"
-
-    def items(self, name: str) -> list[str]:
-        value = self.values[name]
-        return list(map(repr, value if isinstance(value, tuple) else [value]))

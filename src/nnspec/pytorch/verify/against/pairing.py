@@ -12,22 +12,22 @@ from math import prod
 
 from torch import fx
 
-from nnspec.compiler.graph.expanded import Port, Step
+from nnspec.compiler.graph.expanded import SpecPort, SpecStep
 from nnspec.core.walks import reachable
-from nnspec.pytorch.verify.against.fingerprints import Index
-from nnspec.pytorch.verify.against.ours import SpecRun, ports
-from nnspec.pytorch.verify.against.theirs import ModuleRun
 from nnspec.pytorch.capture import facts, plain_name
+from nnspec.pytorch.verify.against.fingerprints import Index
+from nnspec.pytorch.verify.against.ours import SpecRun
+from nnspec.pytorch.verify.against.theirs import ModuleRun
 
 
-def own_keys(step: Step) -> list[str]:
+def own_keys(step: SpecStep) -> list[str]:
     """The state-dict keys of the step's layer or parameter."""
-    names = step.op.weights([port.tensor for port in step.operands]) if step.op else {}
+    names = step.op.weights(step.inputs) if step.op else {}
     keys = (f"{step.owner}.{name}".removesuffix(".") for name in names)
     return [key for key in keys if not key.endswith(".num_batches_tracked")]
 
 
-def upstream(steps: Iterable[Step]) -> set[Step]:
+def upstream(steps: Iterable[SpecStep]) -> set[SpecStep]:
     """The steps and everything that feeds them."""
     return set(reachable(steps, lambda step: (port.step for port in step.operands)))
 
@@ -49,31 +49,31 @@ class Pairing:
         }
         self.named = {node: port for port in reversed(self.matches) for node in self.matches[port]}
 
-    def found(self, step: Step) -> bool:
-        return all(self.matches.get(port) for port in ports(step))
+    def found(self, step: SpecStep) -> bool:
+        return all(self.matches.get(port) for port in step.ports)
 
-    def operands(self, step: Step) -> list[Port]:
+    def operands(self, step: SpecStep) -> list[SpecPort]:
         return [port for port in step.operands if port.step in self.varying]
 
-    def evidence(self) -> list[Step]:
+    def evidence(self) -> list[SpecStep]:
         """The steps whose results the module has, and not by chance."""
         return [
             x.step for x, nodes in self.matches.items() if nodes and self.ours.prints[x].telling
         ]
 
-    def in_order(self, port: Port) -> bool:
+    def in_order(self, port: SpecPort) -> bool:
         values = self.ours.prints[port]
         return any(
             values.ordered_distance(self.theirs.prints[node]) <= self.index.tolerance(node) * 100
             for node in self.matches[port]
         )
 
-    def counterpart(self, step: Step, call: fx.Node) -> fx.Node | None:
+    def counterpart(self, step: SpecStep, call: fx.Node) -> fx.Node | None:
         """The step's own call of the same ATen op, if it makes one."""
         calls = self.ours.calls.get(step, [])
         return next((x for x in reversed(calls) if plain_name(x) == plain_name(call)), None)
 
-    def spelt_alike(self, step: Step) -> bool:
+    def spelt_alike(self, step: SpecStep) -> bool:
         """Whether the step is a layer that the module calls with the same op, weights and size."""
         call = self.partners.get(step)
         if call is None or not own_keys(step) or not (ours := self.counterpart(step, call)):
@@ -81,8 +81,8 @@ class Pairing:
         same_size = prod(facts(ours).shape or ()) == prod(facts(call).shape or ())
         return same_size and self.call_keys[call] == set(self.keys[step])
 
-    def _weighted_steps(self, keys: Mapping[str, str]) -> dict[Step, list[str]]:
-        held: dict[Step, list[str]] = {}
+    def _weighted_steps(self, keys: Mapping[str, str]) -> dict[SpecStep, list[str]]:
+        held: dict[SpecStep, list[str]] = {}
         for step in self.ours.expected.steps:
             fixed = [port.step for port in step.operands if port.step not in self.varying]
             own = [keys[key] for key in own_keys(step)]
@@ -99,7 +99,7 @@ class Pairing:
             held[node] = {node.target} if is_weight else set[str]().union(*fixed)
         return {x: used for x, used in held.items() if used and x in self.theirs.prints}
 
-    def _partners(self) -> dict[Step, fx.Node]:
+    def _partners(self) -> dict[SpecStep, fx.Node]:
         uses = defaultdict(list)
         for node, keys in self.call_keys.items():
             for key in keys:

@@ -9,8 +9,6 @@ from inspect import signature
 import torch
 from torch import fx, nn
 
-from nnspec.pytorch.verify.against.fingerprints import TOLERANCE, Fingerprint, fingerprint
-from nnspec.pytorch.verify.against.outputs import difference
 from nnspec.pytorch.capture import (
     Adjuster,
     Captured,
@@ -21,6 +19,8 @@ from nnspec.pytorch.capture import (
     facts,
     plain_name,
 )
+from nnspec.pytorch.verify.against.fingerprints import TOLERANCE, Fingerprint, fingerprint
+from nnspec.pytorch.verify.against.outputs import difference
 
 MARGIN = 10  # between the measured effect of rounding and the tolerance
 LOGARITHMS = {"log", "log2", "log10", "log1p", "logit", "atanh"}

@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 
 from torch import fx
 
-from nnspec.core.diagnostics import Diagnostic, Fault
+from nnspec.compiler.graph.expanded import SpecStep
 from nnspec.compiler.language.evaluate import show
-from nnspec.pytorch.verify.comparison import mismatch
-from nnspec.compiler.graph.expanded import Step
+from nnspec.core.diagnostics import Diagnostic, Fault
+from nnspec.pytorch.capture import arguments, facts, plain_name
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.fingerprints import Fingerprint
 from nnspec.pytorch.verify.against.theirs import describe
 from nnspec.pytorch.verify.against.verdict import Verdict, not_compared
-from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.verify.comparison import mismatch
 
 # For each ATen op, its thresholds: numbers, or the names of the arguments that give them.
 BENDS: dict[str, tuple[float | str, ...]] = {
@@ -99,7 +99,7 @@ class _Sides:
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
         calls = verdict.ours.calls
-        self.steps: dict[fx.Node, Step] = {
+        self.steps: dict[fx.Node, SpecStep] = {
             call: step for step in calls if step in verdict.needed for call in calls[step]
         }
         feeding = (call for call in verdict.theirs.prints if call in verdict.feeding)

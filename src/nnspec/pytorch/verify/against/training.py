@@ -12,18 +12,18 @@ from typing import NamedTuple
 import torch
 from torch import fx, nn
 
-from nnspec.core.diagnostics import Diagnostic
+from nnspec.compiler.graph.expanded import Expanded, SpecStep, is_random
 from nnspec.compiler.language.evaluate import show
-from nnspec.pytorch.verify.comparison import mismatch
-from nnspec.compiler.graph.expanded import Expected, Step, is_random
+from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.walks import reachable
+from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.sensitive import BATCH_NORMS
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.keys import Keys
 from nnspec.pytorch.verify.against.pairing import own_keys
 from nnspec.pytorch.verify.against.theirs import describe
 from nnspec.pytorch.verify.against.verdict import Verdict, not_compared
-from nnspec.pytorch.capture import arguments, facts, plain_name
-from nnspec.pytorch.sensitive import BATCH_NORMS
+from nnspec.pytorch.verify.comparison import mismatch
 
 
 class Drop(NamedTuple):
@@ -31,7 +31,7 @@ class Drop(NamedTuple):
     rate: float
 
 
-def check_frozen(expected: Expected, keys: Keys, built: nn.Module) -> list[Diagnostic]:
+def check_frozen(expected: Expanded, keys: Keys, built: nn.Module) -> list[Diagnostic]:
     ours, theirs = dict(built.named_parameters()), keys.theirs()
     pairs = [
         (step, theirs[key], ours[key].requires_grad, keys.held[theirs[key]].requires_grad)
@@ -49,7 +49,7 @@ def check_frozen(expected: Expected, keys: Keys, built: nn.Module) -> list[Diagn
     return []
 
 
-def check_training_calls(verdict: Verdict, needed: Collection[Step]) -> None:
+def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None:
     """`needed` are the steps that feed an output which was compared in evaluation mode."""
     pairing = verdict.pairing
     steps = [step for step in verdict.ours.expected.steps if step in needed]
@@ -84,7 +84,7 @@ def _drop(call: fx.Node) -> Drop | None:
     return Drop(call, rate) if rate else None
 
 
-def _partner(verdict: Verdict, step: Step, drops: list[Drop]) -> Drop:
+def _partner(verdict: Verdict, step: SpecStep, drops: list[Drop]) -> Drop:
     """The module's dropout of the same values, or of an attention's that it does not show."""
     assert step.op is not None
     rate, port = dict(step.op)["p"], step.operands[0]
@@ -106,7 +106,7 @@ def _partner(verdict: Verdict, step: Step, drops: list[Drop]) -> Drop:
     return drop
 
 
-def _check_statistics(step: Step, call: fx.Node) -> None:
+def _check_statistics(step: SpecStep, call: fx.Node) -> None:
     assert step.op is not None
     settings = dict(step.op)
     if not settings["track_running_stats"]:

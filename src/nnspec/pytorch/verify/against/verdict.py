@@ -10,17 +10,17 @@ from collections.abc import Container, Iterable, Iterator
 from math import isfinite
 from typing import NamedTuple
 
-from nnspec.core.diagnostics import Diagnostic, Fault, Span, count, listing
 from nnspec.compiler.graph.checked import Model
-from nnspec.pytorch.verify.comparison import mismatch
-from nnspec.compiler.graph.expanded import Step
+from nnspec.compiler.graph.expanded import SpecStep, port_name
+from nnspec.core.diagnostics import Diagnostic, Fault, Span, count, listing
 from nnspec.core.tensors import show_shape
 from nnspec.core.walks import reachable
+from nnspec.pytorch.capture import facts
 from nnspec.pytorch.verify.against.blame import argument_difference, blame, fault_at, reordering
 from nnspec.pytorch.verify.against.outputs import Pair, out_of_order, pair_outputs
 from nnspec.pytorch.verify.against.pairing import Pairing, own_keys, upstream
 from nnspec.pytorch.verify.against.theirs import describe, place
-from nnspec.pytorch.capture import facts
+from nnspec.pytorch.verify.comparison import mismatch
 
 
 class Compared(NamedTuple):
@@ -81,7 +81,7 @@ class Verdict:
         worst = max(pair.difference for pair in self.pairs)
         return Compared(steps, outputs, worst, tuple(self._warnings()))
 
-    def check_steps(self, only: Container[Step] | None = None) -> None:
+    def check_steps(self, only: Container[SpecStep] | None = None) -> None:
         for step in self.pairing.keys:
             if step not in self.skipped and (only is None or step in only):
                 self._check_step(step)
@@ -92,7 +92,7 @@ class Verdict:
             return None
         return f"the module may branch on the values that it reads {place(read)}"
 
-    def _skipped(self) -> set[Step]:
+    def _skipped(self) -> set[SpecStep]:
         """The steps of a branch that the module has but did not run, such as a training head."""
         if self.theirs.failure or not self.pairs:
             return set()
@@ -103,7 +103,7 @@ class Verdict:
                 skipped.add(step)
         return skipped
 
-    def _check_step(self, step: Step) -> None:
+    def _check_step(self, step: SpecStep) -> None:
         pairing = self.pairing
         if not pairing.found(step) and (step not in self.settled or pairing.spelt_alike(step)):
             raise blame(pairing, step, self.settled)
@@ -149,10 +149,9 @@ class Verdict:
         source = (
             self.pairing.named.get(node) if node not in self.pairing.matches.get(port, ()) else None
         )
-        found = source or f"the result of {describe(node)}"
-        message = (
-            f"the output `{pair.ours}` {how}: it is {port} in the spec, but {found} in the module"
-        )
+        found = port_name(source) if source else f"the result of {describe(node)}"
+        sides = f"{port_name(port)} in the spec, but {found} in the module"
+        message = f"the output `{pair.ours}` {how}: it is {sides}"
         raise mismatch(message, self._span(pair.ours))
 
     def _check_extra_weights(self) -> None:

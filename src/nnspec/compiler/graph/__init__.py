@@ -1,0 +1,8 @@
+"""The checked graph, and what can be worked out from it alone.
+
+checked      one variant of a spec, with every value and shape known
+modes        the ways in which a node runs; `flows` follows results through them
+flat         a network as one list of steps; `expanded` writes a model out that way
+attention    finds written-out attention, so that it can be fused
+fingerprint  a digest of the network; `difference` says what changed between two
+"""

@@ -1,0 +1,9 @@
+"""What every other part stands on. It imports none of them.
+
+diagnostics  positions, faults and errors
+limits       the bounds on a spec; `rules` says what a value must be
+tensors      the types that flow along wires
+walks        plain graph searches
+files        writes files whole, and only over those that `stamps` marks as ours
+extras       optional dependencies
+"""

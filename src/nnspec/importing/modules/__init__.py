@@ -1,0 +1,1 @@
+"""A module's run, read as a flat graph."""

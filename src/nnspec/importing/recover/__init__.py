@@ -1,0 +1,1 @@
+"""From a flat graph to a spec. Nothing here needs torch."""

@@ -1,0 +1,7 @@
+"""Checkpoints.
+
+loading      loads and saves them
+checkpoints  their files and metadata; `hub` fetches them from Hugging Face
+sidecars     the config files beside them; `configs` holds those against the spec
+matching     holds their tensors against a model's; `refitting` finds the variant that would fit
+"""
