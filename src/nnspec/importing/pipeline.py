@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.language.loader import read_spec
 from nnspec.compiler.resolve import resolve
 from nnspec.core.diagnostics import NnspecError, SpecError, WeightsError
@@ -20,7 +22,14 @@ from nnspec.importing.recover.blocks import find_blocks
 from nnspec.importing.recover.naming import class_name, distinct, legal
 from nnspec.importing.recover.params import write_settings
 from nnspec.importing.recover.sizes import SizeBoundError, generalise, merge
-from nnspec.importing.recover.steps import Program, Reading, Ref, Step, Varying, number
+from nnspec.importing.recover.steps import (
+    Program,
+    Reading,
+    ScopedStep,
+    Varying,
+    axis_sizes,
+    number,
+)
 from nnspec.importing.recover.tidy import tidy
 from nnspec.importing.recover.tree import grow
 from nnspec.importing.recover.writer import Header, Input, spec_text
@@ -100,7 +109,7 @@ def _unloaded(program: Program, module: nn.Module) -> list[str]:
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tied = {id(tensors[key]) for key in used & tensors.keys()}
     unused = [key for key, tensor in tensors.items() if id(tensor) not in tied]
-    sources = (step for step in program.steps if step.op == "Parameter")
+    sources = (step for step in program.steps if step.op_name == "Parameter")
     blank = [step.weights[""] for step in sources if "init" not in step.arguments]
     found = {"Left out, as no output needs it": unused, "Zero until weights are loaded": blank}
     return [
@@ -132,7 +141,11 @@ def _written(
     tidy(program)
     generalise(program)
     free = [
-        [axis for axis, sizes in enumerate(Ref(x).sizes) if isinstance(number(sizes), Varying)]
+        [
+            axis
+            for axis, sizes in enumerate(axis_sizes(Port(x)))
+            if isinstance(number(sizes), Varying)
+        ]
         for x in program.inputs
     ]
     for index in pins:
@@ -144,7 +157,7 @@ def _written(
     blocks = find_blocks(grow(program, subject.module), names, distinct([*map(legal, outputs)]))
     write_settings(blocks)
     inputs = [
-        Input(given, Ref(x).shape, x.dtype, axes)
+        Input(given, Port(x).tensor.shape, Port(x).tensor.dtype, axes)
         for given, x, axes in zip(names, program.inputs, free, strict=True)
     ]
     title = name or class_name(subject.module)
@@ -154,12 +167,14 @@ def _written(
     return spec_text(header, blocks, subject.module.state_dict()), free
 
 
-def _pin(program: Program, source: Step, free: list[int]) -> None:
+def _pin(program: Program, source: ScopedStep, free: list[int]) -> None:
     """A reshape to sizes that are written out makes the model refuse any others."""
-    x = Ref(source)
-    shape = [Reading(f"{{0}}.shape[{a + 1}]") if a in free else n for a, n in enumerate(x.shape)]
-    pin = Step("Reshape", {"shape": tuple(shape)}, [x], source.shapes, source.dtype, reads=[x])
-    pin.name = "fixed_size"
+    x = Port(source)
+    shape = [
+        Reading(f"{{0}}.shape[{a + 1}]") if a in free else n for a, n in enumerate(x.tensor.shape)
+    ]
+    pin = replace(source, operands=[x], reads=[x], name="fixed_size")
+    pin.set_op("Reshape", shape=tuple(shape))
     for step in program.steps:
-        step.inputs = [Ref(pin) if ref == x else ref for ref in step.inputs]
+        step.operands = [Port(pin) if port == x else port for port in step.operands]
     program.steps.insert(0, pin)

@@ -7,12 +7,12 @@ from math import prod
 import torch
 
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import Held, InexpressibleError
+from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.pytorch.capture import Place, overwritten
 
 
-def assigned(add: Builder, old: Held, new: Held, at: Place, new_at: Place) -> Held:
+def assigned(add: Builder, old: Operand, new: Operand, at: Place, new_at: Place) -> Operand:
     marks = torch.arange(1, prod(new.shape) + 1).view(new.shape)
     landed = overwritten(torch.zeros(old.shape, dtype=torch.long), marks, at, new_at)
     places = landed.nonzero()
@@ -23,7 +23,7 @@ def assigned(add: Builder, old: Held, new: Held, at: Place, new_at: Place) -> He
     return _pasted(add, old, add.reshape(new, shape), box, 0)
 
 
-def _pasted(add: Builder, old: Held, new: Held, box: list[slice], axis: int) -> Held:
+def _pasted(add: Builder, old: Operand, new: Operand, box: list[slice], axis: int) -> Operand:
     if old.shape == new.shape:
         return new
     start, stop = box[axis].start, box[axis].stop

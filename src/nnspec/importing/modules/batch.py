@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from nnspec.core.tensors import Dtype, Shape
-from nnspec.importing.recover.steps import Ref
+from nnspec.importing.recover.steps import ScopedPort
 
 BATCH = 2  # the batch size of the runs that are translated
 
@@ -60,15 +60,15 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Held:
+class Operand:
     """A real tensor, and the spec's tensor that holds its data."""
 
-    ref: Ref
+    port: ScopedPort
     fold: Fold | None
 
     @property
     def shape(self) -> Shape:
-        return self.fold.real(self.ref.shape) if self.fold else self.ref.shape
+        return self.fold.real(self.port.tensor.shape) if self.fold else self.port.tensor.shape
 
     @property
     def rank(self) -> int:
@@ -76,7 +76,7 @@ class Held:
 
     @property
     def dtype(self) -> Dtype:
-        return self.ref.step.dtype
+        return self.port.tensor.dtype
 
     def place(self, axis: int) -> int:
         """The spec's number for a real axis, from 0, that is not left out."""
@@ -88,7 +88,7 @@ class Held:
         if self.fold and axis == self.fold.axis:
             raise MixesSamplesError
         place = self.place(axis)
-        return place - len(self.ref.shape) - 1 if dim < 0 else place
+        return place - len(self.port.tensor.shape) - 1 if dim < 0 else place
 
 
 def agreed(folds: list[Fold]) -> Fold | None:

@@ -11,50 +11,51 @@ from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.resolve.primitives import check_arity, make_op
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault
-from nnspec.core.tensors import Bundle, Dtype, Shape, Tensor, tensors
+from nnspec.core.tensors import Dtype, Shape
 from nnspec.importing.modules.batch import (
     BATCH,
     Fold,
-    Held,
     InexpressibleError,
     MixesSamplesError,
+    Operand,
     agreed,
 )
-from nnspec.importing.recover.steps import Scope, Step, items, mapped
+from nnspec.importing.recover.steps import (
+    Scope,
+    ScopedStep,
+    items,
+    mapped,
+)
 
 MOST_NUMBERS = 16 * limits.LIST_ITEMS  # in one constant, which is written in several lists
 
 
 class Builder:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ScopedStep] = []
         self.scope: tuple[Scope, ...] = ()
-        self.batched: set[Step] = set()
 
     def emit(
-        self, name: str, operands: Sequence[Held], fold: Fold | None, **arguments: Any
-    ) -> list[Held]:
+        self, name: str, operands: Sequence[Operand], fold: Fold | None, **arguments: Any
+    ) -> list[Operand]:
         """One step, whose arguments are already the spec's. `fold` is that of its results."""
-        refs = [x.ref for x in operands]
-        inputs = [Tensor(ref.shape, ref.step.dtype, ref.step in self.batched) for ref in refs]
+        ports = [x.port for x in operands]
+        inputs = [port.tensor for port in ports]
         try:
             check_arity(PRIMITIVES[name], len(inputs))
             result = checked_op(name, arguments).infer(inputs)
         except Fault as fault:
             raise InexpressibleError(f"does not fit {name}: {fault.message}") from None
-        parts = tensors(result)
-        shapes = [[part.shape] for part in parts]
-        step = Step(name, arguments, refs, shapes, parts[0].dtype, self.scope)
-        step.listed = isinstance(result, Bundle)
+        step = ScopedStep(PRIMITIVES[name].of(**arguments), ports, result, self.scope)
         self.steps.append(step)
-        if parts[0].batched:
-            self.batched.add(step)
-        return [Held(ref, fold) for ref in step.results]
+        return [Operand(port, fold) for port in step.ports]
 
-    def __call__(self, name: str, *operands: Held, **arguments: Any) -> Held:
+    def __call__(self, name: str, *operands: Operand, **arguments: Any) -> Operand:
         return self.apply(name, operands, arguments)[0]
 
-    def apply(self, name: str, operands: Sequence[Held], arguments: dict[str, Any]) -> list[Held]:
+    def apply(
+        self, name: str, operands: Sequence[Operand], arguments: dict[str, Any]
+    ) -> list[Operand]:
         """Any op, placed by what its definition says of the axes that it works on."""
         kind = PRIMITIVES[name]
         if not operands:
@@ -71,20 +72,20 @@ class Builder:
         return self.emit(name, lined_up, fold, **arguments)
 
     def _along(
-        self, kind: type[Op], operands: Sequence[Held], arguments: dict[str, Any]
-    ) -> list[Held]:
+        self, kind: type[Op], operands: Sequence[Operand], arguments: dict[str, Any]
+    ) -> list[Operand]:
         lined_up, fold = self.line_up(operands)
         x, dims = next((x for x in operands if x.fold), operands[0]), arguments[kind.axis_argument]
         placed = arguments | {kind.axis_argument: mapped(dims, x.axis)}
         results = self.emit(kind.__name__, lined_up, fold, **placed)
-        if fold and len(results[0].ref.shape) < len(x.ref.shape):
+        if fold and len(results[0].port.tensor.shape) < len(x.port.tensor.shape):
             lost = sum(dim % x.rank < fold.axis for dim in items(dims))
-            return [Held(part.ref, fold.at(fold.axis - lost)) for part in results]
+            return [Operand(part.port, fold.at(fold.axis - lost)) for part in results]
         return results
 
     def _per_sample(
-        self, name: str, operands: Sequence[Held], arguments: dict[str, Any]
-    ) -> list[Held]:
+        self, name: str, operands: Sequence[Operand], arguments: dict[str, Any]
+    ) -> list[Operand]:
         """An op that takes axis 0 of its first operand for the batch."""
         x, *rest = operands
         if x.fold is None and x.shape[:1] == (1,):
@@ -96,7 +97,7 @@ class Builder:
             raise InexpressibleError("has something other than the batch in its first axis")
         return self.emit(name, operands, x.fold, **arguments)
 
-    def line_up(self, operands: Sequence[Held]) -> tuple[list[Held], Fold | None]:
+    def line_up(self, operands: Sequence[Operand]) -> tuple[list[Operand], Fold | None]:
         """Operands that broadcast in the spec as they did in the module, and the result's fold."""
         rank = max(x.rank for x in operands)
         fold = agreed([x.fold.at(x.fold.axis + rank - x.rank) for x in operands if x.fold])
@@ -104,7 +105,7 @@ class Builder:
             return list(operands), None
         return [self._beside(x, fold, fold.axis - rank + x.rank) for x in operands], fold
 
-    def _beside(self, x: Held, fold: Fold, axis: int) -> Held:
+    def _beside(self, x: Operand, fold: Fold, axis: int) -> Operand:
         """An operand whose real `axis` meets the batch."""
         if x.fold or axis < 0:
             return x
@@ -112,28 +113,28 @@ class Builder:
             raise MixesSamplesError
         return x if fold.rest > 1 else self.reshape(x, (*x.shape[:axis], *x.shape[axis + 1 :]))
 
-    def reshape(self, x: Held, shape: Sequence[int]) -> Held:
+    def reshape(self, x: Operand, shape: Sequence[int]) -> Operand:
         known = prod(size for size in shape if size != -1)
         real = tuple(prod(x.shape) // known if size == -1 else size for size in shape)
         fold = x.fold and x.fold.reshaped(x.shape, real)
         return self.emit("Reshape", [x], fold, shape=fold.written(real) if fold else real)[0]
 
-    def unsqueeze(self, x: Held, dim: int) -> Held:
+    def unsqueeze(self, x: Operand, dim: int) -> Operand:
         axis = dim % (x.rank + 1)
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
-    def permute(self, x: Held, dims: Sequence[int]) -> Held:
+    def permute(self, x: Operand, dims: Sequence[int]) -> Operand:
         order = [dim % x.rank for dim in dims]
         fold = x.fold and x.fold.at(order.index(x.fold.axis))
         kept = [a for a in order if not (x.fold and x.fold.rest == 1 and a == x.fold.axis)]
         return self.emit("Permute", [x], fold, dims=(0, *map(x.place, kept)))[0]
 
-    def move(self, x: Held, source: int, destination: int) -> Held:
+    def move(self, x: Operand, source: int, destination: int) -> Operand:
         order = [axis for axis in range(x.rank) if axis != source % x.rank]
         order.insert(destination % x.rank, source % x.rank)
         return self.permute(x, order)
 
-    def expand(self, x: Held, shape: Shape, batch_axis: int | None = None) -> Held:
+    def expand(self, x: Operand, shape: Shape, batch_axis: int | None = None) -> Operand:
         """`batch_axis` is where a tensor that has no batch is stretched over it."""
         added = len(shape) - x.rank
         fold = x.fold and x.fold.at(x.fold.axis + added)
@@ -144,7 +145,7 @@ class Builder:
             raise MixesSamplesError
         return self.emit("Expand", [x], fold, shape=fold.written(shape) if fold else shape)[0]
 
-    def einsum(self, terms: list[str], output: str, operands: Sequence[Held]) -> Held:
+    def einsum(self, terms: list[str], output: str, operands: Sequence[Operand]) -> Operand:
         pairs = list(zip(terms, operands, strict=True))
         letters = {term[x.fold.axis] for term, x in pairs if x.fold}
         if len(letters) > 1 or not letters <= set(output):
@@ -160,7 +161,9 @@ class Builder:
         equation = f"{','.join(batch + term for term in terms)}->{batch}{output}"
         return self.emit("Einsum", operands, fold, equation=equation)[0]
 
-    def constant(self, numbers: Sequence[Any], shape: Shape = (), dtype: Dtype = "float") -> Held:
+    def constant(
+        self, numbers: Sequence[Any], shape: Shape = (), dtype: Dtype = "float"
+    ) -> Operand:
         if len(set(numbers)) == 1:
             return self("Constant", value=numbers[0], shape=shape, dtype=dtype)
         if len(numbers) <= limits.LIST_ITEMS:
@@ -176,8 +179,8 @@ class Builder:
         pieces = [self.constant(part, (len(part),), dtype) for part in parts]
         return self.reshape(self("Concat", *pieces, dim=0), shape)
 
-    def tensor(self, value: Held | float, dtype: Dtype = "float") -> Held:
-        return value if isinstance(value, Held) else self.constant([value], (), dtype)
+    def tensor(self, value: Operand | float, dtype: Dtype = "float") -> Operand:
+        return value if isinstance(value, Operand) else self.constant([value], (), dtype)
 
 
 def checked_op(name: str, arguments: dict[str, Any]) -> Op:

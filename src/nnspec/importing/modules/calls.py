@@ -1,7 +1,7 @@
 """The ATen calls that are not one op of ours, and the functions that translate them.
 
 Each function gets the call and, by name, those of its ATen arguments that it asks for. Tensors
-arrive as `Held`, and axes are the real ones.
+arrive as `Operand`, and axes are the real ones.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from nnspec.core.tensors import Dtype, Shape
-from nnspec.importing.modules.batch import Held
+from nnspec.importing.modules.batch import Operand
 from nnspec.importing.modules.builder import Builder
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     name: str
     add: Builder
     shape: Shape  # of its result, if it has only one
@@ -22,7 +22,7 @@ class Call(NamedTuple):
     batch_axis: int | None  # where its result has the batch, if no input of the model reaches it
 
 
-Composite = Callable[..., Held | list[Held]]
+Composite = Callable[..., Operand | list[Operand]]
 Function = TypeVar("Function", bound=Composite)
 LAYOUTS: dict[str, Composite] = {}  # tried first, since the batch decides which op they are
 COMPOSITES: dict[str, Composite] = {}  # tried if no op claims the call

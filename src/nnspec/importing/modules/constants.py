@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from nnspec.importing.modules.batch import Held, InexpressibleError
+from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.pytorch.capture import Captured, facts, op_name
 from nnspec.pytorch.dtypes import dtype_of
@@ -65,7 +65,7 @@ class Values:
             torch.set_default_dtype(usual)
 
 
-def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -> Held:
+def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -> Operand:
     """It is written without the axes along which it only repeats, and a range as a range."""
     if value.is_complex() or not value.numel() or value.isnan().any():
         raise InexpressibleError("needs a constant that is complex, empty or not a number")

@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import BATCH, Fold, Held, InexpressibleError
-from nnspec.importing.modules.calls import COMPOSITES, Call, translates
+from nnspec.importing.modules.batch import BATCH, Fold, InexpressibleError, Operand
+from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
 from nnspec.importing.modules.layouts import matmul, transpose
 
 
 @translates(COMPOSITES, "linear")
-def _linear(call: Call, input: Held, weight: Held, bias: Held | None) -> Held:
+def _linear(call: CallSite, input: Operand, weight: Operand, bias: Operand | None) -> Operand:
     return _affine(call, matmul(call, input, transpose(call, weight)), None, bias)
 
 
 @translates(COMPOSITES, "conv1d conv2d conv3d")
 def _convolve(
-    call: Call,
-    input: Held,
-    weight: Held,
-    bias: Held | None,
+    call: CallSite,
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None,
     stride: Shape,
     padding: Shape,
     dilation: Shape,
     groups: int,
-) -> Held:
+) -> Operand:
     if weight.fold:
         raise InexpressibleError("has a kernel that differs between samples")
     kernel = [weight, *filter(None, [bias])]
@@ -41,7 +41,7 @@ def _convolve(
     )
 
 
-def unfolded(call: Call, x: Held, layer: Callable[[Held], Held]) -> Held:
+def unfolded(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) -> Operand:
     assert x.fold
     if x.fold.axis or x.fold.outer > 1:
         raise InexpressibleError("has something other than the batch in its first axis")
@@ -49,7 +49,9 @@ def unfolded(call: Call, x: Held, layer: Callable[[Held], Held]) -> Held:
     return call.add.reshape(call.add.move(result, 2, 1), call.shape)
 
 
-def _affine(call: Call, x: Held, weight: Held | None, bias: Held | None, trail: int = 0) -> Held:
+def _affine(
+    call: CallSite, x: Operand, weight: Operand | None, bias: Operand | None, trail: int = 0
+) -> Operand:
     for name, operand in (("Mul", weight), ("Add", bias)):
         if operand:
             x = call.add(name, x, call.add.reshape(operand, (*operand.shape, *[1] * trail)))
@@ -58,13 +60,13 @@ def _affine(call: Call, x: Held, weight: Held | None, bias: Held | None, trail: 
 
 @translates(COMPOSITES, "layer_norm rms_norm")
 def _feature_norm(
-    call: Call,
-    input: Held,
+    call: CallSite,
+    input: Operand,
     normalized_shape: Shape,
     eps: float,
-    weight: Held | None,
-    bias: Held | None = None,
-) -> Held:
+    weight: Operand | None,
+    bias: Operand | None = None,
+) -> Operand:
     name = "LayerNorm" if call.name == "layer_norm" else "RMSNorm"
     x = call.add(name, input, normalized_shape=normalized_shape, eps=eps, elementwise_affine=False)
     return _affine(call, x, weight, bias)
@@ -72,8 +74,13 @@ def _feature_norm(
 
 @translates(COMPOSITES, "group_norm")
 def _group_norm(
-    call: Call, input: Held, num_groups: int, eps: float, weight: Held | None, bias: Held | None
-) -> Held:
+    call: CallSite,
+    input: Operand,
+    num_groups: int,
+    eps: float,
+    weight: Operand | None,
+    bias: Operand | None,
+) -> Operand:
     grouped = call.add.reshape(input, (input.shape[0], num_groups, -1))
     x = call.add("LayerNorm", grouped, eps=eps, elementwise_affine=False)
     return _affine(call, call.add.reshape(x, input.shape), weight, bias, input.rank - 2)
@@ -81,16 +88,16 @@ def _group_norm(
 
 @translates(COMPOSITES, "batch_norm instance_norm")
 def _channel_norm(
-    call: Call,
-    input: Held,
-    weight: Held | None,
-    bias: Held | None,
-    running_mean: Held | None,
-    running_var: Held | None,
+    call: CallSite,
+    input: Operand,
+    weight: Operand | None,
+    bias: Operand | None,
+    running_mean: Operand | None,
+    running_var: Operand | None,
     eps: float,
     training: bool = False,
     use_input_stats: bool = False,
-) -> Held:
+) -> Operand:
     if use_input_stats or (training and input.shape[0] == 1):
         return _group_norm(call, input, input.shape[1], eps, weight, bias)
     if training or not (running_mean and running_var):

@@ -7,13 +7,13 @@ from string import ascii_letters
 from typing import Any
 
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import Held, InexpressibleError
-from nnspec.importing.modules.calls import LAYOUTS, Call, translates
+from nnspec.importing.modules.batch import InexpressibleError, Operand
+from nnspec.importing.modules.calls import LAYOUTS, CallSite, translates
 
 
 @translates(LAYOUTS, "alias clone contiguous detach lift_fresh resolve_conj resolve_neg")
 @translates(LAYOUTS, "to _to_copy type_as")
-def cast(call: Call, self: Held) -> Held:
+def cast(call: CallSite, self: Operand) -> Operand:
     if self.dtype == call.dtype:
         return self
     if call.dtype == "bool":
@@ -26,50 +26,50 @@ def cast(call: Call, self: Held) -> Held:
 @translates(
     LAYOUTS, "view _unsafe_view reshape view_as reshape_as flatten unflatten squeeze unsqueeze"
 )
-def _reshape(call: Call, self: Held) -> Held:
+def _reshape(call: CallSite, self: Operand) -> Operand:
     return call.add.reshape(self, call.shape)
 
 
 @translates(LAYOUTS, "permute")
-def _permute(call: Call, self: Held, dims: Shape) -> Held:
+def _permute(call: CallSite, self: Operand, dims: Shape) -> Operand:
     return call.add.permute(self, dims)
 
 
 @translates(LAYOUTS, "transpose swapdims t mT")
-def transpose(call: Call, self: Held, dim0: int = -2, dim1: int = -1) -> Held:
+def transpose(call: CallSite, self: Operand, dim0: int = -2, dim1: int = -1) -> Operand:
     swaps = {dim0 % self.rank: dim1, dim1 % self.rank: dim0}
     return call.add.permute(self, [swaps.get(axis, axis) for axis in range(self.rank)])
 
 
 @translates(LAYOUTS, "swapaxes")
-def _swap_axes(call: Call, self: Held, axis0: int, axis1: int) -> Held:
+def _swap_axes(call: CallSite, self: Operand, axis0: int, axis1: int) -> Operand:
     return transpose(call, self, axis0, axis1)
 
 
 @translates(LAYOUTS, "numpy_T")
-def _reverse(call: Call, self: Held) -> Held:
+def _reverse(call: CallSite, self: Operand) -> Operand:
     return call.add.permute(self, range(self.rank)[::-1])
 
 
 @translates(LAYOUTS, "movedim moveaxis")
-def _move(call: Call, self: Held, source: int, destination: int) -> Held:
+def _move(call: CallSite, self: Operand, source: int, destination: int) -> Operand:
     if not isinstance(source, int):
         raise InexpressibleError("moves several axes; write it with `permute`")
     return call.add.move(self, source, destination)
 
 
 @translates(LAYOUTS, "expand expand_as broadcast_to")
-def _expand(call: Call, self: Held) -> Held:
+def _expand(call: CallSite, self: Operand) -> Operand:
     return call.add.expand(self, call.shape, call.batch_axis)
 
 
 @translates(LAYOUTS, "copy")
-def _copy(call: Call, src: Held) -> Held:
+def _copy(call: CallSite, src: Operand) -> Operand:
     return _expand(call, cast(call, src))
 
 
 @translates(LAYOUTS, "repeat tile")
-def _repeat(call: Call, self: Held) -> Held:
+def _repeat(call: CallSite, self: Operand) -> Operand:
     old = (1,) * (len(call.shape) - self.rank) + self.shape
     if all(size in (1, new) for size, new in zip(old, call.shape, strict=True)):
         return _expand(call, self)
@@ -81,7 +81,7 @@ def _repeat(call: Call, self: Held) -> Held:
 
 
 @translates(LAYOUTS, "repeat_interleave")
-def interleave(call: Call, self: Held, repeats: int, dim: int | None) -> Held:
+def interleave(call: CallSite, self: Operand, repeats: int, dim: int | None) -> Operand:
     if not isinstance(repeats, int) or dim is None:
         raise InexpressibleError("has an op only with an axis and one number of repeats")
     after = dim % self.rank + 1
@@ -91,8 +91,13 @@ def interleave(call: Call, self: Held, repeats: int, dim: int | None) -> Held:
 
 @translates(LAYOUTS, "chunk split split_with_sizes")
 def split(
-    call: Call, self: Held, dim: int, chunks: int = 0, split_size: Any = 0, split_sizes: Shape = ()
-) -> list[Held]:
+    call: CallSite,
+    self: Operand,
+    dim: int,
+    chunks: int = 0,
+    split_size: Any = 0,
+    split_sizes: Shape = (),
+) -> list[Operand]:
     size, sizes = self.shape[dim], split_sizes or split_size or -(-self.shape[dim] // chunks)
     if isinstance(sizes, int):
         sizes = tuple(min(sizes, size - start) for start in range(0, size, sizes))
@@ -102,7 +107,7 @@ def split(
 
 
 @translates(LAYOUTS, "stack")
-def _stack(call: Call, tensors: Sequence[Held], dim: int) -> Held:
+def _stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
     axis, x = dim % (tensors[0].rank + 1), tensors[0]
     fold = x.fold and x.fold.at(x.fold.axis + (axis <= x.fold.axis))
     place = axis + 1 - bool(fold and fold.rest == 1 and axis > fold.axis)
@@ -110,7 +115,9 @@ def _stack(call: Call, tensors: Sequence[Held], dim: int) -> Held:
 
 
 @translates(LAYOUTS, "matmul bmm mm")
-def matmul(call: Call, self: Held, other: Held | None = None, mat2: Held | None = None) -> Held:
+def matmul(
+    call: CallSite, self: Operand, other: Operand | None = None, mat2: Operand | None = None
+) -> Operand:
     left, right = self, other or mat2
     assert right is not None
     if (
@@ -126,7 +133,7 @@ def matmul(call: Call, self: Held, other: Held | None = None, mat2: Held | None 
 
 
 @translates(LAYOUTS, "einsum")
-def _einsum(call: Call, equation: str, tensors: Sequence[Held]) -> Held:
+def _einsum(call: CallSite, equation: str, tensors: Sequence[Operand]) -> Operand:
     left, arrow, output = equation.replace(" ", "").partition("->")
     if not arrow:
         output = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
@@ -141,14 +148,14 @@ def _einsum(call: Call, equation: str, tensors: Sequence[Held]) -> Held:
 
 @translates(LAYOUTS, "zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full")
 @translates(LAYOUTS, "zero fill scalar_tensor")
-def _full(call: Call, fill_value: Any = None, value: Any = None, s: Any = None) -> Held:
+def _full(call: CallSite, fill_value: Any = None, value: Any = None, s: Any = None) -> Operand:
     filling = next((v for v in (fill_value, value, s) if v is not None), int("ones" in call.name))
     x = call.add.tensor(filling, call.dtype)
     return call.add.expand(x, call.shape, call.batch_axis)
 
 
 @translates(LAYOUTS, "arange")
-def _arange(call: Call, end: float, start: float = 0, step: float = 1) -> Held:
+def _arange(call: CallSite, end: float, start: float = 0, step: float = 1) -> Operand:
     if call.batch_axis is not None:
         raise InexpressibleError("numbers the samples of a batch, which no spec can do")
     return call.add("Arange", end=end, start=start, step=step, dtype=call.dtype)

@@ -14,6 +14,7 @@ from typing import Any
 from torch import fx, nn
 from torch._ops import OpOverload
 
+from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
@@ -24,9 +25,15 @@ from nnspec.importing.modules import (
     layouts,  # noqa: F401  (they fill the tables)
 )
 from nnspec.importing.modules.assignment import assigned
-from nnspec.importing.modules.batch import BATCH, Fold, Held, InexpressibleError, MixesSamplesError
+from nnspec.importing.modules.batch import (
+    BATCH,
+    Fold,
+    InexpressibleError,
+    MixesSamplesError,
+    Operand,
+)
 from nnspec.importing.modules.builder import Builder, checked_op
-from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, Call, Composite
+from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, CallSite, Composite
 from nnspec.importing.modules.constants import (
     FEW,
     Values,
@@ -36,7 +43,14 @@ from nnspec.importing.modules.constants import (
     value_sources,
 )
 from nnspec.importing.modules.layers import unfolded
-from nnspec.importing.recover.steps import Program, Ref, Scope, Step, items, mapped
+from nnspec.importing.recover.steps import (
+    Program,
+    Scope,
+    ScopedPort,
+    ScopedStep,
+    items,
+    mapped,
+)
 from nnspec.pytorch.capture import (
     Captured,
     Line,
@@ -86,15 +100,14 @@ class _Translator:
         self.values = Values(captured, self.saved)
         self.axes = {node: axes[place] for place, node in _places(captured) if place in axes}
         # A failure counts only if an output needs the node.
-        self.done: dict[fx.Node, Held | list[Held] | NnspecError] = {}
+        self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
 
     def run(self) -> Program:
         inputs = []
         for node in self.captured.inputs:
             shape, dtype = (facts(node).shape or ())[1:], dtype_of(facts(node).dtype)
-            inputs.append(Step("", {}, [], [[shape]], dtype))
-            self.done[node] = Held(Ref(inputs[-1]), Fold())
-        self.add.batched.update(inputs)
+            inputs.append(ScopedStep(None, [], Tensor(shape, dtype)))
+            self.done[node] = Operand(Port(inputs[-1]), Fold())
         for node in self.captured.graph.nodes:
             if node.op == "call_function":
                 self.add.scope = tuple(Scope(*call) for call in facts(node).stack)
@@ -108,16 +121,16 @@ class _Translator:
         program.prune()
         return program
 
-    def _output(self, name: str, node: fx.Node) -> Ref:
+    def _output(self, name: str, node: fx.Node) -> ScopedPort:
         x = self._operand(node)
-        if x.fold != Fold() or x.ref.step not in self.add.batched:
+        if x.fold != Fold() or not x.port.tensor.batched:
             what = f"the output `{name}`" if name else "the output"
             raise NnspecError(f"{what} is not one result for each sample, with the batch first")
-        return x.ref
+        return x.port
 
-    def _node(self, node: fx.Node) -> Held | list[Held]:
+    def _node(self, node: fx.Node) -> Operand | list[Operand]:
         is_fixed = facts(node).shape is not None and node in self.values.fixed
-        ways: list[Callable[[fx.Node], Held | list[Held]]] = [self._call]
+        ways: list[Callable[[fx.Node], Operand | list[Operand]]] = [self._call]
         ways += [self._written_out] * is_fixed
         if node.target is overwritten:
             ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
@@ -132,18 +145,20 @@ class _Translator:
                 failures.append(error)
         else:
             raise failures[0]
-        if is_fixed and isinstance(result, Held) and not result.fold and prod(result.shape) <= FEW:
-            result.ref.step.value = tuple(self.values[node].flatten().tolist())
+        if is_fixed and isinstance(result, Operand) and not result.fold:
+            step = result.port.step
+            if isinstance(step.result, Tensor) and prod(result.shape) <= FEW:
+                step.value = tuple(self.values[node].flatten().tolist())
         return result
 
-    def _written_out(self, node: fx.Node) -> Held:
+    def _written_out(self, node: fx.Node) -> Operand:
         return constant(self.add, self.values[node], self.axes.get(node))
 
-    def _call(self, node: fx.Node) -> Held | list[Held]:
+    def _call(self, node: fx.Node) -> Operand | list[Operand]:
         known = facts(node)
         if not all(known.shape or ()):
             raise InexpressibleError("makes an empty tensor, which no spec can hold")
-        result: Held | list[Held]
+        result: Operand | list[Operand]
         args: Any = node.args
         if custom := self._custom(node):
             result = custom
@@ -156,11 +171,11 @@ class _Translator:
             result = assigned(self.add, self._operand(args[0]), self._operand(args[1]), *args[2:])
         if isinstance(result, list) and known.shape is not None:
             result = result[0]
-        if isinstance(result, Held) and result.shape != known.shape:
+        if isinstance(result, Operand) and result.shape != known.shape:
             raise InexpressibleError("has no op for these arguments")
         return result
 
-    def _custom(self, node: fx.Node) -> list[Held] | None:
+    def _custom(self, node: fx.Node) -> list[Operand] | None:
         """The op that the user registered for a module, if this is what a call of it returns."""
         for depth, call in enumerate(facts(node).stack, 1):
             kind = op_implemented_by(call.module)
@@ -175,14 +190,16 @@ class _Translator:
             self.add.scope = self.add.scope[:depth]
             results = self.add.apply(kind.__name__, operands, given)
             prefix = f"{call.path}." * bool(call.path)
-            results[0].ref.step.weights = {key: prefix + key for key in call.module.state_dict()}
+            results[0].port.step.weights = {key: prefix + key for key in call.module.state_dict()}
             return results
         return None
 
-    def _aten(self, node: fx.Node) -> Held | list[Held]:
+    def _aten(self, node: fx.Node) -> Operand | list[Operand]:
         known, name = facts(node), plain_name(node)
         given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
-        call = Call(name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node))
+        call = CallSite(
+            name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node)
+        )
         sources = value_sources(node)
         if name == "index" and self._numbers_samples(given["indices"][0]):
             given["indices"] = (None, *given["indices"][1:])
@@ -212,7 +229,7 @@ class _Translator:
             return False
         return bool(self.values[node].flatten().tolist() == list(range(BATCH)))
 
-    def _claimed(self, kind: type[Op], call: Call, given: dict[str, Any]) -> list[Held]:
+    def _claimed(self, kind: type[Op], call: CallSite, given: dict[str, Any]) -> list[Operand]:
         nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
         shapes = {k: facts(v).shape or () for k, v in nodes.items() if isinstance(v, fx.Node)}
         settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
@@ -226,9 +243,9 @@ class _Translator:
         if kind.axis_argument and found.get(kind.axis_argument, ()) == ():
             found[kind.axis_argument] = tuple(range(operands[0].rank))
 
-        def layer(*tensors: Held, name: str = kind.__name__) -> list[Held]:
+        def layer(*tensors: Operand, name: str = kind.__name__) -> list[Operand]:
             results = self.add.apply(name, tensors, found)
-            step = next(step for step in reversed(self.add.steps) if step.op == name)
+            step = next(step for step in reversed(self.add.steps) if step.op_name == name)
             self._attach(step, {key: str(node.target) for key, node in weights.items()})
             return results
 
@@ -238,13 +255,13 @@ class _Translator:
             return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
         return layer(*operands)
 
-    def _attach(self, step: Step, keys: dict[str, str]) -> None:
+    def _attach(self, step: ScopedStep, keys: dict[str, str]) -> None:
         step.weights = keys
         if "running_mean" in keys:
             counter = keys["running_mean"].replace("running_mean", "num_batches_tracked")
             step.weights |= {"num_batches_tracked": counter} if counter in self.keys else {}
-        inputs = [Tensor(ref.shape, ref.step.dtype) for ref in step.inputs]
-        wanted = checked_op(step.op, step.arguments).weights(inputs)
+        inputs = [port.tensor for port in step.operands]
+        wanted = checked_op(step.op_name, step.arguments).weights(inputs)
         if wanted.keys() - {"num_batches_tracked"} != keys.keys() - {"num_batches_tracked"}:
             raise _NotClaimedError
 
@@ -256,8 +273,8 @@ class _Translator:
         return len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
 
     def _composite(
-        self, function: Composite, call: Call, given: dict[str, Any]
-    ) -> Held | list[Held]:
+        self, function: Composite, call: CallSite, given: dict[str, Any]
+    ) -> Operand | list[Operand]:
         asked = _parameters(function)
         takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
         chosen = {
@@ -272,34 +289,34 @@ class _Translator:
             raise InexpressibleError("has no op for these arguments")
         return function(call, **chosen)
 
-    def _result(self, node: fx.Node) -> Held | list[Held]:
+    def _result(self, node: fx.Node) -> Operand | list[Operand]:
         if isinstance(result := self.done[node], NnspecError):
             raise result.with_traceback(None)
         return result
 
-    def _operand(self, node: fx.Node) -> Held:
+    def _operand(self, node: fx.Node) -> Operand:
         if node.op == "get_attr":
             return self._attribute(node)
         result = self._result(node)
-        assert isinstance(result, Held)
+        assert isinstance(result, Operand)
         return result
 
-    def _attribute(self, node: fx.Node) -> Held:
+    def _attribute(self, node: fx.Node) -> Operand:
         key = str(node.target)
         name = "" if key.startswith("_constant") else key.rpartition(".")[2]
         if key not in self.saved:
             x = constant(self.add, self.values[node])
-            x.ref.step.name = name
+            x.port.step.name = name
             return x
         if node not in self.done:
             x = self.done[node] = self.add("Parameter", **parameter_arguments(self.saved[key]))
-            x.ref.step.weights, x.ref.step.name = {"": key}, name
-        held = self.done[node]
-        assert isinstance(held, Held)
+            x.port.step.weights, x.port.step.name = {"": key}, name
+        operand = self.done[node]
+        assert isinstance(operand, Operand)
         # It belongs to the innermost call that holds all of its uses.
-        pairs = zip(held.ref.step.scope, self.add.scope, strict=False)
-        held.ref.step.scope = tuple(a for a, _ in takewhile(lambda p: p[0] == p[1], pairs))
-        return held
+        pairs = zip(operand.port.step.scope, self.add.scope, strict=False)
+        operand.port.step.scope = tuple(a for a, _ in takewhile(lambda p: p[0] == p[1], pairs))
+        return operand
 
 
 class _NotClaimedError(Exception):

@@ -8,6 +8,7 @@ that get a block of their own.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -16,8 +17,14 @@ from torch import nn
 
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.activations import Activation
+from nnspec.core.tensors import Bundle, Value
 from nnspec.importing.recover.naming import class_name, distinct, hints, legal
-from nnspec.importing.recover.steps import Reading, Ref, items, mapped
+from nnspec.importing.recover.steps import (
+    Reading,
+    ScopedPort,
+    items,
+    mapped,
+)
 from nnspec.importing.recover.tree import Body, Part, fold_repeats
 
 ANY_ACTIVATION = "activation"
@@ -64,10 +71,19 @@ class Block:
             return self.input_names[link.part]
         part = link.node.example
         if part.step:
-            return f"{link.node.name}.{link.part}" if part.step.listed else link.node.name
+            return ".".join([link.node.name, *_selectors(part.outputs[link.part])])
         assert part.calls[0].block
         names = part.calls[0].block.output_names
         return f"{link.node.name}.{names[link.part]}" if len(names) > 1 else link.node.name
+
+
+def _selectors(port: ScopedPort) -> Iterator[str]:
+    """The way to one tensor of a result: by name where the op gives names, and else by place."""
+    value: Value = port.step.result
+    for index in port.path:
+        assert isinstance(value, Bundle)
+        yield value.names[index] if value.names else str(index)
+        value = value.items[index]
 
 
 def find_blocks(root: Body, inputs: list[str], outputs: list[str]) -> list[Block]:
@@ -148,7 +164,7 @@ def _key(name: str, part: Part) -> tuple[Any, ...]:
     common = len(part.inputs), len(part.outputs), part.shared
     if part.step is None:
         return name, part.calls[0].block, part.repeats, *common
-    step, kind = part.step, PRIMITIVES[part.step.op]
+    step, kind = part.step, PRIMITIVES[part.step.op_name]
     if issubclass(kind, Activation) and step.arguments in ({}, {"approximate": "none"}):
         return name, ANY_ACTIVATION, *common
     # A size that a param brought in would be built in, so formulas must be the same.
@@ -158,7 +174,7 @@ def _key(name: str, part: Part) -> tuple[Any, ...]:
         if any(isinstance(x, Reading) for x in items(value))
     ]
     tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
-    return name, step.op, *common, *formulas, *tables
+    return name, step.op_name, *common, *formulas, *tables
 
 
 def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | None:
@@ -187,17 +203,17 @@ def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | N
 
 def _wire(block: Block) -> bool:
     """Finds links that give every call its own wiring, or says that there are none."""
-    places: dict[Body, dict[Ref, Link]] = {
-        body: {ref: Link(None, index) for index, ref in enumerate(body.inputs)}
+    places: dict[Body, dict[ScopedPort, Link]] = {
+        body: {port: Link(None, index) for index, port in enumerate(body.inputs)}
         for body in block.calls
     }
     for node in block.nodes:
         for body, part in node.parts.items():
-            places[body] |= {ref: Link(node, index) for index, ref in enumerate(part.outputs)}
+            places[body] |= {port: Link(node, index) for index, port in enumerate(part.outputs)}
     order = {node: index for index, node in enumerate([None, *block.nodes])}
 
-    def join(refs: dict[Body, Ref]) -> Link | None:
-        wanted = {body: places[body][ref] for body, ref in refs.items()}
+    def join(ports: dict[Body, ScopedPort]) -> Link | None:
+        wanted = {body: places[body][port] for body, port in ports.items()}
         link = max(wanted.values(), key=lambda x: order[x.node])
         return link if _reaches(link, wanted, order) else None
 

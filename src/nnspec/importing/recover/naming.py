@@ -63,8 +63,8 @@ def _hint(part: Part, body: Body, words: int) -> str:
         owner = next(iter(step.weights.values())).rpartition(".")[0]
         if owner != body.path:
             return legal(owner.rpartition(".")[2])
-    role = ROLES.get(PRIMITIVES[step.op].kind) if path and step.op != "Upsample" else None
-    return SHORT.get(step.op) or role or snake(step.op)
+    role = ROLES.get(PRIMITIVES[step.op_name].kind) if path and step.op_name != "Upsample" else None
+    return SHORT.get(step.op_name) or role or snake(step.op_name)
 
 
 def distinct(names: Sequence[str], taken: Collection[str] = ()) -> list[str]:

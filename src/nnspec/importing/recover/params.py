@@ -11,7 +11,7 @@ from typing import Any
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.naming import NOT_PARAMS, legal
-from nnspec.importing.recover.steps import Reading, Ref, mapped
+from nnspec.importing.recover.steps import Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.text import Formula, expression
 from nnspec.importing.recover.tree import Body, Part
 
@@ -174,9 +174,9 @@ class _Writer:
         if node.inputs and not is_repeat(node):
             places.append((node.inputs[0], {b: part.inputs[0] for b, part in node.parts.items()}))
         step = node.example.step
-        for link, refs in places:
-            for attribute, axis in _axes(refs, step.op if step else ""):
-                sizes = {body: set(ref.sizes[axis]) for body, ref in refs.items()}
+        for link, ports in places:
+            for attribute, axis in _axes(ports, step.op_name if step else ""):
+                sizes = {body: set(axis_sizes(port)[axis]) for body, port in ports.items()}
                 if all(len(size) == 1 for size in sizes.values()):
                     text = f"{self.block.reference(link)}.{attribute}"
                     yield text, {body: size.pop() for body, size in sizes.items()}
@@ -204,7 +204,7 @@ def is_repeat(node: Node) -> bool:
 
 def _op(part: Part) -> str:
     assert part.step
-    return part.step.op
+    return part.step.op_name
 
 
 def _only(column: Column) -> Any:
@@ -224,8 +224,8 @@ def _agrees(known: Column, column: Column) -> bool:
     )
 
 
-def _axes(refs: dict[Body, Ref], op: str) -> list[tuple[str, int]]:
-    rank = min(len(ref.shape) for ref in refs.values())
+def _axes(ports: dict[Body, ScopedPort], op: str) -> list[tuple[str, int]]:
+    rank = min(len(port.tensor.shape) for port in ports.values())
     channels, features = ("channels", 0), ("features", -1)
     if not rank:
         return []

@@ -7,14 +7,16 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
+from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.steps import (
     Program,
     Reading,
-    Ref,
+    ScopedPort,
+    ScopedStep,
     Sizes,
-    Step,
     Varying,
+    axis_sizes,
     mapped,
     number,
 )
@@ -25,51 +27,46 @@ SHAPE_ARGUMENTS = {"Reshape": "shape", "Unflatten": "unflattened_size"}  # one s
 class SizeBoundError(Exception):
     """No spec follows the module from one input size to another. It names the step."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: ScopedStep) -> None:
         path = step.scope[-1].path if step.scope else ""
         super().__init__(f"{f'`{path}`' if path else 'the model'} depends on the size")
 
 
 def merge(runs: Sequence[Program]) -> Program:
     """The steps that all runs share. Whole numbers that differ become `Varying`."""
-    merged: dict[Step, Step] = {}
+    merged: dict[ScopedStep, ScopedStep] = {}
 
-    def moved(ref: Ref) -> Ref:
-        return Ref(merged[ref.step], ref.part)
+    def moved(port: ScopedPort) -> ScopedPort:
+        return Port(merged[port.step], port.path)
+
+    def outline(step: ScopedStep) -> object:
+        ranks = [(port.path, port.tensor.rank) for port in step.ports]
+        return step.op_name, step.weights, [*step.arguments], ranks, [*map(moved, step.operands)]
 
     for steps in zip(*([*run.inputs, *run.steps] for run in runs), strict=False):
-        first = steps[0]
-        forms = [
-            (
-                s.op,
-                s.weights,
-                [*s.arguments],
-                [len(x[0]) for x in s.shapes],
-                [*map(moved, s.inputs)],
-            )
-            for s in steps
-        ]
-        if any(form != forms[0] for form in forms):
+        first, *others = steps
+        if any(outline(other) != outline(first) for other in others):
             raise SizeBoundError(first)
         joined = replace(
             first,
-            arguments={k: _merged([s.arguments[k] for s in steps], first) for k in first.arguments},
-            inputs=[*map(moved, first.inputs)],
+            operands=[*map(moved, first.operands)],
             reads=[],
-            shapes=[[s.shapes[part][0] for s in steps] for part in range(len(first.shapes))],
-            value=first.value if all(s.value == first.value for s in steps) else None,
+            other_results=[other.result for other in others],
+            value=first.value if all(other.value == first.value for other in others) else None,
         )
+        for name in first.arguments:
+            joined.update(**{name: _merged([step.arguments[name] for step in steps], first)})
         merged |= dict.fromkeys(steps, joined)
     if any(len(run.steps) != len(runs[0].steps) for run in runs):
         raise SizeBoundError(runs[0].inputs[0])
     return Program(
         [merged[step] for step in runs[0].inputs],
         [merged[step] for step in runs[0].steps],
-        {name: moved(ref) for name, ref in runs[0].outputs.items()},
+        {name: moved(port) for name, port in runs[0].outputs.items()},
     )
 
 
-def _merged(values: list[Any], step: Step) -> Any:
+def _merged(values: list[Any], step: ScopedStep) -> Any:
     if all(value == values[0] for value in values):
         return values[0]
     if all(type(value) is int for value in values):
@@ -85,24 +82,25 @@ def _merged(values: list[Any], step: Step) -> Any:
 def generalise(program: Program) -> None:
     """Writes each varying number as -1, or as a formula of the sizes of a tensor nearby."""
     for position, step in enumerate(program.steps):
-        if name := SHAPE_ARGUMENTS.get(step.op):
-            step.arguments[name] = _with_wildcard(step.arguments[name], step.op == "Unflatten")
-        if step.op == "Expand":
-            kept = dict(enumerate(map(number, reversed(step.inputs[0].sizes)), 1))
+        if name := SHAPE_ARGUMENTS.get(step.op_name):
+            step.update(**{name: _with_wildcard(step.arguments[name], step.op_name == "Unflatten")})
+        if step.op_name == "Expand":
+            kept = dict(enumerate(map(number, reversed(axis_sizes(step.operands[0]))), 1))
             wanted = step.arguments["shape"]
-            step.arguments["shape"] = tuple(
+            shape = tuple(
                 -1 if kept.get(len(wanted) - axis) == size else size
                 for axis, size in enumerate(wanted)
             )
+            step.update(shape=shape)
 
-        def read(value: Any, step: Step = step, position: int = position) -> Any:
+        def read(value: Any, step: ScopedStep = step, position: int = position) -> Any:
             if not isinstance(value, Varying):
                 return value
-            if not PRIMITIVES[step.op].rereads:
+            if not PRIMITIVES[step.op_name].rereads:
                 raise SizeBoundError(step)
             return _reading(value.values, step, _nearby(program, position))
 
-        step.arguments = {name: mapped(value, read) for name, value in step.arguments.items()}
+        step.update(**{name: mapped(value, read) for name, value in step.arguments.items()})
 
 
 def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
@@ -113,25 +111,26 @@ def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
     return (*shape[:axis], -1, *shape[axis + 1 :])
 
 
-def _nearby(program: Program, position: int) -> list[Ref]:
+def _nearby(program: Program, position: int) -> list[ScopedPort]:
     """Earlier tensors, starting with those that the step's own block would already have."""
     step, earlier = program.steps[position], {*program.inputs, *program.steps[:position]}
-    found = list(step.inputs)
+    found = list(step.operands)
     for depth in range(len(step.scope), 0, -1):
         scope = step.scope[:depth]
         inside = [other for other in program.steps if other.scope[:depth] == scope]
-        taken = [ref for x in inside for ref in (*x.inputs, *x.reads) if ref.step in earlier]
-        found += [ref for ref in taken if ref.step.scope[:depth] != scope]
-        found += [ref for ref in taken[::-1] if len(ref.step.scope) <= depth + 1]
-    return list(dict.fromkeys(found + [Ref(x) for x in program.inputs]))
+        taken = [port for x in inside for port in x.needs if port.step in earlier]
+        found += [port for port in taken if port.step.scope[:depth] != scope]
+        found += [port for port in taken[::-1] if len(port.step.scope) <= depth + 1]
+    return list(dict.fromkeys(found + [Port(x) for x in program.inputs]))
 
 
-def _reading(wanted: Sizes, step: Step, nearby: list[Ref]) -> Reading:
+def _reading(wanted: Sizes, step: ScopedStep, nearby: list[ScopedPort]) -> Reading:
     for formulas in (_plain, _scaled):
-        for ref in nearby:
-            for template in formulas(wanted, ref.sizes):
-                step.reads += [ref] * (ref not in step.reads)
-                return Reading(template.replace("@", f"{{{step.reads.index(ref)}}}.shape"))
+        for port in nearby:
+            for template in formulas(wanted, axis_sizes(port)):
+                if port not in step.reads:
+                    step.reads.append(port)
+                return Reading(template.replace("@", f"{{{step.reads.index(port)}}}.shape"))
     raise SizeBoundError(step)
 
 

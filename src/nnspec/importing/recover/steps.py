@@ -1,12 +1,14 @@
-"""A module's run as a flat list of our ops. Nothing here needs torch."""
+"""The flat graph that a front end hands to recovery: steps that know where they came from."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from nnspec.core.tensors import Dtype, Shape
+from nnspec.compiler.graph.flat import Port, Step
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.tensors import Bundle, Shape, Tensor, item_at
 
 Sizes = tuple[int, ...]  # the size of one axis, at each of the input sizes that were tried
 
@@ -21,71 +23,92 @@ class Scope(NamedTuple):
 
 @dataclass(frozen=True)
 class Varying:
-    """A number that changes with the input's size."""
+    """An argument that changes with the input's size."""
 
     values: Sizes
 
 
 @dataclass(frozen=True)
 class Reading:
-    """An expression such as `{0}.shape[2]`, whose fields are the places of a step's `reads`."""
+    """An argument such as `{0}.shape[2]`, whose fields are the places of a step's `reads`."""
 
     template: str
 
 
 @dataclass(eq=False)
-class Step:
-    op: str  # empty for an input of the model
-    arguments: dict[str, Any]
-    inputs: list[Ref]
-    shapes: list[list[Shape]]  # of each result as a spec writes it, at each input size
-    dtype: Dtype = "float"
+class ScopedStep(Step):
+    """Its op's arguments are unchecked, so they can hold a `Varying` or a `Reading`."""
+
     scope: tuple[Scope, ...] = ()  # outermost first
-    weights: dict[str, str] = field(default_factory=dict)  # the module's key for each of ours
+    weights: dict[str, str] = field(default_factory=dict)  # the source's key for each of ours
     name: str = ""  # what the author calls it, if it is not a module
-    listed: bool = False  # its results are a list
-    reads: list[Ref] = field(default_factory=list)  # the tensors whose sizes its arguments read
+    other_results: Sequence[Tensor | Bundle] = ()  # at the other input sizes that were tried
+    reads: list[ScopedPort] = field(default_factory=list)  # whose sizes its arguments read
     value: Any = None  # its numbers, if they are few and depend on nothing
 
     @property
-    def results(self) -> list[Ref]:
-        return [Ref(self, index) for index in range(len(self.shapes))]
-
-
-class Ref(NamedTuple):
-    step: Step
-    part: int = 0
+    def op_name(self) -> str:
+        """Empty for an input of the model."""
+        return "" if self.op is None else self.op.op_name
 
     @property
-    def shape(self) -> Shape:
-        return self.step.shapes[self.part][0]
+    def arguments(self) -> dict[str, Any]:
+        """A copy of those that were given."""
+        if self.op is None:
+            return {}
+        return {name: value for name, value in self.op if name in self.op.op_given}
 
     @property
-    def sizes(self) -> list[Sizes]:
-        return list(zip(*self.step.shapes[self.part], strict=True))
+    def needs(self) -> list[ScopedPort]:
+        """The tensors that must be there before it runs."""
+        return [*self.operands, *self.reads]
+
+    def set_op(self, op_name: str, /, **arguments: Any) -> None:
+        self.op = PRIMITIVES[op_name].of(**arguments)
+
+    def update(self, /, **arguments: Any) -> None:
+        self.set_op(self.op_name, **self.arguments | arguments)
+
+    def unset(self, argument: str) -> None:
+        kept = {name: value for name, value in self.arguments.items() if name != argument}
+        self.set_op(self.op_name, **kept)
+
+
+ScopedPort: TypeAlias = Port[ScopedStep]
 
 
 @dataclass
 class Program:
-    inputs: list[Step]
-    steps: list[Step]
-    outputs: dict[str, Ref]
+    inputs: list[ScopedStep]
+    steps: list[ScopedStep]
+    outputs: dict[str, ScopedPort]
 
     def prune(self) -> None:
         """Drops the steps that no output needs."""
-        needed = {ref.step for ref in self.outputs.values()}
+        needed = {port.step for port in self.outputs.values()}
         for step in reversed(self.steps):
             if step in needed:
-                needed.update(ref.step for ref in (*step.inputs, *step.reads))
+                needed.update(port.step for port in step.needs)
         self.steps = [step for step in self.steps if step in needed]
 
-    def uses(self) -> dict[Ref, list[Step | None]]:
+    def uses(self) -> dict[ScopedPort, list[ScopedStep | None]]:
         """The steps that take each tensor, with `None` for the model's outputs."""
-        found: dict[Ref, list[Step | None]] = {ref: [None] for ref in self.outputs.values()}
+        found: dict[ScopedPort, list[ScopedStep | None]]
+        found = {port: [None] for port in self.outputs.values()}
         for step in self.steps:
-            for ref in (*step.inputs, *step.reads):
-                found.setdefault(ref, []).append(step)
+            for port in step.needs:
+                found.setdefault(port, []).append(step)
         return found
+
+
+def trial_shapes(port: ScopedPort) -> list[Shape]:
+    """A tensor's shape at each input size that was tried."""
+    others = (item_at(result, port.path) for result in port.step.other_results)
+    return [x.shape for x in (port.tensor, *others) if isinstance(x, Tensor)]
+
+
+def axis_sizes(port: ScopedPort) -> list[Sizes]:
+    return list(zip(*trial_shapes(port), strict=True))
 
 
 def number(sizes: Sizes) -> int | Varying:

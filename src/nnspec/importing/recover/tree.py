@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from nnspec.importing.recover.steps import Program, Ref, Scope, Step
+from nnspec.compiler.graph.flat import Port
+from nnspec.importing.recover.steps import (
+    Program,
+    Scope,
+    ScopedPort,
+    ScopedStep,
+    axis_sizes,
+)
 
 if TYPE_CHECKING:
     from nnspec.importing.recover.blocks import Block
@@ -20,24 +27,24 @@ class Part:
     """What becomes a node: a step, a call of a module, or a run of such calls."""
 
     path: str  # of its module, or empty if it is a function
-    step: Step | None = None
+    step: ScopedStep | None = None
     calls: list[Body] = field(default_factory=list)
     repeats: bool = False
     shared: object = None  # equal for the parts that have the same weights
 
     @property
-    def inputs(self) -> list[Ref]:
-        return self.step.inputs if self.step else self.calls[0].inputs
+    def inputs(self) -> list[ScopedPort]:
+        return list(self.step.operands) if self.step else self.calls[0].inputs
 
     @property
-    def reads(self) -> list[Ref]:
+    def reads(self) -> list[ScopedPort]:
         return self.step.reads if self.step else []
 
     @property
-    def outputs(self) -> list[Ref]:
-        return self.step.results if self.step else self.calls[-1].outputs
+    def outputs(self) -> list[ScopedPort]:
+        return self.step.ports if self.step else self.calls[-1].outputs
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[ScopedStep]:
         if self.step:
             yield self.step
         for call in self.calls:
@@ -52,8 +59,8 @@ class Body:
     path: str
     module: nn.Module
     parts: list[Part]
-    inputs: list[Ref] = field(default_factory=list)
-    outputs: list[Ref] = field(default_factory=list)
+    inputs: list[ScopedPort] = field(default_factory=list)
+    outputs: list[ScopedPort] = field(default_factory=list)
     shared: bool = False  # it is one of several calls with the same weights
     block: Block | None = None
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
@@ -70,15 +77,17 @@ def grow(program: Program, module: nn.Module) -> Body:
     root = Body("", module, _parts(program.steps, 1))
     while len(root.parts) == 1 and root.parts[0].calls:  # a wrapper round the whole model
         root = root.parts[0].calls[0]
-    root.inputs = [Ref(step) for step in program.inputs]
+    root.inputs = [Port(step) for step in program.inputs]
     root.outputs = list(program.outputs.values())
     uses = program.uses()
     for body in root.descendants():
         steps = dict.fromkeys(step for part in body.parts for step in part.steps())
-        taken = (ref for step in steps for ref in (*step.inputs, *step.reads))
-        body.inputs = list(dict.fromkeys(ref for ref in taken if ref.step not in steps))
-        made = (ref for step in steps for ref in step.results)
-        body.outputs = [ref for ref in made if any(user not in steps for user in uses.get(ref, ()))]
+        taken = (port for step in steps for port in step.needs)
+        body.inputs = list(dict.fromkeys(port for port in taken if port.step not in steps))
+        made = (port for step in steps for port in step.ports)
+        body.outputs = [
+            port for port in made if any(user not in steps for user in uses.get(port, ()))
+        ]
     _mark_shared(root, program)
     return root
 
@@ -88,31 +97,31 @@ def _chain_joins(program: Program) -> None:
 
     The layers are then alike, and can be one `repeat`.
     """
-    joins: dict[object, Step] = {}
-    chained: set[Step] = set()
+    joins: dict[object, ScopedStep] = {}
+    chained: set[ScopedStep] = set()
     for step in program.steps:
-        if step.op == "Concat":
-            joins[step.arguments["dim"], *step.inputs] = step
-            if shorter := joins.get((step.arguments["dim"], *step.inputs[:-1])):
-                step.inputs = [Ref(shorter), step.inputs[-1]]
+        if step.op_name == "Concat":
+            joins[step.arguments["dim"], *step.operands] = step
+            if shorter := joins.get((step.arguments["dim"], *step.operands[:-1])):
+                step.operands = [Port(shorter), step.operands[-1]]
                 chained |= {shorter, step}
     uses = program.uses()
     for step in chained:
-        maker = step.inputs[-1].step
-        if uses[step.inputs[-1]] == [step] and maker.op != "Concat":
+        maker = step.operands[-1].step
+        if uses[step.operands[-1]] == [step] and maker.op_name != "Concat":
             depth = sum(a == b for a, b in zip(step.scope, maker.scope, strict=False))
             step.scope = maker.scope[: depth + 1]
 
 
-def _parts(steps: list[Step], depth: int) -> list[Part]:
-    groups: dict[Scope | Step, list[Step]] = {}
+def _parts(steps: list[ScopedStep], depth: int) -> list[Part]:
+    groups: dict[Scope | ScopedStep, list[ScopedStep]] = {}
     for step in steps:
         key = step.scope[depth] if len(step.scope) > depth else step
         groups[key] = groups.pop(key, [])  # a call goes where it ends, after all that it takes
         groups[key].append(step)
     parts = []
     for key, group in groups.items():
-        if isinstance(key, Step):
+        if isinstance(key, ScopedStep):
             parts.append(Part("", key))
             continue
         inner = _parts(group, depth + 1)
@@ -147,16 +156,16 @@ def _mark_shared(root: Body, program: Program) -> None:
 
 def _signature(part: Part) -> object:
     if part.step:
-        return part.step.op, str(part.step.weights)
-    places: dict[Ref, int] = {}
+        return part.step.op_name, str(part.step.weights)
+    places: dict[ScopedPort, int] = {}
     return (
         part.path,
         len(part.outputs),
         *(
             (
-                step.op,
+                step.op_name,
                 str((step.arguments, step.weights)),
-                *(places.setdefault(ref, len(places)) for ref in (*step.inputs, *step.results)),
+                *(places.setdefault(port, len(places)) for port in (*step.operands, *step.ports)),
             )
             for step in part.steps()
         ),
@@ -165,7 +174,7 @@ def _signature(part: Part) -> object:
 
 def fold_repeats(body: Body, is_model: bool) -> None:
     """Replaces each chain of numbered siblings, of one block and one shape, with one part."""
-    uses = Counter([*body.outputs, *(ref for x in body.parts for ref in (*x.inputs, *x.reads))])
+    uses = Counter([*body.outputs, *(port for x in body.parts for port in (*x.inputs, *x.reads))])
     runs: list[list[Part]] = []
     for part in body.parts:
         if runs and _follows(runs[-1][-1], part) and uses[part.inputs[0]] == 1:
@@ -201,12 +210,14 @@ def _follows(first: Part, second: Part) -> bool:
         first.calls[0].block is second.calls[0].block
         and _numbered(second.path) == (stem, index + 1)
         and second.inputs == [*first.outputs, *first.inputs[1:]]
-        and first.outputs[0].sizes[alike:] == second.outputs[0].sizes[alike:]
+        and axis_sizes(first.outputs[0])[alike:] == axis_sizes(second.outputs[0])[alike:]
     )
 
 
 def _alike(first: Part, second: Part) -> bool:
-    one, other = ([(step.op, step.arguments) for step in part.steps()] for part in (first, second))
+    one, other = (
+        [(step.op_name, step.arguments) for step in part.steps()] for part in (first, second)
+    )
     return one == other
 
 
