@@ -19,6 +19,7 @@ from nnspec.core.diagnostics import (
     VerificationError,
     WeightsError,
 )
+from nnspec.core.extras import needs as _needs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -40,6 +41,7 @@ __all__ = [
 ]
 
 
+@_needs("torch", "importing a module")
 def from_module(
     model: nn.Module, example: Example, *, name: str | None = None, follow_branches: bool = False
 ) -> Imported:

@@ -15,6 +15,7 @@ from nnspec.compiler.language.loader import load_spec, locate, read_spec
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core.diagnostics import Diagnostic
+from nnspec.core.extras import needs
 from nnspec.core.files import write_files
 
 if TYPE_CHECKING:
@@ -163,6 +164,7 @@ class Architecture:
 
         return generate_source(self.checked)
 
+    @needs("torch", "building a model")
     def build(
         self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
     ) -> torch.nn.Module:
@@ -172,6 +174,7 @@ class Architecture:
         model: torch.nn.Module = load_module(self.source()).build(device, dtype)
         return model
 
+    @needs("torch", "optimising")
     def optimize(
         self,
         model: torch.nn.Module,
@@ -190,6 +193,7 @@ class Architecture:
         vars(fast)[RECORDED] = dict(getattr(model, RECORDED, {}))
         return fast
 
+    @needs("onnx", "ONNX export")
     def export(
         self,
         model: torch.nn.Module,
@@ -211,6 +215,7 @@ class Architecture:
         export_onnx(self.checked, model, Path(path), dynamic_sizes, force, prepare)
         return Path(path)
 
+    @needs("photos", "predicting")
     def predict(
         self,
         image: PhotoSource,
@@ -242,12 +247,17 @@ class Architecture:
         return predict(task, model, image, device)
 
     def build_with(self, weights: Any, **options: Any) -> torch.nn.Module:
-        """A new model with a checkpoint's weights, or for `None` with random ones."""
+        """A new model with a checkpoint's weights, or for `None` with random ones.
+
+        `options` are those of `load_weights`.
+        """
         if weights is None:
             return self.build("cpu")
-        self.load_weights(model := self.build("meta"), weights, **options)
+        model = self.build("meta")
+        self.load_weights(model, weights, **options)
         return model
 
+    @needs("torch", "verifying")
     def verify(
         self,
         model: torch.nn.Module | None = None,
@@ -266,6 +276,7 @@ class Architecture:
         chosen = self.build("meta") if model is None else model
         return verify_any(self.checked, self.source(), chosen, method, training)
 
+    @needs("torch", "loading weights")
     def load_weights(
         self,
         model: torch.nn.Module,
@@ -303,6 +314,7 @@ class Architecture:
         vars(model)[RECORDED] = vars(unwrapped(model))[RECORDED] = recorded
         return report
 
+    @needs("torch", "saving weights")
     def save_weights(
         self,
         model: torch.nn.Module,

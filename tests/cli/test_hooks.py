@@ -24,7 +24,7 @@ def git(folder, *arguments):
 @pytest.fixture
 def pre_commit(write, tmp_path):
     # pre-commit installs the hooks' repository. This one's command is the nnspec under test,
-    # which spares installing torch once more.
+    # which needs no network. .ci/test-wheel tests the environment that pre-commit builds.
     write(
         (ROOT / ".pre-commit-hooks.yaml")
         .read_text("utf-8")
@@ -72,12 +72,11 @@ def test_the_generate_hook_stops_stale_files(write, tmp_path, pre_commit):
 def test_the_workflows_commands_pass_on_a_good_project(write, tmp_path):
     write(GOOD, "specs/net.yaml")
     run("generate", cwd=tmp_path)
-    steps = yaml.safe_load((ROOT / "examples/github-workflow.yml").read_bytes())["jobs"]["specs"][
-        "steps"
-    ]
+    jobs = yaml.safe_load((ROOT / "examples/github-workflow.yml").read_bytes())["jobs"]
+    steps = [step for job in jobs.values() for step in job["steps"]]
     commands = [
         shlex.split(step["run"]) for step in steps if step.get("run", "").startswith("nnspec")
     ]
-    assert [command[1] for command in commands] == ["check", "verify", "generate"]
+    assert [command[1] for command in commands] == ["check", "generate", "verify"]
     for command in commands:
         run(*command[1:], cwd=tmp_path)

@@ -16,6 +16,7 @@ import click
 
 from nnspec.cli import checking, editing, exporting, importing, predicting, streams, writing
 from nnspec.core.diagnostics import DiagnosticError, NnspecError, visible, visible_lines
+from nnspec.core.extras import needs
 
 COMMANDS = [
     *(checking.list_specs, checking.check, checking.summary, checking.verify),
@@ -24,6 +25,7 @@ COMMANDS = [
     *(editing.new, editing.print_resolved, editing.diff, editing.serve, editing.schema),
     importing.import_model,
 ]
+EXTRAS = {"export": "onnx", "predict": "photos"}  # for the rest, `torch` is enough
 
 
 class _Commands(click.Group):
@@ -37,6 +39,10 @@ class _Commands(click.Group):
             ctx.exit(130)  # click's own status, 1, would say that a check failed
         except click.UsageError as error:  # it may quote a file's name
             raise click.UsageError(visible_lines(error.format_message()), error.ctx) from None
+        except (ModuleNotFoundError, NnspecError):
+            command = ctx.invoked_subcommand or ""  # not known until click has parsed it
+            with needs(EXTRAS.get(command, "torch"), f"`nnspec {command}`"):
+                raise
         except SystemExit as error:  # commands end by click's `Exit`, so this is the user's code
             message = f"the code of the model or of an op called sys.exit({error.code!r})"
             raise NnspecError(f"{message} before the command had finished") from error

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import unicodedata
+import zlib
 from math import floor, isfinite, sqrt
 
 from nnspec.core.diagnostics import RenderError
@@ -69,16 +69,25 @@ def _needs_system_fonts(svg: str) -> bool:
 
 def _undrawable(characters: list[str]) -> list[str]:
     """Draws each character, and finds those that come out blank or as the missing-glyph box."""
-    from PIL import Image
-
-    probes = [" ", "\U000efffd", *characters]  # a blank, and a code point that no font has
-    cells = [(n % 64 * _CELL, n // 64 * _CELL) for n in range(len(probes))]
-    texts = "".join(
-        f'<text x="{x + 4}" y="{y + 22}">{c}</text>'
-        for c, (x, y) in zip(probes, cells, strict=True)
-    )
-    size = f'width="{64 * _CELL}" height="{cells[-1][1] + _CELL}"'
+    # A spare row, then a blank, and a code point that no font has.
+    probes = [" ", " ", "\U000efffd", *characters]
+    texts = "".join(f'<text x="4" y="{n * _CELL + 22}">{c}</text>' for n, c in enumerate(probes))
+    size = f'width="{_CELL}" height="{len(probes) * _CELL}"'
     svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="{FAMILY}">{texts}</svg>'
-    picture = Image.open(io.BytesIO(_rasterised(svg, 1, system_fonts=True)))
-    drawn = [picture.crop((x, y, x + _CELL, y + _CELL)).tobytes() for x, y in cells]
-    return [c for c, pixels in zip(characters, drawn[2:], strict=True) if pixels in drawn[:2]]
+    # A scanline is coded from itself and the one above. The cells are in one column with blank
+    # lines between them, so equal cells have equal bytes, and no image library is needed.
+    lines = _scanlines(_rasterised(svg, 1, system_fonts=True))
+    step = len(lines) // len(probes)
+    _, blank, box, *drawn = (lines[start : start + step] for start in range(0, len(lines), step))
+    return [c for c, cell in zip(characters, drawn, strict=True) if cell in (blank, box)]
+
+
+def _scanlines(png: bytes) -> bytes:
+    """The image data, inflated but still filtered."""
+    data, position = [], 8  # after the signature, each chunk has a length, type, body and checksum
+    while position < len(png):
+        length = int.from_bytes(png[position : position + 4])
+        if png[position + 4 : position + 8] == b"IDAT":
+            data.append(png[position + 8 : position + 8 + length])
+        position += 12 + length
+    return zlib.decompress(b"".join(data))
