@@ -189,7 +189,9 @@ def test_the_manifest_holds_no_path_from_outside_the_project(project, tmp_path):
 
 
 def test_a_folder_whose_manifest_has_no_origins_loses_nothing(write, tmp_path):
-    shutil.copytree(Path(__file__).parent / "without_origins", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(
+        Path(__file__).parents[1] / "stored/without_origins", tmp_path, dirs_exist_ok=True
+    )
     folder = tmp_path / "generated"
     write(SPEC.format(name="other", variants="s: {width: 2}"), "specs/other.yaml")
     before = contents(folder / "net")
