@@ -174,7 +174,7 @@ class Gpt2(nn.Module):
         self.norm = nn.LayerNorm(EMBED)
 
     def forward(self, ids: Tensor) -> Tensor:
-        check_shape(ids, "ids", length=range(1, 1024 + 1))
+        check_shape(ids, "ids", length=range(1, CONTEXT + 1))
         tokens = F.embedding(ids, self.table)
         positions = self.positions(ids)
         placed = tokens + self.position(positions)

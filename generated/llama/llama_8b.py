@@ -190,7 +190,7 @@ class GroupedAttention(nn.Module):
         self.mixed = Attend()
         self.merged = MergeHeads()
         self.o_proj = initialised(
-            nn.Linear(HEADS * (KV_HEADS * HEAD_WIDTH // KV_HEADS), EMBED, bias=False),
+            nn.Linear(HEADS * HEAD_WIDTH, EMBED, bias=False),
             weight="normal",
             weight_std=0.02,
         )
@@ -252,7 +252,7 @@ class Llama(nn.Module):
         )
 
     def forward(self, ids: Tensor) -> Tensor:
-        check_shape(ids, "ids", length=range(1, 8192 + 1))
+        check_shape(ids, "ids", length=range(1, CONTEXT + 1))
         tokens = F.embedding(ids, self.table)
         positions = self.positions(ids)
         cos, sin = self.turn(positions, dtype=self.table.dtype)

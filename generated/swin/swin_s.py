@@ -108,7 +108,7 @@ class WindowAttention(nn.Module):
         )
         self.mixed = Attend()
         self.proj = initialised(
-            nn.Linear(3 * in_channels // HEAD_WIDTH // 3 * HEAD_WIDTH, in_channels),
+            nn.Linear(in_channels, in_channels),
             weight="normal",
             weight_std=0.02,
             bias=0,
@@ -136,12 +136,7 @@ class Unpartition(nn.Module):
             x.shape[-1],
         )
         cut = y.transpose(2, 3)
-        return cut.reshape(
-            cut.shape[0],
-            (self.size + (x.shape[-1],))[0],
-            (self.size + (x.shape[-1],))[1],
-            (self.size + (x.shape[-1],))[2],
-        )
+        return cut.reshape(cut.shape[0], self.size[0], self.size[1], x.shape[-1])
 
 
 class Regions(nn.Module):
@@ -170,12 +165,7 @@ class Regions(nn.Module):
             torch.tensor(0.0, dtype=dtype, device=x.device),
         )
         x = upright + column_code
-        return x.reshape(
-            x.shape[0],
-            (self.size + (1,))[0],
-            (self.size + (1,))[1],
-            (self.size + (1,))[2],
-        )
+        return x.reshape(x.shape[0], self.size[0], self.size[1], 1)
 
 
 class SeamMask(nn.Module):
@@ -197,7 +187,7 @@ class SeamMask(nn.Module):
 
 class Windowed(nn.Module):
     def __init__(
-        self, in_channels2: int, in_size2: int, in_channels: int, up: int, left: int
+        self, height: int, width: int, in_channels: int, up: int, left: int
     ) -> None:
         super().__init__()
         self.with_rolled = up + left > 0
@@ -206,12 +196,10 @@ class Windowed(nn.Module):
         self.windows = Partition()
         self.bias = RelativeBias(in_channels // HEAD_WIDTH)
         self.seams = (
-            SeamMask(size=(in_channels2, in_size2), up=up, left=left)
-            if up + left > 0
-            else None
+            SeamMask(size=(height, width), up=up, left=left) if up + left > 0 else None
         )
         self.attention = WindowAttention(in_channels)
-        self.joined = Unpartition((in_channels2, in_size2))
+        self.joined = Unpartition((height, width))
 
     def forward(self, x: Tensor) -> Tensor:
         y = x.roll((-self.up, -self.left), (1, 2)) if self.with_rolled else x
@@ -248,17 +236,15 @@ class MLP(nn.Module):
 
 
 class SwinBlock(nn.Module):
-    def __init__(
-        self, in_channels2: int, in_size2: int, in_channels: int, shift: int
-    ) -> None:
+    def __init__(self, height: int, width: int, in_channels: int, shift: int) -> None:
         super().__init__()
         self.norm1 = nn.LayerNorm(in_channels)
         self.windows = Windowed(
-            in_channels2,
-            in_size2,
+            height,
+            width,
             in_channels,
-            up=shift if in_channels2 > WINDOW else 0,
-            left=shift if in_size2 > WINDOW else 0,
+            up=shift if height > WINDOW else 0,
+            left=shift if width > WINDOW else 0,
         )
         self.norm2 = nn.LayerNorm(in_channels)
         self.mlp = MLP(in_channels, hidden=4 * in_channels, out=in_channels)
@@ -269,10 +255,10 @@ class SwinBlock(nn.Module):
 
 
 class BlockPair(nn.Module):
-    def __init__(self, in_channels: int, in_size2: int, in_channels2: int) -> None:
+    def __init__(self, height: int, width: int, in_channels: int) -> None:
         super().__init__()
-        self.regular = SwinBlock(in_channels, in_size2, in_channels2, 0)
-        self.shifted = SwinBlock(in_channels, in_size2, in_channels2, WINDOW // 2)
+        self.regular = SwinBlock(height, width, in_channels, 0)
+        self.shifted = SwinBlock(height, width, in_channels, WINDOW // 2)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.shifted(self.regular(x))
@@ -308,42 +294,28 @@ class Swin(nn.Module):
         self.patch_norm = nn.LayerNorm(EMBED)
         self.stage1 = nn.Sequential(
             *(
-                BlockPair(
-                    (HEIGHT - PATCH) // PATCH + 1, (WIDTH - PATCH) // PATCH + 1, EMBED
-                )
+                BlockPair(HEIGHT // PATCH, WIDTH // PATCH, EMBED)
                 for _ in range(PAIRS[0])
             )
         )
         self.merge1 = PatchMerging(EMBED)
         self.stage2 = nn.Sequential(
             *(
-                BlockPair(
-                    ((HEIGHT - PATCH) // PATCH + 1) // 2,
-                    ((WIDTH - PATCH) // PATCH + 1) // 2,
-                    2 * EMBED,
-                )
+                BlockPair(HEIGHT // (2 * PATCH), WIDTH // (2 * PATCH), 2 * EMBED)
                 for _ in range(PAIRS[1])
             )
         )
         self.merge2 = PatchMerging(2 * EMBED)
         self.stage3 = nn.Sequential(
             *(
-                BlockPair(
-                    ((HEIGHT - PATCH) // PATCH + 1) // 2 // 2,
-                    ((WIDTH - PATCH) // PATCH + 1) // 2 // 2,
-                    4 * EMBED,
-                )
+                BlockPair(HEIGHT // (4 * PATCH), WIDTH // (4 * PATCH), 4 * EMBED)
                 for _ in range(PAIRS[2])
             )
         )
         self.merge3 = PatchMerging(4 * EMBED)
         self.stage4 = nn.Sequential(
             *(
-                BlockPair(
-                    ((HEIGHT - PATCH) // PATCH + 1) // 2 // 2 // 2,
-                    ((WIDTH - PATCH) // PATCH + 1) // 2 // 2 // 2,
-                    8 * EMBED,
-                )
+                BlockPair(HEIGHT // (8 * PATCH), WIDTH // (8 * PATCH), 8 * EMBED)
                 for _ in range(PAIRS[3])
             )
         )

@@ -315,7 +315,7 @@ class Yolo9P2(nn.Module):
         self.neck = Neck(B2_OUT, B3_OUT, W4, W5)
         self.head = nn.ModuleList(
             Detect(
-                W2 + i * (W3 - W2),
+                W2 + i * W3 - i * W2,
                 box_width=max(4 * math.ceil(W2 // 4 / 4), 4 * BINS),
                 class_width=max(W2, TOWER),
             )

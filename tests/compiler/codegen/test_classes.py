@@ -263,3 +263,9 @@ def test_a_chain_lines_up_operands_of_every_rank(load):
     a, b, c = (random_tensor(shape) for shape in ([2, 3], [2, 3], [2, 2, 3]))
     assert_same(arch.build()(a, b, c), ((a + b)[:, None] + c) * torch.arange(3) / 2)
     arch.verify()
+
+
+def test_a_block_s_arguments_name_its_input_s_axes_by_their_role():
+    source = nnspec.load("swin:t").source()
+    assert "def __init__(self, height: int, width: int, in_channels: int) -> None:" in source
+    assert "BlockPair(HEIGHT // (4 * PATCH), WIDTH // (4 * PATCH), 4 * EMBED)" in source

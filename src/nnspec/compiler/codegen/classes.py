@@ -19,7 +19,6 @@ from nnspec.compiler.language.expressions import Const, Expr, Name, apply, names
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
 from nnspec.compiler.ops.base import Op
 from nnspec.core.diagnostics import Fault, SpecError
-from nnspec.core.tensors import Tensor
 
 
 @dataclass
@@ -67,7 +66,7 @@ class ClassWriter:
         self.body: list[str] = []
         self.arguments: list[Argument] = []
         # What `forward` takes besides tensors: `dtype`, `device` and shared entries.
-        self.ambient: dict[str, str] = {}
+        self.context: dict[str, str] = {}
 
     def writer_of(self, graph: Graph) -> ClassWriter:
         return self.writers[self.grouping.group_of[graph]]
@@ -96,29 +95,26 @@ class ClassWriter:
         if leaf.kind == "model":
             return self.module.constant(leaf.name)
         if leaf not in self.used:
-            self.used[leaf] = self.locals.claim(self._wish(leaf))
+            self.used[leaf] = self.locals.claim(self._hint(leaf))
         return self.used[leaf]
 
-    def _wish(self, leaf: Leaf) -> str:
+    def _hint(self, leaf: Leaf) -> str:
         if leaf.wire is None:
             return leaf.name
         owner = "_".join([leaf.wire.name, *map(str, leaf.wire.path)])
         if leaf.kind == "given":
             return f"has_{owner}"
-        tensor = self.widths.example(leaf.wire)
-        assert isinstance(tensor, Tensor)
-        last = "channels" if len(tensor.shape) > 2 else "features"
-        what = {0: "channels", -1: last}.get(leaf.axis, f"size{leaf.axis + 1}")
-        wish = f"{'in' if owner == 'x' else owner}_{what}"
-        return f"{owner}_{what}" if wish in self.block.params else wish
+        role = self.widths.role(leaf)
+        plain = f"in_{role}" if role in ("channels", "features") else role
+        return plain if owner == "x" and plain not in self.block.params else f"{owner}_{role}"
 
     def text(self, expr: Expr, floor: int = 0) -> str:
         return python.expression(expr, self.namer, floor)
 
-    def keep(self, text: str, wish: str) -> str:
+    def keep(self, text: str, hint: str) -> str:
         """An attribute that holds a value of the constructor's for `forward`."""
         if text not in self.kept:
-            self.kept[text] = self.attributes.claim(wish)
+            self.kept[text] = self.attributes.claim(hint)
         return f"self.{self.kept[text]}"
 
     def precision(self) -> str:
@@ -259,7 +255,7 @@ class ClassWriter:
         if node.mode is not REPEAT or not step.stored or any(node.wires[1:]):
             return False
         callees = {self.writer_of(c.target) for c in node.calls if isinstance(c.target, Graph)}
-        plain = all(len(callee.block.outputs) == 1 and not callee.ambient for callee in callees)
+        plain = all(len(callee.block.outputs) == 1 and not callee.context for callee in callees)
         stored = all(self.grouping.is_stored(node, call) for call in node.calls)
         return plain and stored and not self.collects(step)
 
@@ -324,7 +320,7 @@ class ClassWriter:
         def order(argument: Argument) -> tuple[Any, ...]:
             leaf = argument.leaf
             if leaf.wire is not None:
-                place = (inputs.index(leaf.wire.name), leaf.wire.path, leaf.axis % 100)
+                place = (inputs.index(leaf.wire.name), leaf.wire.path, leaf.axis < 0, leaf.axis)
                 return argument.default is not None, leaf.kind != "size", 0, place
             position = params.index(leaf.name) if leaf.kind == "param" else len(params) + leaf.axis
             return argument.default is not None, True, 1, position

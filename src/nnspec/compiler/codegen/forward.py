@@ -23,19 +23,19 @@ from nnspec.compiler.ops.sources import Source
 from nnspec.core.tensors import Bundle, Tensor, Value, leaves
 
 # How the method holds a value: in one expression, or as a list of these.
-Held = Operand | list[Any]
+Flow = Operand | list[Any]
 NOTHING = Operand("None")
 # torch.fx can follow these operations on a size that it does not know.
 TRACEABLE = {"+", "-", "*", "/", "//", "%", "**", "neg", "abs", "list"}
 TRACEABLE |= {"sqrt", "log", "floor", "ceil"}
 
 
-def _text(held: Held) -> str:
-    return f"[{', '.join(map(_text, held))}]" if isinstance(held, list) else held.text
+def _text(flow: Flow) -> str:
+    return f"[{', '.join(map(_text, flow))}]" if isinstance(flow, list) else flow.text
 
 
-def _item(held: Held, index: int) -> Held:
-    return Operand(f"{_text(held)}[{index}]")
+def _item(flow: Flow, index: int) -> Flow:
+    return Operand(f"{_text(flow)}[{index}]")
 
 
 def _annotation(values: Sequence[Value]) -> str:
@@ -52,7 +52,7 @@ class ForwardWriter:
         self.writer, self.module, self.graphs = writer, writer.module, writer.graphs
         self.body = Body(Namespace(["i", "_"]))
         self.inputs = {name: self.body.parameter(name) for name in writer.block.inputs}
-        self.flows = Flows[Held](writer.widths.example, NOTHING, _item)
+        self.flows = Flows[Flow](writer.widths.example, NOTHING, _item)
         self.flows.named.update({name: Operand(token) for name, token in self.inputs.items()})
         self.at = self.flows.at
         self.loop_variables: dict[str, str] = {}
@@ -62,16 +62,16 @@ class ForwardWriter:
         for step in writer.steps:
             self.flows.named[step.name] = self.write(step)
 
-    def ambient(self, what: str) -> str:
+    def context(self, what: str) -> str:
         """The dtype, the device or `shared NAME`: from what is at hand, or from the caller."""
         writer, name = self.writer, what.removeprefix("shared ")
         if name == what and (wire := self.input_with(what)):
             return f"{_text(self.at(wire))}.{what}"
         if writer.root:
             return writer.precision() if what == "dtype" else f"self.{name}"
-        if what not in writer.ambient:
-            writer.ambient[what] = self.body.names.claim(name)
-        return writer.ambient[what]
+        if what not in writer.context:
+            writer.context[what] = self.body.names.claim(name)
+        return writer.context[what]
 
     def input_with(self, what: str) -> Wire | None:
         """An input that has the model's `dtype` or `device` in every call."""
@@ -92,7 +92,8 @@ class ForwardWriter:
         if leaf is None:
             return name.id  # a call of a helper
         if leaf.kind == "shape":
-            return f"{_text(self.at(leaf.wire))}.shape[{leaf.axis + (leaf.axis >= 0)}]"
+            axis = leaf.axis if leaf.axis < 0 else leaf.axis + 1  # the batch comes first
+            return f"{_text(self.at(leaf.wire))}.shape[{axis}]"
         if leaf.kind == "live":
             return f"({_text(self.at(leaf.wire))} is not None)"
         text = self.writer.namer(name)
@@ -103,30 +104,30 @@ class ForwardWriter:
         known = self.writer.values.leaves
         return any(known[name].kind == kind for name in names_in(expr) if name in known)
 
-    def traceable(self, expr: Expr, wish: str) -> Expr:
+    def traceable(self, expr: Expr, hint: str) -> Expr:
         """`expr`, with what torch.fx cannot follow moved into a function that it leaves whole."""
         if not isinstance(expr, Apply) or not self.reads(expr, "shape"):
             return expr
         decided = expr.operator == "if" and not self.reads(expr.operands[0], "shape")
         if expr.operator in TRACEABLE or decided:
-            return Apply(expr.operator, tuple(self.traceable(part, wish) for part in expr.operands))
+            return Apply(expr.operator, tuple(self.traceable(part, hint) for part in expr.operands))
         passed = [Name(name) for name in names_in(expr)]
-        function = self.module.helper(wish, expr, passed)
+        function = self.module.helper(hint, expr, passed)
         return Name(f"{function}({', '.join(map(self.namer, passed))})")
 
-    def invoke(self, step: Member, cases: list[Case], module: str, inputs: list[Held]) -> str:
+    def invoke(self, step: Member, cases: list[Case], module: str, inputs: list[Flow]) -> str:
         """The expression that runs these copies of a node."""
         call, node = cases[0].call, step.node
         assert call is not None
-        texts = [_text(held) for held in inputs]
+        texts = [_text(flow) for flow in inputs]
         if node.shared and self.writer.grouping.is_stored(node, call):
-            module = self.ambient(f"shared {node.shared}")
+            module = self.context(f"shared {node.shared}")
         if isinstance(call.target, Graph):
             callee = self.writer.writer_of(call.target)
             declared = list(callee.block.inputs.values())
             while texts and texts[-1] == "None" and declared[len(texts) - 1].optional:
                 texts.pop()
-            texts += [f"{name}={self.ambient(what)}" for what, name in callee.ambient.items()]
+            texts += [f"{name}={self.context(what)}" for what, name in callee.context.items()]
             return f"{module}({', '.join(texts)})"
         if self.writer.grouping.is_stored(node, call):
             return f"{module}({', '.join(texts)})" if texts else module
@@ -135,8 +136,8 @@ class ForwardWriter:
             expr = self.writer.op_argument(step, cases, name, live=True)
             return self.traceable(expr, f"{step.name}_{name}")
 
-        site = self.site = CodeSite(call, find, self.namer, self.ambient)
-        site.operands = [held if isinstance(held, Operand) else NOTHING for held in inputs]
+        site = self.site = CodeSite(call, find, self.namer, self.context)
+        site.operands = [flow if isinstance(flow, Operand) else NOTHING for flow in inputs]
         site.whole_list = self.whole(node.wires) if node.mode is SINGLE else None
         return call.target.spelled(call.operands).call(site)
 
@@ -145,13 +146,13 @@ class ForwardWriter:
         if not wires or wires[0] is None or not wires[0].path:
             return None
         parent = Wire(wires[0].name, wires[0].path[:-1])
-        value, held = self.writer.widths.example(parent), self.at(parent)
+        value, flow = self.writer.widths.example(parent), self.at(parent)
         items = (
             [parent.item(n) for n in range(len(value.items))] if isinstance(value, Bundle) else []
         )
-        return held.text if list(wires) == items and isinstance(held, Operand) else None
+        return flow.text if list(wires) == items and isinstance(flow, Operand) else None
 
-    def write(self, step: Member) -> Held:
+    def write(self, step: Member) -> Flow:
         node, body = step.node, self.body
         if not node.calls:
             return self.unrolled(step)
@@ -187,7 +188,7 @@ class ForwardWriter:
         text = self.writer.text(self.writer.condition(step))
         return self.writer.keep(text, text if text.isidentifier() else f"with_{step.name}")
 
-    def compute(self, step: Member) -> Held:
+    def compute(self, step: Member) -> Flow:
         node = step.node
         inputs = [self.at(wire) for wire in node.wires]
         if node.mode is SINGLE:
@@ -208,7 +209,7 @@ class ForwardWriter:
         items = enumerate(node.items)
         return any(self.flows.item_wires(node, n) != [item] for n, item in items)
 
-    def bind(self, name: str, call: Call, value: str) -> Held:
+    def bind(self, name: str, call: Call, value: str) -> Flow:
         target = call.target
         if isinstance(target, Source):
             if name in self.viewed:
@@ -220,15 +221,15 @@ class ForwardWriter:
             return Operand(self.body.assign(name, value))
         assert isinstance(call.result, Bundle)
         names = call.result.names or tuple(map(str, range(len(call.result.items))))
-        wishes = [f"{name}_{own}" if own.isdigit() else own.lower() for own in names]
-        tokens = [self.body.variable(wish) for wish in wishes]
+        hints = [f"{name}_{own}" if own.isdigit() else own.lower() for own in names]
+        tokens = [self.body.variable(hint) for hint in hints]
         self.body.statements.append(Statement(tokens, value if len(tokens) > 1 else f"{value}[0]"))
         return [Operand(token) for token in tokens]
 
-    def unrolled(self, step: Member) -> Held:
+    def unrolled(self, step: Member) -> Flow:
         alone = replace(step, uniform=False, optional=False)
 
-        def copy(index: int, call: Call, inputs: list[Held]) -> Held:
+        def copy(index: int, call: Call, inputs: list[Flow]) -> Flow:
             value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", inputs)
             return self.bind(step.name, call, value)
 
@@ -245,13 +246,13 @@ class ForwardWriter:
             return f"for i, {f'({names})' if len(lists) > 1 else names} in enumerate({sources})"
         return f"for {names} in {sources}"
 
-    def loop_variable(self, wish: str) -> str:
+    def loop_variable(self, hint: str) -> str:
         """All loops share their variables, which hold nothing between them."""
-        if wish not in self.loop_variables:
-            self.loop_variables[wish] = self.body.names.claim(wish)
-        return self.loop_variables[wish]
+        if hint not in self.loop_variables:
+            self.loop_variables[hint] = self.body.names.claim(hint)
+        return self.loop_variables[hint]
 
-    def comprehension(self, step: Member, inputs: list[Held]) -> Held:
+    def comprehension(self, step: Member, inputs: list[Flow]) -> Flow:
         node, item, layer = step.node, self.loop_variable("item"), self.loop_variable("block")
         items = self.whole(node.items) or _text([self.at(wire) for wire in node.items])
         self.counted = False
@@ -259,14 +260,14 @@ class ForwardWriter:
         lists = {layer: f"self.{step.name}", item: items} if step.stored else {item: items}
         return Operand(self.body.assign(step.name, f"[{value} {self.header(step, lists)}]"))
 
-    def loop(self, step: Member, inputs: list[Held]) -> Held:
+    def loop(self, step: Member, inputs: list[Flow]) -> Flow:
         body, call, layer = self.body, step.node.calls[0], self.loop_variable("block")
         several = replaced(call) > 1
-        wishes = [f"{step.name}_{n}" for n in range(replaced(call))] if several else [step.name]
-        state = [body.assign(wish, _text(held)) for wish, held in zip(wishes, inputs, strict=False)]
+        hints = [f"{step.name}_{n}" for n in range(replaced(call))] if several else [step.name]
+        state = [body.assign(hint, _text(flow)) for hint, flow in zip(hints, inputs, strict=False)]
         self.counted = False
         value = self.invoke(step, step.cases, layer, [*map(Operand, state), *inputs[len(state) :]])
-        result: Held = [Operand(token) for token in state] if several else Operand(state[0])
+        result: Flow = [Operand(token) for token in state] if several else Operand(state[0])
         lines = [self.header(step, {layer: f"self.{step.name}"} if step.stored else {}) + ":"]
         lines.append(f"{INDENT}{', '.join(state)} = {value}")
         if self.writer.collects(step):
@@ -305,12 +306,13 @@ class ForwardWriter:
                 values = [*filter(None, values)] or [Tensor(())]
                 values.append(None)
             omittable = all(later.optional for later in list(declared.values())[position:])
-            found.append(f"{variable}: {_annotation(values)}{' = None' * omittable}")
-        ambient = [f"{name}: {self.type_of(what)}" for what, name in self.writer.ambient.items()]
-        return [*found, "*", *ambient] if ambient else found
+            default = " = None" if omittable else ""
+            found.append(f"{variable}: {_annotation(values)}{default}")
+        context = [f"{name}: {self.type_of(what)}" for what, name in self.writer.context.items()]
+        return [*found, "*", *context] if context else found
 
-    def type_of(self, ambient: str) -> str:
-        if ambient in ("dtype", "device"):
-            return f"torch.{ambient}"
-        entry = self.module.model.shared[ambient.removeprefix("shared ")]
+    def type_of(self, context: str) -> str:
+        if context in ("dtype", "device"):
+            return f"torch.{context}"
+        entry = self.module.model.shared[context.removeprefix("shared ")]
         return "Tensor" if isinstance(entry.target, Source) else "nn.Module"

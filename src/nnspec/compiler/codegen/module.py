@@ -31,7 +31,7 @@ class ModuleWriter(ModuleScope):
         model, groups = self.model, self.grouping.ordered()
         imports = self._imports()
         blocks = [group.block.name for group in groups[:-1]]
-        names = [self.names.claim(wish) for wish in (*blocks, _model_class(model, blocks))]
+        names = [self.names.claim(hint) for hint in (*blocks, _model_class(model, blocks))]
         classes = [self._class(group, name) for group, name in zip(groups, names, strict=True)]
         constants = self._constants()
         code = "\n".join(line for lines in (constants, *self.helpers, *classes) for line in lines)
@@ -55,7 +55,8 @@ class ModuleWriter(ModuleScope):
         lines = []
         for name, path in paths.items():
             module, _, kind = path.partition(":")
-            lines.append(f"from {module} import {kind}" + f" as {name}" * (kind != name))
+            imported = kind if kind == name else f"{kind} as {name}"
+            lines.append(f"from {module} import {imported}")
             self.names.claim(name)
         return sorted(lines)
 

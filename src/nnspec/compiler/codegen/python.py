@@ -35,17 +35,18 @@ class LayerType:
 
 
 class Namespace:
-    """Hands out names that are all different, each as near to the wish as it can."""
+    """Hands out names that are all different, each as near to its hint as it can."""
 
     def __init__(self, taken: Iterable[str] = (), reserved: frozenset[str] = RESERVED) -> None:
         self.reserved, self.taken = reserved, {*reserved, *taken}
         self.tried: Counter[str] = Counter()
 
-    def claim(self, wish: str) -> str:
-        name = f"{wish}_" if wish in self.reserved else wish
+    def claim(self, hint: str) -> str:
+        name = f"{hint}_" if hint in self.reserved else hint
         while name in self.taken:
-            self.tried[wish] += 1
-            name = f"{wish}{'_' * wish[-1].isdigit()}{self.tried[wish] + 1}"
+            self.tried[hint] += 1
+            stem = f"{hint}_" if hint[-1].isdigit() else hint
+            name = f"{stem}{self.tried[hint] + 1}"
         self.taken.add(name)
         return name
 
@@ -60,7 +61,8 @@ def literal(value: Any) -> str:
     if isinstance(value, LayerType):
         return f"nn.{value.name}"
     if isinstance(value, str):
-        return f'"{_escaped(value)}"'
+        text = _escaped(value).replace("$", "\\x24")  # which marks a variable until it is named
+        return f'"{text}"'
     if isinstance(value, tuple):
         return parenthesised([literal(item) for item in value])
     if isinstance(value, float):
@@ -75,7 +77,7 @@ def literal(value: Any) -> str:
 
 
 def parenthesised(items: list[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
 
 
 def docstring(paragraphs: Iterable[str | None], indent: str = "") -> list[str]:
@@ -133,13 +135,14 @@ def _expression(expr: Expr, name: Namer) -> tuple[str, int]:
     if symbol in ("neg", "not"):
         return f"{'-' if symbol == 'neg' else 'not '}{part(0, level + 1)}", level
     if symbol in ("==", "!=") and Const(None) in operands:
-        other = part(operands[0] == Const(None), level + 1)
-        return f"{other} is {'not ' * (symbol == '!=')}None", level
+        other = part(1 if operands[0] == Const(None) else 0, level + 1)
+        return f"{other} is None" if symbol == "==" else f"{other} is not None", level
     if symbol == "**":
         simple = all(isinstance(operand, Const | Name) for operand in operands)
         return f"{part(0, ATOM)}{'**' if simple else ' ** '}{part(1, level)}", level
     if symbol in PRECEDENCE:
-        return f"{part(0, level + (symbol in COMPARISONS))} {symbol} {part(1, level + 1)}", level
+        left = part(0, level + 1 if symbol in COMPARISONS else level)
+        return f"{left} {symbol} {part(1, level + 1)}", level
     if symbol == "index":
         return f"{part(0, ATOM)}[{part(1)}]", ATOM
     if symbol == "slice":
@@ -163,9 +166,11 @@ def _scan(text: str) -> Iterator[tuple[int, str, int]]:
         elif character == '"':
             quoted = True
         else:
-            depth -= character in ")]}"
+            if character in ")]}":
+                depth -= 1
             yield position, character, depth
-            depth += character in "([{"
+            if character in "([{":
+                depth += 1
 
 
 def _split(text: str, *separators: str) -> list[str]:
@@ -223,7 +228,7 @@ def _body(text: str, indent: str, listed: bool, one_line: bool = True) -> list[s
         return [indent + text]
     items = [item.lstrip(", ") for item in _split(text, ",")]
     if not comprehension and (listed or len(items) > 1):
-        comma = "," * (len(items) > 1 or not one_line)
+        comma = "," if len(items) > 1 or not one_line else ""
         return [line for item in items if item for line in _bracketed(item + comma, indent)]
     pieces = next((found for marks in _BREAKS if len(found := _split(text, *marks)) > 1), [text])
     return [line for piece in pieces for line in _bracketed(piece, indent)]

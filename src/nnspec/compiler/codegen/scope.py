@@ -7,9 +7,10 @@ from functools import cache
 from nnspec.compiler.codegen import python
 from nnspec.compiler.codegen.forms import Group, Grouping
 from nnspec.compiler.codegen.python import INDENT, Namespace
+from nnspec.compiler.codegen.sites import items_of
 from nnspec.compiler.codegen.widths import Widths
 from nnspec.compiler.graph.checked import Model, Node
-from nnspec.compiler.language.expressions import Expr, Name
+from nnspec.compiler.language.expressions import Const, Expr, Name
 from nnspec.core.tensors import Axis
 
 
@@ -38,12 +39,12 @@ class ModuleScope:
             self.constants[param] = self.names.claim(param.upper())
         return self.constants[param]
 
-    def helper(self, wish: str, expr: Expr, passed: list[Name]) -> str:
+    def helper(self, hint: str, expr: Expr, passed: list[Name]) -> str:
         """A function that works out an argument from sizes, which torch.fx does not look into."""
         variables = {leaf: f"n{number}" for number, leaf in enumerate(passed)}
         result = f"{INDENT}return {python.expression(expr, variables.__getitem__)}"
         if result not in self.helper_names:
-            name = self.helper_names[result] = self.names.claim(f"_{wish}")
+            name = self.helper_names[result] = self.names.claim(f"_{hint}")
             signature = f"def {name}({', '.join(f'{n}: Any' for n in variables.values())}) -> Any:"
             self.helpers.append(python.all_wrapped(["@torch.fx.wrap", signature, result]))
         return self.helper_names[result]
@@ -53,16 +54,22 @@ class ModuleScope:
         lines = []
         for name, axes in self.model.axes.items():
             keywords, sizes = Namespace(reserved=frozenset()), []
-            for axis in axes:
+            limits = self.model.graph.definition.inputs[name].max_shape
+            bounds = items_of(limits.expr, len(axes)) if limits else [Const(None)] * len(axes)
+            for axis, bound in zip(axes, bounds, strict=True):
                 keyword = keywords.claim(axis.name.replace(" ", "_"))
-                sizes.append(f"{keyword}={self._accepted(axis)}")
+                sizes.append(f"{keyword}={self._accepted(axis, bound)}")
             lines.append(
                 f"check_shape({', '.join([variables[name], python.literal(name), *sizes])})"
             )
         return lines
 
-    def _accepted(self, axis: Axis) -> str:
-        if not axis.pinned:
-            return "None" if axis.largest is None else f"range(1, {axis.largest} + 1)"
-        named = self.model.params.get(axis.name) == axis.size
-        return self.constant(axis.name) if named else str(axis.size)
+    def _accepted(self, axis: Axis, bound: Expr) -> str:
+        if axis.pinned:
+            return self._number(axis.size, axis.name)
+        if axis.largest is None:
+            return "None"
+        return f"range(1, {self._number(axis.largest, getattr(bound, 'id', ''))} + 1)"
+
+    def _number(self, value: int, param: str) -> str:
+        return self.constant(param) if self.model.params.get(param) == value else str(value)

@@ -84,10 +84,10 @@ class CodeSite(BlankSite):
         call: Call,
         find: Callable[[str], Expr],
         name: python.Namer,
-        ambient: Callable[[str], str],
+        context: Callable[[str], str],
     ) -> None:
         super().__init__(call)
-        self.find, self.name, self.ambient = find, name, ambient
+        self.find, self.name, self.context = find, name, context
 
     def argument(self, name: str) -> str:
         return python.expression(self.find(name), self.name)
@@ -101,10 +101,10 @@ class CodeSite(BlankSite):
         return [python.expression(part, self.name) for part in parts]
 
     def dtype(self) -> str:
-        return self.ambient("dtype")
+        return self.context("dtype")
 
     def device(self) -> str:
-        return self.ambient("device")
+        return self.context("device")
 
 
 def items_of(expr: Expr, length: int) -> list[Expr]:
@@ -113,4 +113,16 @@ def items_of(expr: Expr, length: int) -> list[Expr]:
         return list(expr.operands)
     if isinstance(expr, Const) and isinstance(expr.value, tuple):
         return [Const(item) for item in expr.value]
+    if isinstance(expr, Apply) and expr.operator == "+":  # two lists, joined
+        left, right = expr.operands
+        if (tail := _length(right)) is not None:
+            return [*items_of(left, length - tail), *items_of(right, tail)]
+        if (head := _length(left)) is not None:
+            return [*items_of(left, head), *items_of(right, length - head)]
     return [apply("index", expr, Const(index)) for index in range(length)]
+
+
+def _length(expr: Expr) -> int | None:
+    if isinstance(expr, Apply) and expr.operator == "list":
+        return len(expr.operands)
+    return len(expr.value) if isinstance(expr, Const) and isinstance(expr.value, tuple) else None

@@ -1,8 +1,8 @@
 """The body of a forward method, and the names of its variables.
 
-Statements are written with a token for each variable. Once all are known, a value that only
-the next line reads is nested into it or given a scratch name. That reads as people write,
-and frees each activation as soon as it has been used.
+Statements are written with a placeholder, such as `$3`, for each variable. Once all are known, a
+value that only the next line reads is nested into it or given a scratch name. That reads as people
+write, and frees each activation as soon as it has been used.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from nnspec.compiler.codegen.python import Namespace, is_atom
 
-_TOKEN = re.compile(r"\x00\d+\x01")  # `python.literal` escapes both of these characters
+_TOKEN = re.compile(r"\$\d+")  # no Python has it, and `python.literal` escapes it in strings
 _TARGETS = re.compile(rf"^ *(?:{_TOKEN.pattern},? )+= ")
 NESTED_WIDTH = 50
 NESTED_DEPTH = 3
@@ -40,22 +40,22 @@ def _chains(statement: Statement, following: Statement) -> bool:
 class Body:
     def __init__(self, names: Namespace) -> None:
         self.names = names
-        self.wishes: dict[str, str] = {}
+        self.hints: dict[str, str] = {}
         self.fixed: dict[str, str] = {}
         self.statements: list[Statement] = []
 
-    def variable(self, wish: str) -> str:
-        token = f"\x00{len(self.wishes)}\x01"
-        self.wishes[token] = wish
+    def variable(self, hint: str) -> str:
+        token = f"${len(self.hints)}"
+        self.hints[token] = hint
         return token
 
-    def parameter(self, wish: str) -> str:
-        token = self.variable(wish)
-        self.fixed[token] = self.names.claim(wish)
+    def parameter(self, hint: str) -> str:
+        token = self.variable(hint)
+        self.fixed[token] = self.names.claim(hint)
         return token
 
-    def assign(self, wish: str, value: str) -> str:
-        self.statements.append(Statement([token := self.variable(wish)], value))
+    def assign(self, hint: str, value: str) -> str:
+        self.statements.append(Statement([token := self.variable(hint)], value))
         return token
 
     def lines(self) -> list[str]:
@@ -85,15 +85,18 @@ class Body:
     def _merged(self, inner: Statement, outer: Statement, uses: Counter[str]) -> Statement | None:
         if inner.lines or outer.lines or len(inner.targets) != 1 or uses[inner.targets[0]] != 1:
             return None
-        before, token, after = outer.value.partition(inner.targets[0])
+        use = next((x for x in _TOKEN.finditer(outer.value) if x[0] == inner.targets[0]), None)
+        if use is None:
+            return None
+        before, after = outer.value[: use.start()], outer.value[use.end() :]
         value = before + inner.value + after
-        if token and not before and not after:
+        if not before and not after:
             return Statement(outer.targets, value, depth=inner.depth)
         whole_argument = before.endswith(("(", ", ")) and after.startswith((")", ","))
-        shown = _TOKEN.sub(lambda match: self.wishes[match[0]], value)
+        shown = _TOKEN.sub(lambda match: self.hints[match[0]], value)
         short = len(shown) <= NESTED_WIDTH and inner.depth + outer.depth <= NESTED_DEPTH
         straight = " for " not in value and " if " not in value
-        if token and short and straight and (is_atom(inner.value) or whole_argument):
+        if short and straight and (is_atom(inner.value) or whole_argument):
             return Statement(outer.targets, value, depth=inner.depth + outer.depth)
         return None
 
@@ -108,7 +111,8 @@ class Body:
                     continue
                 plain = not statement.lines and len(statement.targets) == 1
                 # A loop may not overwrite what it reads, but an assignment reads first.
-                free = [n for n in scratch if last.get(holder.get(n, ""), -1) < number + plain]
+                first_write = number + 1 if plain else number
+                free = [n for n in scratch if last.get(holder.get(n, ""), -1) < first_write]
                 if token not in last:
                     names[token] = "_"
                 elif plain and statement.value in names and last[statement.value] == number:
@@ -121,6 +125,6 @@ class Body:
                 ):
                     names[token] = free[0]
                 else:
-                    names[token] = self.names.claim(self.wishes[token])
+                    names[token] = self.names.claim(self.hints[token])
                 holder[names[token]] = token
         return names

@@ -10,19 +10,31 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from nnspec.compiler.codegen.algebra import collected, folded, is_readable
+from nnspec.compiler.codegen.folding import folded, is_readable
 from nnspec.compiler.codegen.forms import Group, Grouping
+from nnspec.compiler.codegen.polynomials import collected
 from nnspec.compiler.codegen.sites import items_of
 from nnspec.compiler.codegen.values import INDEX, Leaf, Values, in_python
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.language.definitions import Formula
-from nnspec.compiler.language.expressions import Apply, Const, Expr, Name, Read, apply, rewrite
+from nnspec.compiler.language.expressions import (
+    Apply,
+    Const,
+    Expr,
+    Name,
+    Read,
+    apply,
+    names_in,
+    rewrite,
+)
 from nnspec.compiler.ops.base import Op
 from nnspec.core.tensors import Bundle, Tensor, Tracked, Value
 
 # For a tensor, an expression for each written axis; for a list, one of these for each item.
 Sizes = tuple[Expr, ...] | list[Any] | None
+_SIDES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
+_NEUTRAL = {"+": 0, "-": 0, "*": 1, "//": 1}
 
 
 class Width(Tracked):
@@ -41,7 +53,7 @@ class Width(Tracked):
 
     @classmethod
     def combine(cls, symbol: str, left: int, right: int, value: int) -> int:
-        if type(right) is int and right == (symbol in ("*", "//")):  # it changes nothing
+        if type(right) is int and right == _NEUTRAL[symbol]:
             return left
         width: int = cls.of(value, apply(symbol, _expr(left), _expr(right)))
         return width
@@ -85,6 +97,7 @@ class Widths:
         self.values = Values(self.model.params)
         self.tidy = cache(_tidy)  # most layers do the same arithmetic on the same sides
         self.flows = Flows[Sizes](self.example, None)
+        self.layer_widths: set[Leaf] = set()  # the input sizes that some layer is built for
         self.copy_inputs: dict[str, list[list[Sizes]]] = {}  # of each copy of each node
         for name in self.block.inputs:
             self.flows.named[name] = self._input_sizes(Wire(name))
@@ -105,8 +118,7 @@ class Widths:
         if shape := self.block.inputs[wire.name].shape:
             return tuple(items_of(self.lift(shape), len(value.shape)))
         # The last axis of tokens is their width, however many axes come before it.
-        last = len(value.shape) - 1
-        axes = [*range(last), -1][: last + 1]
+        axes = [*range(len(value.shape) - 1), -1] if value.shape else []
         return tuple(self.values.name(Leaf("size", wire=wire, axis=axis)) for axis in axes)
 
     def lift(
@@ -233,14 +245,33 @@ class Widths:
 
     def _call(self, node: Node, call: Call, inputs: list[Sizes], index: Expr) -> Sizes:
         if isinstance(call.target, Graph):
-            inner = self.others[self.grouping.group_of[call.target]].result
+            callee = self.others[self.grouping.group_of[call.target]]
+            for leaf in callee.layer_widths:
+                self._note_width(self.passed(leaf, node, call, inputs, index))
             return _map_sizes(
                 call.result,
-                inner,
+                callee.result,
                 lambda e, size: self.tidy(self.translated(e, node, call, inputs, index), size),
             )
         op, operands = self._symbolic(node, call, inputs, index)
+        for width in op.widths(operands).values():
+            self._note_width(width.expr if isinstance(width, Width) else None)
         return _map_sizes(call.result, _exprs(op.infer(operands)), self.tidy)
+
+    def _note_width(self, expr: Expr | None) -> None:
+        leaves = map(self.values.leaves.get, names_in(expr) if expr else ())
+        self.layer_widths.update(leaf for leaf in leaves if leaf and leaf.kind == "size")
+
+    def role(self, leaf: Leaf) -> str:
+        """What a size of an input is: its `channels`, `height` and so on."""
+        tensor = self.example(leaf.wire)
+        assert isinstance(tensor, Tensor)
+        rank = len(tensor.shape)
+        sides = _SIDES.get(rank - 1) or [f"size{axis}" for axis in range(1, rank)]
+        built_for = {other.axis for other in self.layer_widths if other.wire == leaf.wire}
+        if 0 in built_for or (rank > 2 and -1 not in built_for):
+            return ["channels", *sides][leaf.axis]
+        return [*sides, "channels" if rank > 2 else "features"][leaf.axis]
 
     def _follow(self, versions: list[Node]) -> None:
         node = max(versions, key=lambda version: len(version.calls))
