@@ -38,7 +38,7 @@ def _findings(targets: Texts, settings: Texts) -> Checked:
 
 
 def _label(model: Model) -> str:
-    return model.spec.name + f":{model.variant}" * model.spec.has_variants
+    return f"{model.spec.name}:{model.variant}" if model.spec.has_variants else model.spec.name
 
 
 @click.command()

@@ -19,7 +19,7 @@ def finish(
     strict: bool = False,
 ) -> NoReturn:
     """Prints the outcome and exits. `passed` holds a line for each thing that went well."""
-    errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
+    errors = sum(1 for diagnostic in diagnostics if diagnostic.severity == "error")
     ok = not (diagnostics if strict else errors)
     if form == "json":
         print(json.dumps({"ok": ok, "diagnostics": list(map(_data, diagnostics))}, indent=2))

@@ -63,8 +63,9 @@ def gallery_markdown(families: dict[str, Family]) -> str:
         overview.append(
             [link, markdown_text(" ".join(family.variants)), markdown_text(family.proof)]
         )
-    proved = any(family.proof for family in families.values())
-    parts.append(markdown_table([row[: 2 + proved] for row in overview]))
+    if not any(family.proof for family in families.values()):
+        overview = [row[:-1] for row in overview]
+    parts.append(markdown_table(overview))
     for name, family in families.items():
         rows = [["Variant", "Parameters", "FLOPs", "Files"]]
         for key, row in family.variants.items():

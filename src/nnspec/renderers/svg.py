@@ -61,8 +61,14 @@ def font_faces() -> str:
 
 def _classes(shape: Shape) -> str:
     box = shape.box
-    flags = ["shared"] * box.shared + ["optional"] * box.optional + [box.mark] * bool(box.mark)
-    return " ".join(["outline", f"k-{box.kind if box.form == 'box' else 'input'}", *flags])
+    classes = ["outline", f"k-{box.kind}" if box.form == "box" else "k-input"]
+    if box.shared:
+        classes.append("shared")
+    if box.optional:
+        classes.append("optional")
+    if box.mark:
+        classes.append(box.mark)
+    return " ".join(classes)
 
 
 def _box_text(shape: Shape) -> list[Label]:

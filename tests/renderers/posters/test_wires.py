@@ -8,6 +8,7 @@ from support.posters import UNLABELLED, Picture, bundled_variants
 
 import nnspec
 from nnspec.compiler.graph.checked import Graph
+from nnspec.compiler.graph.modes import EACH
 
 
 def edges_of(graph):
@@ -19,7 +20,7 @@ def edges_of(graph):
         for source in {wire.name for wire in wires}:
             own = [wire for wire in wires if wire.name == source]
             listed = (
-                source in graph.inputs or getattr(graph.nodes.get(source), "mode", "") == "each"
+                source in graph.inputs or getattr(graph.nodes.get(source), "mode", None) is EACH
             )
             whole = (
                 listed

@@ -114,9 +114,9 @@ def _rows(ladder: Ladder) -> list[tuple[int | None, int | None]]:
     """The path's boxes on the way down and on the way up, row by row from the top."""
     path, rows = ladder.path, []
     # The first box of the way up shares the bottom row only if it is still at that size.
-    level = path[ladder.turn].level == path[ladder.turn + 1].level
+    same_size = path[ladder.turn].level == path[ladder.turn + 1].level
     anchors = [(start, end) for start, (end, _) in ladder.rungs.items()]
-    anchors.append((ladder.turn, ladder.turn + level))
+    anchors.append((ladder.turn, ladder.turn + 1 if same_size else ladder.turn))
     down, up = 0, len(path) - 1
     for start, end in anchors:
         stretch: list[tuple[int | None, int | None]] = []

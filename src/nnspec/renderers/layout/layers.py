@@ -84,8 +84,13 @@ class Net(NamedTuple):
         return self.signal.cell.column if self.starts or not self.signal.lane else self.signal.lane
 
     @property
+    def top_offset(self) -> int:
+        """A wire leaves its box at a port, but runs down the middle of a lane."""
+        return self.signal.offset if self.starts else 0
+
+    @property
     def top_x(self) -> int:
-        return self.top.x + self.signal.offset * self.starts
+        return self.top.x + self.top_offset
 
 
 class Layers:

@@ -28,7 +28,7 @@ class Pair(NamedTuple):
         crossed = (i < j if a is b else a.order < b.order) != (
             k < m if c is d else c.order < d.order
         )
-        return self.weight * crossed
+        return self.weight if crossed else 0
 
 
 def order_columns(layers: Layers) -> None:

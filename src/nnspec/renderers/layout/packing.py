@@ -76,7 +76,10 @@ class Shelf:
         spare, main = limit - self.width, option.panel.main
         room = GAP + option.width <= spare
         # A main part goes under another only when the shelf has no room for it.
-        for stack in self.stacks[len(self.stacks) - (not room) :] if main else self.stacks:
+        stacks = self.stacks
+        if main:
+            stacks = [] if room else self.stacks[-1:]
+        for stack in stacks:
             before = stack.width
             # It may widen the stack, but by less than a stack of its own would cost.
             if stack.add(option, before + min(spare, option.width // 2), self.height):
@@ -117,8 +120,10 @@ def pack(panels: list[Choices], least_width: int, extra_height: int) -> Packing:
         height = sum(shelf.height + GAP for shelf in shelves)
         waste = log(width * height / sum(shelf.filled for shelf in shelves))
         aspect = abs(log((height + extra_height) / width / IDEAL_ASPECT))
-        strays = len(mains) - sum(stack.rows[0][0].panel.main for stack in shelves[0].stacks)
-        disorder = 0.25 * strays + 0.04 * (order is not panels)
+        strays = len(mains) - sum(1 for stack in shelves[0].stacks if stack.rows[0][0].panel.main)
+        disorder = 0.25 * strays
+        if order is not panels:
+            disorder += 0.04
         return Packing(waste + 0.12 * aspect + max(0, aspect - 0.55) + disorder, width, shelves)
 
     limits = sorted({max(narrowest, width) for width in widths})

@@ -101,7 +101,7 @@ def _relax(layers: Layers, apart: dict[Column, dict[int, dict[Column, int]]]) ->
             ends = [(feed.cell.column, feed.offset) for feed in net.readers]
             ends += [(net.signal.lane, 0)] if net.continues and net.signal.lane else []
             for column, offset in ends:
-                shift = offset - net.signal.offset * net.starts
+                shift = offset - net.top_offset
                 if column is not net.top:
                     pulls[net.top].append((column, shift))
                     pulls[column].append((net.top, -shift))

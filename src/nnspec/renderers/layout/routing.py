@@ -37,8 +37,8 @@ class Track:
         return any(abs(self.top - x) < CLEARANCE for x in other.bottoms)
 
     def crossings_above(self, other: Track) -> int:
-        drops = sum(other.left < x < other.right for x in self.bottoms)
-        return drops + (self.left < other.top < self.right)
+        drops = sum(1 for x in self.bottoms if other.left < x < other.right)
+        return drops + 1 if self.left < other.top < self.right else drops
 
 
 def layered(section: Section, faces: dict[Box, Face], sideways: bool = False) -> Diagram:
@@ -130,7 +130,7 @@ class _Router:
                 self.put(
                     stub,
                     Rect(
-                        far - stub.width * (side < 0),
+                        far - stub.width if side < 0 else far,
                         middle - stub.height // 2,
                         stub.width,
                         stub.height,
@@ -172,7 +172,6 @@ class _Router:
             self.trunks[signal] = straightened(way_to(signal.lane.x))
         for track in tracks[-1:]:
             for x in sorted({track.top, *track.bottoms}):
-                ways = (
-                    (x == track.top) + (x in track.bottoms) + (x > track.left) + (x < track.right)
-                )
-                self.diagram.dots += [(x, first_y + TRACK_GAP * track.level)] * (ways > 2)
+                arms = [x == track.top, x in track.bottoms, x > track.left, x < track.right]
+                if arms.count(True) > 2:  # a junction, not a corner
+                    self.diagram.dots.append((x, first_y + TRACK_GAP * track.level))

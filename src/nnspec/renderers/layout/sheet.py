@@ -104,10 +104,8 @@ def _compose(poster: Poster, shelves: list[Shelf], width: int) -> Sheet:
     sheet.rules.append(Rect(MARGIN, y, width, 1))
     mark = f"Drawn by nnspec · fingerprint {poster.fingerprint}"
     labels.append(Label(mark, MARGIN + width, y + 10 + NOTE.size, NOTE, "muted", "end"))
-    source, room = (
-        f"Source: {poster.source}" * bool(poster.source),
-        width - ceil(measure(mark, NOTE)) - 30,
-    )
+    source = f"Source: {poster.source}" if poster.source else ""
+    room = width - ceil(measure(mark, NOTE)) - 30
     labels += paragraph(source, NOTE, "muted", MARGIN, y + 10, room)
     sheet.height = bottom_of(labels, y) + MARGIN - 14
     return sheet
@@ -139,8 +137,10 @@ def _add_legend(sheet: Sheet, left: int, top: int, right: int) -> int:
     boxes = [box for panel in sheet.poster.panels for box in panel.boxes]
     kinds = {box.kind for box in boxes if box.form == "box"}
     entries = [(kind.legend, f"swatch k-{name}") for name, kind in KINDS.items() if name in kinds]
-    entries += [("Several copies", "swatch k-layout stacked")] * any(box.stacked for box in boxes)
-    entries += [("Shared weights", "swatch k-layout shared")] * any(box.shared for box in boxes)
+    if any(box.stacked for box in boxes):
+        entries.append(("Several copies", "swatch k-layout stacked"))
+    if any(box.shared for box in boxes):
+        entries.append(("Shared weights", "swatch k-layout shared"))
     entries += [
         (mark.capitalize(), f"swatch k-input {mark}")
         for mark in MARKS

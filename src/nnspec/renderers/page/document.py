@@ -71,4 +71,6 @@ def _policy(script: str, live: bool) -> str:
         "base-uri 'none'",
         "form-action 'none'",
     ]
-    return "; ".join(rules + ["connect-src 'self'"] * live)
+    if live:
+        rules.append("connect-src 'self'")
+    return "; ".join(rules)

@@ -82,7 +82,7 @@ class Inspector:
         own = self.own_boxes.get(box.id, box)
         details = (
             self.step(self.own_panels.get(panel.name, panel), own)
-            if own.members[0][1]
+            if own.role == "node"
             else self.terminal(panel, own)
         )
         return {
@@ -142,21 +142,21 @@ class Inspector:
 
     def terminal(self, panel: Panel, box: Box) -> Json:
         """An input, an output, or a tag for either."""
-        role, name = box.id.rpartition("/")[2].split("-")[:2]
+        role, name = box.role, box.name
         forms: dict[str, Json] = {}
         for graph, _ in box.members:
-            value = graph.inputs[name] if role == "in" else graph.value(graph.outputs[name])
+            value = graph.inputs[name] if role == "input" else graph.value(graph.outputs[name])
             shapes = _shapes([(name, value)])
             form = forms.setdefault(str(shapes), {"tensors": shapes, "times": 0, "within": []})
             form["times"] += 1 if panel.main else self.times[graph]
             form["within"].append(self.numbers[graph])
         block = box.members[0][0].definition
-        span = (block.inputs if role == "in" else block.outputs)[name].span
+        span = (block.inputs if role == "input" else block.outputs)[name].span
         written: list[Span] = [span] if span != block.span else []  # `x` need not be declared
         return {
             "op": "",
             "groups": self.tag_groups(panel, box),
-            "description": [f"The {role}put `{name}` of {block.name}."],
+            "description": [f"The {role} `{name}` of {block.name}."],
             "calls": list(forms.values()),
             "excerpts": excerpts(written),
         }
@@ -193,7 +193,7 @@ def _form(nodes: list[Node], call: Call) -> Json:
     if isinstance(call.target, Graph):
         named, results = list(call.target.inputs.items()), list(call.target.outputs)
     else:
-        named = [(str(n) * (len(inputs) > 1), value) for n, value in enumerate(inputs, 1)]
+        named = [(str(n) if len(inputs) > 1 else "", value) for n, value in enumerate(inputs, 1)]
         results = []
     return {
         "op": call.name,
@@ -214,8 +214,11 @@ def _arguments(call: Call) -> list[Row]:
 
 
 def _values(values: dict[str, Any]) -> list[Row]:
-    texts = {name: show(value) for name, value in values.items()}
-    return [[k, v[:LONGEST_VALUE] + "…" * (len(v) > LONGEST_VALUE)] for k, v in texts.items()]
+    return [[name, _shortened(show(value))] for name, value in values.items()]
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:LONGEST_VALUE]}…" if len(text) > LONGEST_VALUE else text
 
 
 def _shapes(values: Iterable[tuple[str, Value]]) -> list[Row]:

@@ -31,6 +31,7 @@ class Words(NamedTuple):
     op: str = ""  # what it is, if the title does not say
     tag: str = ""  # its result's name
     in_title: tuple[str, ...] = ()  # the params of a block that its title shows
+    params: tuple[str, ...] = ()  # and the param that each of its facts shows
     inside: tuple[str, ...] = ()  # what a closed block holds
 
 
@@ -85,13 +86,12 @@ def _folded_words(steps: list[Call], op: Op) -> Words:
 
 def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words:
     hidden = (*said, _width_param(call, block))
-    facts = tuple(
-        f"{name}={brief(value)}"
-        for name, value in block.params.items()
-        if name not in hidden and _worth_showing(name, call, block)
+    params = tuple(
+        name for name in block.params if name not in hidden and _worth_showing(name, call, block)
     )
+    facts = tuple(f"{name}={brief(block.params[name])}" for name in params)
     in_title = tuple(name for name in said if name in block.params)
-    words = Words(title, kind_of(block), facts, in_title=in_title)
+    words = Words(title, kind_of(block), facts, in_title=in_title, params=params)
     if drawn_as(block) != "box":
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
@@ -205,7 +205,7 @@ def kind_of(block: Graph) -> str:
         return (
             "weights" if constant else "math" if any(op.kind == "math" for op in ops) else "layout"
         )
-    products = sum(op.kind == "attention" for op in ops)
+    products = sum(1 for op in ops if op.kind == "attention")
     if "ScaledDotProductAttention" in names or ("Softmax" in names and products > 1):
         return "attention"
     return "conv" if sole_convolution(block) else "block"

@@ -15,6 +15,9 @@ class Box:
     kind: str
     # A tag is a stub that continues under the same name elsewhere. A circle holds one symbol.
     form: Literal["box", "circle", "tag"] = "box"
+    role: Literal["input", "output", "node"] = "node"
+    name: str = ""  # of that input, output or node in the spec
+    key: str = ""  # unique in its section; a tag's repeats have none
     facts: tuple[str, ...] = ()
     doc: str = ""
     tag: str = ""  # its result's name, such as `B3`, which the title shows too
@@ -44,6 +47,7 @@ class Section:
     edges: list[Edge]
     title: str = ""
     flow: str = ""  # `down` or `right`; empty leaves it to the layout
+    id: str = ""  # what its boxes' ids start with
 
 
 @dataclass(eq=False)

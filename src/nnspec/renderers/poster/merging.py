@@ -65,7 +65,7 @@ def shape_facts(values: Sequence[Value], images: Images) -> list[str]:
         axes = [side_by_side(map(str, sizes)) for sizes in zip(*shapes, strict=True)]
         if not images.isdisjoint(shapes) and (len(shapes) > 2 or not axes[0].isdigit()):
             return [f"{axes[0]} channels"]
-        if len(shapes) > 2 and sum(not axis.isdigit() for axis in axes) == 1:
+        if len(shapes) > 2 and sum(1 for axis in axes if not axis.isdigit()) == 1:
             return [" × ".join(a if a.isdigit() or len(axes) == 1 else f"({a})" for a in axes)]
     return [f"{texts[0]} {'/' if len(shapes) == 2 else '…'} {texts[-1]}"]
 
@@ -95,8 +95,13 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     if words.shows_shape and (shapes := _result_facts(items, images, read)):
         facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
     facts += [*_unseen_sizes([call for _, call in calls]), *words.inside]
-    if len(items) == 1 and node.mode.numbered:
-        facts += [_copy_by_copy(fact, node) for fact in words.facts]
+    if (
+        len(items) == 1
+        and node.mode.numbered
+        and all(isinstance(c.target, Graph) for c in node.calls)
+    ):
+        shown = zip(words.params, words.facts, strict=True)
+        facts += [_copy_by_copy(name, node) or fact for name, fact in shown]
     else:
         facts += words.facts
     copies = side_by_side(str(len(item.nodes[-1].calls)) for item in items)
@@ -125,12 +130,12 @@ def _unseen_sizes(calls: list[Call]) -> list[str]:
     return [side_by_side(found[name]) for name in sorted(found)]
 
 
-def _copy_by_copy(fact: str, node: Node) -> str:
+def _copy_by_copy(name: str, node: Node) -> str | None:
     """A param that differs between the copies, in their order: `s=2, then 1` or `d=1, 2, 4`."""
-    name, blocks = fact.partition("=")[0], [call.target for call in node.calls]
+    blocks = [call.target for call in node.calls]
     values = [brief(b.params[name]) for b in blocks if isinstance(b, Graph) and name in b.params]
     if len(values) < len(blocks) or len(set(values)) == 1:
-        return fact
+        return None
     if len(set(values[1:])) == 1 and len(values) > 2:
         return f"{name}={values[0]}, then {values[1]}"
     listed = values if len(values) <= MOST_LISTED else [*values[:3], "…", values[-1]]
@@ -165,16 +170,23 @@ def _merged_words(words: list[Words], item: Item, calls: list[Call]) -> Words:
     )
     alike = _alike([word.facts for word in words])
     if blocks:
-        if len(names) > 1 or (alike and few):
+        if alike and (few or len(names) > 1):
             return merged
+        if len(names) > 1:
+            params = {
+                fact: name
+                for word in words
+                for fact, name in zip(word.facts, word.params, strict=False)
+            }
+            return merged._replace(params=tuple(params.values()))
         # A param that any of the calls shows is shown for them all.
         shown = [] if few else list(merged.in_title)
-        shown += [fact.partition("=")[0] for word in words for fact in word.facts]
+        shown += [name for word in words for name in word.params]
         facts = [
             side_by_side(f"{name}={brief(block.params[name])}" for block in blocks)
             for name in dict.fromkeys(shown)
         ]
-        return merged._replace(facts=tuple(facts))
+        return merged._replace(facts=tuple(facts), params=tuple(dict.fromkeys(shown)))
     folded = len(item.nodes) > 1
     if folded or (alike and (few or len(titles) == len(names))):
         return merged

@@ -52,7 +52,8 @@ class Panels:
             ]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         for block, graphs in self.opened_blocks().items():
-            panels += self.definitions(graphs) if block not in drawn else []
+            if block not in drawn:
+                panels += self.definitions(graphs)
         link(panels)
         return panels
 
@@ -109,9 +110,10 @@ class Panels:
 
     def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
         pairs = zip(graph.inputs, map(self.root.origin, node.wires), strict=True)
-        labels = {f"in-{name}": self.root.input_labels.get(w.name) for name, w in pairs if w}
+        labels = {name: self.root.input_labels.get(wire.name) for name, wire in pairs if wire}
         for box in section.boxes:
-            box.title = labels.get(box.id.partition("/")[2]) or box.title
+            if box.role == "input":
+                box.title = labels.get(box.name) or box.title
 
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
@@ -145,7 +147,7 @@ class Panels:
     def section(self, prefix: str, graphs: list[Graph], tagger: Tagger) -> Section:
         sketches = [self.sketch(graph) for graph in graphs]
         fullest: Sketch = max(sketches, key=len)
-        section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""))
+        section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""), id=prefix)
         boxes: dict[str, Box] = {}
         read: dict[str, set[tuple[int, ...]]] = {key: set() for key in fullest}
         for port in (port for item in fullest.values() for port in item.feeds):
@@ -163,13 +165,13 @@ class Panels:
                 box = self.terminal(
                     f"{prefix}/{key}", items, tag, optional=len(items) < len(sketches)
                 )
+            box.role, box.name, box.key = item.role, item.name, key
             box.members = [(member.graph, member.nodes) for member in items]
             for port in item.feeds:
                 source = boxes[port.key]
                 # A tag is repeated beside each distant reader, which saves a long wire.
                 if source.form == "tag" and source in wired and len(item.feeds) > 1:
-                    source = Box(f"{source.id}-{len(section.boxes)}", source.title, "input", "tag")
-                    source.members = boxes[port.key].members
+                    source = _repeated(source, f"{source.id}-{len(section.boxes)}")
                     section.boxes.append(source)
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
@@ -191,6 +193,10 @@ class Panels:
         facts = (*shapes, *kinds, "optional") if optional else (*shapes, *kinds)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
+
+
+def _repeated(tag: Box, box_id: str) -> Box:
+    return Box(box_id, tag.title, "input", "tag", tag.role, tag.name, members=tag.members)
 
 
 def _name_blocks(section: Section) -> None:

@@ -57,11 +57,14 @@ def _inherited(model: Model, text: Text | None) -> bool:
 
 def _title(model: Model) -> str:
     """A child that has no title of its own should not pass for its parent."""
-    return model.title + f" ({model.spec.name})" * _inherited(model, model.spec.title)
+    if _inherited(model, model.spec.title):
+        return f"{model.title} ({model.spec.name})"
+    return model.title
 
 
 def _source(model: Model) -> str:
-    return "based on " * _inherited(model, model.spec.source) + (model.source or "")
+    source = model.source or ""
+    return f"based on {source}" if _inherited(model, model.spec.source) else source
 
 
 def _variant(model: Model, with_table: bool) -> Poster:

@@ -16,7 +16,11 @@ SIGNS = {"added": "+", "removed": "-", "changed": "~", "reshaped": " "}
 
 
 def _signed(number: int, exact: bool = False) -> str:
-    return "" if not number else f"{number:+,}" if exact else "+" * (number > 0) + rounded(number)
+    if not number:
+        return ""
+    if exact:
+        return f"{number:+,}"
+    return f"+{rounded(number)}" if number > 0 else rounded(number)
 
 
 def _totals(found: Difference) -> list[list[str]]:
@@ -72,7 +76,9 @@ def diff_markdown(found: Difference) -> str:
     if shapes:
         summary = f"<details><summary>Shapes that follow ({len(shapes)})</summary>"
         parts += [summary, table([row[1:] for row in (heading, *shapes)], (1, 2)), "</details>"]
-    return "\n\n".join(filter(None, parts + ["The networks are the same."] * (not found.changes)))
+    if not found.changes:
+        parts.append("The networks are the same.")
+    return "\n\n".join(filter(None, parts))
 
 
 def diff_data(found: Difference) -> dict[str, Any]:
@@ -116,8 +122,7 @@ def _mark(box: Box, found: Difference, old_blocks: set[str]) -> str:
 
 
 def _add_removed(section: Section, found: Difference) -> None:
-    prefix = section.boxes[0].id.partition("/")[0]
-    boxes = {box.id.partition("/")[2].removeprefix("in-"): box for box in section.boxes}
+    boxes = {box.name if box.role == "input" else box.key: box for box in section.boxes if box.key}
     graphs = dict.fromkeys(graph for box in section.boxes for graph, _ in box.members)
     removed = {
         name: entry for graph in graphs for name, entry in found.removed.get(graph, {}).items()
@@ -125,7 +130,7 @@ def _add_removed(section: Section, found: Difference) -> None:
     for name, (old, node) in removed.items():
         facts = (str(node.result), "removed")
         box = Box(
-            f"{prefix}/removed-{name}",
+            f"{section.id}/removed-{name}",
             f"{node.calls[0].name} ({name})",
             "layout",
             facts=facts,

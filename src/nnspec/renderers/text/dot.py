@@ -62,10 +62,8 @@ def _add_graph(dot: graphviz.Digraph, graph: Graph, names: dict[Graph, str], the
                 names[c.target] if isinstance(c.target, Graph) else c.name for c in node.calls
             )
             copies = "" if node.mode is SINGLE else f" ({node.mode.name} ×{len(node.calls)})"
-            lines = [
-                f"{name}: {' / '.join(ops)}{copies}{' (shared)' * bool(node.shared)}",
-                first.prose.label or "",
-            ]
+            shared = " (shared)" if node.shared else ""
+            lines = [f"{name}: {' / '.join(ops)}{copies}{shared}", first.prose.label or ""]
             add(name, kind, node.result, lines, [*node.reads()])
     for name, wire in graph.outputs.items():
         if (value := graph.value(wire)) is not None:

@@ -33,11 +33,14 @@ class Summary(dict[str, Any]):
     def _rows(self, indent: str) -> list[list[str]]:
         rows = [["Node", "Op", "Output", "Parameters", "FLOPs"]]
         for row in self["nodes"]:
-            op = row["op"] + f" ×{row['copies']}" * (row["copies"] != 1)
-            op += " (shared)" * bool(row["shared"])
+            op = row["op"]
+            if row["copies"] != 1:
+                op += f" ×{row['copies']}"
+            if row["shared"]:
+                op += " (shared)"
             costs = [
-                f"{row['parameters']:,}" * bool(row["parameters"]),
-                rounded(row["flops"]) * bool(row["flops"]),
+                f"{row['parameters']:,}" if row["parameters"] else "",
+                rounded(row["flops"]) if row["flops"] else "",
             ]
             rows.append(
                 [indent * row["depth"] + row["path"], op, _shape_text(row["shape"]), *costs]
@@ -135,7 +138,6 @@ def _graph_rows(
                 if len(runs) > 1:
                     yield _row(f"{path}.{span}", depth + 1, run, run[-1].result, owner)
                 if isinstance(block := run[0].target, Graph):
-                    yield from _graph_rows(
-                        block, f"{path}.{start}.", depth + 1 + (len(runs) > 1), most, owner
-                    )
+                    inner = depth + 2 if len(runs) > 1 else depth + 1
+                    yield from _graph_rows(block, f"{path}.{start}.", inner, most, owner)
                 start += len(run)
