@@ -1,8 +1,17 @@
 import textwrap
+from unittest import mock
 
 import pytest
 
 import nnspec
+from nnspec.compiler.ops import PRIMITIVES
+
+
+@pytest.fixture(autouse=True)
+def own_ops():
+    """Forgets the custom ops that a test defines, and brings back any built-ins that they hid."""
+    with mock.patch.dict(PRIMITIVES):
+        yield
 
 
 @pytest.fixture

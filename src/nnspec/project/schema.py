@@ -9,7 +9,7 @@ from nnspec.compiler.language import keys
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.task import SETTINGS
 from nnspec.compiler.ops import PRIMITIVES, Op
-from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
+from nnspec.compiler.ops.arguments import REQUIRED, Field
 from nnspec.core.tensors import DTYPES
 from nnspec.renderers.text.tables import markdown_table
 
@@ -51,7 +51,10 @@ def _ref(name: str) -> Schema:
 def _arguments(kind: type[Op]) -> Schema:
     properties = {}
     for name, field in kind.op_fields.items():
-        suggested = [True, False] if field.rule is rule_for(bool) else list(field.rule.choices)
+        is_switch = (
+            field.rule.accepts(True) and field.rule.accepts(False) and not field.rule.accepts(0)
+        )
+        suggested = [True, False] if is_switch else list(field.rule.choices)
         value = {"anyOf": [{"enum": suggested}, VALUE]} if suggested else VALUE
         properties[name] = value | {"description": argument_help(field)}
     return {"properties": properties}
@@ -118,12 +121,26 @@ def _arity(fewest: int, most: int | None) -> str:
     return str(fewest) if fewest == most else f"{fewest} to {most}"
 
 
+def _glossary() -> list[list[str]]:
+    """A row for each meaning of each argument. All but the commonest say whose they are."""
+    users: dict[str, dict[str, list[str]]] = {}
+    for op, kind in PRIMITIVES.items():
+        for name, field in kind.op_fields.items():
+            users.setdefault(name, {}).setdefault(field.about, []).append(f"`{op}`")
+    rows = [["Argument", "Meaning"]]
+    for name, meanings in sorted(users.items()):
+        usual, *others = sorted(meanings, key=lambda meaning: -len(meanings[meaning]))
+        rows.append([f"`{name}`", usual])
+        rows += [[f"`{name}` of {', '.join(meanings[other])}", other] for other in others]
+    return rows
+
+
 def op_reference() -> str:
     """The tables of docs/ops.md."""
     groups: dict[str, list[type[Op]]] = {}
     for kind in PRIMITIVES.values():
         groups.setdefault(kind.__module__.rpartition(".")[2].capitalize(), []).append(kind)
-    parts, arguments = [], set[str]()
+    parts = []
     for title, kinds in sorted(groups.items()):
         rows = [["Op", "Inputs", "Arguments", "What it does"]]
         for kind in kinds:
@@ -132,10 +149,5 @@ def op_reference() -> str:
                 for name, field in kind.op_fields.items()
             ]
             rows.append([f"`{kind.__name__}`", _arity(*kind.arity), " ".join(listed), about(kind)])
-            arguments.update(kind.op_fields)
         parts += [f"## {title}", markdown_table(rows)]
-    glossary = [
-        ["Argument", "Meaning"],
-        *([f"`{name}`", GLOSSARY[name]] for name in sorted(arguments)),
-    ]
-    return "\n\n".join([*parts, "## Arguments", markdown_table(glossary)]) + "\n"
+    return "\n\n".join([*parts, "## Arguments", markdown_table(_glossary())]) + "\n"

@@ -7,6 +7,8 @@ from torch import nn
 
 import nnspec
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.compiler.ops.base import BUILT_INS
+from nnspec.compiler.ops.functions import Abs
 from nnspec.custom import CustomOp, Weight
 
 SPEC = """
@@ -54,8 +56,7 @@ def arch(load):
         def weights(self, inputs):
             return {"shift": Weight(inputs[0].shape)}
 
-    yield load(SPEC)
-    del PRIMITIVES["Blend"]
+    return load(SPEC)
 
 
 def test_a_custom_op_is_built_counted_drawn_and_verified(arch):
@@ -96,3 +97,21 @@ def test_an_op_that_generated_code_could_not_import_is_refused(name, implementat
             name, (CustomOp,), {"implementation": implementation, "__module__": __name__}
         )
     assert before == PRIMITIVES
+
+
+def test_a_custom_op_wins_over_a_built_in_whose_name_is_not_reserved(load, monkeypatch):
+    monkeypatch.setitem(BUILT_INS, "Magnitude", Abs)  # so that it is removed afterwards
+    spec = "inputs: {x: [8]}\nnodes: {a: {op: Magnitude}}"
+
+    class Magnitude(Abs):
+        pass
+
+    assert "x.abs()" in load(spec).source()
+
+    class Magnitude(CustomOp):  # noqa: F811
+        implementation = "torch.nn:Softsign"
+
+        def infer(self, inputs):
+            return inputs[0]
+
+    assert load(spec).build()(torch.ones(1, 8)).unique().item() == 0.5

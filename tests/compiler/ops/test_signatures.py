@@ -7,7 +7,7 @@ from support.random_ops import LATE_BIAS
 from torch import nn
 
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED
+from nnspec.compiler.ops.arguments import REQUIRED
 from nnspec.compiler.ops.base import STARTS, Layer
 
 LAYERS = [name for name, kind in PRIMITIVES.items() if issubclass(kind, Layer)]
@@ -34,8 +34,9 @@ def test_a_layer_has_the_arguments_and_defaults_of_pytorch(name):
     assert {key: f.default for key, f in fields} == theirs
 
 
-def test_the_glossary_explains_every_argument_and_no_other():
-    assert set(GLOSSARY) == {name for kind in PRIMITIVES.values() for name in kind.op_fields}
+def test_every_argument_says_what_it_means():
+    fields = [(op, *item) for op, kind in PRIMITIVES.items() for item in kind.op_fields.items()]
+    assert [(op, name) for op, name, field in fields if not field.about] == []
 
 
 @pytest.mark.parametrize(

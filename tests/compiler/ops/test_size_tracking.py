@@ -59,9 +59,6 @@ def halve():
         def infer(self, inputs):
             return inputs[0].with_shape(math.ceil(size / 2) for size in inputs[0].shape)
 
-    yield
-    del PRIMITIVES["Halve"]
-
 
 def test_a_custom_op_s_sizes_are_followed_through_any_python(load, halve):
     spec = "inputs: {x: [8, 16]}\nnodes: {a: {op: Halve}, %s}"

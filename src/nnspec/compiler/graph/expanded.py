@@ -11,9 +11,6 @@ from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.graph.flows import Flows
-from nnspec.compiler.ops.arithmetic import Binary
-from nnspec.compiler.ops.base import Op
-from nnspec.compiler.ops.normalization import Dropout
 from nnspec.core.diagnostics import Span
 from nnspec.core.tensors import Bundle, Tensor
 
@@ -29,10 +26,6 @@ class SpecStep(Step):
 
 SpecPort = Port[SpecStep]
 Flow = SpecPort | list[Any] | None
-
-
-def is_random(op: Op | None) -> bool:
-    return isinstance(op, Dropout) and op.p > 0
 
 
 def port_name(port: SpecPort) -> str:
@@ -83,12 +76,12 @@ class Expanded:
             return flows[0] if len(flows) == 1 else flows
         op, span = call.target.spelled(call.operands), node.definition.span
         ports = _spread(inputs)
-        while isinstance(op, Binary) and len(ports) > 2:  # a + b + c is two steps
+        while op.pairwise and len(ports) > 2:  # a + b + c is two steps
             partial = op.infer([port.tensor for port in ports[:2]])
             self.steps.append(SpecStep(op, tuple(ports[:2]), partial, path, span))
             ports[:2] = [Port(self.steps[-1])]
         assert call.result is not None
-        owner = stored if op.weights(call.operands) or is_random(op) else None
+        owner = stored if op.weights(call.operands) or op.is_random else None
         self.steps.append(SpecStep(op, tuple(ports), _as_traced(call.result), path, span, owner))
         flow: Flow = self.steps[-1].flow()
         return flow

@@ -28,7 +28,7 @@ from nnspec.core.diagnostics import Fault, suggest
 def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
     edit = as_mapping(item, "an edit")
     for fault in unknown_keys(edit, EDIT_KEYS, "an edit"):
-        if not str(fault.hint).endswith("?"):
+        if not fault.misspelt:
             fault.hint = "change keys under `set`, and add nodes under `insert`"
         raise fault
     name, _, node = target.text.partition(".")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from nnspec.compiler.language.document import Mapping
-from nnspec.core.diagnostics import Fault, suggest
+from nnspec.compiler.language.document import Mapping, Scalar
+from nnspec.core.diagnostics import Fault, closest, suggest
 
 FORMAT_VERSION = 1
 
@@ -123,11 +123,15 @@ KINDS = (
 POSTER_CHOICES = {"draw": ("panel", "inline", "box"), "flow": ("down", "right"), "kind": KINDS}
 
 
-def unknown_keys(mapping: Mapping, known: dict[str, str], where: str) -> Iterator[Fault]:
-    for key, _ in mapping:
-        if key.text not in known:
-            hint = suggest(key.text, known, "the keys are")
-            yield Fault("unknown-key", f"unknown key `{key.text}` in {where}", key.span, hint)
+class UnknownKey(Fault):
+    def __init__(self, key: Scalar, known: dict[str, str], where: str) -> None:
+        hint = suggest(key.text, known, "the keys are")
+        super().__init__("unknown-key", f"unknown key `{key.text}` in {where}", key.span, hint)
+        self.misspelt = closest(key.text, known) is not None
+
+
+def unknown_keys(mapping: Mapping, known: dict[str, str], where: str) -> Iterator[UnknownKey]:
+    return (UnknownKey(key, known, where) for key, _ in mapping if key.text not in known)
 
 
 def check_keys(mapping: Mapping, known: dict[str, str], where: str) -> Mapping:

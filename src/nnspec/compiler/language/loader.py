@@ -111,7 +111,7 @@ class _Loader:
         source = self._read(path, mention, len(chain))
         own = as_mapping(self.parser.parse(source), "a spec")
         for fault in unknown_keys(own, MODEL_KEYS, "the spec"):
-            if fault.hint and fault.hint.startswith("did you mean"):
+            if fault.misspelt:
                 raise fault  # what it was meant to hold would be missed everywhere
             self.reader.report(fault)
         if isinstance(inputs := own.get("inputs"), Sequence):

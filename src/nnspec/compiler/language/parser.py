@@ -79,9 +79,10 @@ def parse_text(scalar: Scalar) -> tuple[str | Expr, ...]:
 def _span_within(scalar: Scalar, start: int, length: int) -> Span:
     span = scalar.span
     # Escapes, folded lines and anchors move the text from where it was written.
-    if span.length != len(scalar.text) + 2 * scalar.quoted:
+    quote = 1 if scalar.quoted else 0
+    if span.length != len(scalar.text) + 2 * quote:
         return span
-    return Span(span.source, span.line, span.column + scalar.quoted + start, max(length, 1))
+    return Span(span.source, span.line, span.column + quote + start, max(length, 1))
 
 
 class _Parser:
@@ -164,7 +165,8 @@ class _Parser:
                 test = self.expression(level, depth + 1)
                 self.require("else")
                 return apply("if", test, left, self.expression(0, depth + 1))
-            right = self.expression(level - (symbol == "**"), depth + 1)
+            # `**` groups to the right, so its right side may hold another.
+            right = self.expression(level - 1 if symbol == "**" else level, depth + 1)
             if symbol in COMPARISONS and compared is not None:
                 if isinstance(compared, Apply):  # it is copied, so it counts again
                     self.operators *= 2

@@ -1,8 +1,10 @@
 """The primitives. Importing a module here adds its ops to `PRIMITIVES`.
 
 base       what an op is
-arguments  the types and meanings of their arguments
+arguments  the types of their arguments
 aten       a call that is being imported, as an op sees it
+equations  the parser of Einstein notation
+probing    how a custom op's sizes follow its input
 custom     ops that a user defines
 
 Each other file holds one family of ops.

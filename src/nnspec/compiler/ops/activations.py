@@ -1,9 +1,13 @@
 """Activations."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from nnspec.compiler.ops.arguments import Finite, Integer
+from nnspec.compiler.ops.arguments import (
+    Dim,
+    Finite,
+    Inplace,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Inputs, Layer, Op, Site, floating
 from nnspec.core.tensors import Tensor
@@ -30,7 +34,7 @@ class ReLU(Activation):
     """max(x, 0)"""
 
     function = "relu"
-    inplace: bool = False
+    inplace: Inplace = False
 
 
 class ReLU6(Activation):
@@ -38,7 +42,7 @@ class ReLU6(Activation):
 
     function = "relu6"
     aten = ("relu6", "hardtanh")
-    inplace: bool = False
+    inplace: Inplace = False
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -49,59 +53,62 @@ class LeakyReLU(Activation):
     """x above zero, and a small multiple of x below."""
 
     function = "leaky_relu"
-    negative_slope: Finite = 0.01
-    inplace: bool = False
+    negative_slope: Annotated[Finite, "The slope below zero."] = 0.01
+    inplace: Inplace = False
 
 
 class ELU(Activation):
     """x above zero, and alpha × (exp(x) − 1) below."""
 
     function = "elu"
-    alpha: Finite = 1.0
-    inplace: bool = False
+    neutral_options: ClassVar = {"scale": 1, "input_scale": 1}
+    alpha: Annotated[Finite, "The size of the negative limit."] = 1.0
+    inplace: Inplace = False
 
 
 class SiLU(Activation):
     """x × sigmoid(x)"""
 
     function = "silu"
-    inplace: bool = False
+    inplace: Inplace = False
 
 
 class GELU(Activation):
     """x times the normal distribution's cumulative function."""
 
     function = "gelu"
-    approximate: Literal["none", "tanh"] = "none"
+    approximate: Annotated[
+        Literal["none", "tanh"], "`tanh` for the approximation; `none` for the exact form."
+    ] = "none"
 
 
 class Mish(Activation):
     """x × tanh(softplus(x))"""
 
     function = "mish"
-    inplace: bool = False
+    inplace: Inplace = False
 
 
 class Hardswish(Activation):
     """x × ReLU6(x + 3) / 6"""
 
     function = "hardswish"
-    inplace: bool = False
+    inplace: Inplace = False
 
 
 class Hardsigmoid(Activation):
     """ReLU6(x + 3) / 6"""
 
     function = "hardsigmoid"
-    inplace: bool = False
+    inplace: Inplace = False
 
 
 class Softplus(Activation):
     """log(1 + exp(beta × x)) / beta"""
 
     function = "softplus"
-    beta: Finite = 1.0
-    threshold: Finite = 20.0
+    beta: Annotated[Finite, "The sharpness of the bend."] = 1.0
+    threshold: Annotated[Finite, "Above this, the function is linear."] = 20.0
 
 
 class Sigmoid(Activation):
@@ -123,7 +130,7 @@ class Softmax(Activation):
     function = "softmax"
     axis_argument = "dim"
     usual_axis = -1
-    dim: Integer
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Tensor:
         self.axis("dim", inputs[0].rank)

@@ -1,4 +1,9 @@
-"""The types of op arguments, and what each argument means."""
+"""The types of op arguments.
+
+An argument's annotation holds the `Rule` for its values and, as a string, what it means:
+`chunks: Annotated[Count, "The number of equal parts."]`. Arguments that several families of ops
+share have a type here that says both. An op that redeclares an argument inherits its meaning.
+"""
 
 from __future__ import annotations
 
@@ -24,88 +29,29 @@ Fraction = Annotated[float, SHARE]
 Scales = Annotated[
     float | tuple[float, ...], POSITIVE.or_listed("a positive number or a list of them")
 ]
-Start = Finite | Literal["normal"] | None
 
-# PyTorch gives an argument the same meaning wherever it appears, so one line serves all ops.
-GLOSSARY = {
-    "affine": "Whether it learns a scale and a shift for each channel.",
-    "align_corners": "Whether the corner pixels of input and output are aligned.",
-    "alpha": "The size of the negative limit.",
-    "approximate": "`tanh` for the approximation; `none` for the exact form.",
-    "beta": "The sharpness of the bend.",
-    "bias": "Whether it learns an additive bias.",
-    "bias_init": "The value that the bias starts at. Default: PyTorch's.",
-    "ceil_mode": "Whether the output size is rounded up.",
-    "chunks": "The number of equal parts.",
-    "count_include_pad": "Whether padding counts towards the average.",
-    "dilation": "The spacing between kernel elements.",
-    "dim": "The axis. Axis 0 is the batch; negative numbers count from the end.",
-    "dim0": "One axis to swap. Axis 0 is the batch.",
-    "dim1": "The other axis to swap.",
-    "dims": "The axes. Axis 0 is the batch.",
-    "divisor_override": "Divides each window's sum by this, not by its size.",
-    "downscale_factor": "How many times smaller each side becomes.",
-    "dtype": "The kind of the values. `float` follows the model's precision. "
-    "`precise` is at least float32, for angles: arithmetic keeps it, and `Sin` and `Cos` end it.",
-    "elementwise_affine": "Whether it learns a scale for each element.",
-    "embedding_dim": "The length of each vector.",
-    "end": "The bound, which is left out.",
-    "end_dim": "The last axis to merge.",
-    "eps": "Added to the variance, for stability.",
-    "equation": "Einstein notation, as plain text. Every term starts with the batch's letter.",
-    "exponent": "The power.",
-    "groups": "The number of channel groups that are convolved separately.",
-    "in_channels": "Inferred from the input. If given, it must agree.",
-    "in_features": "Inferred from the input. If given, it must agree.",
-    "index": "The position. Negative numbers count from the end.",
-    "init": "The starting value, one for each element, or `normal` for random ones.",
-    "inplace": "Accepted and ignored, since another node may read the same tensor.",
-    "input": "The value where the condition holds.",
-    "is_causal": "Whether each query sees only the keys up to its own position.",
-    "keepdim": "Whether reduced axes stay, with size 1.",
-    "kernel_size": "The size of the window.",
-    "max": "The upper limit.",
-    "min": "The lower limit.",
-    "mode": "How to interpolate.",
-    "momentum": "How fast the running statistics follow each batch.",
-    "negative_slope": "The slope below zero.",
-    "normalized_shape": "The trailing axes to normalise over. Default: the last.",
-    "num_channels": "Inferred from the input. If given, it must agree.",
-    "num_embeddings": "The number of vectors in the table.",
-    "num_features": "Inferred from the input. If given, it must agree.",
-    "num_groups": "The number of channel groups that are normalised separately.",
-    "other": "The second operand, when it is a number.",
-    "out_channels": "The number of channels produced.",
-    "out_features": "The size of the result's last axis.",
-    "output_padding": "Extra size on one side of each output axis.",
-    "output_size": "The spatial size of the result. `none` keeps an axis as it is.",
-    "p": "The probability of dropping.",
-    "padding": "How much to add at the edges.",
-    "padding_idx": "An index whose vector starts at zero and gets no gradient.",
-    "padding_mode": "What the padding holds.",
-    "recompute_scale_factor": "Whether the scale is worked out again from the rounded size.",
-    "return_indices": "Must be false: a pool has one result.",
-    "scale": "Multiplies the scores. Default: one over the root of the head width.",
-    "scale_factor": "Multiplies the spatial size.",
-    "shape": "A shape, without the batch axis.",
-    "shifts": "How far to roll along each of `dims`.",
-    "size": "The spatial size of the result.",
-    "sizes": "The size of each part.",
-    "start": "Where to begin.",
-    "start_dim": "The first axis to merge.",
-    "std": "The standard deviation, for `init: normal`.",
-    "step": "The distance between neighbours.",
-    "stop": "Where to end; this index is left out.",
-    "stride": "How far the window moves at each step.",
-    "threshold": "Above this, the function is linear.",
-    "track_running_stats": "Whether evaluation uses running statistics.",
-    "trained": "If false, it gets no gradient. It still counts as a parameter.",
-    "unflattened_size": "The sizes that the axis splits into; one may be -1.",
-    "upscale_factor": "How many times larger each side becomes.",
-    "value": "The value to fill with.",
-    "weight_init": "The value that the weight starts at, or `normal`. Default: PyTorch's.",
-    "weight_std": "The standard deviation, for `weight_init: normal`. Default: 1.",
-}
+Dim = Annotated[Integer, "The axis. Axis 0 is the batch; negative numbers count from the end."]
+Dims = Annotated[Integers, "The axes. Axis 0 is the batch; negative numbers count from the end."]
+Keepdim = Annotated[bool, "Whether reduced axes stay, with size 1."]
+Inplace = Annotated[bool, "Accepted and ignored, since another node may read the same tensor."]
+InferredWidth = Annotated[Count | None, "Inferred from the input. If given, it must agree."]
+Eps = Annotated[NonNegative, "Added to the variance, for stability."]
+
+KernelSize = Annotated[Counts, "The size of the window."]
+Stride = Annotated[Counts, "How far the window moves at each step."]
+Padding = Annotated[Margins, "How much to add at the edges."]
+Dilation = Annotated[Counts, "The spacing between kernel elements."]
+Groups = Annotated[Count, "The number of channel groups that are convolved separately."]
+
+Bias = Annotated[bool, "Whether it learns an additive bias."]
+WeightInit = Annotated[
+    Finite | Literal["normal"] | None,
+    "The value that the weight starts at, or `normal`. Default: PyTorch's.",
+]
+WeightStd = Annotated[
+    NonNegative | None, "The standard deviation, for `weight_init: normal`. Default: 1."
+]
+BiasInit = Annotated[Finite | None, "The value that the bias starts at. Default: PyTorch's."]
 
 
 REQUIRED: Any = ...  # the default of an argument that has none
@@ -117,6 +63,17 @@ class Field(NamedTuple):
     rule: Rule
     default: Any
     about: str
+
+
+def meaning_of(annotation: Any) -> str:
+    """The last string in an `Annotated`, which may be one member of a union."""
+    origin, members = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        notes = [note for note in members if isinstance(note, str)]
+        return notes[-1] if notes else meaning_of(members[0])
+    if origin in (Union, UnionType):
+        return next(filter(None, map(meaning_of, members)), "")
+    return ""
 
 
 @cache

@@ -6,10 +6,12 @@ code here casts first wherever no operand is a float already.
 
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Number
+from nnspec.compiler.ops.arguments import (
+    Number,
+)
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.core.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
 
@@ -54,20 +56,29 @@ def is_number(value: object) -> bool:
 
 class Binary(Op, abstract=True):
     arity: ClassVar[tuple[int, int | None]] = (1, 2)
+    pairwise = True
     operator: ClassVar[str]
     phrase: ClassVar[str]  # comes before `other` in a caption
     commutes: ClassVar[bool] = False
 
-    other: Number | None = None
+    other: Annotated[Number | None, "The second operand, when it is a number."] = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         if self.other is None and len(inputs) == 1:
             hint = "list both inputs in `from`"
             raise OpFault(
-                "needs a second input or the number `other`", hint=hint, code="input-count"
+                "needs a second input or the number `other`",
+                hint=hint,
+                code="input-count",
+                predicate=True,
             )
         if self.other is not None and len(inputs) > 1:
-            raise OpFault("takes `other` only with a single input", "other", code="input-count")
+            raise OpFault(
+                "takes `other` only with a single input",
+                "other",
+                code="input-count",
+                predicate=True,
+            )
         shape = broadcast([tensor.shape for tensor in inputs])
         return Tensor(shape, self.result_dtype(inputs), any_batched(inputs))
 
@@ -117,6 +128,7 @@ class Add(Binary):
 
     arity, commutes = (1, None), True
     operator, symbol, phrase, traced_as = "+", "+", "plus", ("add", "add_", "iadd")
+    neutral_options: ClassVar = {"alpha": 1}
 
 
 class Mul(Binary):
@@ -130,10 +142,11 @@ class Sub(Binary):
     """The first input minus the second, or minus `other`."""
 
     operator, phrase, traced_as = "-", "minus", ("sub",)
+    neutral_options: ClassVar = {"alpha": 1}
 
     def result_dtype(self, inputs: Inputs) -> Dtype:
         if any(tensor.dtype == "bool" for tensor in inputs):
-            raise OpFault("cannot subtract bool tensors", code="wrong-dtype")
+            raise OpFault("cannot subtract bool tensors", code="wrong-dtype", predicate=True)
         return super().result_dtype(inputs)
 
 

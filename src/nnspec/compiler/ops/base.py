@@ -1,4 +1,17 @@
-"""What a primitive is. One class holds its arguments, shape rule, cost, code and caption.
+"""What a primitive is. One class holds all that nnspec knows of it, and defining it lists it.
+
+    to be       it has                              and, if need be
+    checked     annotated fields, `infer`           `arity`, `check`, `warning`
+    counted                                         `weights`, `widths`, `flops`
+    compiled    `call`, or the base class `Layer`   `module`, `spelled`
+    verified    `traced_as`                         `read`, `settings`, `neutral_options`
+    imported    `axis_argument` or `trailing_axes`  `aten`, `from_aten`, `neutral_options`
+    drawn       a docstring, `kind`                 `caption`, `implied`, `usual_axis`
+
+`Cumsum` is the shortest example. Name the fields as PyTorch does, in its order, and the defaults
+of `read` and `from_aten` will do. arguments.py says how a field gives its type and its meaning.
+For several results, `infer` returns a `Bundle`; with `names`, a spec reads them as `best.values`.
+ONNX export follows from the code. A generator in tests/support/random_ops.py tests it all.
 
 Shape rules are plain arithmetic on ints. That lets the same rule carry sizes that vary with
 the input (tensors.py) and widths written as expressions (codegen/widths.py).
@@ -7,24 +20,30 @@ An op's arguments are read from its annotations, so these modules do not postpon
 custom ops are pydantic models, which for the built-in ones would slow every command by half.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from inspect import get_annotations
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, dataclass_transform, get_origin
 
-from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
+from nnspec.compiler.ops.arguments import REQUIRED, Field, meaning_of, rule_for
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.core.diagnostics import Fault, count
 from nnspec.core.tensors import Bundle, Shape, Tensor, fixed
 
-PRIMITIVES: dict[str, type["Op"]] = {}
+PRIMITIVES: dict[str, type["Op"]] = {}  # what a spec can name, custom ops included
+BUILT_INS: dict[str, type["Op"]] = {}  # ours, even where a custom op has taken the name
 
 Inputs = Sequence[Tensor]
 # Arguments that say how a layer's weights start. PyTorch's layers neither take nor keep them.
 STARTS = ("weight_init", "weight_std", "bias_init")
+ANY_VALUE: Any = ...  # in `neutral_options`, for an option that only picks a kernel
 
 
 class OpFault(Fault):
-    """Blames some `arguments` for the fault, or else the inputs at `operands` (default: all)."""
+    """Blames some `arguments` for the fault, or else the inputs at `operands` (default: all).
+
+    A message is a clause, shown as "`node` (Op): the sizes differ". A `predicate` has the node
+    for its subject instead: "`node` (Op) needs a float tensor".
+    """
 
     def __init__(
         self,
@@ -33,9 +52,10 @@ class OpFault(Fault):
         operands: Sequence[int] | None = None,
         hint: str | None = None,
         code: str = "shape-mismatch",
+        predicate: bool = False,
     ) -> None:
         super().__init__(code, message, hint=hint)
-        self.arguments, self.operands = arguments, operands
+        self.arguments, self.operands, self.predicate = arguments, operands, predicate
 
 
 class Weight(NamedTuple):
@@ -116,13 +136,28 @@ class Op:
     # The names of the functions and tensor methods that `read` understands.
     traced_as: ClassVar[tuple[str, ...]] = ()
     # The ATen operators that `from_aten` understands, if they are not those of `traced_as`.
+    # `import` offers a call to each such op before it tries to compose it from others. Only a
+    # change of layout, whose op depends on where the batch is, is never offered.
     aten: ClassVar[tuple[str, ...] | None] = None
-    # The argument that names the axes along which it works, leaving the others apart.
+    # The tensors of such a call that are its own state, and so are not its inputs.
+    aten_weights: ClassVar[tuple[str, ...]] = ()
+    # The options of PyTorch's function or ATen operator that it lacks, each with the value at
+    # which it does nothing in evaluation mode. A call with another value is not this op.
+    # Options that are `None` need no entry.
+    neutral_options: ClassVar[Mapping[str, Any]] = {}
+    # The argument that names the axes along which it works, leaving the others apart. `import`
+    # renumbers it, since a module may keep its batch on any axis. See also `trailing_axes`.
     axis_argument: ClassVar[str] = ""
     # The axis that a poster's reader assumes, if there is one.
     usual_axis: ClassVar[int | None] = None
     # The arguments that a poster's reader can see in the result's shape.
     shape_arguments: ClassVar[tuple[str, ...]] = ()
+    # If true, its code joins many inputs two at a time, so a trace shows `a + b + c` as two steps.
+    pairwise: ClassVar[bool] = False
+    # If true, it matters whether an integer or bool input was cast to float on its way in.
+    sees_casts: ClassVar[bool] = False
+    # If true, its code casts a `precise` result back to the model's precision.
+    ends_precise: ClassVar[bool] = False
     # For a custom op, its module as `package.module:Class`. As text, it needs no import of torch.
     implementation: ClassVar[str] = ""
 
@@ -131,6 +166,8 @@ class Op:
         cls.declare(cls.own_fields())
         if not abstract:
             PRIMITIVES[cls.__name__] = cls
+            if not cls.implementation:
+                BUILT_INS[cls.__name__] = cls
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(given)  # the rest are the class's defaults
@@ -149,11 +186,13 @@ class Op:
 
     @classmethod
     def own_fields(cls) -> dict[str, Field]:
-        return {
-            name: Field(rule_for(kind), vars(cls).get(name, REQUIRED), GLOSSARY[name])
-            for name, kind in get_annotations(cls).items()
-            if getattr(kind, "__origin__", None) is not ClassVar
-        }
+        fields = {}
+        for name, annotation in get_annotations(cls).items():
+            if ClassVar not in (annotation, get_origin(annotation)):
+                inherited = cls.op_fields[name].about if name in cls.op_fields else ""
+                about = meaning_of(annotation) or inherited
+                fields[name] = Field(rule_for(annotation), vars(cls).get(name, REQUIRED), about)
+        return fields
 
     @classmethod
     def declare(cls, fields: dict[str, Field]) -> None:
@@ -174,6 +213,11 @@ class Op:
     @property
     def op_name(self) -> str:
         return type(self).__name__
+
+    @property
+    def is_random(self) -> bool:
+        """Whether two calls on the same inputs may differ."""
+        return False
 
     def infer(self, inputs: Inputs) -> Tensor | Bundle:
         """The result's type. Raises `OpFault` wherever PyTorch would refuse."""
@@ -226,6 +270,16 @@ class Op:
         raise NotImplementedError
 
     @classmethod
+    def without_neutral(cls, options: Arguments) -> Arguments:
+        """The options of one of PyTorch's calls, less those that it lacks and that do nothing."""
+
+        def is_neutral(name: str, value: Any) -> bool:
+            neutral = cls.neutral_options.get(name)
+            return name not in cls.op_fields and (neutral is ANY_VALUE or value == neutral)
+
+        return {name: value for name, value in options.items() if not is_neutral(name, value)}
+
+    @classmethod
     def read(cls, *args: Any, **kwargs: Any) -> tuple["Op", Sequence[Any]]:
         """The op and the operands of a traced call. Raises `TypeError` if it is something else.
 
@@ -249,7 +303,11 @@ class Op:
         return call.arguments(cls.op_fields)
 
     def trailing_axes(self) -> int | None:
-        """How many of the last axes it works on: 0 if elementwise, `None` for a whole sample."""
+        """How many of the last axes it works on: 0 if elementwise, `None` for a whole sample.
+
+        Without an `axis_argument`, this tells `import` where the batch may be: on any axis
+        before those, or for `None` only on the first.
+        """
         return None
 
     @classmethod
@@ -312,10 +370,15 @@ class Layer(Op, abstract=True):
     """An op that is the `torch.nn` module of the same name."""
 
     inline = False
+    aten_weights: ClassVar[tuple[str, ...]] = ("weight", "bias")
     # Arguments that people pass by position, after the inferred widths.
     positional: ClassVar[tuple[str, ...]] = ()
     # The same thing in torch.nn.functional, for arguments that are reread on every run.
     function: ClassVar[str] = ""
+    # Attributes that the module reads but takes no argument for, with the values that it sets.
+    preset: ClassVar[Mapping[str, Any]] = {}
+    # If true, the module returns its input itself in evaluation mode.
+    training_only: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__(abstract)
@@ -367,7 +430,13 @@ def floating(tensor: Tensor, operand: int = 0) -> Tensor:
         hint = "`{op: Mul, other: 1.0}` makes a float tensor"
         if tensor.dtype == "precise":
             hint = "`precise` is for angles, which `Sin` and `Cos` turn into floats"
-        raise OpFault("needs a float tensor", operands=[operand], hint=hint, code="wrong-dtype")
+        raise OpFault(
+            "needs a float tensor",
+            operands=[operand],
+            hint=hint,
+            code="wrong-dtype",
+            predicate=True,
+        )
     return tensor
 
 
@@ -376,7 +445,7 @@ def image(tensor: Tensor, spatial: int) -> Tensor:
     if len(tensor.shape) != spatial + 1:
         axes = ("length", "height × width", "depth × height × width")[spatial - 1]
         hint = "written shapes leave the batch axis out" if tensor.shape[:1] == (1,) else None
-        raise OpFault(f"needs a tensor of channels × {axes}", hint=hint)
+        raise OpFault(f"needs a tensor of channels × {axes}", hint=hint, predicate=True)
     return floating(tensor)
 
 

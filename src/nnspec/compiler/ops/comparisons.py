@@ -1,10 +1,12 @@
 """Comparisons, and choosing between values."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Number
+from nnspec.compiler.ops.arguments import (
+    Number,
+)
 from nnspec.compiler.ops.arithmetic import Binary, any_batched, broadcast, is_number, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
@@ -57,13 +59,16 @@ class Where(Op):
 
     traced_as = ("where",)
 
-    input: Number
-    other: Number
+    input: Annotated[Number, "The value where the condition holds."]
+    other: Annotated[Number, "The value elsewhere."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         if inputs[0].dtype != "bool":
             raise OpFault(
-                "needs a bool tensor", hint="compare first, with `Gt`", code="wrong-dtype"
+                "needs a bool tensor",
+                hint="compare first, with `Gt`",
+                code="wrong-dtype",
+                predicate=True,
             )
         whole = isinstance(self.input, int) and isinstance(self.other, int)
         return Tensor(inputs[0].shape, "int" if whole else "float", inputs[0].batched)
@@ -103,7 +108,9 @@ class Choose(Op):
 
     def infer(self, inputs: Inputs) -> Tensor:
         if inputs[0].dtype != "bool":
-            raise OpFault("needs a bool tensor first", operands=[0], code="wrong-dtype")
+            raise OpFault(
+                "needs a bool tensor first", operands=[0], code="wrong-dtype", predicate=True
+            )
         shape = broadcast([tensor.shape for tensor in inputs])
         return Tensor(shape, promoted(inputs), any_batched(inputs))
 

@@ -2,9 +2,22 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from nnspec.compiler.ops.arguments import Count, Counts, Finite, Margins, NonNegative, Start
+from nnspec.compiler.ops.arguments import (
+    Bias,
+    BiasInit,
+    Count,
+    Dilation,
+    Groups,
+    InferredWidth,
+    KernelSize,
+    Margins,
+    Padding,
+    Stride,
+    WeightInit,
+    WeightStd,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import (
     Caption,
@@ -27,18 +40,20 @@ class Convolution(Layer, abstract=True):
     shape_arguments = ("out_channels",)
     spatial: ClassVar[int]
 
-    in_channels: Count | None = None
-    out_channels: Count
-    kernel_size: Counts
-    stride: Counts = 1
-    padding: Margins | Literal["same", "valid"] = 0
-    dilation: Counts = 1
-    groups: Count = 1
-    bias: bool = True
-    padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros"
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
-    bias_init: Finite | None = None
+    in_channels: InferredWidth = None
+    out_channels: Annotated[Count, "The number of channels produced."]
+    kernel_size: KernelSize
+    stride: Stride = 1
+    padding: Padding | Literal["same", "valid"] = 0
+    dilation: Dilation = 1
+    groups: Groups = 1
+    bias: Bias = True
+    padding_mode: Annotated[
+        Literal["zeros", "reflect", "replicate", "circular"], "What the padding holds."
+    ] = "zeros"
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
+    bias_init: BiasInit = None
 
     def each(self, argument: str) -> tuple[Any, ...]:
         return self.per_axis(argument, self.spatial)
@@ -165,8 +180,8 @@ class Conv3d(Convolution):
 
 
 class TransposedConvolution(Convolution, abstract=True):
-    padding: Margins = 0
-    output_padding: Margins = 0
+    padding: Padding = 0
+    output_padding: Annotated[Margins, "Extra size on one side of each output axis."] = 0
     padding_mode: Literal["zeros"] = "zeros"
 
     def sizes(self, sizes: tuple[int, ...]) -> list[int]:
@@ -229,19 +244,25 @@ class Convolve(Op):
     traced_as = ("conv1d", "conv2d", "conv3d")
     aten = ()
 
-    stride: Counts = 1
-    padding: Margins = 0
-    dilation: Counts = 1
-    groups: Count = 1
+    stride: Stride = 1
+    padding: Padding = 0
+    dilation: Dilation = 1
+    groups: Groups = 1
 
     def layer(self, inputs: Inputs) -> Convolution:
         """The layer that would hold such a kernel."""
         for index, tensor in enumerate(inputs[1:], 1):
             if floating(tensor, index).batched:
-                raise OpFault("needs weights that are the same for every sample", operands=[index])
+                raise OpFault(
+                    "needs weights that are the same for every sample",
+                    operands=[index],
+                    predicate=True,
+                )
         kernel = fixed(inputs[1].shape)
         if not 3 <= len(kernel) <= 5:
-            raise OpFault("needs a kernel of outputs × inputs × 1 to 3 sizes", operands=[1])
+            raise OpFault(
+                "needs a kernel of outputs × inputs × 1 to 3 sizes", operands=[1], predicate=True
+            )
         kind = (Conv1d, Conv2d, Conv3d)[len(kernel) - 3]
         return kind.of(
             out_channels=kernel[0], kernel_size=kernel[2:], bias=len(inputs) > 2, **dict(self)
@@ -253,7 +274,7 @@ class Convolve(Op):
         for index, weight in enumerate(layer.weights(inputs).values(), 1):
             if fixed(inputs[index].shape) != weight.shape:
                 message = f"needs weights of {show_shape(weight.shape)}"
-                raise OpFault(message, operands=[0, index])
+                raise OpFault(message, operands=[0, index], predicate=True)
         return result
 
     def flops(self, inputs: Inputs, result: Tensor) -> int:

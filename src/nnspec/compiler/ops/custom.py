@@ -8,12 +8,35 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from nnspec.compiler.language.keys import KINDS, NODE_KEYS
-from nnspec.compiler.ops.arguments import GLOSSARY, REQUIRED, Field, rule_for
+from nnspec.compiler.ops.arguments import REQUIRED, Field, rule_for
 from nnspec.compiler.ops.base import PRIMITIVES, Inputs, Op, OpFault, Site
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import fixed
 
 _PATH = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", re.ASCII)
+# This never grows: a custom op wins over any other built-in of its name, so that a new built-in
+# cannot break a program that already has such an op.
+_RESERVED_NAMES = """
+    Abs AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d AdaptiveMaxPool2d Add Amax Arange
+    Argmax AvgPool1d AvgPool2d AvgPool3d BatchNorm1d BatchNorm2d BatchNorm3d Choose Chunk
+    CircularPad2d Clamp Concat Constant ConstantPad1d ConstantPad2d Conv1d Conv2d Conv3d
+    ConvTranspose1d ConvTranspose2d ConvTranspose3d Convolve Cos Cumsum Div Dropout Dropout1d
+    Dropout2d ELU Einsum Embedding Eq Erf Exp Expand Flatten Flip GELU Ge GroupNorm Gt
+    Hardsigmoid Hardswish Identity IndexSelect InstanceNorm2d LayerNorm Le LeakyReLU Linear Log
+    LogSoftmax Lookup Lt MatMul MaxPool1d MaxPool2d MaxPool3d Maximum Mean Minimum Mish Mul Ne
+    Parameter Permute PixelShuffle PixelUnshuffle Pow RMSNorm ReLU ReLU6 ReflectionPad1d
+    ReflectionPad2d ReplicationPad1d ReplicationPad2d Reshape Roll Rsqrt
+    ScaledDotProductAttention Select SiLU Sigmoid Sin Slice Softmax Softplus Split Sqrt Stack
+    Sub Sum Tanh Transpose Unbind Unflatten Upsample Where ZeroPad1d ZeroPad2d ZeroPad3d
+"""
+
+
+class CustomFault(OpFault):
+    """The `OpFault` of `nnspec.custom`, whose users need not say if a message is a predicate."""
+
+    def __init__(self, message: str, *arguments: str, **details: Any) -> None:
+        details.setdefault("predicate", message.startswith(("needs", "takes", "cannot", "pads")))
+        super().__init__(message, *arguments, **details)
 
 
 class CustomOp(BaseModel, Op, abstract=True):
@@ -80,7 +103,7 @@ class CustomOp(BaseModel, Op, abstract=True):
 
 def _field(name: str, info: Any) -> Field:
     default = REQUIRED if info.is_required() else info.get_default(call_default_factory=True)
-    return Field(rule_for(info.annotation), default, info.description or GLOSSARY.get(name, ""))
+    return Field(rule_for(info.annotation), default, info.description or "")
 
 
 def _plain(value: Any) -> Any:
@@ -93,7 +116,7 @@ def _problem(kind: type[CustomOp]) -> str | None:
     name = kind.__name__
     if not re.fullmatch(r"[A-Z]\w+", name, re.ASCII) or name in ("Any", "Tensor", "ValueError"):
         return "its name must start upper-case, and be free for generated code to import"
-    if not issubclass(PRIMITIVES.get(name, CustomOp), CustomOp):
+    if name in _RESERVED_NAMES.split():
         return "a built-in op has that name"
     if not _PATH.fullmatch(kind.implementation):
         return 'it needs `implementation = "package.module:Class"`'

@@ -1,7 +1,11 @@
 """Functions of each element."""
 
+from typing import Annotated
+
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Number
+from nnspec.compiler.ops.arguments import (
+    Number,
+)
 from nnspec.compiler.ops.arithmetic import cast, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
@@ -40,6 +44,8 @@ class Sqrt(Unary):
 class Wave(Unary, abstract=True):
     """An angle needs more precision than its sine, so a `precise` input gives a plain float."""
 
+    ends_precise = True
+
     def infer(self, inputs: Inputs) -> Tensor:
         return Tensor(inputs[0].shape, "float", inputs[0].batched)
 
@@ -77,7 +83,7 @@ class Pow(Unary):
 
     traced_as = ("pow",)
 
-    exponent: Number
+    exponent: Annotated[Number, "The power."]
 
     def caption(self, inputs: Inputs) -> Caption:
         return Caption("Pow", (f"to the power {show(self.exponent)}",), told=("exponent",))
@@ -96,12 +102,14 @@ class Clamp(Unary):
     traced_as = ("clamp",)
     aten = ("clamp", "clamp_min", "clamp_max", "clip", "hardtanh")
 
-    min: Number | None = None
-    max: Number | None = None
+    min: Annotated[Number | None, "The lower limit."] = None
+    max: Annotated[Number | None, "The upper limit."] = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         if self.min is None and self.max is None:
-            raise OpFault("needs `min`, `max` or both", "min", "max", code="bad-argument")
+            raise OpFault(
+                "needs `min`, `max` or both", "min", "max", code="bad-argument", predicate=True
+            )
         if self.min is not None and self.max is not None and self.min > self.max:
             raise OpFault("`min` is more than `max`", "min", "max", code="bad-argument")
         return floating(inputs[0])
@@ -126,5 +134,5 @@ class Abs(Unary):
 
 def numeric(tensor: Tensor) -> Tensor:
     if tensor.dtype == "bool":
-        raise OpFault("needs numbers, not a bool tensor", code="wrong-dtype")
+        raise OpFault("needs numbers, not a bool tensor", code="wrong-dtype", predicate=True)
     return tensor

@@ -1,9 +1,14 @@
 """Joining tensors, and taking them apart."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from nnspec.compiler.ops.arguments import Count, Integer, Sizes
+from nnspec.compiler.ops.arguments import (
+    Count,
+    Dim,
+    Integer,
+    Sizes,
+)
 from nnspec.compiler.ops.arithmetic import any_batched, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
@@ -24,7 +29,7 @@ class Join(Op, abstract=True):
     kind = "join"
     arity = (1, None)
 
-    dim: Integer
+    dim: Dim
 
     def agreed(self, inputs: Inputs, free: int | None) -> Shape:
         """The shape that all inputs have, on every axis but the `free` one."""
@@ -87,8 +92,8 @@ class Chunk(Op):
     axis_argument = "dim"
     usual_axis = 1
 
-    chunks: Count
-    dim: Integer
+    chunks: Annotated[Count, "The number of equal parts."]
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Bundle:
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
@@ -121,8 +126,8 @@ class Split(Op):
     axis_argument = "dim"
     usual_axis = 1
 
-    sizes: Sizes
-    dim: Integer
+    sizes: Annotated[Sizes, "The size of each part."]
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Bundle:
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
@@ -144,10 +149,10 @@ class Slice(Op):
     axis_argument = "dim"
     usual_axis = 1
 
-    dim: Integer
-    start: Integer | None = None
-    stop: Integer | None = None
-    step: Count = 1
+    dim: Dim
+    start: Annotated[Integer | None, "Where to begin."] = None
+    stop: Annotated[Integer | None, "Where to end; this index is left out."] = None
+    step: Annotated[Count, "The distance between neighbours."] = 1
 
     def picked(self, x: Tensor) -> range:
         return range(x.shape[self.axis("dim", x.rank)])[self.start : self.stop : self.step]
@@ -179,7 +184,7 @@ class Slice(Op):
         return Caption("Slice", (f"[{':'.join(bounds)}]",), told=("start", "stop", "step"))
 
     def call(self, site: Site) -> str:
-        names = ["start", "stop", "step"][: 2 + ("step" in self.op_given)]
+        names = ["start", "stop", "step"] if "step" in self.op_given else ["start", "stop"]
         bounds = [site.argument(name) if name in self.op_given else "" for name in names]
         # The formatter's rule: a colon between anything but simple names gets spaces.
         simple = all(b.lstrip("-").replace("_", "a").isalnum() for b in bounds if b)
@@ -221,8 +226,8 @@ class Select(Op):
     traced_as = ("select",)
     axis_argument = "dim"
 
-    dim: Integer
-    index: Integer
+    dim: Dim
+    index: Annotated[Integer, "The position. Negative numbers count from the end."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
@@ -244,7 +249,7 @@ class Unbind(Op):
     traced_as = ("unbind",)
     axis_argument = "dim"
 
-    dim: Integer
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Bundle:
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
@@ -265,12 +270,14 @@ class IndexSelect(Op):
     axis_argument = "dim"
     aten = ()
 
-    dim: Integer
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Tensor:
         x, picks, axis = inputs[0], indices(inputs[1], 1), self.axis("dim", inputs[0].rank)
         if picks.batched or len(picks.shape) != 1:
-            raise OpFault("needs one list of indices for every sample", operands=[1])
+            raise OpFault(
+                "needs one list of indices for every sample", operands=[1], predicate=True
+            )
         return x.with_shape(_resized(x.shape, axis, picks.shape[0]))
 
     def call(self, site: Site) -> str:

@@ -2,24 +2,48 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from nnspec.compiler.ops.arguments import Count, Finite, Integer, NonNegative, Start
+from nnspec.compiler.ops.arguments import (
+    Bias,
+    BiasInit,
+    Count,
+    InferredWidth,
+    Integer,
+    WeightInit,
+    WeightStd,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, Weight, floating
+from nnspec.compiler.ops.base import (
+    ANY_VALUE,
+    Caption,
+    Inputs,
+    Layer,
+    Op,
+    OpFault,
+    Site,
+    Weight,
+    floating,
+)
 from nnspec.core.tensors import Tensor, fixed
 
 
 def features(tensor: Tensor) -> int:
     if not tensor.shape:
-        raise OpFault("needs an axis besides the batch")
+        raise OpFault("needs an axis besides the batch", predicate=True)
     return floating(tensor).shape[-1]
 
 
 def indices(tensor: Tensor, operand: int) -> Tensor:
     if tensor.dtype != "int":
         hint = "declare a model input as `{shape: [...], dtype: int}`"
-        raise OpFault("needs integer indices", operands=[operand], hint=hint, code="wrong-dtype")
+        raise OpFault(
+            "needs integer indices",
+            operands=[operand],
+            hint=hint,
+            code="wrong-dtype",
+            predicate=True,
+        )
     return tensor
 
 
@@ -31,12 +55,12 @@ class Linear(Layer):
     shape_arguments = ("out_features",)
     aten = ("linear",)
 
-    in_features: Count | None = None
-    out_features: Count
-    bias: bool = True
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
-    bias_init: Finite | None = None
+    in_features: InferredWidth = None
+    out_features: Annotated[Count, "The size of the result's last axis."]
+    bias: Bias = True
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
+    bias_init: BiasInit = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         return {"in_features": self.width("in_features", features(inputs[0]))}
@@ -75,12 +99,15 @@ class Embedding(Layer):
     positional = ("num_embeddings", "embedding_dim")
     shape_arguments = ("embedding_dim",)
     aten = ("embedding",)
+    neutral_options: ClassVar = {"scale_grad_by_freq": False, "sparse": ANY_VALUE}
 
-    num_embeddings: Count
-    embedding_dim: Count
-    padding_idx: Integer | None = None
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
+    num_embeddings: Annotated[Count, "The number of vectors in the table."]
+    embedding_dim: Annotated[Count, "The length of each vector."]
+    padding_idx: Annotated[
+        Integer | None, "An index whose vector starts at zero and gets no gradient."
+    ] = None
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         ids = indices(inputs[0], 0)
@@ -122,7 +149,12 @@ class Lookup(Op):
         table, ids = inputs[0], indices(inputs[1], 1)
         if table.batched or not table.shape:
             message = "needs a table with rows that is the same for every sample"
-            raise OpFault(message, operands=[0], hint="the table comes first, then the indices")
+            raise OpFault(
+                message,
+                operands=[0],
+                hint="the table comes first, then the indices",
+                predicate=True,
+            )
         fixed(table.shape[0])
         return Tensor((*ids.shape, *table.shape[1:]), table.dtype, ids.batched)
 

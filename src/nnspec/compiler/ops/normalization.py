@@ -1,18 +1,44 @@
 """Normalisation and dropout."""
 
 from math import prod
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Count, Counts, Finite, Fraction, NonNegative, Start
+from nnspec.compiler.ops.arguments import (
+    Bias,
+    BiasInit,
+    Count,
+    Counts,
+    Eps,
+    Fraction,
+    InferredWidth,
+    Inplace,
+    WeightInit,
+    WeightStd,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site, Weight, floating, image
+from nnspec.compiler.ops.base import (
+    ANY_VALUE,
+    Caption,
+    Inputs,
+    Layer,
+    OpFault,
+    Site,
+    Weight,
+    floating,
+    image,
+)
 from nnspec.compiler.ops.linear import features
 from nnspec.core.tensors import Shape, Tensor, fixed
 
+Affine = Annotated[bool, "Whether it learns a scale and a shift for each channel."]
+ElementwiseAffine = Annotated[bool, "Whether it learns a scale for each element."]
+
 
 def _affine(shape: Shape, scale: bool, shift: bool = True) -> dict[str, Weight]:
-    return {name: Weight(shape) for name in ("weight", "bias")[: scale * (1 + shift)]}
+    if not scale:
+        return {}
+    return {"weight": Weight(shape)} | ({"bias": Weight(shape)} if shift else {})
 
 
 def _learned(call: AtenCall, switch: str) -> Arguments:
@@ -38,18 +64,20 @@ class LateBiasNorm(Norm, abstract=True):
 
 
 class ChannelNorm(LateBiasNorm, abstract=True):
-    spatial: ClassVar[int]
     aten = ("batch_norm",)
+    aten_weights = ("weight", "bias", "running_mean", "running_var")
+    neutral_options: ClassVar = {"training": False, "cudnn_enabled": ANY_VALUE}
+    spatial: ClassVar[int]
 
-    num_features: Count | None = None
-    eps: NonNegative = 1e-5
-    momentum: Fraction | None = 0.1
-    affine: bool = True
-    track_running_stats: bool = True
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
-    bias_init: Finite | None = None
-    bias: bool = True
+    num_features: InferredWidth = None
+    eps: Eps = 1e-5
+    momentum: Annotated[Fraction | None, "How fast the running statistics follow each batch."] = 0.1
+    affine: Affine = True
+    track_running_stats: Annotated[bool, "Whether evaluation uses running statistics."] = True
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
+    bias_init: BiasInit = None
+    bias: Bias = True
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         return {"num_features": self.width("num_features", inputs[0].shape[0])}
@@ -57,7 +85,7 @@ class ChannelNorm(LateBiasNorm, abstract=True):
     def infer(self, inputs: Inputs) -> Tensor:
         x = self.checked(inputs[0])
         if not (x.batched or self.track_running_stats) and prod(x.shape[1:]) == 1:
-            raise OpFault("needs more than one value in each channel")
+            raise OpFault("needs more than one value in each channel", predicate=True)
         self.widths(inputs)
         return x
 
@@ -116,12 +144,12 @@ class InstanceNorm2d(ChannelNorm):
     spatial = 2
     aten = ("instance_norm",)
 
-    affine: bool = False
+    affine: Affine = False
     track_running_stats: bool = False
 
     def checked(self, x: Tensor) -> Tensor:
         if prod(super().checked(x).shape[1:]) == 1:
-            raise OpFault("needs more than one value in each channel")
+            raise OpFault("needs more than one value in each channel", predicate=True)
         return x
 
 
@@ -129,15 +157,16 @@ class GroupNorm(LateBiasNorm):
     """Normalises each group of channels of each sample."""
 
     aten = ("group_norm",)
+    neutral_options: ClassVar = {"cudnn_enabled": ANY_VALUE}
 
-    num_groups: Count
-    num_channels: Count | None = None
-    eps: NonNegative = 1e-5
-    affine: bool = True
-    bias: bool = True
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
-    bias_init: Finite | None = None
+    num_groups: Annotated[Count, "The number of channel groups that are normalised separately."]
+    num_channels: InferredWidth = None
+    eps: Eps = 1e-5
+    affine: Affine = True
+    bias: Bias = True
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
+    bias_init: BiasInit = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         channels = self.width("num_channels", inputs[0].shape[0])
@@ -151,7 +180,7 @@ class GroupNorm(LateBiasNorm):
             )
             raise OpFault(message, "num_groups")
         if prod(inputs[0].shape) == self.num_groups:
-            raise OpFault("needs more than one value in each group", "num_groups")
+            raise OpFault("needs more than one value in each group", "num_groups", predicate=True)
         return inputs[0]
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
@@ -169,7 +198,9 @@ class GroupNorm(LateBiasNorm):
 
 
 class FeatureNorm(Norm, abstract=True):
-    normalized_shape: Counts | None = None
+    normalized_shape: Annotated[
+        Counts | None, "The trailing axes to normalise over. Default: the last."
+    ] = None
 
     def widths(self, inputs: Inputs) -> dict[str, Any]:
         return {"normalized_shape": self.normalized_shape or fixed(features(inputs[0]))}
@@ -208,13 +239,14 @@ class LayerNorm(FeatureNorm):
     """Normalises the last axis to zero mean and unit variance."""
 
     aten = ("layer_norm",)
+    neutral_options: ClassVar = {"cudnn_enable": ANY_VALUE}
 
-    eps: NonNegative = 1e-5
-    elementwise_affine: bool = True
-    bias: bool = True
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
-    bias_init: Finite | None = None
+    eps: Eps = 1e-5
+    elementwise_affine: ElementwiseAffine = True
+    bias: Bias = True
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
+    bias_init: BiasInit = None
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(self.normalized(inputs), self.elementwise_affine, self.bias)
@@ -225,10 +257,10 @@ class RMSNorm(FeatureNorm):
 
     aten = ("rms_norm",)
 
-    eps: NonNegative | None = None
-    elementwise_affine: bool = True
-    weight_init: Start = None
-    weight_std: NonNegative | None = None
+    eps: Eps | None = None
+    elementwise_affine: ElementwiseAffine = True
+    weight_init: WeightInit = None
+    weight_std: WeightStd = None
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
         return _affine(self.normalized(inputs), self.elementwise_affine, shift=False)
@@ -239,9 +271,15 @@ class Dropout(Layer):
 
     kind = "activation"
     aten = ("dropout",)
+    neutral_options: ClassVar = {"train": False}
+    training_only = True
 
-    p: Fraction = 0.5
-    inplace: bool = False
+    p: Annotated[Fraction, "The probability of dropping."] = 0.5
+    inplace: Inplace = False
+
+    @property
+    def is_random(self) -> bool:
+        return self.p > 0
 
     def infer(self, inputs: Inputs) -> Tensor:
         return floating(inputs[0])

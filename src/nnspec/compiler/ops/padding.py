@@ -1,10 +1,14 @@
 """Padding. As in PyTorch, amounts run from the last axis back: left, right, top, bottom."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Integers, Margins, Number
+from nnspec.compiler.ops.arguments import (
+    Integers,
+    Number,
+    Padding,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, floating, image
 from nnspec.core.tensors import Tensor
@@ -17,7 +21,7 @@ class Pad(Layer, abstract=True):
     spatial: ClassVar[int] = 2
     mode: ClassVar[str] = "constant"
 
-    padding: Integers
+    padding: Annotated[Integers, "How much to add at the edges."]
 
     def amounts(self) -> tuple[int, ...]:
         return self.per_axis("padding", 2 * self.spatial)
@@ -25,15 +29,24 @@ class Pad(Layer, abstract=True):
     def infer(self, inputs: Inputs) -> Tensor:
         shape, amounts = list(inputs[0].shape), self.amounts()
         if len(shape) < self.spatial:
-            raise OpFault(f"pads the last {self.spatial} axes, and the batch cannot be one of them")
+            raise OpFault(
+                f"pads the last {self.spatial} axes, and the batch cannot be one of them",
+                predicate=True,
+            )
         for axis in range(self.spatial):
             size, before, after = shape[-1 - axis], amounts[2 * axis], amounts[2 * axis + 1]
             if size + min(before, 0) + min(after, 0) < 0 or size + before + after < 1:
                 raise OpFault(f"negative padding crops away all {size} of an axis", "padding")
             if self.mode == "reflect" and max(before, after) >= size:
-                raise OpFault(f"cannot reflect more than {size - 1} of {size} values", "padding")
+                raise OpFault(
+                    f"cannot reflect more than {size - 1} of {size} values",
+                    "padding",
+                    predicate=True,
+                )
             if self.mode == "circular" and max(before, after) > size:
-                raise OpFault(f"cannot wrap round {size} values more than once", "padding")
+                raise OpFault(
+                    f"cannot wrap round {size} values more than once", "padding", predicate=True
+                )
             shape[-1 - axis] = size + before + after
         return inputs[0].with_shape(shape)
 
@@ -74,17 +87,21 @@ class Pad(Layer, abstract=True):
         return self.spatial
 
 
-class ZeroPad1d(Pad):
+class ZeroPad(Pad, abstract=True):
+    preset: ClassVar = {"value": 0}
+
+
+class ZeroPad1d(ZeroPad):
     """Pads the last axis with zeros. Negative amounts crop."""
 
     spatial = 1
 
 
-class ZeroPad2d(Pad):
+class ZeroPad2d(ZeroPad):
     """Pads the last two axes with zeros: left, right, top, bottom. Negative amounts crop."""
 
 
-class ZeroPad3d(Pad):
+class ZeroPad3d(ZeroPad):
     """Pads the last three axes with zeros. Negative amounts crop."""
 
     spatial = 3
@@ -94,7 +111,7 @@ class ConstantPad2d(Pad):
     """Pads the last two axes with a value."""
 
     positional = ("padding", "value")
-    value: Number
+    value: Annotated[Number, "The value to fill with."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         return super().infer([floating(inputs[0])])
@@ -104,7 +121,7 @@ class ReflectionPad2d(Pad):
     """Pads an image with its mirror image."""
 
     mode = "reflect"
-    padding: Margins
+    padding: Padding
 
     def infer(self, inputs: Inputs) -> Tensor:
         return super().infer([image(inputs[0], self.spatial)])

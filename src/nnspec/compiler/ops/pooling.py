@@ -3,11 +3,23 @@
 from math import floor
 from typing import Annotated, Any, ClassVar, Literal
 
-from nnspec.compiler.ops.arguments import Count, Counts, Margins, Scales
+from nnspec.compiler.ops.arguments import (
+    Count,
+    Counts,
+    Dilation,
+    KernelSize,
+    Padding,
+    Scales,
+    Stride,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
 from nnspec.core.rules import COUNT, either, exactly
 from nnspec.core.tensors import Tensor, derived, fixed
+
+CeilMode = Annotated[bool, "Whether the output size is rounded up."]
+ReturnIndices = Annotated[Literal[False], "Must be false: a pool has one result."]
+DivisorOverride = Annotated[Count | None, "Divides each window's sum by this, not by its size."]
 
 _OUTPUT_SIZE = either(COUNT, either(COUNT, exactly(None)).listed("a list of them"))
 RESIZINGS = {  # the mode of each ATen operator
@@ -24,9 +36,9 @@ class Pool(Layer, abstract=True):
     kind = "resample"
     spatial: ClassVar[int]
 
-    kernel_size: Counts
-    stride: Counts | None = None
-    padding: Margins = 0
+    kernel_size: KernelSize
+    stride: Stride | None = None
+    padding: Padding = 0
 
     def window(self) -> dict[str, tuple[int, ...]]:
         names = {"kernel_size": "kernel_size", "padding": "padding"}
@@ -69,9 +81,9 @@ class Pool(Layer, abstract=True):
 
 
 class MaxPool(Pool, abstract=True):
-    dilation: Counts = 1
-    ceil_mode: bool = False
-    return_indices: Literal[False] = False
+    dilation: Dilation = 1
+    ceil_mode: CeilMode = False
+    return_indices: ReturnIndices = False
 
     def dilations(self) -> tuple[int, ...]:
         return self.per_axis("dilation", self.spatial)
@@ -99,8 +111,8 @@ class MaxPool3d(MaxPool):
 
 
 class AvgPool(Pool, abstract=True):
-    ceil_mode: bool = False
-    count_include_pad: bool = True
+    ceil_mode: CeilMode = False
+    count_include_pad: Annotated[bool, "Whether padding counts towards the average."] = True
 
     def infer(self, inputs: Inputs) -> Tensor:
         return self.slide(inputs[0], self.ceil_mode)
@@ -116,14 +128,14 @@ class AvgPool2d(AvgPool):
     """The mean of each window of an image."""
 
     spatial, function = 2, "avg_pool2d"
-    divisor_override: Count | None = None
+    divisor_override: DivisorOverride = None
 
 
 class AvgPool3d(AvgPool):
     """The mean of each window of a volume."""
 
     spatial, function = 3, "avg_pool3d"
-    divisor_override: Count | None = None
+    divisor_override: DivisorOverride = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         result = super().infer(inputs)
@@ -139,7 +151,11 @@ class AdaptivePool(Layer, abstract=True):
     shape_arguments = ("output_size",)
     spatial: ClassVar[int]
 
-    output_size: Annotated[int | tuple[int | None, ...], _OUTPUT_SIZE]
+    output_size: Annotated[
+        int | tuple[int | None, ...],
+        _OUTPUT_SIZE,
+        "The spatial size of the result. `none` keeps an axis as it is.",
+    ]
 
     def infer(self, inputs: Inputs) -> Tensor:
         channels, *sizes = image(inputs[0], self.spatial).shape
@@ -175,7 +191,7 @@ class AdaptiveMaxPool2d(AdaptivePool):
     """Takes an image's largest values, down to a given size."""
 
     spatial, function = 2, "adaptive_max_pool2d"
-    return_indices: Literal[False] = False
+    return_indices: ReturnIndices = False
 
 
 class Upsample(Layer):
@@ -185,14 +201,20 @@ class Upsample(Layer):
     function = "interpolate"
     shape_arguments = ("size",)
     aten = tuple(RESIZINGS)
+    neutral_options: ClassVar = {"antialias": False}
 
-    size: Counts | None = None
-    scale_factor: Scales | None = None
-    mode: Literal[
-        "nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area"
+    size: Annotated[Counts | None, "The spatial size of the result."] = None
+    scale_factor: Annotated[Scales | None, "Multiplies the spatial size."] = None
+    mode: Annotated[
+        Literal["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area"],
+        "How to interpolate.",
     ] = "nearest"
-    align_corners: bool | None = None
-    recompute_scale_factor: bool | None = None
+    align_corners: Annotated[
+        bool | None, "Whether the corner pixels of input and output are aligned."
+    ] = None
+    recompute_scale_factor: Annotated[
+        bool | None, "Whether the scale is worked out again from the rounded size."
+    ] = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         x = floating(inputs[0])
@@ -202,7 +224,7 @@ class Upsample(Layer):
             raise OpFault(message, "align_corners", code="bad-argument")
         if (self.size is None) == (self.scale_factor is None):
             message = "needs exactly one of `size` and `scale_factor`"
-            raise OpFault(message, "size", "scale_factor", code="bad-argument")
+            raise OpFault(message, "size", "scale_factor", code="bad-argument", predicate=True)
         channels, *sizes = image(x, spatial or min(3, max(1, len(x.shape) - 1))).shape
         if self.size is not None:
             if self.recompute_scale_factor:
@@ -248,7 +270,7 @@ class PixelShuffle(Layer):
     function = "pixel_shuffle"
     positional = ("upscale_factor",)
 
-    upscale_factor: Count
+    upscale_factor: Annotated[Count, "How many times larger each side becomes."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         (channels, height, width), factor = image(inputs[0], 2).shape, self.upscale_factor
@@ -270,7 +292,7 @@ class PixelUnshuffle(Layer):
     function = "pixel_unshuffle"
     positional = ("downscale_factor",)
 
-    downscale_factor: Count
+    downscale_factor: Annotated[Count, "How many times smaller each side becomes."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         (channels, height, width), factor = image(inputs[0], 2).shape, fixed(self.downscale_factor)

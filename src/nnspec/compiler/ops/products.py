@@ -1,23 +1,26 @@
 """Matrix products, Einstein sums and fused attention."""
 
-import re
 from collections.abc import Sequence
 from math import isclose, prod
 from string import ascii_letters
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from nnspec.compiler.ops.arguments import Finite
+from nnspec.compiler.ops.arguments import (
+    Finite,
+)
 from nnspec.compiler.ops.arithmetic import any_batched, broadcast
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.equations import Equation, parse_equation
 from nnspec.core.tensors import Dtype, Tensor, common
 
-_TERM = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
-_EQUATION = re.compile(rf"{_TERM}(?:,{_TERM})*(?:->{_TERM})?")
+LONGEST_EQUATION = 500
 
 
 def _product_dtype(inputs: Inputs) -> Dtype:
     if len({tensor.dtype for tensor in inputs}) > 1 or inputs[0].dtype == "bool":
-        raise OpFault("needs inputs that are all float or all int", code="wrong-dtype")
+        raise OpFault(
+            "needs inputs that are all float or all int", code="wrong-dtype", predicate=True
+        )
     return inputs[0].dtype
 
 
@@ -31,7 +34,7 @@ class MatMul(Op):
     def infer(self, inputs: Inputs) -> Tensor:
         left, right = (tensor.shape for tensor in inputs)
         if not left or not right:
-            raise OpFault("needs an axis besides the batch in both inputs")
+            raise OpFault("needs an axis besides the batch in both inputs", predicate=True)
         rows = right[-2:][0]
         if left[-1] != rows:
             hint = "transpose the second input" if left[-1] == right[-1] else None
@@ -50,7 +53,7 @@ class MatMul(Op):
         if left and right:
             return self
         # `@` would take the batch axis of a vector for the rows of a matrix.
-        rows, columns = "m" * left, "n" * right
+        rows, columns = "m" if left else "", "n" if right else ""
         return Einsum(equation=f"b...{rows}k,b...k{columns}->b...{rows}{columns}")
 
     def call(self, site: Site) -> str:
@@ -72,7 +75,9 @@ class Einsum(Op):
     arity = (1, None)
     traced_as = ("einsum",)
 
-    equation: str
+    equation: Annotated[
+        str, "Einstein notation, as plain text. Every term starts with the batch's letter."
+    ]
 
     def terms(self, inputs: Inputs) -> list[str]:
         """One letter for each axis of each input, and then of the result."""
@@ -80,32 +85,30 @@ class Einsum(Op):
         def refuse(message: str, code: str = "bad-argument") -> OpFault:
             return OpFault(message, "equation", code=code)
 
-        equation = self.equation.replace(" ", "")
-        if len(equation) > 500 or not _EQUATION.fullmatch(equation):
-            raise refuse("`equation` must look like `bqc,bchw->bqhw`")
-        left, arrow, output = equation.partition("->")
-        terms = left.split(",")
-        if len(terms) != len(inputs):
-            raise refuse(
-                f"the equation has {len(terms)} terms for {len(inputs)} inputs", "input-count"
-            )
-        if not arrow:
-            once = sorted(c for c in left if c.isalpha() and left.count(c) == 1)
-            output = "..." * ("..." in left) + "".join(once)
-        spare = "".join(letter for letter in ascii_letters if letter not in equation)
-        if "..." in equation and len(spare) < max(tensor.rank for tensor in inputs):
+        malformed = refuse("`equation` must look like `bqc,bchw->bqhw`")
+        if len(self.equation.replace(" ", "")) > LONGEST_EQUATION:
+            raise malformed
+        try:
+            written = parse_equation(self.equation)
+        except ValueError:
+            raise malformed from None
+        if len(written.terms) != len(inputs):
+            message = f"the equation has {len(written.terms)} terms for {len(inputs)} inputs"
+            raise refuse(message, "input-count")
+        spare, ranks = written.spare_letters, [tensor.rank for tensor in inputs]
+        if written.has_ellipsis and len(spare) < max(ranks):
             raise refuse("the equation uses too many letters to have `...` as well")
         # A leading `...` covers the batch, which lines up on the left; the rest, on the right.
-        terms = [spare[:1] + t if t.startswith("...") else t for t in (*terms, output)]
-        hidden = [x.rank - len(t.replace("...", "")) for t, x in zip(terms, inputs, strict=False)]
-        for index, (term, extra) in enumerate(zip(terms, hidden, strict=False)):
-            if extra < 0 or (extra and "..." not in term):
-                message = f"`{left.split(',')[index]}` does not fit {inputs[index].rank} axes"
+        *named, output = (
+            spare[0] + term if term.startswith("...") else term
+            for term in (*written.terms, written.output)
+        )
+        equation = Equation(tuple(named), output)
+        for index, unnamed in enumerate(equation.unnamed_axes(ranks)):
+            if unnamed < 0 or (unnamed and "..." not in named[index]):
+                message = f"`{written.terms[index]}` does not fit {ranks[index]} axes"
                 raise OpFault(message, operands=[index], hint="equations count the batch axis")
-        *terms, output = [
-            term.replace("...", spare[1 : 1 + extra][::-1])
-            for term, extra in zip(terms, [*hidden, max(hidden)], strict=True)
-        ]
+        terms, output = equation.without_ellipsis(ranks, spare[1:])
         if len(set(output)) < len(output) or not set(output) <= set("".join(terms)):
             raise refuse("each letter of the result must appear there once, and in an input")
         batch = terms[0][0]
@@ -180,15 +183,21 @@ class ScaledDotProductAttention(Op):
     kind = "attention"
     arity = (3, 4)
     traced_as = ("scaled_dot_product_attention",)
+    neutral_options: ClassVar = {"dropout_p": 0, "enable_gqa": False}
+    sees_casts = True  # it filters by a bool mask, but adds a float one
 
-    scale: Finite | None = None
-    is_causal: bool = False
+    scale: Annotated[
+        Finite | None, "Multiplies the scores. Default: one over the root of the head width."
+    ] = None
+    is_causal: Annotated[bool, "Whether each query sees only the keys up to its own position."] = (
+        False
+    )
 
     def infer(self, inputs: Inputs) -> Tensor:
         query, key, value = (floating(x, index).shape for index, x in enumerate(inputs[:3]))
         if min(map(len, (query, key, value))) < 2 or not query[:-2] == key[:-2] == value[:-2]:
             message = "needs heads × tokens × width, with the same heads in each"
-            raise OpFault(message, operands=[0, 1, 2])
+            raise OpFault(message, operands=[0, 1, 2], predicate=True)
         if query[-1] != key[-1]:
             raise OpFault("queries and keys differ in width", operands=[0, 1])
         if key[-2] != value[-2]:
@@ -199,13 +208,18 @@ class ScaledDotProductAttention(Op):
         for mask in inputs[3:]:
             if self.is_causal:
                 raise OpFault(
-                    "takes a mask or `is_causal`, not both", "is_causal", code="bad-argument"
+                    "takes a mask or `is_causal`, not both",
+                    "is_causal",
+                    code="bad-argument",
+                    predicate=True,
                 )
             pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
             if len(mask.shape) > len(scores) or any(own not in (1, full) for own, full in pairs):
                 raise OpFault("the mask does not broadcast to queries × keys", operands=[0, 1, 3])
             if mask.dtype == "int":
-                raise OpFault("needs a float or bool mask", operands=[3], code="wrong-dtype")
+                raise OpFault(
+                    "needs a float or bool mask", operands=[3], code="wrong-dtype", predicate=True
+                )
             broadcast([scores, mask.shape])
         return Tensor((*scores[:-1], value[-1]), "float", any_batched(inputs))
 

@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from nnspec.compiler.ops.arguments import Integer, Integers
+from nnspec.compiler.ops.arguments import (
+    Dim,
+    Dims,
+    Keepdim,
+)
 from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Inputs, Op, Site, floating
@@ -16,7 +20,7 @@ class Cumsum(Op):
     traced_as = ("cumsum",)
     axis_argument = "dim"
 
-    dim: Integer
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Tensor:
         self.axis("dim", inputs[0].rank)
@@ -29,8 +33,8 @@ class Cumsum(Op):
 class Reduction(Op, abstract=True):
     axis_argument = "dim"
 
-    dim: Integers
-    keepdim: bool = False
+    dim: Dims
+    keepdim: Keepdim = False
 
     def reduced(self, x: Tensor, dtype: Dtype) -> Tensor:
         axes = self.distinct_axes(x)
@@ -84,7 +88,7 @@ class Argmax(Reduction):
     """The index of the largest value along an axis."""
 
     traced_as = ("argmax",)
-    dim: Integer
+    dim: Dim
 
     def infer(self, inputs: Inputs) -> Tensor:
         return self.reduced(numeric(inputs[0]), "int")

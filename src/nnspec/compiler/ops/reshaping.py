@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from math import prod
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Integer, IntegerList, Integers
+from nnspec.compiler.ops.arguments import (
+    Dim,
+    Integer,
+    IntegerList,
+    Integers,
+)
 from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site
 from nnspec.core.tensors import Shape, Size, Tensor, axes_of, common, derived, fixed
 
@@ -66,8 +71,8 @@ class Flatten(Layer):
     kind, inline, function = "layout", True, "flatten"
     shape_arguments = ("start_dim", "end_dim")
 
-    start_dim: Integer = 1
-    end_dim: Integer = -1
+    start_dim: Annotated[Integer, "The first axis to merge."] = 1
+    end_dim: Annotated[Integer, "The last axis to merge."] = -1
 
     def infer(self, inputs: Inputs) -> Tensor:
         x = inputs[0]
@@ -77,7 +82,7 @@ class Flatten(Layer):
         return x.with_shape([*x.shape[:start], prod(x.shape[start:end]), *x.shape[end:]])
 
     def call(self, site: Site) -> str:
-        names = ["start_dim", "end_dim"][: 1 + ("end_dim" in self.op_given)]
+        names = ["start_dim", "end_dim"] if "end_dim" in self.op_given else ["start_dim"]
         return f"{site.operand()}.flatten({', '.join(map(site.argument, names))})"
 
     @classmethod
@@ -94,8 +99,8 @@ class Unflatten(Layer):
     kind, inline, function = "layout", True, "unflatten"
     shape_arguments = ("dim", "unflattened_size")
 
-    dim: Integer
-    unflattened_size: IntegerList
+    dim: Dim
+    unflattened_size: Annotated[IntegerList, "The sizes that the axis splits into; one may be -1."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         x, axis = inputs[0], self.axis("dim", inputs[0].rank)
@@ -118,7 +123,7 @@ class Reshape(Op):
     traced_as: ClassVar[tuple[str, ...]] = ("reshape", "view")
     shape_arguments = ("shape",)
 
-    shape: IntegerList
+    shape: Annotated[IntegerList, "A shape, without the batch axis."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         return inputs[0].with_shape(_regrouped(inputs[0].shape, self.shape, "shape"))
@@ -144,11 +149,13 @@ class Expand(Reshape):
         old = inputs[0].shape
         added = len(self.shape) - len(old)
         if added < 0 or any(size < 1 for size in self.shape[:added]):
-            raise OpFault(f"cannot expand to {show(self.shape)}", "shape")
+            raise OpFault(f"cannot expand to {show(self.shape)}", "shape", predicate=True)
         shape = list(self.shape[:added])
         for size, wanted in zip(old, self.shape[added:], strict=True):
             if wanted != -1 and (wanted < 1 or size not in (1, wanted)):
-                raise OpFault(f"cannot expand a size of {size} to {wanted}", "shape")
+                raise OpFault(
+                    f"cannot expand a size of {size} to {wanted}", "shape", predicate=True
+                )
             grows = size == 1 and not isinstance(size, Size)
             shape.append(size if wanted == -1 else wanted if grows else common(wanted, size))
         return inputs[0].with_shape(shape)
@@ -168,8 +175,8 @@ class Transpose(Op):
     kind = "layout"
     traced_as = ("transpose",)
 
-    dim0: Integer
-    dim1: Integer
+    dim0: Annotated[Integer, "One axis to swap. Axis 0 is the batch."]
+    dim1: Annotated[Integer, "The other axis to swap."]
 
     def order(self, x: Tensor) -> list[int]:
         a, b = self.axis("dim0", x.rank), self.axis("dim1", x.rank)
@@ -196,7 +203,7 @@ class Permute(Op):
     kind = "layout"
     traced_as = ("permute",)
 
-    dims: IntegerList
+    dims: Annotated[IntegerList, "The axes. Axis 0 is the batch."]
 
     def order(self, x: Tensor) -> list[int]:
         dims = [dim % x.rank if -x.rank <= dim < x.rank else -1 for dim in fixed(self.dims)]
@@ -230,13 +237,15 @@ class Roll(Op):
     traced_as = ("roll",)
     axis_argument = "dims"
 
-    shifts: Integers
-    dims: Integers
+    shifts: Annotated[Integers, "How far to roll along each of `dims`."]
+    dims: Annotated[Integers, "The axes. Axis 0 is the batch."]
 
     def moves(self, x: Tensor) -> list[tuple[int, int]]:
         shifts, dims = (v if isinstance(v, tuple) else (v,) for v in (self.shifts, self.dims))
         if len(shifts) != len(dims) or not dims:
-            raise OpFault("needs one shift for each of `dims`", "shifts", code="bad-argument")
+            raise OpFault(
+                "needs one shift for each of `dims`", "shifts", code="bad-argument", predicate=True
+            )
         return [(self.axis("dims", x.rank, d) + 1, s) for d, s in zip(dims, shifts, strict=True)]
 
     def infer(self, inputs: Inputs) -> Tensor:
@@ -261,7 +270,7 @@ class Flip(Op):
     traced_as = ("flip",)
     axis_argument = "dims"
 
-    dims: IntegerList
+    dims: Annotated[IntegerList, "The axes. Axis 0 is the batch."]
 
     def infer(self, inputs: Inputs) -> Tensor:
         self.distinct_axes(inputs[0])

@@ -6,10 +6,15 @@ garbage after a build on the meta device, and torch.fx would fold it out of the 
 
 from collections.abc import Sequence
 from math import ceil, isfinite, prod
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes
+from nnspec.compiler.ops.arguments import (
+    Finite,
+    NonNegative,
+    Number,
+    Sizes,
+)
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
 from nnspec.core import limits
 from nnspec.core.rules import FINITE, Rule
@@ -23,6 +28,12 @@ class Source(Op, abstract=True):
     kind = "weights"
     arity = (0, 0)
     shape_arguments = ("shape",)
+    # If true, its code may end in the `view` that `layout` writes, which is no step of its own.
+    viewed: ClassVar[bool] = False
+
+    def number(self) -> Any:
+        """Its value, if that is one fixed number. Raises `TypeError` otherwise."""
+        raise TypeError
 
     def layout(self, site: Site) -> str:
         """A method call that gives the tensor its shape wherever it is used."""
@@ -41,10 +52,15 @@ class Parameter(Source):
     rereads = False
     inline = False
 
-    shape: Sizes
-    init: Finite | Literal["normal"] | _Values = 0
-    std: NonNegative = 1
-    trained: bool = True
+    shape: Annotated[Sizes, "A shape, without the batch axis."]
+    init: Annotated[
+        Finite | Literal["normal"] | _Values,
+        "The starting value, one for each element, or `normal` for random ones.",
+    ] = 0
+    std: Annotated[NonNegative, "The standard deviation, for `init: normal`."] = 1
+    trained: Annotated[bool, "If false, it gets no gradient. It still counts as a parameter."] = (
+        True
+    )
 
     def infer(self, inputs: Inputs) -> Tensor:
         if "std" in self.op_given and self.init != "normal" and self.std != 1:
@@ -100,10 +116,16 @@ class Constant(Source):
 
     traced_as = ("tensor", "full")
     aten = ()
+    viewed = True
 
-    value: Annotated[bool | int | float | tuple[Any, ...], _FILLING]
-    shape: Sizes | None = None
-    dtype: Literal["float", "int", "bool"] = "float"
+    value: Annotated[
+        bool | int | float | tuple[Any, ...], _FILLING, "The number or numbers that it holds."
+    ]
+    shape: Annotated[Sizes | None, "A shape, without the batch axis."] = None
+    dtype: Annotated[
+        Literal["float", "int", "bool"],
+        "The kind of the values. `float` follows the model's precision.",
+    ] = "float"
 
     def infer(self, inputs: Inputs) -> Tensor:
         natural, numbers = _nested_shape(self.value), _numbers(self.value)
@@ -115,6 +137,9 @@ class Constant(Source):
         if natural and prod(shape) != len(numbers):
             raise OpFault(f"{len(numbers)} values do not fill {show(shape)}", "shape", "value")
         return Tensor(shape, self.dtype, batched=False)
+
+    def number(self) -> Any:
+        return self.value
 
     def caption(self, inputs: Inputs) -> Caption:
         if len(_numbers(self.value)) > 4:
@@ -146,10 +171,14 @@ class Arange(Source):
 
     traced_as = ("arange",)
 
-    end: Number
-    start: Number = 0
-    step: Number = 1
-    dtype: Literal["float", "int", "precise"] | None = None
+    end: Annotated[Number, "The bound, which is left out."]
+    start: Annotated[Number, "Where to begin."] = 0
+    step: Annotated[Number, "The distance between neighbours."] = 1
+    dtype: Annotated[
+        Literal["float", "int", "precise"] | None,
+        "The kind of the values. `float` follows the model's precision. `precise` is at least "
+        "float32, for angles: arithmetic keeps it, and `Sin` and `Cos` end it.",
+    ] = None
 
     def infer(self, inputs: Inputs) -> Tensor:
         bounds = (self.start, self.end, self.step)
@@ -158,7 +187,10 @@ class Arange(Source):
             raise OpFault("`dtype: int` needs integer arguments", "dtype", code="bad-argument")
         if self.step == 0 or not all(map(isfinite, bounds)):
             raise OpFault(
-                "needs finite bounds and a step other than 0", "step", code="bad-argument"
+                "needs finite bounds and a step other than 0",
+                "step",
+                code="bad-argument",
+                predicate=True,
             )
         length = ceil(min(max((self.end - self.start) / self.step, 0), limits.INTEGER))
         if length < 1:
@@ -173,8 +205,12 @@ class Arange(Source):
         return Caption("Arange", (span,), shows_shape=False, told=("start", "end"))
 
     def call(self, site: Site) -> str:
-        names = ["start", "end", "step"][: 2 + ("step" in self.op_given)]
-        bounds = map(site.argument, names if {"start", "step"} & {*self.op_given} else ["end"])
+        names = ["end"]
+        if "step" in self.op_given:
+            names = ["start", "end", "step"]
+        elif "start" in self.op_given:
+            names = ["start", "end"]
+        bounds = map(site.argument, names)
         return f"torch.arange({', '.join(bounds)}, {self.placement(site, self.infer(()).dtype)})"
 
     @classmethod

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from nnspec.compiler.language.definitions import Formula
-from nnspec.compiler.resolve.problems import Problem
+from nnspec.compiler.resolve.problems import Place, Problem
 from nnspec.core.diagnostics import Fault, Span, SpecError, nearest
 from nnspec.core.tensors import Axis
 
@@ -49,7 +49,7 @@ def with_size_advice(problems: list[Problem], walk: Walk) -> list[Problem]:
         sizes = " or ".join(str(size) for size in (below, below + stride) if size)
         subject = f"`{name}`" if name in walk.formulas else name
         advice.append(f"{subject} must be a multiple of the model's stride, {stride}: try {sizes}")
-    first = errors[0].moved(nearest(walk.sides[name].span for name in misfits), "the input")
+    first = errors[0].moved(nearest(walk.sides[name].span for name in misfits), Place("the input"))
     return [replace(first, diagnostic=replace(first.diagnostic, hint="; ".join(advice)))]
 
 

@@ -12,7 +12,7 @@ from nnspec.compiler.resolve import primitives
 from nnspec.compiler.resolve.problems import lifted
 from nnspec.compiler.resolve.reporter import Feed, Reporter, wires_of, wiring_span
 from nnspec.compiler.resolve.resolver import Callee, Resolver
-from nnspec.compiler.resolve.scope import UNKNOWN, Scope, Spoilt, over_limit
+from nnspec.compiler.resolve.scope import UNKNOWN, AlreadyReported, Scope, over_limit
 from nnspec.compiler.resolve.sharing import difference
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, count, listing, suggest
@@ -73,14 +73,14 @@ class Caller(Reporter):
 
     def callee(self, entry: NodeDef, scope: Scope) -> Callee:
         if entry.op is None:
-            raise Spoilt
+            raise AlreadyReported
         name = scope.built_in(entry.op)
         try:
             target = self.resolver.target(name, entry.op)
         except Fault as fault:
             raise self.refuse(fault.code, fault.message, entry.op, fault.hint) from None
         if isinstance(target, BlockDef) and target.broken:
-            raise Spoilt
+            raise AlreadyReported
         found = Callee(target, primitives.argument_faults(entry, target))
         if isinstance(entry.op.expr, Name) and entry.op.expr.id[0].isupper():  # so it is no param
             self.resolver.named[entry] = found
@@ -140,7 +140,7 @@ class Caller(Reporter):
             self.report_op(refusal, node, entry, kind, feeds)
         inputs = [value for _, value, _ in feeds if isinstance(value, Tensor)]
         if _any_unknown(inputs):
-            raise Spoilt
+            raise AlreadyReported
         try:
             primitives.check_arity(kind, len(feeds))
             for position, (_, value, label) in enumerate(feeds):
@@ -149,11 +149,11 @@ class Caller(Reporter):
                     message = "`none` may only reach an optional input or an output"
                     raise OpFault(message, operands=[position], hint=hint, code="missing-input")
             if op is None or faults or len(known) < len(values):
-                raise Spoilt
+                raise AlreadyReported
             result = primitives.infer(op, inputs)
         except OpFault as fault:
             self.report_op(fault, node, entry, kind, feeds)
-            raise Spoilt from None
+            raise AlreadyReported from None
         if warning := op.warning(inputs):
             self.report_op(warning, node, entry, kind, feeds, "warning")
         self.spend_on([result], node.span)

@@ -16,9 +16,10 @@ from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.expressions import Name, Reference, names_in
 from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
 from nnspec.compiler.resolve.primitives import Target
+from nnspec.compiler.resolve.problems import Place
 from nnspec.compiler.resolve.reporter import Feed, wires_of
 from nnspec.compiler.resolve.resolver import Resolver
-from nnspec.compiler.resolve.scope import UNKNOWN, Spoilt, over_limit
+from nnspec.compiler.resolve.scope import UNKNOWN, AlreadyReported, over_limit
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, count
 from nnspec.core.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
@@ -39,7 +40,10 @@ class GraphWalk(Caller):
             graph.params[name] = value
         owner = "" if self.root else f"{graph.name}."
         for node in block.nodes.values():
-            self.place, scope.index = f"`{owner}{node.name}`", None
+            self.place, scope.index = (
+                Place(f"`{owner}{node.name}`", graph.name if owner else ""),
+                None,
+            )
             built = self.attempt(None, self.node, node) or Node(node, SKIPPED, (), (), UNKNOWN)
             graph.nodes[node.name] = built
             if built.calls and any(node.prose):
@@ -50,7 +54,7 @@ class GraphWalk(Caller):
             if graph.size > limits.EXPANDED_NODES:
                 message = f"the model has more than {limits.EXPANDED_NODES:,} nodes written out"
                 raise over_limit(message, node.span)
-        self.place, scope.index = f"`{graph.name}`", None
+        self.place, scope.index = Place(f"`{graph.name}`", graph.name), None
         for name, reference in block.outputs.items():
             graph.outputs[name] = self.attempt(None, lambda r: scope.follow(r)[0], reference)
         graph.prose = self.attempt(Prose(), scope.prose, block.prose)
@@ -70,7 +74,7 @@ class GraphWalk(Caller):
 
     def node(self, node: NodeDef) -> Node:
         if node.op is None and node.use is None:
-            raise Spoilt
+            raise AlreadyReported
         if node.when is not None and not self.condition(node.when):
             return self.skipped(node, SKIPPED)
         if node.repeat is not None:
@@ -88,7 +92,7 @@ class GraphWalk(Caller):
         for index, item in enumerate(items):
             call, taken = self.call(node, index, [item, *feeds])
             if call.result is UNKNOWN or item[1] is UNKNOWN:
-                raise Spoilt
+                raise AlreadyReported
             self.check_expectation(node, call)
             calls.append(call)
             further = taken[1:] if isinstance(call.target, Graph) else spread(feeds)
@@ -131,7 +135,7 @@ class GraphWalk(Caller):
             return None
         try:
             name = self.scope.peek(entry.op)
-        except (Fault, Spoilt):
+        except (Fault, AlreadyReported):
             return None
         return self.resolver.find(name, entry.op) if isinstance(name, str) else None
 

@@ -18,7 +18,7 @@ from nnspec.compiler.language.task import Task
 from nnspec.compiler.resolve.advice import Side, with_size_advice
 from nnspec.compiler.resolve.graphs import GraphWalk, walk_block
 from nnspec.compiler.resolve.lints import lint, misspelt_calls
-from nnspec.compiler.resolve.problems import traced_to_param
+from nnspec.compiler.resolve.problems import Place, traced_to_param
 from nnspec.compiler.resolve.resolver import Resolver
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.resolve.task import checked_task
@@ -231,13 +231,13 @@ class ModelWalk(GraphWalk):
         values = self.scope.model.values
         values.update(dict.fromkeys(self.formulas, UNKNOWN))
         for name in order:
-            self.place = f"param `{name}`"
+            self.place = Place(f"param `{name}`")
             values[name] = self.attempt(UNKNOWN, self.scope.peek, self.formulas[name])
         return {name: values[name] for name in order}
 
     def declare_input(self, name: str, declared: Input) -> Tensor:
         assert declared.shape is not None
-        self.place = f"input `{name}`"
+        self.place = Place(f"input `{name}`")
         shape, parts = self.scope.peek(declared.shape), _axis_formulas(declared.shape)
         if not isinstance(shape, tuple) or len(shape) > limits.AXES:
             wanted = f"a list of up to {limits.AXES} sizes"

@@ -111,7 +111,13 @@ def check_arity(kind: type[Op], given: int) -> None:
             "pick one from a list with `name.0`, or run on all with `each`" if most == 1 else None
         )
         message = f"takes {wanted}, not {given}"
-        raise OpFault(message, operands=[], hint=hint if given > 1 else None, code="input-count")
+        raise OpFault(
+            message,
+            operands=[],
+            hint=hint if given > 1 else None,
+            code="input-count",
+            predicate=True,
+        )
 
 
 def infer(op: Op, inputs: Inputs) -> Tensor | Bundle:

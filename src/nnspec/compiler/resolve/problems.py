@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Graph, Node, Wire
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
@@ -23,10 +24,15 @@ from nnspec.core.tensors import Axis
 _TRAIL = 12  # a longer trail loses steps from its middle
 
 
+class Place(NamedTuple):
+    text: str  # as a trail shows it, such as `Block.node` in backticks
+    block: str = ""  # the name of the graph that it is in, if the text gives that
+
+
 @dataclass(frozen=True)
 class Problem:
     diagnostic: Diagnostic
-    place: str  # the node at the diagnostic's span, as `Block.node`
+    place: Place  # the node at the diagnostic's span
     # The params whose values are to blame: the current block's, and the model's.
     local: frozenset[str] = frozenset()
     model: frozenset[str] = frozenset()
@@ -40,10 +46,10 @@ class Problem:
     def span(self) -> Span:
         return self.diagnostic.span
 
-    def moved(self, span: Span, place: str) -> Problem:
+    def moved(self, span: Span, place: Place) -> Problem:
         if span == self.span:
             return self
-        step = f"{'through' if self.carried else 'in'} {self.place}"
+        step = f"{'through' if self.carried else 'in'} {self.place.text}"
         trail = ((self.span, step), *self.diagnostic.trail)
         trail = trail if len(trail) <= _TRAIL else (trail[0], *trail[1 - _TRAIL :])
         return replace(
@@ -66,7 +72,7 @@ def lifted(
     node: NodeDef,
     wires: list[Wire | None],
     caller: Graph,
-    place: str,
+    place: Place,
 ) -> Problem:
     """`problem`, which arose in `called`, as seen from the `node` that calls it."""
     callee = called.definition
@@ -94,14 +100,14 @@ def lifted(
         formula = min(given, key=lambda formula: formula.span.source.distance)
         problem = replace(problem, exact=problem.exact and isinstance(formula.expr, Name))
         return problem.moved(formula.span, place).blaming(names_in(formula.expr), caller.definition)
-    at_callee = problem.place.startswith(f"`{callee.name}")
+    at_callee = problem.place.block == callee.name
     nearer = node.span.source.distance < problem.span.source.distance
     # A mistake that neither an input nor a default brought about is the block's own.
     if (nearer and (inner or defaulted)) or (
         at_callee and inner and (outer is direct or defaulted)
     ):
         return problem.moved(node.span, place)
-    step = f"called from {place}{_with_arguments(called, node) if inner else ''}"
+    step = f"called from {place.text}{_with_arguments(called, node) if inner else ''}"
     trail = (*problem.diagnostic.trail, (node.span, step))
     return replace(problem, diagnostic=replace(problem.diagnostic, trail=trail))
 
@@ -133,7 +139,7 @@ def traced_to_edit(problem: Problem, graph: Graph) -> Problem:
         if node := graph.nodes.get(name):
             span = nearest(spans(node))
             if span.source.distance < problem.span.source.distance:
-                return problem.moved(span, f"`{name}`")
+                return problem.moved(span, Place(f"`{name}`"))
             pending += [wire.name for wire in node.reads() if wire.name not in seen]
             seen.update(wire.name for wire in node.reads())
     return problem
@@ -146,7 +152,7 @@ def traced_to_param(problem: Problem, formulas: dict[str, Formula]) -> Problem:
     for name in pending:
         formula = formulas[name]
         if exact or formula.span.source.distance < problem.span.source.distance:
-            problem = problem.moved(formula.span, f"param `{name}`")
+            problem = problem.moved(formula.span, Place(f"param `{name}`"))
         exact = exact and isinstance(formula.expr, Name)
         fresh = [n for n in names_in(formula.expr) if n in formulas and n not in seen]
         pending += fresh

@@ -11,8 +11,8 @@ from nnspec.compiler.language.definitions import Formula, NodeDef
 from nnspec.compiler.language.expressions import Apply, Name, names_in, walk
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve.primitives import FRACTION_HINT
-from nnspec.compiler.resolve.problems import Problem, traced_to_edit
-from nnspec.compiler.resolve.scope import Spoilt
+from nnspec.compiler.resolve.problems import Place, Problem, traced_to_edit
+from nnspec.compiler.resolve.scope import AlreadyReported
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, nearest
 from nnspec.core.tensors import Value, axes_of, tensors
@@ -39,7 +39,7 @@ class Reporter:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.problems: dict[tuple[Span, str], Problem] = {}
-        self.place = f"`{graph.name}`"  # the node in hand
+        self.place = Place(f"`{graph.name}`", graph.name)  # the node in hand
         self.errors = 0
 
     @property
@@ -53,7 +53,7 @@ class Reporter:
             return step(*arguments)
         except Fault as fault:
             self.report(fault)
-        except Spoilt:
+        except AlreadyReported:
             pass
         return otherwise
 
@@ -71,11 +71,14 @@ class Reporter:
         problem = traced_to_edit(problem, self.graph)
         if (key := (problem.span, problem.diagnostic.code)) not in self.problems:
             self.problems[key] = problem
-            self.errors += error
+            if error:
+                self.errors += 1
 
-    def refuse(self, code: str, message: str, formula: Formula, hint: str | None = None) -> Spoilt:
+    def refuse(
+        self, code: str, message: str, formula: Formula, hint: str | None = None
+    ) -> AlreadyReported:
         self.report(Fault(code, message, formula.span, hint), formula)
-        return Spoilt()
+        return AlreadyReported()
 
     def report_op(
         self,
@@ -95,10 +98,9 @@ class Reporter:
         chosen = chosen[:4] if about_shapes else []
         inputs = " and ".join(f"`{name}` is {value or '`none`'}" for _, value, name in chosen)
         subject = f"`{node.name}` ({kind.__name__})"
-        verb = fault.message.startswith(("needs", "takes", "cannot", "pads"))
-        message = (
-            f"{subject}{' ' if verb else ': '}{fault.message}{f'; {inputs}' if inputs else ''}"
-        )
+        message = f"{subject}{' ' if fault.predicate else ': '}{fault.message}"
+        if inputs:
+            message += f"; {inputs}"
         span = blamed[0].span if blamed else node.span
         if not blamed and node.sources and not node.implied_source and about_shapes:
             span = wiring_span(node)

@@ -17,12 +17,12 @@ from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, SpecError, count, listing, suggest
 from nnspec.core.tensors import Axis, Bundle, Tensor, Value, fixed
 
-# Stands for a value that a reported mistake has spoilt, so that it causes no second report.
+# Stands for a value that a reported mistake left missing, so that it causes no second report.
 UNKNOWN = Tensor((-1,))
 
 
-class Spoilt(Exception):
-    """An expression needs an `UNKNOWN` value."""
+class AlreadyReported(Exception):
+    """Gives up on whatever depends on a mistake that has been reported."""
 
 
 def over_limit(message: str, span: Span) -> SpecError:
@@ -92,7 +92,7 @@ class Scope(Evaluator):
             self.model.steps += 1
             return known
         if expr is UNREADABLE:
-            raise Spoilt
+            raise AlreadyReported
         self.pinning, self.in_text, self.span = pinning, False, formula.span
         try:
             return self.evaluate(expr)
@@ -138,7 +138,7 @@ class Scope(Evaluator):
         else:
             raise Fault("unknown-name", f"unknown name `{key}`", name.span, self._hint(name)())
         if value is UNKNOWN:
-            raise Spoilt
+            raise AlreadyReported
         return value
 
     def _misspelt(self, word: str) -> bool:
@@ -174,7 +174,7 @@ class Scope(Evaluator):
         wire, value = self.follow(reference)
         self.graph.read_wires[read] = wire
         if value is UNKNOWN:
-            raise Spoilt
+            raise AlreadyReported
         if read.attribute == "given":
             return value is not None
         if not isinstance(value, Tensor):

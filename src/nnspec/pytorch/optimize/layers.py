@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.fx import Node
 
+from nnspec.compiler.ops.equations import parse_equation
 from nnspec.pytorch.optimize.program import Program, arguments, name_of, operand, value_of
 
 CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
@@ -152,9 +153,12 @@ class Mixing(NamedTuple):
 
 def read_mixing(node: Any) -> Mixing | None:
     """Reads an einsum like `boi,bihw->bohw`."""
-    if name_of(node) != "einsum" or len(node.args) != 3 or "." in node.args[0]:
+    if name_of(node) != "einsum" or len(node.args) != 3:
         return None
-    *terms, result = node.args[0].replace("->", ",").split(",")
+    equation = parse_equation(node.args[0])
+    if equation.has_ellipsis:
+        return None
+    terms, result = equation
     for side in (0, 1):
         weights, x = terms[side], terms[1 - side]
         if len(x) < 3 or len(result) != len(x) or len(set(x + result)) != len(x) + 1:

@@ -15,22 +15,16 @@ from typing import Any
 import torch
 from torch import fx, nn
 
-from nnspec.compiler.graph.expanded import is_random
 from nnspec.compiler.graph.flat import Port, Step
-from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.base import STARTS, Layer, Op
+from nnspec.compiler.ops.base import BUILT_INS, STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
-from nnspec.compiler.ops.functions import Wave
-from nnspec.compiler.ops.products import ScaledDotProductAttention
-from nnspec.compiler.ops.sources import Constant, Parameter, Source
+from nnspec.compiler.ops.sources import Parameter, Source
 from nnspec.core.tensors import Bundle, Tensor
 from nnspec.pytorch.build import is_generated
 from nnspec.pytorch.dtypes import dtype_of, torch_dtype
 from nnspec.pytorch.meta import RememberedShapes
 from nnspec.pytorch.modules import typical_weight
 
-# Options that a trace spells out and our ops lack, with the value at which they do nothing.
-NEUTRAL = {"antialias": False, "return_indices": False, "dtype": None, "dropout_p": 0, "alpha": 1}
 IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "truediv"}
 
 
@@ -50,9 +44,9 @@ class TracedPort(Port[TracedStep]):
     cast: bool = False  # made a float since its step, as arithmetic would anyway
 
     def number(self) -> Any:
-        if not isinstance(self.step.op, Constant) or self.shape:
+        if not isinstance(self.step.op, Source) or self.shape:
             raise TypeError
-        value: Any = self.step.op.value
+        value = self.step.op.number()
         return {"float": float, "int": int, "bool": bool}[self.tensor.dtype](value)
 
 
@@ -91,35 +85,41 @@ def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: 
 
 @cache
 def _readers(name: str) -> list[type[Op]]:
-    return [kind for kind in PRIMITIVES.values() if name in kind.traced_as]
+    return [kind for kind in BUILT_INS.values() if name in kind.traced_as]
 
 
 @cache
-def _unmodelled(name: str) -> dict[str, Any]:
+def _unmodelled(layer: str) -> dict[str, Any]:
     """A layer's options that our op lacks, with their defaults."""
-    known = {*PRIMITIVES[name].op_fields, "device", "dtype", "bias"}
-    options = inspect.signature(getattr(nn, name)).parameters.values()
-    # ZeroPad takes no `value`, but has one and reads it.
-    defaults = {"value": 0} | {p.name: p.default for p in options if p.default is not p.empty}
+    known = {*BUILT_INS[layer].op_fields, "device", "dtype", "bias"}
+    options = inspect.signature(getattr(nn, layer)).parameters.values()
+    defaults = {p.name: p.default for p in options if p.default is not p.empty}
     return {option: default for option, default in defaults.items() if option not in known}
+
+
+def _built_in(layer: nn.Module) -> type[Layer] | None:
+    """The op for one of torch.nn's own classes."""
+    name = type(layer).__name__
+    kind = BUILT_INS.get(name)
+    if kind and issubclass(kind, Layer) and type(layer) is getattr(nn, name, None):
+        return kind
+    return None
 
 
 def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     """The layer as an op, or else what sets it apart from the op of its name."""
-    name = type(layer).__name__
-    custom = None if type(layer) is getattr(nn, name, None) else op_implemented_by(layer)
-    kind = custom or (PRIMITIVES.get(name) if type(layer) is getattr(nn, name, None) else None)
-    if kind is None or not issubclass(kind, Layer | CustomOp):
+    kind = _built_in(layer) or op_implemented_by(layer)
+    if kind is None:
         return None, ""
     if layer._forward_hooks or layer._forward_pre_hooks:
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
-    if custom:
-        if absent := [field for field in custom.op_fields if not hasattr(layer, field)]:
+    if issubclass(kind, CustomOp):
+        if absent := [field for field in kind.op_fields if not hasattr(layer, field)]:
             return None, f" without the attribute `{absent[0]}`"
-        return custom.of(**{key: _plain(getattr(layer, key)) for key in custom.op_fields}), ""
-    for option, default in _unmodelled(name).items():
+        return kind.of(**{key: _plain(getattr(layer, key)) for key in kind.op_fields}), ""
+    for option, default in {**kind.preset, **_unmodelled(kind.__name__)}.items():
         if getattr(layer, option, default) != default:
             return None, f" with `{option}` set"
     found = {name: _plain(getattr(layer, name)) for name in kind.op_fields if name not in STARTS}
@@ -176,7 +176,7 @@ class _Reader(fx.Interpreter):
 
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         layer = _on_meta(self.fetch_attr(target))
-        if isinstance(layer, nn.modules.dropout._DropoutNd):
+        if (kind := _built_in(layer)) and kind.training_only:
             # Both modes at once: evaluation returns the input itself, and training may write to it.
             return args[0].mul_(1) if layer.inplace else args[0]
         return type(layer).forward(layer, *args, **kwargs)
@@ -230,13 +230,16 @@ class _Reader(fx.Interpreter):
         if node.op == "call_module":
             layer = self.fetch_attr(str(target))
             op, oddity = _read_layer(layer)
-            owner = str(target) if layer.state_dict() or is_random(op) else None
+            owner = str(target) if layer.state_dict() or (op and op.is_random) else None
             description = f"{type(layer).__name__} `{target}`{oddity}"
             return self._step(description, result, op, operands, owner)
         name = target if isinstance(target, str) else getattr(target, "__name__", "")
         home = getattr(target, "__module__", None) or "torch"
         if is_generated(target) and name == "viewable":
             return operands[0]
+        if target is getattr and isinstance(args[0], tuple):  # a named result, as `best.values`
+            parts: Any = self.env[node.all_input_nodes[0]]
+            return operands[next(n for n, part in enumerate(parts) if part is result)]
         if home.partition(".")[0] not in ("torch", "_operator"):
             return self._step(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
@@ -256,18 +259,15 @@ class _Reader(fx.Interpreter):
     def _read_call(
         self, name: str, args: Any, kwargs: dict[str, Any], result: Any
     ) -> Traced | None:
-        options = {
-            k: v for k, v in kwargs.items() if k != "inplace" and (k, v) not in NEUTRAL.items()
-        }
+        options = {option: value for option, value in kwargs.items() if option != "inplace"}
         for kind in _readers(name):
             try:
-                op, operands = kind.read(*args, **options)
+                op, operands = kind.read(*args, **kind.without_neutral(options))
             except (TypeError, ValueError):
                 continue
             if not all(isinstance(operand, TracedPort) for operand in operands):
                 continue
-            # Attention filters by a bool mask but adds a float one, so here a cast matters.
-            if isinstance(op, ScaledDotProductAttention) and any(x.cast for x in operands):
+            if op.sees_casts and any(x.cast for x in operands):
                 return self._step(f"{op.op_name} with a mask cast to float", result, None, operands)
             return self._step(op.op_name, result, op, operands)
         return None
@@ -280,15 +280,15 @@ class _Reader(fx.Interpreter):
             return picked
         if not isinstance(first, TracedPort) or not isinstance(result, torch.Tensor):
             return None
-        shape, written = tuple(result.shape), first.tensor.shape
+        op, shape, written = first.step.op, tuple(result.shape), first.tensor.shape
         if name == "contiguous":
             return first
         if name == "to" and first.tensor.dtype != "float" and dtype_of(result.dtype) == "float":
             return replace(first, cast=True)
-        if name == "to" and isinstance(first.step.op, Wave) and result.dtype == self.precision:
+        if name == "to" and op and op.ends_precise and result.dtype == self.precision:
             return first
-        if name == "view" and first.bare and isinstance(first.step.op, Constant):
-            return self._step("Constant", result, first.step.op)
+        if name == "view" and first.bare and isinstance(op, Source) and op.viewed:
+            return self._step(op.op_name, result, op)
         if name == "getitem" and type(index) is int and first.shape == (1, *written):
             return replace(first, shape=shape, bare=True)
         lead = 1 if first.bare else first.shape[0] if first.shape else 0

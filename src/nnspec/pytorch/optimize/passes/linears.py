@@ -12,6 +12,7 @@ from __future__ import annotations
 import torch
 from torch.fx import Node
 
+from nnspec.compiler.ops.equations import parse_equation
 from nnspec.pytorch.optimize.layers import Layer
 from nnspec.pytorch.optimize.program import Program, example, operand, value_of
 
@@ -33,10 +34,14 @@ def find_linears(program: Program) -> None:
 
 def _weighs_rows(node: Node) -> bool:
     """Whether it is like `bskn,bk->bsn`, with the same vector for every sample."""
-    equation = operand(node)
-    if len(node.args) != 3 or "." in equation or (vector := value_of(operand(node, 2))) is None:
+    equation = parse_equation(operand(node))
+    if (
+        len(node.args) != 3
+        or equation.has_ellipsis
+        or (vector := value_of(operand(node, 2))) is None
+    ):
         return False
-    x, weights, result = equation.replace("->", ",").split(",")
+    (x, weights), result = equation
     if len(x) < 3 or len(set(x)) < len(x) or (weights, result) != (x[0] + x[-2], x[:-2] + x[-1]):
         return False
     return bool(vector.shape == (1, example(operand(node, 1)).shape[-2]) and vector.numel() > 1)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import fx, nn
 
-from nnspec.compiler.graph.expanded import Expanded, SpecStep, is_random
+from nnspec.compiler.graph.expanded import Expanded, SpecStep
 from nnspec.compiler.language.evaluate import show
 from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.walks import reachable
@@ -59,7 +59,7 @@ def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None
     calls = [call for call in verdict.theirs.captured.graph.nodes if call in feeding]
     drops = [drop for call in calls if (drop := _drop(call))]
     for step in steps:
-        if is_random(step.op):
+        if step.op and step.op.is_random:
             drops.remove(_partner(verdict, step, drops))
         elif (call := pairing.partners.get(step)) and hasattr(step.op, "momentum"):
             _check_statistics(step, call)
