@@ -94,7 +94,7 @@ def test_setting_op_clears_the_arguments_but_not_the_node_keys(child):
 def test_when_false_removes_a_node_and_null_removes_a_key(child):
     arch = child("edits: {fc: {set: {when: false}}, body: {set: {repeat: null}}}")
     assert (arch.parameters, output(arch)) == (0, (6,))
-    assert arch.checked.graph.nodes["body"].mode == "single"
+    assert arch.checked.graph.nodes["body"].mode.name == "single"
 
 
 def test_whatever_read_the_target_reads_the_last_inserted_node(child):
