@@ -205,7 +205,9 @@ def _closest(name: str, choices: tuple[str, ...]) -> str | None:
     def likeness(choice: str) -> float:
         matcher.set_seq1(choice.lower()[:100])
         # Two swapped letters are a small slip, though they cost a short name half its match.
-        return max(matcher.ratio(), 0.8 * (sorted(choice.lower()) == sorted(wanted)))
+        if sorted(choice.lower()) == sorted(wanted):
+            return max(matcher.ratio(), 0.8)
+        return matcher.ratio()
 
     likely = sorted((c for c in choices if c != name), key=overlap, reverse=True)[:5]
     best = max(likely, key=likeness, default=None)

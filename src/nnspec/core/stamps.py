@@ -6,7 +6,6 @@ The format is told by the content, since a link or `-o` can give a file any name
 
 from __future__ import annotations
 
-import hashlib
 import re
 import zlib
 
@@ -17,6 +16,8 @@ _PNG, _JPEG, _WEBP = b"\x89PNG", b"\xff\xd8", b"RIFF"
 
 def stamped(content: bytes) -> bytes:
     """Takes a PNG, a JPEG, a WebP, an SVG, a JSON object, or text that has `#` comments."""
+    import hashlib  # it loads OpenSSL, which `check` has no use for
+
     stamp = _WORDS + hashlib.sha256(with_unix_lines(content)).hexdigest()[:16].encode()
     position, piece = _placed(content, stamp)
     return _with_true_size(content[:position] + piece + content[position:])
