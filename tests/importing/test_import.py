@@ -49,7 +49,9 @@ nnspec: 1
 name: net
 title: Net
 source: Net
+
 params: {height: 8, width: 8}
+
 inputs:
   image: [3, height, width]
 

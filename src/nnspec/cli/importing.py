@@ -25,7 +25,9 @@ INPUT_HELP = (
 )
 
 
-class Input(NamedTuple):
+class InputOption(NamedTuple):
+    """What one `--input` says."""
+
     name: str | None
     shape: tuple[int, ...]
     dtype: str
@@ -70,21 +72,21 @@ def import_model(
         print(f"wrote {visible(output)}: {lines}, with the same outputs as {target}")
 
 
-def _inputs(texts: Texts) -> list[Input]:
+def _inputs(texts: Texts) -> list[InputOption]:
     found = []
     for text in texts:
         match = _INPUT.fullmatch(text)
         if not match or (match[4] and match[3] != "int"):
             raise NnspecError(f"--input takes a shape such as 3x224x224 or 128:int, not `{text}`")
         shape = tuple(map(int, match[2].split("x")))
-        found.append(Input(match[1], shape, match[3] or "float", int(match[4] or 2)))
+        found.append(InputOption(match[1], shape, match[3] or "float", int(match[4] or 2)))
     names = [given.name for given in found]
     if any(names) and len({*names} - {None}) < len(names):
         raise NnspecError("give every --input a name of its own, or none of them")
     return found
 
 
-def _example(inputs: list[Input]) -> "Example":
+def _example(inputs: list[InputOption]) -> "Example":
     import torch
 
     generator, tensors = torch.Generator().manual_seed(0), []

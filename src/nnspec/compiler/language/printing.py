@@ -79,7 +79,7 @@ def _entry(key: str, value: Any, width: int) -> list[str]:
         return [f"{_quoted(key)}: {flow(value)}".rstrip()]
     if key in _TABLES:
         return _table(key, value)
-    if _suits_one_line(value) and len(line := _pair(key, value)) <= width:
+    if key != "weights" and _suits_one_line(value) and len(line := _pair(key, value)) <= width:
         return [line]
     inner = (line for name, item in value.items() for line in _entry(name, item, width - 2))
     return [f"{_quoted(key)}:", *_indented(inner)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -97,39 +97,52 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
 
 
 def renamed_keys(model: Model, keys: Iterable[str], layout: Layout | None = None) -> dict[str, str]:
-    rules = [(rule.regex, rule) for rule in (layout or model.spec.layouts[RENAMED]).rename]
-    if not rules:
-        return {key: key for key in keys}
-    # Keys repeat their segments, so most of the work is done once for all of them.
-    anywhere = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", regex.pattern) for regex, _ in rules))
-    replacements: dict[str, str] = {}
+    rules = (layout or model.spec.layouts[RENAMED]).rename
+    renamer = Renamer(rules, {**model.params, "variant": model.variant})
+    return {key: renamer.renamed(key) for key in keys}
 
-    def rename(key: str) -> str:
-        """Scans left to right. At each segment, the first rule that matches replaces its own."""
-        parts, start = [], 0
+
+class Renamer:
+    """Applies `rename` rules, whose replacements may use `params`."""
+
+    def __init__(self, rules: Iterable[Rename], params: Mapping[str, Any]) -> None:
+        self.rules = [(rule.regex, rule) for rule in rules]
+        self.params = params
+        # Keys repeat their segments, so most of the work is done once for all of them.
+        unnamed = (re.sub(r"\?P<\w+>", "?:", regex.pattern) for regex, _ in self.rules)
+        self.any_rule = re.compile("|".join(unnamed))
+        self.replacements: dict[str, str] = {}
+
+    def renamed(self, key: str) -> str:
+        if not self.rules:
+            return key
+        return ".".join(new for _, new in self.scan(key) if new)
+
+    def scan(self, key: str) -> Iterator[tuple[str, str]]:
+        """Each run of segments, from the left, and what it becomes.
+
+        At each segment, the first rule that matches replaces its own. Other segments stay.
+        """
+        start = 0
         while start < len(key):
-            if match := anywhere.match(key, start):
-                taken = match[0]
-                if taken not in replacements:
-                    replacements[taken] = _replacement(taken, rules, model)
-                parts.append(replacements[taken])
+            if self.rules and (match := self.any_rule.match(key, start)):
+                old = match[0]
+                if old not in self.replacements:
+                    self.replacements[old] = self._replacement(old)
+                new = self.replacements[old]
             else:
-                taken = key[start:].partition(".")[0]
-                parts.append(taken)
-            start += len(taken) + 1
-        return ".".join(filter(None, parts))
+                old = new = key[start:].partition(".")[0]
+            yield old, new
+            start += len(old) + 1
 
-    return {key: rename(key) for key in keys}
-
-
-def _replacement(segments: str, rules: list[tuple[re.Pattern[str], Rename]], model: Model) -> str:
-    match, rule = next((m, rule) for regex, rule in rules if (m := regex.fullmatch(segments)))
-    captured = {name: int(digits) for name, digits in match.groupdict().items()}
-    names = Bindings({**model.params, "variant": model.variant, **captured})
-    try:
-        return names.text(rule.replacement.parts)
-    except Fault as fault:
-        raise SpecError([fault.diagnostic(rule.replacement.span)]) from None
+    def _replacement(self, segments: str) -> str:
+        matches = ((regex.fullmatch(segments), rule) for regex, rule in self.rules)
+        match, rule = next((match, rule) for match, rule in matches if match)
+        captured = {name: int(digits) for name, digits in match.groupdict().items()}
+        try:
+            return Bindings({**self.params, **captured}).text(rule.replacement.parts)
+        except Fault as fault:
+            raise SpecError([fault.diagnostic(rule.replacement.span)]) from None
 
 
 def _stored(key: str, parts: dict[str, Shape], layout: Layout) -> Stored:

@@ -1,1 +1,12 @@
-"""A module's run, read as a flat graph."""
+"""The front end for an `nn.Module`: from runs of it to flat graphs of our ops.
+
+trials      runs the module at several sizes, with its own weights and with sensitive ones
+scopes      describes each call of a submodule as plain data
+translate   ATen calls to our ops, through each op's `from_aten`
+calls       the tables of the other calls, which `layouts`, `composites` and `layers` fill
+constants   tensors that no input reaches
+assignment  writes to a slice
+builder     adds the steps, given axes as the module's code has them
+batch       follows the batch through code that moves it or folds other axes into it
+notes       what the spec leaves out
+"""

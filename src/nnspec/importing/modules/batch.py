@@ -41,11 +41,17 @@ class Fold(NamedTuple):
     def at(self, axis: int) -> Fold:
         return self._replace(axis=axis)
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether the batch has its axis to itself, so that the spec leaves the axis out."""
+        return self.rest == 1
+
     def written(self, real: Shape) -> Shape:
-        return (*real[: self.axis], *[self.rest] * (self.rest > 1), *real[self.axis + 1 :])
+        before, after = real[: self.axis], real[self.axis + 1 :]
+        return (*before, *after) if self.is_alone else (*before, self.rest, *after)
 
     def real(self, written: Shape) -> Shape:
-        after = written[self.axis + (self.rest > 1) :]
+        after = written[self.axis :] if self.is_alone else written[self.axis + 1 :]
         return (*written[: self.axis], self.rest * BATCH, *after)
 
     def reshaped(self, old: Shape, new: Shape) -> Fold:
@@ -80,7 +86,7 @@ class Operand:
 
     def place(self, axis: int) -> int:
         """The spec's number for a real axis, from 0, that is not left out."""
-        return axis + 1 - bool(self.fold and self.fold.rest == 1 and axis > self.fold.axis)
+        return written_axis(axis, self.fold)
 
     def axis(self, dim: int) -> int:
         """The spec's number for an axis that an op works along. The last stays -1."""
@@ -89,6 +95,13 @@ class Operand:
             raise MixesSamplesError
         place = self.place(axis)
         return place - len(self.port.tensor.shape) - 1 if dim < 0 else place
+
+
+def written_axis(axis: int, fold: Fold | None) -> int:
+    """The spec's number for a real axis, which counts the batch that the spec puts in front."""
+    if fold and fold.is_alone and axis > fold.axis:
+        return axis
+    return axis + 1
 
 
 def agreed(folds: list[Fold]) -> Fold | None:

@@ -79,7 +79,7 @@ class Builder:
         placed = arguments | {kind.axis_argument: mapped(dims, x.axis)}
         results = self.emit(kind.__name__, lined_up, fold, **placed)
         if fold and len(results[0].port.tensor.shape) < len(x.port.tensor.shape):
-            lost = sum(dim % x.rank < fold.axis for dim in items(dims))
+            lost = len([dim for dim in items(dims) if dim % x.rank < fold.axis])
             return [Operand(part.port, fold.at(fold.axis - lost)) for part in results]
         return results
 
@@ -111,7 +111,7 @@ class Builder:
             return x
         if x.shape[axis] != 1:
             raise MixesSamplesError
-        return x if fold.rest > 1 else self.reshape(x, (*x.shape[:axis], *x.shape[axis + 1 :]))
+        return self.reshape(x, (*x.shape[:axis], *x.shape[axis + 1 :])) if fold.is_alone else x
 
     def reshape(self, x: Operand, shape: Sequence[int]) -> Operand:
         known = prod(size for size in shape if size != -1)
@@ -126,7 +126,7 @@ class Builder:
     def permute(self, x: Operand, dims: Sequence[int]) -> Operand:
         order = [dim % x.rank for dim in dims]
         fold = x.fold and x.fold.at(order.index(x.fold.axis))
-        kept = [a for a in order if not (x.fold and x.fold.rest == 1 and a == x.fold.axis)]
+        kept = [a for a in order if not (x.fold and x.fold.is_alone and a == x.fold.axis)]
         return self.emit("Permute", [x], fold, dims=(0, *map(x.place, kept)))[0]
 
     def move(self, x: Operand, source: int, destination: int) -> Operand:
@@ -154,7 +154,7 @@ class Builder:
         fold = agreed([x.fold.at(output.index(batch)) for x in operands if x.fold])
         if fold:
             operands = [self._beside(x, fold, term.find(batch)) for term, x in pairs]
-        if fold and fold.rest == 1:
+        if fold and fold.is_alone:
             *terms, output = (term.replace(batch, "") for term in (*terms, output))
         else:
             batch = next(c for c in "b" + ascii_letters if c not in "".join(terms))

@@ -15,7 +15,8 @@ from nnspec.importing.modules.layouts import cast, interleave, matmul, split
 @translates(COMPOSITES, "meshgrid")
 def _meshgrid(call: CallSite, tensors: Sequence[Operand], indexing: str = "ij") -> list[Operand]:
     axes = list(range(len(tensors)))
-    axes[:2] = axes[:2][:: -1 if indexing == "xy" else 1]
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
     shape = tuple(prod(tensors[axis].shape) for axis in axes)
     return [
         call.add.expand(call.add.reshape(x, (-1, *[1] * (len(axes) - axis - 1))), shape)
@@ -183,9 +184,11 @@ def _variance(
 ) -> Operand | list[Operand]:
     centred = call.add("Sub", self, call.add("Mean", self, dim=dim, keepdim=True))
     spread = call.add("Mean", call.add("Pow", centred, exponent=2), dim=dim, keepdim=keepdim)
-    if lost := unbiased if correction is None else correction:
+    if correction is None:
+        correction = 1 if unbiased else 0
+    if correction:
         count = prod(self.shape[axis] for axis in dim)
-        spread = call.add("Mul", spread, other=count / (count - lost))
+        spread = call.add("Mul", spread, other=count / (count - correction))
     spread = call.add("Sqrt", spread) if "std" in call.name else spread
     if "mean" in call.name:
         return [spread, call.add("Mean", self, dim=dim, keepdim=keepdim)]

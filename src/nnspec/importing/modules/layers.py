@@ -35,7 +35,8 @@ def _convolve(
     # What shares the batch's axis becomes one more spatial axis, with a kernel of size 1.
     kernel[0], axes = call.add.unsqueeze(weight, 2), weight.rank - 2
     for name, sizes in window.items():
-        window[name] = (int(name != "padding"), *sizes * (axes // len(sizes)))
+        neutral = 0 if name == "padding" else 1
+        window[name] = (neutral, *sizes * (axes // len(sizes)))
     return unfolded(
         call, input, lambda x: call.add("Convolve", x, *kernel, groups=groups, **window)
     )

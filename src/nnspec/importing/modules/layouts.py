@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from string import ascii_letters
 from typing import Any
 
+from nnspec.compiler.ops.equations import parse_equation
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import InexpressibleError, Operand
+from nnspec.importing.modules.batch import InexpressibleError, Operand, written_axis
 from nnspec.importing.modules.calls import LAYOUTS, CallSite, translates
 
 
@@ -108,9 +108,10 @@ def split(
 
 @translates(LAYOUTS, "stack")
 def _stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
-    axis, x = dim % (tensors[0].rank + 1), tensors[0]
-    fold = x.fold and x.fold.at(x.fold.axis + (axis <= x.fold.axis))
-    place = axis + 1 - bool(fold and fold.rest == 1 and axis > fold.axis)
+    axis, fold = dim % (tensors[0].rank + 1), tensors[0].fold
+    if fold and axis <= fold.axis:
+        fold = fold.at(fold.axis + 1)
+    place = written_axis(axis, fold)
     return call.add.emit("Stack", call.add.line_up(tensors)[0], fold, dim=place)[0]
 
 
@@ -128,28 +129,23 @@ def matmul(
         return call.add.emit("MatMul", [left, right], left.fold)[0]
     if all(x.rank > 1 and not (x.fold and x.fold.axis >= x.rank - 2) for x in (left, right)):
         return call.add("MatMul", left, right)
-    rows, columns = "m" * (left.rank > 1), "n" * (right.rank > 1)
+    rows = "m" if left.rank > 1 else ""
+    columns = "n" if right.rank > 1 else ""
     return _einsum(call, f"...{rows}k,...k{columns}->...{rows}{columns}", [left, right])
 
 
 @translates(LAYOUTS, "einsum")
 def _einsum(call: CallSite, equation: str, tensors: Sequence[Operand]) -> Operand:
-    left, arrow, output = equation.replace(" ", "").partition("->")
-    if not arrow:
-        output = "..." + "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
-    spare, terms = "".join(c for c in ascii_letters if c not in equation), left.split(",")
-    hidden = [x.rank - len(t.replace("...", "")) for t, x in zip(terms, tensors, strict=True)]
-    *terms, output = (
-        term.replace("...", spare[:extra][::-1])
-        for term, extra in zip([*terms, output], [*hidden, max(hidden)], strict=True)
-    )
-    return call.add.einsum(terms, output, tensors)
+    parsed = parse_equation(equation)
+    terms, output = parsed.without_ellipsis([x.rank for x in tensors], parsed.spare_letters)
+    return call.add.einsum(list(terms), output, tensors)
 
 
 @translates(LAYOUTS, "zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full")
 @translates(LAYOUTS, "zero fill scalar_tensor")
 def _full(call: CallSite, fill_value: Any = None, value: Any = None, s: Any = None) -> Operand:
-    filling = next((v for v in (fill_value, value, s) if v is not None), int("ones" in call.name))
+    implied = 1 if call.name in ("ones", "ones_like", "new_ones") else 0
+    filling = next((given for given in (fill_value, value, s) if given is not None), implied)
     x = call.add.tensor(filling, call.dtype)
     return call.add.expand(x, call.shape, call.batch_axis)
 

@@ -7,7 +7,6 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from itertools import takewhile
 from math import prod
 from typing import Any
 
@@ -43,11 +42,12 @@ from nnspec.importing.modules.constants import (
     value_sources,
 )
 from nnspec.importing.modules.layers import unfolded
+from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.recover.steps import (
     Program,
-    Scope,
     ScopedPort,
     ScopedStep,
+    common_scope,
     items,
     mapped,
 )
@@ -62,7 +62,6 @@ from nnspec.pytorch.capture import (
 )
 from nnspec.pytorch.dtypes import dtype_of
 
-WEIGHTS = ("weight", "bias", "running_mean", "running_var")
 Place = tuple[str, str, Line | None, int]  # tells a node from the others, in any run of a module
 
 
@@ -103,6 +102,8 @@ class _Translator:
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
 
     def run(self) -> Program:
+        calls = {call for node in self.captured.graph.nodes for call in facts(node).stack}
+        scopes = {call: scope_of(call.path, call.module, call.number) for call in calls}
         inputs = []
         for node in self.captured.inputs:
             shape, dtype = (facts(node).shape or ())[1:], dtype_of(facts(node).dtype)
@@ -110,7 +111,7 @@ class _Translator:
             self.done[node] = Operand(Port(inputs[-1]), Fold())
         for node in self.captured.graph.nodes:
             if node.op == "call_function":
-                self.add.scope = tuple(Scope(*call) for call in facts(node).stack)
+                self.add.scope = tuple(scopes[call] for call in facts(node).stack)
                 try:
                     self.done[node] = self._node(node)
                 except NnspecError as error:
@@ -131,7 +132,8 @@ class _Translator:
     def _node(self, node: fx.Node) -> Operand | list[Operand]:
         is_fixed = facts(node).shape is not None and node in self.values.fixed
         ways: list[Callable[[fx.Node], Operand | list[Operand]]] = [self._call]
-        ways += [self._written_out] * is_fixed
+        if is_fixed:
+            ways.append(self._written_out)
         if node.target is overwritten:
             ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
         failures: list[NnspecError] = []
@@ -189,7 +191,7 @@ class _Translator:
             }
             self.add.scope = self.add.scope[:depth]
             results = self.add.apply(kind.__name__, operands, given)
-            prefix = f"{call.path}." * bool(call.path)
+            prefix = f"{call.path}." if call.path else ""
             results[0].port.step.weights = {key: prefix + key for key in call.module.state_dict()}
             return results
         return None
@@ -233,8 +235,8 @@ class _Translator:
         nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
         shapes = {k: facts(v).shape or () for k, v in nodes.items() if isinstance(v, fx.Node)}
         settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
-        found = kind.from_aten(AtenCall(call.name, settings, shapes))
-        weights = {k: v for k, v in nodes.items() if k in WEIGHTS and not kind.inline}
+        found = kind.from_aten(AtenCall(call.name, kind.without_neutral(settings), shapes))
+        weights = {k: v for k, v in nodes.items() if k in kind.aten_weights}
         if found is None or not all(self._is_own(*pair) for pair in weights.items()):
             raise _NotClaimedError
         operands = [
@@ -314,8 +316,8 @@ class _Translator:
         operand = self.done[node]
         assert isinstance(operand, Operand)
         # It belongs to the innermost call that holds all of its uses.
-        pairs = zip(operand.port.step.scope, self.add.scope, strict=False)
-        operand.port.step.scope = tuple(a for a, _ in takewhile(lambda p: p[0] == p[1], pairs))
+        step = operand.port.step
+        step.scope = common_scope(step.scope, self.add.scope)
         return operand
 
 
@@ -347,4 +349,5 @@ def _refusal(node: fx.Node, error: InexpressibleError) -> str:
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:
     path, kind = stack[-1].path, type(stack[-1].module).__name__
-    return f"in {f'`{path}` ({kind})' if path else kind}{f' at {line}' if line else ''}"
+    place = f"in `{path}` ({kind})" if path else f"in {kind}"
+    return f"{place} at {line}" if line else place

@@ -82,7 +82,23 @@ class Subject:
             made.append(x)
         return made
 
-    def sensitive_weights(self) -> dict[str, torch.Tensor]:
+    def own_run(self) -> Trial:
+        """With the module's own weights, and another batch size than that of the other runs."""
+        try:
+            return self.run(self.shapes, 1, {})
+        except RunError:  # some modules squeeze a batch of 1 away
+            return self.run(self.shapes, BATCH + 1, {})
+
+    def sensitive_run(self) -> Trial:
+        """With random weights that keep each branch strong."""
+        try:
+            weights = self._sensitive_weights()
+        except Exception:  # whatever the module's own code raises; a capture says where
+            self.run(self.shapes, BATCH, {})
+            raise
+        return self.run(self.shapes, BATCH, weights)
+
+    def _sensitive_weights(self) -> dict[str, torch.Tensor]:
         own = named_weights(self.module)
         copies = {key: tensor.detach().clone() for key, tensor in own.items()}
         dtype, given = typical_weight(self.module).dtype, self._inputs(self.shapes, BATCH)

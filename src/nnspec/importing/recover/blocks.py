@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from torch import nn
-
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.activations import Activation
 from nnspec.core.tensors import Bundle, Value
@@ -29,6 +27,8 @@ from nnspec.importing.recover.tree import Body, Part, fold_repeats
 
 ANY_ACTIVATION = "activation"
 LONG = 16  # a list of more numbers than this stays in its block, and is never a param
+# Beyond this many nodes with `when`, or conditions for them, two blocks read better than one.
+MOST_OPTIONAL, MOST_SWITCHES = 8, 4
 
 
 class Link(NamedTuple):
@@ -38,9 +38,17 @@ class Link(NamedTuple):
     part: int
 
 
+class NodeKey(NamedTuple):
+    """What the parts that become one node have in common."""
+
+    hint: str  # for its name
+    callee: Block | None  # unless it is a primitive
+    details: tuple[Any, ...]
+
+
 @dataclass(eq=False)
 class Node:
-    key: tuple[Any, ...]  # what its parts have in common; it starts with a name
+    key: NodeKey
     parts: dict[Body, Part]  # in each call that has it
     links: list[Link] = field(default_factory=list)  # its inputs, and then what it only reads
     otherwise: Link | None = None  # what it stands for in the other calls
@@ -69,12 +77,11 @@ class Block:
     def reference(self, link: Link) -> str:
         if link.node is None:
             return self.input_names[link.part]
-        part = link.node.example
-        if part.step:
-            return ".".join([link.node.name, *_selectors(part.outputs[link.part])])
-        assert part.calls[0].block
-        names = part.calls[0].block.output_names
-        return f"{link.node.name}.{names[link.part]}" if len(names) > 1 else link.node.name
+        node, callee = link.node, link.node.key.callee
+        if callee is None:
+            return ".".join([node.name, *_selectors(node.example.outputs[link.part])])
+        names = callee.output_names
+        return f"{node.name}.{names[link.part]}" if len(names) > 1 else node.name
 
 
 def _selectors(port: ScopedPort) -> Iterator[str]:
@@ -89,21 +96,26 @@ def _selectors(port: ScopedPort) -> Iterator[str]:
 def find_blocks(root: Body, inputs: list[str], outputs: list[str]) -> list[Block]:
     """Every block, each after those that it calls. The last is the model."""
     blocks: list[Block] = []
+    block_of: dict[Body, Block] = {}
     pending, wrappers = list(root.descendants()), set[Body]()
     while pending:
         bodies = _next_class(pending)
         pending = [body for body in pending if body not in bodies]
         for body in bodies:
-            _prepare(body, wrappers)
+            _prepare(body, wrappers, block_of)
         if all(map(_is_wrapper, bodies)):
             wrappers.update(bodies)
             continue
-        # A layer of PyTorch's own is a block only where it took several steps.
-        wrappers.update(x for x in bodies if _is_wrapper(x) and x.parts[0].step and _is_layer(x))
-        blocks += _unified([body for body in bodies if body not in wrappers])
-    _prepare(root, wrappers, is_model=True)
-    blocks += _unified([root])
-    classes = [class_name(block.calls[0].module) for block in blocks[:-1]]
+        # One of the framework's own layers is a block only where it took several steps.
+        wrappers.update(
+            x for x in bodies if _is_wrapper(x) and x.parts[0].step and x.scope.is_builtin
+        )
+        found = _unified([body for body in bodies if body not in wrappers], block_of)
+        block_of |= {body: block for block in found for body in block.calls}
+        blocks += found
+    _prepare(root, wrappers, block_of, is_model=True)
+    blocks += _unified([root], block_of)
+    classes = [class_name(block.calls[0].scope) for block in blocks[:-1]]
     classes = [f"{name}Block" if name in PRIMITIVES else name for name in classes]
     for block, name in zip(blocks, distinct(classes), strict=False):
         block.name = name
@@ -115,37 +127,39 @@ def find_blocks(root: Body, inputs: list[str], outputs: list[str]) -> list[Block
 
 def _next_class(pending: list[Body]) -> list[Body]:
     """Calls of one class that wait for nothing; all of its calls, unless it holds itself."""
-    classes: dict[type, list[Body]] = defaultdict(list)
+    classes: dict[object, list[Body]] = defaultdict(list)
     for body in pending:
-        classes[type(body.module)].append(body)
+        classes[body.scope.class_id].append(body)
     waiting = set(pending)
-    ready = [
-        ([x for x in bodies if waiting.isdisjoint(c for p in x.parts for c in p.calls)], bodies)
-        for bodies in classes.values()
-    ]
-    return max(ready, key=lambda pair: (pair[0] == pair[1], bool(pair[0])))[0]
+    partly: list[Body] = []
+    for bodies in classes.values():
+        ready = [x for x in bodies if waiting.isdisjoint(c for p in x.parts for c in p.calls)]
+        if ready == bodies:
+            return ready
+        partly = partly or ready
+    return partly
 
 
-def _prepare(body: Body, wrappers: set[Body], is_model: bool = False) -> None:
+def _prepare(
+    body: Body, wrappers: set[Body], block_of: dict[Body, Block], is_model: bool = False
+) -> None:
     for index, part in enumerate(body.parts):
         if part.calls and part.calls[0] in wrappers:
             inner = body.parts[index] = part.calls[0].parts[0]
             inner.path, inner.shared = part.path, part.shared or inner.shared
-    fold_repeats(body, is_model)
+    fold_repeats(body, block_of, is_model)
 
 
 def _is_wrapper(body: Body) -> bool:
     return len(body.parts) == 1 and not (body.parts[0].repeats and body.shared)
 
 
-def _is_layer(body: Body) -> bool:
-    return type(body.module).__module__.startswith(nn.__name__)
-
-
-def _unified(bodies: list[Body]) -> list[Block]:
+def _unified(bodies: list[Body], block_of: dict[Body, Block]) -> list[Block]:
     blocks: list[Block] = []
     for body in bodies:
-        keys = [_key(name, part) for name, part in zip(hints(body), body.parts, strict=True)]
+        keys = [
+            _key(name, part, block_of) for name, part in zip(hints(body), body.parts, strict=True)
+        ]
         for index, block in enumerate(blocks):
             if wider := _widened(block, body, keys):
                 blocks[index] = wider
@@ -154,19 +168,16 @@ def _unified(bodies: list[Body]) -> list[Block]:
             nodes = [Node(key, {body: part}) for key, part in zip(keys, body.parts, strict=True)]
             blocks.append(Block([body], nodes))
             _wire(blocks[-1])
-    for block in blocks:
-        for body in block.calls:
-            body.block = block
     return blocks
 
 
-def _key(name: str, part: Part) -> tuple[Any, ...]:
+def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
     common = len(part.inputs), len(part.outputs), part.shared
     if part.step is None:
-        return name, part.calls[0].block, part.repeats, *common
-    step, kind = part.step, PRIMITIVES[part.step.op_name]
-    if issubclass(kind, Activation) and step.arguments in ({}, {"approximate": "none"}):
-        return name, ANY_ACTIVATION, *common
+        return NodeKey(name, block_of[part.calls[0]], (part.repeats, *common))
+    step = part.step
+    if isinstance(step.op, Activation) and step.arguments in ({}, {"approximate": "none"}):
+        return NodeKey(name, None, (ANY_ACTIVATION, *common))
     # A size that a param brought in would be built in, so formulas must be the same.
     formulas = [
         (argument, mapped(value, lambda x: x if isinstance(x, Reading) else None))
@@ -174,10 +185,10 @@ def _key(name: str, part: Part) -> tuple[Any, ...]:
         if any(isinstance(x, Reading) for x in items(value))
     ]
     tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
-    return name, step.op_name, *common, *formulas, *tables
+    return NodeKey(name, None, (step.op_name, *common, *formulas, *tables))
 
 
-def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | None:
+def _widened(block: Block, body: Body, keys: list[NodeKey]) -> Block | None:
     first = block.calls[0]
     if (len(body.inputs), len(body.outputs)) != (len(first.inputs), len(first.outputs)):
         return None
@@ -196,7 +207,8 @@ def _widened(block: Block, body: Body, keys: list[tuple[Any, ...]]) -> Block | N
     wider = Block([*block.calls, body], nodes)
     optional = [node for node in nodes if len(node.parts) < len(wider.calls)]
     switches = {frozenset(node.parts) for node in optional}
-    if 3 * len(optional) > 2 * len(nodes) or len(optional) > 8 or len(switches) > 4:
+    mostly_optional = 3 * len(optional) > 2 * len(nodes)
+    if mostly_optional or len(optional) > MOST_OPTIONAL or len(switches) > MOST_SWITCHES:
         return None
     return wider if _wire(wider) else None
 
@@ -261,8 +273,8 @@ def _leads_to(link: Link, wanted: dict[Body, Link]) -> bool:
 
 def _input_names(block: Block, blocks: list[Block]) -> list[str]:
     """What the first caller calls them, apart from a first that several callers give."""
-    caller = next(node for other in blocks for node in other.nodes if _calls(node, block))
-    names, own = [_origin(link) for link in caller.inputs], {node.key[0] for node in block.nodes}
+    caller = next(node for other in blocks for node in other.nodes if node.key.callee is block)
+    names, own = [_origin(link) for link in caller.inputs], {node.key.hint for node in block.nodes}
     if len(names) == 1 or (names and len(block.calls) > 1):
         names[0] = "x"
     return distinct([f"{name}_in" if name in own else name for name in names])
@@ -271,20 +283,16 @@ def _input_names(block: Block, blocks: list[Block]) -> list[str]:
 def _origin(link: Link) -> str:
     if link.node is None:
         return "y"
-    calls = link.node.example.calls
-    if calls and calls[0].block and len(calls[0].outputs) > 1:
-        return _origin(calls[0].block.outputs[link.part])
-    return str(link.node.key[0])
-
-
-def _calls(node: Node, block: Block) -> bool:
-    return any(call.block is block for call in node.example.calls)
+    callee = link.node.key.callee
+    if callee and len(callee.outputs) > 1:
+        return _origin(callee.outputs[link.part])
+    return link.node.key.hint
 
 
 def _name(block: Block, inputs: list[str], outputs: list[str] | None) -> None:
     block.input_names = inputs
     for node, name in zip(
-        block.nodes, distinct([n.key[0] for n in block.nodes], inputs), strict=True
+        block.nodes, distinct([n.key.hint for n in block.nodes], inputs), strict=True
     ):
         node.name = name
     ends = [block.reference(link) for link in block.outputs]

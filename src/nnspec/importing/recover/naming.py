@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from nnspec.compiler.language.keys import NODE_KEYS
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.importing.recover.steps import Scope
 from nnspec.importing.recover.tree import Body, Part
 
 RESERVED = {*keyword.kwlist, "true", "false", "none", "copies", *MODULE_ATTRIBUTES}
@@ -30,8 +31,13 @@ def snake(name: str) -> str:
     return legal(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower())
 
 
-def class_name(module: object) -> str:
-    name = re.sub(r"\W", "", type(module).__name__, flags=re.ASCII).lstrip("_0123456789") or "Block"
+def escaped(text: str) -> str:
+    """For a place where a spec reads braces as an expression."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def class_name(scope: Scope) -> str:
+    name = re.sub(r"\W", "", scope.class_name, flags=re.ASCII).lstrip("_0123456789") or "Block"
     return name[0].upper() + name[1:80]
 
 
@@ -48,13 +54,13 @@ def hints(body: Body) -> list[str]:
 
 
 def _hint(part: Part, body: Body, words: int) -> str:
-    path = part.path.removeprefix(f"{body.path}." * bool(body.path)) * (part.path != body.path)
+    path = "" if part.path == body.path else part.path.removeprefix(f"{body.path}.")
     segments = path.split(".") if path else []
     named = [index for index, segment in enumerate(segments) if not segment.isdigit()]
     if named:
         return legal("_".join(segments[named[-words:][0] :]))
     if part.step is None:
-        return "layers" if part.repeats and not path else snake(class_name(part.calls[0].module))
+        return "layers" if part.repeats and not path else snake(class_name(part.calls[0].scope))
     step = part.step
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
     if step.name or own:
@@ -71,7 +77,7 @@ def distinct(names: Sequence[str], taken: Collection[str] = ()) -> list[str]:
     """Numbers the names that occur twice."""
     counts, found = Counter([*names, *taken]), list[str]()
     for name in names:
-        joint = "_" * name[-1].isdigit()
+        joint = "_" if name[-1].isdigit() else ""
         numbered = (f"{name}{joint}{n}" for n in range(1, len(names) + len(counts) + 2))
         free = (option for option in numbered if option not in counts and option not in found)
         found.append(name if counts[name] == 1 else next(free))

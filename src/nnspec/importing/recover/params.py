@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from nnspec.compiler.language.expressions import literal
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.naming import NOT_PARAMS, legal
 from nnspec.importing.recover.steps import Reading, ScopedPort, axis_sizes, mapped
-from nnspec.importing.recover.text import Formula, expression
 from nnspec.importing.recover.tree import Body, Part
 
 Column = dict[Body, Any]  # one argument, in each call that has it
 REQUIRED = object()  # the default of a param that has none
 WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim", "shape")
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An argument that is an expression, as opposed to a word."""
+
+    text: str
 
 
 @dataclass
@@ -53,15 +60,15 @@ class _Writer:
         self.params: dict[str, Param] = {}
 
     def settings(self, node: Node) -> dict[str, Any]:
-        example, found = node.example, dict[str, Any]()
-        if example.step:
+        found: dict[str, Any] = {}
+        if callee := node.key.callee:
+            found["op"] = Formula(callee.name)
+            found |= self.block_arguments(node, callee)
+        else:
             ops = {body: Formula(_op(part)) for body, part in node.parts.items()}
             found["op"] = self.value(ops, node, "op")
-            found |= self.step_arguments(node) if len(set(ops.values())) == 1 else {}
-        else:
-            assert example.calls[0].block
-            found["op"] = Formula(example.calls[0].block.name)
-            found |= self.block_arguments(node, example.calls[0].block)
+            if len(set(ops.values())) == 1:
+                found |= self.step_arguments(node)
         if len(node.parts) < len(self.block.calls):
             found["when"] = self.switch(node)
         return found
@@ -105,17 +112,17 @@ class _Writer:
         if all(len(set(run)) == 1 for run in runs.values()):
             return copy(0)
         if all(len(set(run[1:])) <= 1 for run in runs.values()):
-            first, rest = expression(copy(0, "first_")), expression(copy(1))
+            first, rest = _expression(copy(0, "first_")), _expression(copy(1))
             if (first, rest) == ("false", "true"):
                 return Formula("i > 0")
             if rest == "false":
                 return Formula("i == 0" if first == "true" else f"{first} and i == 0")
             return Formula(f"{first} if i == 0 else {rest}")
         if all(run[2:] == run[:-2] for run in runs.values()):
-            return Formula(f"{expression(copy(1))} if i % 2 else {expression(copy(0, 'even_'))}")
+            return Formula(f"{_expression(copy(1))} if i % 2 else {_expression(copy(0, 'even_'))}")
         lists = {body: tuple(run) for body, run in runs.items()}
         whole = _only(lists) if len(set(lists.values())) == 1 else self.param(lists, node, name, "")
-        return Formula(f"{expression(whole)}[i]")
+        return Formula(f"{_expression(whole)}[i]")
 
     def switch(self, node: Node) -> Any:
         column = {body: body in node.parts for body in self.block.calls}
@@ -146,24 +153,22 @@ class _Writer:
         if any(type(value) is not int or value < 0 for value in column.values()):
             return None
         for text, values in known:
-            pairs = [(values[body], value) for body, value in column.items()]
-            if any(type(base) is not int for base, _ in pairs):
+            bases, wanted = [values[body] for body in column], list(column.values())
+            if any(type(base) is not int for base in bases):
                 continue
-            base, value = max(pairs)
-            if argument == "padding" and all(b // 2 == v for b, v in pairs):
+            if argument == "padding" and [base // 2 for base in bases] == wanted:
                 return Formula(f"{text} // 2")
-            if is_width and base and value:
-                if all(b * (value // base) == v for b, v in pairs):
-                    return Formula(f"{value // base} * {text}")
-                if all(v * (base // value) == b for b, v in pairs):
-                    return Formula(f"{text} // {base // value}")
+            if is_width and (ratio := exact_ratio(wanted, bases)):
+                if ratio.denominator == 1:
+                    return Formula(f"{ratio} * {text}")
+                if ratio.numerator == 1:
+                    return Formula(f"{text} // {ratio.denominator}")
         return None
 
     def is_width(self, node: Node, argument: str) -> bool:
-        if node.example.step:
-            return argument in (*WIDTHS, "unflattened_size", "sizes")
-        callee = node.example.calls[0].block
-        return callee is not None and argument in self.widths[callee]
+        if callee := node.key.callee:
+            return argument in self.widths[callee]
+        return argument in (*WIDTHS, "unflattened_size", "sizes")
 
     def sizes(self, node: Node) -> Iterator[tuple[str, Column]]:
         """Sizes that the node could read, and that do not follow the model's input."""
@@ -185,14 +190,10 @@ class _Writer:
         plain = prefix + NAMES.get(argument, argument)
         own = f"{node.name}_{plain}"
         if argument == "when":
-            own = plain = f"with_{node.key[0].rstrip('0123456789_')}"
+            own = plain = f"with_{node.key.hint.rstrip('0123456789_')}"
         options = [*_constructor_arguments(column), plain, own]
         options += [f"{own}{n}" for n in range(2, len(self.params) + 3)]
-        taken = {
-            *self.params,
-            *NOT_PARAMS,
-            *self.block.input_names,
-        }
+        taken = {*self.params, *NOT_PARAMS, *self.block.input_names}
         name = next(name for name in map(legal, options) if name not in taken)
         self.params[name] = Param(column, self.is_width(node, argument))
         return Formula(name)
@@ -200,6 +201,13 @@ class _Writer:
 
 def is_repeat(node: Node) -> bool:
     return any(len(part.calls) > 1 for part in node.parts.values())
+
+
+def _expression(value: Any) -> str:
+    """As `literal`, for a value that may hold formulas."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_expression, value))}]"
+    return value.text if isinstance(value, Formula) else literal(value)
 
 
 def _op(part: Part) -> str:
@@ -233,12 +241,14 @@ def _axes(ports: dict[Body, ScopedPort], op: str) -> list[tuple[str, int]]:
         return [features, channels, *((f"shape[{axis + 1}]", axis) for axis in range(1, rank - 1))]
     if op == "Linear":
         return [features]
-    return [channels] if op.startswith("Conv") else [channels, features][:: 1 if rank > 2 else -1]
+    if op.startswith("Conv"):
+        return [channels]
+    return [channels, features] if rank > 2 else [features, channels]
 
 
 def _constructor_arguments(column: Column) -> Iterator[str]:
-    """Those that every module keeps in an attribute of the same name, with these values."""
-    for name in inspect.signature(type(next(iter(column)).module).__init__).parameters:
-        kept = {body: vars(body.module).get(name) for body in column}
+    """Those that have these values in every call."""
+    for name in dict.fromkeys(name for body in column for name in body.scope.arguments):
+        kept = {body: body.scope.arguments.get(name) for body in column}
         if _agrees(kept, column):
             yield name

@@ -11,9 +11,15 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
-from nnspec.compiler.language.layouts import segments_regex
+from nnspec.compiler.language.document import Scalar
+from nnspec.compiler.language.layouts import Rename
+from nnspec.compiler.language.values import as_text
+from nnspec.compiler.resolve.renaming import Renamer
+from nnspec.core.diagnostics import Source, Span
 from nnspec.importing.recover.blocks import Block
+from nnspec.importing.recover.naming import escaped
 from nnspec.importing.recover.params import is_repeat
 from nnspec.importing.recover.tree import Body, Part
 
@@ -24,44 +30,49 @@ LETTERS = "nijkmpqr"
 
 @dataclass(frozen=True)
 class Rule:
+    """A `rename` rule, as it is written."""
+
     pattern: str
     replacement: str
 
     @cached_property
-    def regex(self) -> re.Pattern[str]:
-        return re.compile(rf"(?<![^.]){segments_regex(self.pattern)}")
+    def parsed(self) -> Rename:
+        span = Span(Source("<rename>", self.replacement.encode()))
+        written = Scalar(self.replacement, span, quoted=True)
+        return Rename(self.pattern, as_text(written, "a replacement"))
 
-    def apply(self, match: re.Match[str]) -> str:
-        def filled(field: re.Match[str]) -> str:
-            return str(int(match[field[1]]) + int(field[2].replace(" ", "") or 0))
-
-        return re.sub(r"\{(\w)(.*?)\}", filled, self.replacement)
+    def keys_met(self, keys: list[Key]) -> list[Key]:
+        """Those in which its pattern occurs. It can change no others."""
+        at_a_segment = re.compile(rf"(?<![^.]){self.parsed.regex.pattern}")
+        return [key for key in keys if at_a_segment.search(_our_key(key))]
 
 
 def weight_keys(model: Block, shared: dict[object, str]) -> list[Key]:
-    return list(dict.fromkeys(_keys(model.calls[0], (), shared)))
+    return list(dict.fromkeys(_keys(model, model.calls[0], (), shared)))
 
 
-def _keys(body: Body, above: Key, shared: dict[object, str]) -> Iterator[Key]:
-    assert body.block
-    for node in body.block.nodes:
-        if part := node.parts.get(body):
-            start, name = ((), shared[part.shared]) if part.shared else (above, node.name)
+def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> Iterator[Key]:
+    for node in block.nodes:
+        part = node.parts.get(body)
+        if part is None:
+            continue
+        start, name = ((), shared[part.shared]) if part.shared else (above, node.name)
+        if node.key.callee is None:
             yield from _step_keys(part, start, name)
-            for index, call in enumerate(part.calls):
-                if is_repeat(node):
-                    here = _down(
-                        _down(start, name, call.path.rpartition(".")[0]), f"{index}", call.path
-                    )
-                else:
-                    here = _down(start, name, call.path)
-                yield from _keys(call, here, shared)
+            continue
+        for index, call in enumerate(part.calls):
+            if is_repeat(node):
+                container = _down(start, name, call.path.rpartition(".")[0])
+                here = _down(container, str(index), call.path)
+            else:
+                here = _down(start, name, call.path)
+            yield from _keys(node.key.callee, call, here, shared)
 
 
 def _step_keys(part: Part, above: Key, name: str) -> Iterator[Key]:
     for ours, theirs in part.step.weights.items() if part.step else ():
         # A module may use weights that belong to another.
-        kept = max(n for n in range(len(above) + 1) if _starts(theirs, _joined(above[:n], 1)))
+        kept = max(n for n in range(len(above) + 1) if _starts(theirs, source_key(above[:n])))
         start = (*above[:kept], *((piece, "") for piece, _ in above[kept:]))
         owner, _, last = theirs.rpartition(".")
         if last == ours:
@@ -71,7 +82,7 @@ def _step_keys(part: Part, above: Key, name: str) -> Iterator[Key]:
 
 
 def _down(above: Key, ours: str, path: str) -> Key:
-    done = _joined(above, 1)
+    done = source_key(above)
     return *above, (ours, path[len(done) :].lstrip(".") if _starts(path, done) else "")
 
 
@@ -79,53 +90,82 @@ def _starts(key: str, prefix: str) -> bool:
     return not prefix or f"{key}.".startswith(f"{prefix}.")
 
 
-def _joined(key: Key, side: int) -> str:
-    return ".".join(piece[side] for piece in key if piece[side])
+def _our_key(key: Key) -> str:
+    return ".".join(ours for ours, _ in key if ours)
+
+
+def source_key(key: Key) -> str:
+    return ".".join(theirs for _, theirs in key if theirs)
 
 
 def rename_rules(keys: list[Key]) -> list[Rule]:
     # Layers come before their tensors, most of which then need nothing more.
     layers = [key[:-1] if len(key) > 1 and key[-1][0] == key[-1][1] else key for key in keys]
-    rules: list[Rule] = []
+    rules = _Rules([])
     for group in (list(dict.fromkeys(layers)), keys):
-        while faulty := [key for key in group if _first_wrong(key, rules) is not None]:
+        while faulty := [key for key in group if not rules.get_right(key)]:
             for key in faulty:
-                while (wrong := _first_wrong(key, rules)) is not None:
-                    rules = _repaired(key, wrong, rules, group)
-    for rule in rules:  # a later rule may have made an earlier one needless
-        others = [other for other in rules if other != rule]
-        met = (key for key in keys if rule.regex.search(_joined(key, 0)))
-        if all(_first_wrong(key, others) is None for key in met):
+                while not rules.get_right(key):
+                    rules = _repaired(key, rules, group)
+    for rule in rules.ordered:  # a later rule may have made an earlier one needless
+        others = _Rules([other for other in rules.ordered if other != rule])
+        if all(map(others.get_right, rule.keys_met(keys))):
             rules = others
-    return rules
+    return rules.ordered
 
 
-def _repaired(key: Key, wrong: int, rules: list[Rule], keys: list[Key]) -> list[Rule]:
-    options = []
+class _Rules:
+    """Some rules, tried on keys by the code that applies them when weights are loaded."""
+
+    def __init__(self, rules: list[Rule]) -> None:
+        # The first rule that matches wins, so longer and more exact ones go first.
+        self.ordered = sorted(
+            rules, key=lambda x: (-x.pattern.count("."), x.pattern.count("{"), x.pattern)
+        )
+        self.renamer = Renamer([rule.parsed for rule in self.ordered], params={})
+
+    def adding(self, new: Rule) -> _Rules:
+        return _Rules([new, *(old for old in self.ordered if old.pattern != new.pattern)])
+
+    def get_right(self, key: Key) -> bool:
+        return self.progress(key) == len(key)
+
+    def progress(self, key: Key) -> int:
+        """How many of its leading pieces they get right."""
+        ends = accumulate(len(ours) + 1 for ours, _ in key)
+        pieces_up_to = {end: count for count, end in enumerate(ends, 1)}
+        position, right, made = 0, 0, list[str]()
+        for old, new in self.renamer.scan(_our_key(key)):
+            position += len(old) + 1
+            if new:
+                made.append(new)
+            if count := pieces_up_to.get(position):
+                if ".".join(made) != source_key(key[:count]):
+                    break
+                right = count
+        return right
+
+
+def _repaired(key: Key, rules: _Rules, keys: list[Key]) -> _Rules:
+    """With one more rule, which gets further through `key`."""
+    wrong, options = rules.progress(key), []
     for rule in _candidates(key, wrong):
-        trial = _with(rule, rules)
-        if _progress(key, trial) > wrong:
-            met = (other for other in keys if rule.regex.search(_joined(other, 0)))
-            gains = [_progress(other, trial) - _progress(other, rules) for other in met]
+        trial = rules.adding(rule)
+        if trial.progress(key) > wrong:
+            gains = [trial.progress(other) - rules.progress(other) for other in rule.keys_met(keys)]
             if min(gains) >= 0:
-                options.append((sum(gain > 0 for gain in gains), trial))
+                helped = [gain for gain in gains if gain > 0]
+                options.append((len(helped), trial))
+    if options:
+        return max(options, key=lambda option: option[0])[1]
     # The whole key may also be the end of a longer one, which is then repaired in its turn.
-    whole = _with(Rule(_joined(key, 0), _joined(key, 1)), rules)
-    return max(options, key=lambda option: option[0], default=(0, whole))[1]
-
-
-def _with(new: Rule, rules: list[Rule]) -> list[Rule]:
-    """The first rule that matches wins, so longer and more exact ones go first."""
-    rules = [new, *(old for old in rules if old.pattern != new.pattern)]
-    return sorted(
-        rules, key=lambda rule: (-rule.pattern.count("."), rule.pattern.count("{"), rule.pattern)
-    )
+    return rules.adding(Rule(_our_key(key), escaped(source_key(key))))
 
 
 def _candidates(key: Key, wrong: int) -> Iterator[Rule]:
     windows = [key[start : wrong + 1] for start in range(wrong, -1, -1)]
     for window in (*windows, *(key[wrong:end] for end in range(wrong + 2, len(key))), key):
-        ours, theirs = _joined(window, 0), _joined(window, 1)
+        ours, theirs = _our_key(window), escaped(source_key(window))
         if not ours[0].isdigit():
             yield Rule(ours, theirs)
             yield from _general(ours, theirs)
@@ -140,35 +180,6 @@ def _general(ours: str, theirs: str) -> Iterator[Rule]:
         shift = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
         left[a], right[b] = f"{{{letter}}}", f"{{{letter}{shift}}}"
         yield Rule("".join(left), "".join(right))
-
-
-def _first_wrong(key: Key, rules: list[Rule]) -> int | None:
-    progress = _progress(key, rules)
-    return None if progress == len(key) else progress
-
-
-def _progress(key: Key, rules: list[Rule]) -> int:
-    """How many of its leading pieces the rules get right."""
-    ours, start, made = _joined(key, 0), 0, list[str]()
-    ends, end = {}, 0
-    for count, (piece, _) in enumerate(key, 1):
-        end += len(piece) + 1
-        ends[end] = count
-    right = 0
-    while start < len(ours):
-        for rule in rules:
-            if match := rule.regex.match(ours, start):
-                piece, start = rule.apply(match), match.end() + 1
-                break
-        else:
-            piece = ours[start:].partition(".")[0]
-            start += len(piece) + 1
-        made += [piece] if piece else []
-        if start in ends:
-            if ".".join(made) != _joined(key[: ends[start]], 1):
-                break
-            right = ends[start]
-    return right
 
 
 def ignore_rules(saved: Collection[str], used: Collection[str]) -> list[str]:

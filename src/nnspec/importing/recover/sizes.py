@@ -9,6 +9,7 @@ from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.fitting import exact_offset, exact_ratio
 from nnspec.importing.recover.steps import (
     Program,
     Reading,
@@ -29,7 +30,8 @@ class SizeBoundError(Exception):
 
     def __init__(self, step: ScopedStep) -> None:
         path = step.scope[-1].path if step.scope else ""
-        super().__init__(f"{f'`{path}`' if path else 'the model'} depends on the size")
+        subject = f"`{path}`" if path else "the model"
+        super().__init__(f"{subject} depends on the size")
 
 
 def merge(runs: Sequence[Program]) -> Program:
@@ -77,6 +79,11 @@ def _merged(values: list[Any], step: ScopedStep) -> Any:
         if not lengths:
             return tuple(_merged([*column], step) for column in zip(*lists, strict=True))
     raise SizeBoundError(step)
+
+
+def free_axes(port: ScopedPort) -> list[int]:
+    """The written axes, from 0, whose size changes with the input's."""
+    return [axis for axis, sizes in enumerate(axis_sizes(port)) if len(set(sizes)) > 1]
 
 
 def generalise(program: Program) -> None:
@@ -127,26 +134,28 @@ def _nearby(program: Program, position: int) -> list[ScopedPort]:
 def _reading(wanted: Sizes, step: ScopedStep, nearby: list[ScopedPort]) -> Reading:
     for formulas in (_plain, _scaled):
         for port in nearby:
-            for template in formulas(wanted, axis_sizes(port)):
+            place = step.reads.index(port) if port in step.reads else len(step.reads)
+            for template in formulas(wanted, axis_sizes(port), f"{{{place}}}.shape"):
                 if port not in step.reads:
                     step.reads.append(port)
-                return Reading(template.replace("@", f"{{{step.reads.index(port)}}}.shape"))
+                return Reading(template)
     raise SizeBoundError(step)
 
 
-def _plain(wanted: Sizes, sizes: list[Sizes]) -> Iterator[str]:
-    yield from (f"@[{axis}]" for axis, own in enumerate(sizes, 1) if own == wanted)
+def _plain(wanted: Sizes, sizes: list[Sizes], shape: str) -> Iterator[str]:
+    yield from (f"{shape}[{axis}]" for axis, own in enumerate(sizes, 1) if own == wanted)
     for (a, first), (b, second) in combinations(enumerate(sizes, 1), 2):
         if tuple(x * y for x, y in zip(first, second, strict=True)) == wanted:
-            yield f"@[{a}] * @[{b}]"
+            yield f"{shape}[{a}] * {shape}[{b}]"
 
 
-def _scaled(wanted: Sizes, sizes: list[Sizes]) -> Iterator[str]:
+def _scaled(wanted: Sizes, sizes: list[Sizes], shape: str) -> Iterator[str]:
     for axis, own in enumerate(sizes, 1):
-        times, parts, more = wanted[0] // own[0], own[0] // (wanted[0] or 1), wanted[0] - own[0]
-        if tuple(size * times for size in own) == wanted:
-            yield f"@[{axis}] * {times}"
-        if tuple(size + more for size in own) == wanted:
-            yield f"@[{axis}] {'+' if more > 0 else '-'} {abs(more)}"
+        ratio, offset = exact_ratio(wanted, own), exact_offset(wanted, own)
+        if ratio and ratio.denominator == 1:
+            yield f"{shape}[{axis}] * {ratio}"
+        if offset:
+            yield f"{shape}[{axis}] {'+' if offset > 0 else '-'} {abs(offset)}"
+        parts = own[0] // (wanted[0] or 1)  # not a ratio, since an odd size is rounded down
         if parts > 1 and tuple(size // parts for size in own) == wanted:
-            yield f"@[{axis}] // {parts}"
+            yield f"{shape}[{axis}] // {parts}"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops import PRIMITIVES
@@ -13,12 +13,31 @@ from nnspec.core.tensors import Bundle, Shape, Tensor, item_at
 Sizes = tuple[int, ...]  # the size of one axis, at each of the input sizes that were tried
 
 
-class Scope(NamedTuple):
+@dataclass(frozen=True)
+class Scope:
     """One call of a module."""
 
-    path: str
-    module: Any
-    number: int
+    path: str  # empty for the model itself
+    number: int  # 0 for the module's first call
+    class_id: Hashable  # equal for the modules of one class, whose calls may become one block
+    class_name: str
+    is_container: bool = False  # it only runs its children in turn, so it needs no block
+    is_builtin: bool = False  # one of the framework's own layers
+    children: int = 0
+    # The constructor's arguments that the module keeps. Params are named after them.
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a front end knows of the model as a whole."""
+
+    root: Scope  # the first scope of every step
+    source: str  # where it is defined
+    input_names: Sequence[str]
+    saved_keys: Collection[str] = ()  # all that its checkpoints hold, whether used or not
+    title: str | None = None  # by default, the name of its class
+    notes: Sequence[str] = ()  # comments to head the spec
 
 
 @dataclass(frozen=True)
@@ -79,6 +98,8 @@ ScopedPort: TypeAlias = Port[ScopedStep]
 
 @dataclass
 class Program:
+    """A whole model's flat graph. Each step comes after those that it needs."""
+
     inputs: list[ScopedStep]
     steps: list[ScopedStep]
     outputs: dict[str, ScopedPort]
@@ -109,6 +130,14 @@ def trial_shapes(port: ScopedPort) -> list[Shape]:
 
 def axis_sizes(port: ScopedPort) -> list[Sizes]:
     return list(zip(*trial_shapes(port), strict=True))
+
+
+def common_scope(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> tuple[Scope, ...]:
+    """The calls that hold both."""
+    for depth, (one, other) in enumerate(zip(first, second, strict=False)):
+        if one != other:
+            return first[:depth]
+    return first[: len(second)]
 
 
 def number(sizes: Sizes) -> int | Varying:

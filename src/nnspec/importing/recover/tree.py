@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-from torch import nn
+from string import digits
+from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.steps import (
@@ -16,10 +15,8 @@ from nnspec.importing.recover.steps import (
     ScopedPort,
     ScopedStep,
     axis_sizes,
+    common_scope,
 )
-
-if TYPE_CHECKING:
-    from nnspec.importing.recover.blocks import Block
 
 
 @dataclass(eq=False)
@@ -56,14 +53,16 @@ class Part:
 class Body:
     """One call of a module."""
 
-    path: str
-    module: nn.Module
+    scope: Scope
     parts: list[Part]
     inputs: list[ScopedPort] = field(default_factory=list)
     outputs: list[ScopedPort] = field(default_factory=list)
     shared: bool = False  # it is one of several calls with the same weights
-    block: Block | None = None
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
+
+    @property
+    def path(self) -> str:
+        return self.scope.path
 
     def descendants(self) -> Iterator[Body]:
         for part in self.parts:
@@ -72,9 +71,10 @@ class Body:
                 yield from call.descendants()
 
 
-def grow(program: Program, module: nn.Module) -> Body:
+def grow(program: Program, scope: Scope) -> Body:
+    """The model's own call, whose scope is given, with all the others inside it."""
     _chain_joins(program)
-    root = Body("", module, _parts(program.steps, 1))
+    root = Body(scope, _parts(program.steps, 1))
     while len(root.parts) == 1 and root.parts[0].calls:  # a wrapper round the whole model
         root = root.parts[0].calls[0]
     root.inputs = [Port(step) for step in program.inputs]
@@ -109,7 +109,7 @@ def _chain_joins(program: Program) -> None:
     for step in chained:
         maker = step.operands[-1].step
         if uses[step.operands[-1]] == [step] and maker.op_name != "Concat":
-            depth = sum(a == b for a, b in zip(step.scope, maker.scope, strict=False))
+            depth = len(common_scope(step.scope, maker.scope))
             step.scope = maker.scope[: depth + 1]
 
 
@@ -125,12 +125,12 @@ def _parts(steps: list[ScopedStep], depth: int) -> list[Part]:
             parts.append(Part("", key))
             continue
         inner = _parts(group, depth + 1)
-        if type(key.module) is nn.Sequential:
-            if len(inner) == 1 and inner[0].step and len(key.module) == 1:
+        if key.is_container:
+            if len(inner) == 1 and inner[0].step and key.children == 1:
                 inner[0].path = key.path
             parts += inner
         else:
-            parts.append(Part(key.path, calls=[Body(key.path, key.module, inner)]))
+            parts.append(Part(key.path, calls=[Body(key, inner)]))
     return parts
 
 
@@ -172,12 +172,12 @@ def _signature(part: Part) -> object:
     )
 
 
-def fold_repeats(body: Body, is_model: bool) -> None:
+def fold_repeats(body: Body, block_of: Mapping[Body, object], is_model: bool) -> None:
     """Replaces each chain of numbered siblings, of one block and one shape, with one part."""
     uses = Counter([*body.outputs, *(port for x in body.parts for port in (*x.inputs, *x.reads))])
     runs: list[list[Part]] = []
     for part in body.parts:
-        if runs and _follows(runs[-1][-1], part) and uses[part.inputs[0]] == 1:
+        if runs and _follows(runs[-1][-1], part, block_of) and uses[part.inputs[0]] == 1:
             runs[-1].append(part)
         else:
             runs.append([part])
@@ -185,7 +185,7 @@ def fold_repeats(body: Body, is_model: bool) -> None:
     for run in runs:
         first, calls = run[0], [call for part in run for call in part.calls]
         container = first.path.rpartition(".")[0]
-        inside = [x for x in body.parts if x.path.startswith(f"{container}." * bool(container))]
+        inside = [x for x in body.parts if not container or x.path.startswith(f"{container}.")]
         whole = _can_repeat(first) and inside == run and first.path[-1].isdigit()
         # Two unlike layers inside a block have the same shape only by chance.
         pair = len(run) == 2 and (is_model or _alike(*run))
@@ -201,17 +201,19 @@ def _can_repeat(part: Part) -> bool:
     return plain and len(part.outputs) == 1 and bool(part.inputs)
 
 
-def _follows(first: Part, second: Part) -> bool:
+def _follows(first: Part, second: Part, block_of: Mapping[Body, object]) -> bool:
     if not (_can_repeat(first) and _can_repeat(second)):
         return False
-    stem, index = _numbered(first.path)
-    alike = _alike(first, second)  # then the channels may grow
-    return (
-        first.calls[0].block is second.calls[0].block
-        and _numbered(second.path) == (stem, index + 1)
-        and second.inputs == [*first.outputs, *first.inputs[1:]]
-        and axis_sizes(first.outputs[0])[alike:] == axis_sizes(second.outputs[0])[alike:]
-    )
+    if block_of[first.calls[0]] is not block_of[second.calls[0]]:
+        return False
+    if not _is_next_sibling(first.path, second.path):
+        return False
+    if second.inputs != [*first.outputs, *first.inputs[1:]]:
+        return False
+    before, after = axis_sizes(first.outputs[0]), axis_sizes(second.outputs[0])
+    if _alike(first, second):  # then the channels may grow
+        return before[1:] == after[1:]
+    return before == after
 
 
 def _alike(first: Part, second: Part) -> bool:
@@ -221,6 +223,8 @@ def _alike(first: Part, second: Part) -> bool:
     return one == other
 
 
-def _numbered(path: str) -> tuple[str, int]:
-    stem = path.rstrip("0123456789")
-    return stem, int(path[len(stem) :] or -2)
+def _is_next_sibling(first: str, second: str) -> bool:
+    stem = first.rstrip(digits)
+    if stem != second.rstrip(digits) or stem in (first, second):
+        return False
+    return int(second.removeprefix(stem)) == int(first.removeprefix(stem)) + 1

@@ -1,133 +1,142 @@
-"""Writes blocks as aligned YAML, with one line for each node."""
+"""Lays blocks out as a spec: the plain data that the language's printer writes."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from nnspec.compiler.language.keys import FORMAT_VERSION
-from nnspec.core.tensors import Dtype, Shape
-from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.naming import distinct
-from nnspec.importing.recover.params import REQUIRED
-from nnspec.importing.recover.renames import ignore_rules, rename_rules, weight_keys
-from nnspec.importing.recover.text import Formula, flow, quoted
+from nnspec.compiler.language.printing import Verbatim, flow
+from nnspec.importing.recover.blocks import Block, Node
+from nnspec.importing.recover.naming import class_name, distinct, escaped
+from nnspec.importing.recover.params import REQUIRED, Formula
+from nnspec.importing.recover.renames import ignore_rules, rename_rules, source_key, weight_keys
+from nnspec.importing.recover.sizes import free_axes
+from nnspec.importing.recover.steps import Origin, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
+Section = dict[str, Any]
+SharedNames = dict[object, str]  # by `Part.shared`
 
 
-@dataclass
-class Input:
-    name: str
-    shape: Shape
-    dtype: Dtype
-    free: list[int] = field(default_factory=list)  # the axes that may take other sizes
+def spec_data(blocks: list[Block], origin: Origin) -> Section:
+    """The last of `blocks` is the model."""
+    model, title = blocks[-1], origin.title or class_name(origin.root)
+    entries = _shared_entries(blocks)
+    shared = _shared_names(entries, model)
+    called = list(dict.fromkeys(_top_down(model)))[1:]
+    sections = {
+        "nnspec": FORMAT_VERSION,
+        "name": _slug(title),
+        "title": escaped(title),
+        "source": origin.source,
+        **_inputs(model),
+        "shared": {shared[key]: _definition(node) for key, node in entries.items()},
+        **_graph(model, shared, is_model=True),
+        "blocks": {block.name: _block(block, shared) for block in called},
+        "weights": _weights(model, shared, origin.saved_keys),
+    }
+    return {key: section for key, section in sections.items() if section}
 
 
-@dataclass
-class Header:
-    name: str
-    title: str
-    source: str
-    inputs: list[Input]
-    comments: list[str] = field(default_factory=list)
+def _slug(title: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", title, flags=re.ASCII).strip("_.-").lower()[:80] or "model"
 
 
-def spec_text(header: Header, blocks: list[Block], saved: Collection[str]) -> str:
-    *inner, model = blocks
-    entries = {n.example.shared: n for b in blocks[::-1] for n in b.nodes[::-1] if n.example.shared}
+def _shared_entries(blocks: list[Block]) -> dict[object, Node]:
+    """The first node that uses each set of shared weights."""
+    nodes = [node for block in blocks for node in block.nodes]
+    return {node.example.shared: node for node in reversed(nodes) if node.example.shared}
+
+
+def _shared_names(entries: dict[object, Node], model: Block) -> SharedNames:
     taken = [*model.input_names, *(node.name for node in model.nodes)]
-    names = [f"{n.key[0]}_layer" if n.key[0] in taken else n.key[0] for n in entries.values()]
-    shared = dict(zip(entries, distinct(names, taken), strict=True))
-    lines = [f"# {comment}" for comment in header.comments]
-    lines += [f"nnspec: {FORMAT_VERSION}", f"name: {header.name}", f"title: {quoted(header.title)}"]
-    lines += [f"source: {quoted(header.source)}", *_inputs(header.inputs), ""]
-    if shared:
-        rows = {shared[key]: _fields(_definition(node)) for key, node in entries.items()}
-        lines += ["shared:", *_aligned(rows, 2), ""]
-    lines += _graph(model, shared, 0)
-    if inner:
-        lines += ["", "blocks:"]
-    for block in list(dict.fromkeys(_top_down(model)))[1:]:
-        lines += [f"  {block.name}:", *_block_header(block), *_graph(block, shared, 4)]
-    return "\n".join([*lines, *_weights(model, shared, saved), ""])
+    hints = (node.key.hint for node in entries.values())
+    names = [f"{hint}_layer" if hint in taken else hint for hint in hints]
+    return dict(zip(entries, distinct(names, taken), strict=True))
 
 
 def _top_down(block: Block) -> Iterator[Block]:
     yield block
-    callees = (call.block for node in block.nodes for call in node.example.calls)
-    for callee in dict.fromkeys(filter(None, callees)):
-        yield from _top_down(callee)
+    for callee in dict.fromkeys(node.key.callee for node in block.nodes):
+        if callee:
+            yield from _top_down(callee)
 
 
-def _inputs(inputs: list[Input]) -> Iterator[str]:
+def _inputs(model: Block) -> Section:
+    """The inputs, and a param for each of their sizes that is free."""
     params: dict[str, int] = {}
-    rows = {}
-    for x in inputs:
-        sizes: list[Any] = list(x.shape)
-        for axis, name in zip(x.free, AXIS_NAMES.get(len(x.free), ()), strict=False):
-            name = name if params.get(name, x.shape[axis]) == x.shape[axis] else f"{x.name}_{name}"
-            params[name], sizes[axis] = x.shape[axis], Formula(name)
-        typed = _fields({"shape": sizes, "dtype": x.dtype})
-        rows[x.name] = flow(sizes) if x.dtype == "float" else typed
-    if params:
-        yield f"params: {_fields(params)}"
-    yield from ("inputs:", *_aligned(rows, 2))
+    inputs: Section = {}
+    for name, port in zip(model.input_names, model.calls[0].inputs, strict=True):
+        x, free = port.tensor, free_axes(port)
+        shape: list[int | str] = list(x.shape)
+        for axis, param in zip(free, AXIS_NAMES.get(len(free), ()), strict=False):
+            if params.get(param, x.shape[axis]) != x.shape[axis]:
+                param = f"{name}_{param}"
+            params[param], shape[axis] = x.shape[axis], param
+        inputs[name] = shape if x.dtype == "float" else {"shape": shape, "dtype": x.dtype}
+    return {"params": params, "inputs": inputs}
 
 
-def _block_header(block: Block) -> Iterator[str]:
+def _block(block: Block, shared: SharedNames) -> Section:
+    found: Section = {}
     if block.params:
-        written = (k if v is REQUIRED else f"{k}: {flow(v)}" for k, v in block.params.items())
-        yield f"    params: {{{', '.join(written)}}}"
+        defaults = {name: _written(default) for name, default in block.params.items()}
+        found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
-        yield f"    inputs: {flow(block.input_names)}"
+        found["inputs"] = block.input_names
+    return found | _graph(block, shared, is_model=False)
 
 
-def _graph(block: Block, shared: dict[object, str], indent: int) -> list[str]:
-    rows, above = {}, block.input_names[:1]
+def _graph(block: Block, shared: SharedNames, is_model: bool) -> Section:
+    nodes, above = {}, block.input_names[:1]
     for node in block.nodes:
-        rows[node.name] = _fields(_node(node, block, above, shared))
+        nodes[node.name] = _node(node, block, above, shared)
         above = [node.name]
-    lines = [f"{' ' * indent}nodes:", *_aligned(rows, indent + 2)] if rows else []
+    found: Section = {"nodes": nodes} if nodes else {}
     ends = [block.reference(link) for link in block.outputs]
-    if ends != above or (not indent and block.output_names != above):
+    if ends != above or (is_model and block.output_names != above):
         named = dict(zip(block.output_names, ends, strict=True))
-        lines.append(f"{' ' * indent}outputs: {flow(ends) if ends == [*named] else _fields(named)}")
-    return lines
+        found["outputs"] = ends if ends == block.output_names else _one_line(named)
+    return found
 
 
-def _definition(node: Node) -> dict[str, Any]:
-    return {key: value for key, value in node.settings.items() if key != "when"}
-
-
-def _node(node: Node, block: Block, above: list[str], shared: dict[object, str]) -> dict[str, Any]:
+def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Section:
     settings = {"use": shared[node.example.shared]} if node.example.shared else _definition(node)
-    first, *rest = settings.items()
+    first, *arguments = settings.items()
+    fields: Section = dict([first])
     sources = [block.reference(link) for link in node.inputs]
-    wiring = {"from": sources[0] if len(sources) == 1 else sources}
-    fields = dict([first, *(wiring.items() if sources not in (above, []) else ()), *rest])
+    if sources and sources != above:
+        fields["from"] = sources[0] if len(sources) == 1 else sources
+    fields.update(arguments)
     if "when" in node.settings:
-        fields["when"] = node.settings["when"]
-        otherwise: Link | None = node.otherwise
-        if not node.inputs or otherwise not in (None, node.inputs[0]):
-            fields["else"] = otherwise and block.reference(otherwise)
+        fields["when"] = _written(node.settings["when"])
+        if not node.inputs or node.otherwise not in (None, node.inputs[0]):
+            fields["else"] = block.reference(node.otherwise) if node.otherwise else None
     return fields
 
 
-def _weights(model: Block, shared: dict[object, str], saved: Collection[str]) -> list[str]:
+def _definition(node: Node) -> Section:
+    return {key: _written(value) for key, value in node.settings.items() if key != "when"}
+
+
+def _weights(model: Block, shared: SharedNames, saved: Collection[str]) -> Section:
     keys = weight_keys(model, shared)
-    rules = {rule.pattern: quoted(rule.replacement) for rule in rename_rules(keys)}
-    ignored = ignore_rules(saved, {".".join(theirs for _, theirs in key if theirs) for key in keys})
-    lines = ["  rename:", *_aligned(rules, 4)] if rules else []
-    lines += [f"  ignore: {flow(ignored)}"] if ignored else []
-    return ["", "weights:", *lines] if lines else []
+    found: Section = {}
+    if rules := rename_rules(keys):
+        found["rename"] = {rule.pattern: rule.replacement for rule in rules}
+    if ignored := ignore_rules(saved, {source_key(key) for key in keys}):
+        found["ignore"] = ignored
+    return found
 
 
-def _fields(fields: dict[str, Any]) -> str:
-    return f"{{{', '.join(f'{key}: {flow(value)}' for key, value in fields.items())}}}"
+def _written(value: Any) -> Any:
+    if value is REQUIRED:
+        return Verbatim()
+    return mapped(value, lambda item: item.text if isinstance(item, Formula) else item)
 
 
-def _aligned(rows: dict[str, str], indent: int) -> list[str]:
-    width = max(map(len, rows), default=0) + 1
-    return [f"{' ' * indent}{f'{name}:':<{width}} {text}" for name, text in rows.items()]
+def _one_line(fields: Section) -> Verbatim:
+    """However long it is: a line for each field would bury the nodes."""
+    return Verbatim(flow(fields))

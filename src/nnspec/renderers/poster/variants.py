@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import permutations
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
+from nnspec.core.fitting import exact_offset, exact_ratio
 from nnspec.renderers.numbers import parameters_text, rounded
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.merging import NUMBER
@@ -107,8 +107,8 @@ class Family:
         """Formulas that give `values`, simplest first."""
         multiples = []
         for symbol, column in self.columns.items():
-            ratios = {Fraction(value, size) for value, size in zip(values, column, strict=True)}
-            if len(ratios) == 1 and (ratio := ratios.pop()).denominator <= 8:
+            ratio = exact_ratio(values, column)
+            if ratio is not None and ratio.denominator <= 8:
                 dot = "·" if len(symbol) > 1 else ""
                 factor = "" if ratio.numerator == 1 else f"{ratio.numerator}{dot}"
                 divisor = "" if ratio.denominator == 1 else f"/{ratio.denominator}"
@@ -125,8 +125,5 @@ class Family:
                 if list(map(operation, left, right)) == values:
                     yield f"({a}{sign}{b})"
         for symbol, column in self.columns.items():
-            if (
-                len(offsets := {value - size for value, size in zip(values, column, strict=True)})
-                == 1
-            ):
-                yield f"({symbol}{offsets.pop():+})"
+            if (offset := exact_offset(values, column)) is not None:
+                yield f"({symbol}{offset:+})"
