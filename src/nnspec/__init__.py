@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nnspec.architecture import Architecture, load, loads
 from nnspec.core.diagnostics import (
     Diagnostic,
     NnspecError,
@@ -24,6 +23,7 @@ from nnspec.core.extras import needs as _needs
 if TYPE_CHECKING:
     from torch import nn
 
+    from nnspec.architecture import Architecture, load, loads
     from nnspec.imported import Imported
     from nnspec.importing.modules.trials import Example
 
@@ -39,6 +39,20 @@ __all__ = [
     "load",
     "loads",
 ]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name):
+        """Imports the compiler on first use, so that the command line can prepare for that."""
+        if name not in __all__:
+            raise AttributeError(f"module 'nnspec' has no attribute {name!r}")
+        from nnspec import architecture
+
+        return getattr(architecture, name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
 
 
 @_needs("torch", "importing a module")

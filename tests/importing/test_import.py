@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from torch import nn
 
 import nnspec
-from nnspec.cli import app
+from nnspec.cli.commands import app
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.custom import CustomOp
 from nnspec.importing.modules import translate
@@ -295,5 +295,5 @@ def test_a_failed_import_leaves_the_old_file(command, tmp_path):
 
 
 def test_naming_from_module_does_not_import_torch():
-    code = "import sys, nnspec.cli; nnspec.from_module; sys.exit('torch' in sys.modules)"
+    code = "import sys, nnspec.cli.commands; nnspec.from_module; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,6 +1,5 @@
 """Commands that read specs and write no file."""
 
-import json
 from typing import NoReturn
 
 import click
@@ -66,6 +65,8 @@ def summary(spec: str, settings: Texts, form: str, depth: int) -> None:
     """Show shapes, parameters and FLOPs, block by block."""
     found = architecture(spec, settings).summary(depth)
     if form == "json":
+        import json
+
         print(json.dumps(found, indent=2))
     else:
         print(found.markdown() if form == "markdown" else found)

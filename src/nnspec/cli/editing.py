@@ -1,6 +1,5 @@
 """Commands for the loop of editing a spec."""
 
-import json
 import os
 import sys
 import threading
@@ -84,6 +83,8 @@ def diff(
     if suffix in PICTURES:
         content = picture(renderers.diff_poster(found), suffix, look)
     elif form == "json":
+        import json
+
         content = json.dumps(renderers.diff_data(found), indent=2) + "\n"
     else:
         write = renderers.diff_text if form == "text" else renderers.diff_markdown
@@ -139,6 +140,8 @@ def serve(
 @options.force
 def schema(output: Path | None, force: bool) -> None:
     """Print the JSON Schema, for completion in editors."""
+    import json
+
     from nnspec.project.schema import json_schema
 
     deliver(json.dumps(json_schema(), indent=1) + "\n", output, force)

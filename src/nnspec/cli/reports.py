@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -22,6 +21,8 @@ def finish(
     errors = sum(1 for diagnostic in diagnostics if diagnostic.severity == "error")
     ok = not (diagnostics if strict else errors)
     if form == "json":
+        import json
+
         print(json.dumps({"ok": ok, "diagnostics": list(map(_data, diagnostics))}, indent=2))
     else:
         for line in passed:

@@ -7,7 +7,6 @@ nnspec's stamp, or holds the new content already. `force` lifts that rule.
 from __future__ import annotations
 
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -38,6 +37,8 @@ def write_files(contents: Mapping[Path, str | bytes | Path], *, force: bool = Fa
                 draft.touch(exist_ok=False)
                 staged.append((draft, target))
                 if isinstance(data, Path):
+                    import shutil  # slow to import, and only ONNX export copies files
+
                     shutil.copyfile(data, draft)
                 else:
                     draft.write_bytes(data)

@@ -7,7 +7,7 @@ from support.cli import contents, run
 from support.photos import photo, probe
 
 import nnspec
-from nnspec.cli import app
+from nnspec.cli.commands import app
 
 
 @pytest.fixture

@@ -1,0 +1,70 @@
+"""The group of commands, and how a command that cannot finish ends."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nnspec.cli import checking, editing, exporting, importing, predicting, streams, writing
+from nnspec.core.diagnostics import NnspecError, visible_lines
+from nnspec.core.extras import needs
+
+COMMANDS = [
+    *(checking.list_specs, checking.check, checking.summary, checking.verify),
+    *(writing.render, writing.compile_spec, writing.generate, exporting.export),
+    predicting.predict_photos,
+    *(editing.new, editing.print_resolved, editing.diff, editing.serve, editing.schema),
+    importing.import_model,
+]
+EXTRAS = {"export": "onnx", "predict": "photos"}  # for the rest, `torch` is enough
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, where click would sort them
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)  # click's own status, 1, would say that a check failed
+        except click.UsageError as error:  # it may quote a file's name
+            raise click.UsageError(visible_lines(error.format_message()), error.ctx) from None
+        except (ModuleNotFoundError, NnspecError):
+            command = ctx.invoked_subcommand or ""  # not known until click has parsed it
+            with needs(EXTRAS.get(command, "torch"), f"`nnspec {command}`"):
+                raise
+        except SystemExit as error:  # commands end by click's `Exit`, so this is the user's code
+            message = f"the code of the model or of an op called sys.exit({error.code!r})"
+            raise NnspecError(f"{message} before the command had finished") from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=COMMANDS,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 110,
+    },
+)
+@click.version_option(package_name="nnspec", message="nnspec %(version)s")
+@click.option(
+    "--ops",
+    metavar="MODULE",
+    multiple=True,
+    help="Import a module that defines ops. May be repeated.",
+)
+def app(ops: tuple[str, ...]) -> None:
+    """Compile a YAML spec of a neural network to PyTorch and a poster, and prove it."""
+    if not ops:
+        return
+    from nnspec.pytorch.callables import import_module
+
+    sys.path.append(str(Path.cwd()))
+    with streams.prints_to_stderr():
+        for name in ops:
+            import_module(name.removesuffix(".py"))
