@@ -10,13 +10,14 @@ from functools import reduce
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
 DTYPES = {"float": torch.float64, "int": torch.long, "bool": torch.bool}
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError, AssertionError, ZeroDivisionError)
-GENERATORS = {}
+GENERATORS, REWRITTEN = {}, {}
 # These have no `bias` argument in torch 2.10.
 LATE_BIAS = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "GroupNorm")
 
@@ -27,13 +28,18 @@ class Draw(NamedTuple):
     # Makes the reference, which takes one sample of each input, with a batch axis of 1.
     reference: Callable[[], Callable]
     sources: tuple[int, ...] = ()  # the inputs that should be the same for every sample
+    not_imported: str = ""  # why `import` refuses this call, if it does
+    not_exported: str = ""  # why `export` does
 
 
-def generates(names):
+def generates(names, **rewritten):
+    """Registers a generator. Keywords name the ops that are imported as others, and say why."""
+
     def register(function):
         GENERATORS.update(dict.fromkeys(names.split(), function))
         return function
 
+    REWRITTEN.update(rewritten)
     return register
 
 
@@ -152,7 +158,16 @@ def convolution(rng, name):
 
     sizes = [channels, *shape(rng, axes, 7)]
     kind = dtype(rng, "float")
-    return float_layer(name, arguments, sizes, kind, rule, spatial=[axes], in_channels=channels)
+    draw = float_layer(name, arguments, sizes, kind, rule, spatial=[axes], in_channels=channels)
+    mode = arguments.get("padding_mode", "zeros")
+    if (axes == 3 and mode != "zeros") or (axes == 1 and mode == "circular"):
+        return draw._replace(not_imported="its padding is a call of its own, which no op matches")
+    if np.any(
+        np.resize(arguments.get("output_padding", 0), axes)
+        >= np.resize(arguments.get("stride", 1), axes)
+    ):
+        return draw._replace(not_exported="onnxruntime needs `output_padding` below the stride")
+    return draw
 
 
 def smallest(arguments, *names):
@@ -256,7 +271,10 @@ def channel_norm(rng, name):
         require("Batch" in name or prod(sizes[1:]) > 1, "it runs in training mode too")
 
     kind = dtype(rng, "float")
-    return float_layer(name, arguments, sizes, kind, rule, spatial=spatial, num_features=sizes[0])
+    draw = float_layer(name, arguments, sizes, kind, rule, spatial=spatial, num_features=sizes[0])
+    if "Batch" in name and not arguments.get("track_running_stats", True):
+        return draw._replace(not_imported="it mixes the samples even in evaluation mode")
+    return draw
 
 
 @generates("GroupNorm")
@@ -343,7 +361,7 @@ def activation(rng, name):
     return float_layer(name, arguments, shape(rng, rank), dtype(rng), spatial=spatial)
 
 
-@generates("Identity")
+@generates("Identity", Identity="it makes no call")
 def identity(rng, name):
     inputs = [(shape(rng), dtype(rng))] * (1 + rarely(rng, 0.3))
     return Draw({}, inputs, nn.Identity)

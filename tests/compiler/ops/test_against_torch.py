@@ -1,21 +1,29 @@
-"""Every primitive, with random arguments, shapes and dtypes, against PyTorch."""
+"""Every primitive, with random arguments, shapes and dtypes, against PyTorch.
+
+Each is checked, compiled, run, verified, imported and exported. A new op needs only a generator.
+"""
 
 import json
 import random
 from collections import Counter
+from itertools import islice
 
+import onnxruntime
 import pytest
 import torch
-from support.random_ops import DTYPES, GENERATORS, REFUSALS, require
+from support.random_ops import DTYPES, GENERATORS, REFUSALS, REWRITTEN, require
 from support.tensors import assert_same, default_dtype, random_tensor, randomised
 from torch import nn
+from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
 import nnspec
+from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.tensors import tensors
 
 VALID, REFUSED, MOST = 10, 3, 200  # draws of each op
+IMPORTED, EXPORTED = 4, 2  # of the valid ones
 BATCH = 2
 
 
@@ -119,3 +127,85 @@ def compare(arch, inputs, reference, wanted):
     with FlopCounterMode(display=False) as counter, math:
         model(*(x[:batch] for x in inputs.values()))
     assert arch.flops == counter.get_total_flops()
+
+
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_random_calls_are_imported(name):
+    found = set()
+    for number, (draw, spec, inputs) in enumerate(islice(valid_models(name), 4 * IMPORTED)):
+        if number >= IMPORTED and name in found:  # simple calls may come back as a simpler op
+            break
+        # A call may change nothing, and a module that only returns its input is refused.
+        spec["inputs"]["spare"], inputs["spare"] = [1], random_tensor([BATCH, 1])
+        spec["nodes"]["other"] = {"op": "Tanh" if name == "Sigmoid" else "Sigmoid", "from": "spare"}
+        spec["outputs"].append("other")
+        model = randomised(nnspec.loads(json.dumps(spec)).build(dtype=torch.float64))
+        if draw.not_imported:
+            with pytest.raises(nnspec.NnspecError, match="cannot import"):
+                nnspec.from_module(model, tuple(inputs.values()))
+            continue
+        try:
+            imported = nnspec.from_module(model, tuple(inputs.values()))
+            twin = imported.build(dtype=torch.float64).eval()
+            imported.load_weights(twin, model.state_dict())
+            assert_same(*(tree_leaves(m(*inputs.values())) for m in (twin, model)))
+        except BaseException as error:
+            error.add_note(json.dumps(spec))
+            raise
+        found |= {step.op.op_name for step in Expanded(imported.checked).steps}
+    assert not found or (name in found) != (name in REWRITTEN), f"it is imported as {sorted(found)}"
+
+
+def test_random_calls_are_exported(tmp_path):
+    """In one model, since each export takes seconds however small it is."""
+    whole, inputs = {"nnspec": 1, "name": "all", "inputs": {}, "nodes": {}, "outputs": []}, {}
+    for name in PRIMITIVES:
+        exportable = (model for model in valid_models(name) if not model[0].not_exported)
+        for _, spec, own in islice(exportable, EXPORTED):
+            whole["inputs"] |= spec["inputs"]
+            whole["nodes"] |= spec["nodes"]
+            whole["outputs"] += spec["outputs"]
+            inputs |= {key: x.float() if x.is_floating_point() else x for key, x in own.items()}
+    arch = nnspec.loads(json.dumps(whole))
+    model = randomised(arch.build())
+    session = onnxruntime.InferenceSession(arch.export(model, tmp_path / "all.onnx"))
+    found = session.run(None, {x.name: inputs[x.name].numpy() for x in session.get_inputs()})
+    names = [output.name for output in session.get_outputs()]
+    torch.testing.assert_close(
+        dict(zip(names, map(torch.from_numpy, found), strict=True)),
+        dict(zip(names, tree_leaves(model(**inputs)), strict=True)),
+        equal_nan=True,
+    )
+
+
+def valid_models(name):
+    """Draws, each with a spec and its inputs. All names differ, so the specs can be merged."""
+    for seed in range(MOST):
+        torch.manual_seed(seed)
+        draw, call = (
+            GENERATORS[name](random.Random(f"{name} {seed}"), name),
+            f"{name}_{seed}".lower(),
+        )
+        declared, inputs, nodes, wires = {}, {}, {}, []
+        for index, (shape, dtype) in enumerate(draw.inputs):
+            wires.append(own := f"{call}_in{index}")
+            if index not in draw.sources:
+                declared[own] = {"shape": shape, "dtype": dtype}
+                inputs[own] = random_tensor([BATCH, *shape], dtype)
+            else:
+                value = random_tensor(shape, dtype).tolist()
+                nodes[own] = {"op": "Constant", "value": value, "dtype": dtype}
+        nodes[call] = {"op": name} | ({"from": wires} if wires else {}) | draw.arguments
+        if not inputs:  # a model's result must depend on the sample
+            declared[f"{call}_in"], inputs[f"{call}_in"] = [1], random_tensor([BATCH, 1])
+            nodes[f"{call}_sum"] = {"op": "Add", "from": [f"{call}_in", call]}
+        spec = {"nnspec": 1, "name": "draw", "inputs": declared, "nodes": nodes}
+        spec["outputs"] = list(nodes)[-1:]
+        try:
+            nnspec.loads(json.dumps(spec))
+        except nnspec.SpecError:
+            continue
+        # In a tiny result every value may be NaN, and `import` then has nothing to compare.
+        if all(x[0].numel() < 4 for x in inputs.values()) and draw.inputs:
+            continue
+        yield draw, spec, inputs
