@@ -8,14 +8,13 @@ import atexit
 import gc
 import sys
 
-from nnspec.cli import streams
-from nnspec.core.diagnostics import DiagnosticError, NnspecError, visible
-
 
 def main() -> None:
     # Imports and runs make many small objects and next to no garbage, so this comes first.
     gc.set_threshold(250_000)
+    from nnspec.cli import streams
     from nnspec.cli.commands import app
+    from nnspec.core.diagnostics import DiagnosticError, NnspecError, visible
 
     streams.set_up()
     atexit.register(gc.freeze)  # spares the last collection, which would only delay the exit

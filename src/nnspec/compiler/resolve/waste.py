@@ -51,7 +51,7 @@ def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
     callers: dict[Graph, Span] = {}
     read: set[tuple[BlockDef | NodeDef, int]] = set()
     unread: dict[tuple[BlockDef | NodeDef, int], Diagnostic] = {}
-    for graph in reversed(graphs):
+    for graph in reversed(_with_optional_parts(graphs)):
         if not wanted[graph]:  # its caller feeds nothing, which has a warning of its own
             continue
         several = len(graph.outputs) > 1
@@ -86,6 +86,19 @@ def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
                     found = warning(node.definition.span, "unused-node", message, hint)
                     unread[node.definition, index] = found
     return (found for key, found in unread.items() if key not in read)
+
+
+def _with_optional_parts(graphs: list[Graph]) -> list[Graph]:
+    """Those with several outputs or an `each`, and their callers. Most blocks have neither."""
+    found: dict[Graph, None] = {}
+    for graph in graphs:  # each comes after those that it calls
+        if len(graph.outputs) > 1 or any(
+            node.mode.gathers or (isinstance(call.target, Graph) and call.target in found)
+            for node in graph.nodes.values()
+            for call in node.calls
+        ):
+            found[graph] = None
+    return list(found)
 
 
 def _needed(graph: Graph, ends: Iterable[tuple[Wire | None, set[Path]]]) -> dict[Node, set[Path]]:
