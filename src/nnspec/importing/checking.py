@@ -24,7 +24,9 @@ class MismatchError(NnspecError):
 def check(checked: Model, module: nn.Module, trials: list[Trial]) -> float:
     """The largest relative difference. Weights get in through the spec's own rules."""
     device = trials[0].inputs[0].device
-    model = load_module(generate_source(checked)).build("meta", torch.float64).eval()
+    # Loading weights is what takes a model off the meta device.
+    start = "meta" if checked.weights() else device
+    model = load_module(generate_source(checked)).build(start, torch.float64).eval()
     loaded, worst = None, 0.0
     for trial in trials:
         if trial.weights is not loaded:

@@ -166,6 +166,8 @@ class _Translator:
             result = custom
         elif node.target is operator.getitem:
             parts: Any = self._result(args[0])
+            if args[1] >= len(parts):  # such as the indices of a pool
+                raise InexpressibleError("has a result that its op does not give")
             result = parts[args[1]]
         elif isinstance(node.target, OpOverload):
             result = self._aten(node)
