@@ -627,6 +627,21 @@ def reduction(rng, name):
     return along(arguments, [(sizes, dtype(rng))], dim, lambda x: function(x, **arguments))
 
 
+@generates("TopK")
+def top_k(rng, name):
+    sizes, kind = shape(rng), dtype(rng)
+    arguments = {"k": rng.randint(1, 3)} | some(
+        rng, dim=[axis(rng, len(sizes))], largest=[True, False], sorted=[True, False]
+    )
+    dim = arguments.get("dim", -1)
+    draw = along(arguments, [(sizes, kind)], dim, lambda x: list(x.topk(**arguments)))
+    if kind == "int" or not arguments.get("sorted", True):
+        return draw._replace(
+            not_exported="each runtime orders ties and unsorted results its own way"
+        )
+    return draw
+
+
 def product_dtypes(rng, count):
     usual = rng.choice(["float", "float", "float", "int"])
     return [dtype(rng, usual) for _ in range(count)]

@@ -1,17 +1,18 @@
 """Sums, means and largest values along axes."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from nnspec.compiler.ops.arguments import (
+    Count,
     Dim,
     Dims,
     Keepdim,
 )
 from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Inputs, Op, Site, floating
+from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
 from nnspec.compiler.ops.functions import numeric
-from nnspec.core.tensors import Dtype, Tensor
+from nnspec.core.tensors import Bundle, Dtype, Tensor
 
 
 class Cumsum(Op):
@@ -92,3 +93,29 @@ class Argmax(Reduction):
 
     def infer(self, inputs: Inputs) -> Tensor:
         return self.reduced(numeric(inputs[0]), "int")
+
+
+class TopK(Op):
+    """The `k` largest elements along an axis, as the results `values` and `indices`."""
+
+    traced_as = ("topk",)
+    axis_argument = "dim"
+    usual_axis = -1
+    shape_arguments = ("k",)
+
+    k: Annotated[Count, "How many elements to keep."]
+    dim: Dim = -1
+    largest: Annotated[bool, "If false, it keeps the smallest elements."] = True
+    sorted: Annotated[bool, "If false, the elements may come in any order."] = True
+
+    def infer(self, inputs: Inputs) -> Bundle:
+        x, axis = numeric(inputs[0]), self.axis("dim", inputs[0].rank)
+        if self.k > x.shape[axis]:
+            raise OpFault(
+                f"`k` is {self.k}, but axis {axis + 1} has a size of {x.shape[axis]}", "k"
+            )
+        values = x.with_shape([*x.shape[:axis], self.k, *x.shape[axis + 1 :]])
+        return Bundle((values, Tensor(values.shape, "int", x.batched)), ("values", "indices"))
+
+    def call(self, site: Site) -> str:
+        return f"{site.operand()}.topk({self.keywords(site, 'k')})"
