@@ -2,29 +2,48 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from nnspec.cli import checking, editing, exporting, importing, predicting, streams, writing
+from nnspec.cli import streams
 from nnspec.core.diagnostics import NnspecError, visible_lines
 from nnspec.core.extras import needs
 
-COMMANDS = [
-    *(checking.list_specs, checking.check, checking.summary, checking.verify),
-    *(writing.render, writing.compile_spec, writing.generate, exporting.export),
-    predicting.predict_photos,
-    *(editing.new, editing.print_resolved, editing.diff, editing.serve, editing.schema),
-    importing.import_model,
-]
+# Where each is defined, so that a run loads only its own.
+COMMANDS = {
+    "list": ("checking", "list_specs"),
+    "check": ("checking", "check"),
+    "summary": ("checking", "summary"),
+    "verify": ("checking", "verify"),
+    "render": ("writing", "render"),
+    "compile": ("writing", "compile_spec"),
+    "generate": ("writing", "generate"),
+    "export": ("exporting", "export"),
+    "predict": ("predicting", "predict_photos"),
+    "new": ("editing", "new"),
+    "resolve": ("editing", "print_resolved"),
+    "diff": ("editing", "diff"),
+    "serve": ("editing", "serve"),
+    "schema": ("editing", "schema"),
+    "import": ("importing", "import_model"),
+}
 EXTRAS = {"export": "onnx", "predict": "photos"}  # for the rest, `torch` is enough
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use, where click would sort them
+        return list(COMMANDS)  # in the order of use, where click would sort them
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For a misspelt name, click suggests one of those that are loaded.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            module, function = COMMANDS[name]
+            self.add_command(getattr(importlib.import_module(f"nnspec.cli.{module}"), function))
+        return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -44,7 +63,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=COMMANDS,
     context_settings={
         "help_option_names": ["-h", "--help"],
         "show_default": True,

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from nnspec.compiler.graph.modes import Mode
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
@@ -66,7 +66,7 @@ class Call:
         """A primitive's inputs, which are all tensors."""
         return [value for value in self.inputs if isinstance(value, Tensor)]
 
-    @cached_property
+    @property
     def flops(self) -> int:
         if isinstance(self.target, Graph):
             return self.target.flops
@@ -79,7 +79,7 @@ class Call:
             return len(self.target.outputs) > 1
         return isinstance(self.result, Bundle)
 
-    @cached_property
+    @property
     def parameters(self) -> int:
         """The number of trained values, leaving out shared ones that it only uses."""
         if isinstance(self.target, Graph):
@@ -118,11 +118,11 @@ class Node:
 
     @property
     def flops(self) -> int:
-        return sum(call.flops for call in self.calls)
+        return _total(self.calls, "flops")
 
     @property
     def parameters(self) -> int:
-        return 0 if self.shared else sum(call.parameters for call in self.calls)
+        return 0 if self.shared else _total(self.calls, "parameters")
 
     def path(self, prefix: str, index: int) -> str:
         """The module path of a copy, inside a graph whose keys start with `prefix`."""
@@ -137,6 +137,16 @@ class Node:
         """Every wire that feeds it."""
         wires = (*self.items, *self.wires) if self.calls else (self.stands_for,)
         return [wire for wire in wires if wire is not None]
+
+
+def _total(calls: tuple[Call, ...], cost: Literal["flops", "parameters"]) -> int:
+    """A long repeat is mostly one `Call`, whose cost is worked out once."""
+    total, each, previous = 0, 0, None
+    for call in calls:
+        if call is not previous:
+            each, previous = getattr(call, cost), call
+        total += each
+    return total
 
 
 def names_of(calls: Iterable[Call]) -> str:
