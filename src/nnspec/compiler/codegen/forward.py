@@ -221,7 +221,9 @@ class ForwardWriter:
             return Operand(self.body.assign(name, value))
         assert isinstance(call.result, Bundle)
         names = call.result.names or tuple(map(str, range(len(call.result.items))))
-        hints = [f"{name}_{own}" if own.isdigit() else own.lower() for own in names]
+        # A block's author names its outputs, but every TopK has `values`.
+        generic = isinstance(target, Op)
+        hints = [f"{name}_{own}" if generic or own.isdigit() else own.lower() for own in names]
         tokens = [self.body.variable(hint) for hint in hints]
         self.body.statements.append(Statement(tokens, value if len(tokens) > 1 else f"{value}[0]"))
         return [Operand(token) for token in tokens]

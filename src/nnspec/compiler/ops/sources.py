@@ -9,12 +9,7 @@ from math import ceil, isfinite, prod
 from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.ops.arguments import (
-    Finite,
-    NonNegative,
-    Number,
-    Sizes,
-)
+from nnspec.compiler.ops.arguments import Finite, NonNegative, Number, Sizes
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight
 from nnspec.core import limits
 from nnspec.core.rules import FINITE, Rule
@@ -58,9 +53,7 @@ class Parameter(Source):
         "The starting value, one for each element, or `normal` for random ones.",
     ] = 0
     std: Annotated[NonNegative, "The standard deviation, for `init: normal`."] = 1
-    trained: Annotated[bool, "If false, it gets no gradient. It still counts as a parameter."] = (
-        True
-    )
+    trained: Annotated[bool, "If false, it gets no gradient, but is still a parameter."] = True
 
     def infer(self, inputs: Inputs) -> Tensor:
         if "std" in self.op_given and self.init != "normal" and self.std != 1:
