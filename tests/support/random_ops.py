@@ -29,7 +29,7 @@ class Draw(NamedTuple):
     reference: Callable[[], Callable]
     sources: tuple[int, ...] = ()  # the inputs that should be the same for every sample
     not_imported: str = ""  # why `import` refuses this call, if it does
-    not_exported: str = ""  # why `export` does
+    not_exported: str = ""  # why its ONNX form may give another result, if it may
 
 
 def generates(names, **rewritten):

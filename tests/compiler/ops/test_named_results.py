@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import nnspec
+from nnspec.pytorch.export.translations import TRANSLATIONS, op
 
 SPEC = """
     inputs: {x: [8]}
@@ -44,3 +45,20 @@ def test_verify_follows_code_that_reads_them_as_attributes(load):
 def test_keeping_more_than_there_is_names_both_sizes(load):
     with pytest.raises(nnspec.SpecError, match="`k` is 9, but axis 1 has a size of 8"):
         load(SPEC.replace("k: 3", "k: 9"))
+
+
+@pytest.mark.parametrize("dtype", ["float", "int"])
+def test_export_lets_the_runtime_break_ties(load, tmp_path, dtype):
+    arch = load(SPEC.replace("[8]", f"{{shape: [8], dtype: {dtype}}}").replace("Softmax", "Cumsum"))
+    assert arch.export(arch.build(), tmp_path / "best.onnx").exists()
+
+
+def test_export_refuses_the_indices_of_other_values(load, tmp_path, monkeypatch):
+    def smallest(x, k, dim=-1, largest=True, sorted=True):
+        values, _ = op.TopK(x, [k], axis=dim)
+        return values, op.TopK(x, [k], axis=dim, largest=0)[1]
+
+    monkeypatch.setitem(TRANSLATIONS, torch.ops.aten.topk.default, smallest)
+    arch = load(SPEC)
+    with pytest.raises(nnspec.NnspecError, match="differs in"):
+        arch.export(arch.build(), tmp_path / "best.onnx")

@@ -28,7 +28,7 @@ from nnspec.pytorch.export.blame import place
 from nnspec.pytorch.export.converting import Converted
 from nnspec.pytorch.export.rounding import difference, jitter, spread
 from nnspec.pytorch.export.running import Session, run_steps
-from nnspec.pytorch.export.ties import is_decision, settle
+from nnspec.pytorch.export.ties import is_decision, is_ranking, settle
 from nnspec.pytorch.export.trials import REFUSALS, Trial, trials
 
 PROBED_AT_ONCE = 2**29  # about how many intermediate values to hold in memory
@@ -68,6 +68,8 @@ class _Checker:
             if node not in probed:
                 return wanted
             found = next(results)
+            if is_ranking(node):
+                wanted = settle(node, wanted, found, values)
             if difference(found, wanted):
                 moved = max(spread(self.jittered(node, values), wanted) for _ in range(3))
                 if problem := difference(found, wanted, moved):

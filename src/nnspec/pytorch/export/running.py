@@ -15,6 +15,7 @@ from torch import Tensor, fx
 from torch.export import ExportedProgram
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.export.ties import is_ranking
 
 
 class MissingKernel(NnspecError):
@@ -95,6 +96,10 @@ class _Interpreter(fx.Interpreter):
     def __init__(self, module: fx.GraphModule, visit: Visit) -> None:
         super().__init__(module)
         self.visit, self.extra_traceback = visit, False
+        # Ties among a ranking's indices are settled from its operand, so that is never freed.
+        ranked = {node.args[0].args[0] for node in self.graph.nodes if is_ranking(node)}
+        for last_uses in self.user_to_last_uses.values():
+            last_uses[:] = [node for node in last_uses if node not in ranked]
 
     def run_node(self, n: fx.Node) -> Any:
         result = super().run_node(n)
