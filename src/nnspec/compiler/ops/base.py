@@ -11,7 +11,7 @@
 `Cumsum` is the shortest example. Name the fields as PyTorch does, in its order, and the defaults
 of `read` and `from_aten` will do. arguments.py says how a field gives its type and its meaning.
 For several results, `infer` returns a `Bundle`; with `names`, a spec reads them as `best.values`.
-ONNX export follows from the code. A generator in tests/support/random_ops.py tests it all.
+ONNX export follows from the code. A generator in tests/support/random_ops/ tests it all.
 
 Shape rules are plain arithmetic on ints. That lets the same rule carry sizes that vary with
 the input (tensors.py) and widths written as expressions (codegen/widths.py).
