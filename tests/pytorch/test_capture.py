@@ -264,13 +264,19 @@ def test_a_class_a_function_or_an_instance_is_found_in_the_current_folder(folder
         ("some_models:make", ["width"], "takes name=value"),
         ("some_models:make", ["a=1", "a=2"], "twice"),
         ("some_models:make", ["a=[1"], "not a YAML value"),
-        ("some_models:make", ["a=2027-13-45"], "not a YAML value"),
         ("some_models:make", ["a=!!python/name:len"], "not a YAML value"),
     ],
 )
 def test_a_wrong_callable_is_explained(folder, target, settings, message):
     with pytest.raises(NnspecError, match=message):
         load_callable(target, parse_arguments(settings))
+
+
+def test_an_argument_that_looks_like_a_date_is_text_as_in_a_spec():
+    assert parse_arguments(["a=2027-01-02", "b=2027-13-45"]) == {
+        "a": "2027-01-02",
+        "b": "2027-13-45",
+    }
 
 
 def test_arguments_are_values_and_never_code():

@@ -92,7 +92,7 @@ def _verify_against(
         raise click.BadParameter(message, param_hint="--against")
     if not models or checked.failed:
         finish(diagnostics, form, [], strict)
-    from nnspec.pytorch.verify.against import compare
+    from nnspec.pytorch.verify.against.pipeline import compare
 
     passed = []
     try:

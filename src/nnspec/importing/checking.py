@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import inf, nan
+
 import torch
 from torch import nn
 
@@ -12,6 +14,7 @@ from nnspec.core.tensors import show_shape
 from nnspec.importing.modules.trials import Trial
 from nnspec.pytorch.build import load_module
 from nnspec.pytorch.capture import flatten
+from nnspec.pytorch.differences import largest, largest_gap
 from nnspec.pytorch.weights.loading import load_weights
 
 TOLERANCE = 1e-8  # of an output's largest value
@@ -54,11 +57,9 @@ def check(checked: Model, module: nn.Module, trials: list[Trial]) -> float:
 
 def _difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     """Infinite or NaN if they cannot be compared."""
-    if ours.squeeze().shape != theirs.squeeze().shape:  # a bare `squeeze()` takes a batch of 1
-        return float("inf")
-    ours, theirs = ours.double(), theirs.double().reshape(ours.shape)
-    finite = theirs.isfinite()
-    if not finite.any() or not torch.allclose(ours[~finite], theirs[~finite], equal_nan=True):
-        return float("nan")
-    gap = (ours[finite] - theirs[finite]).abs().max()
-    return float(gap / theirs[finite].abs().max()) if gap else 0.0
+    if not theirs.isfinite().any():
+        return nan
+    if not (gap := largest_gap(ours.double(), theirs.double())):
+        return 0.0
+    scale = largest(theirs.double())
+    return gap / scale if scale else inf

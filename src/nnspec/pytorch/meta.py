@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
+
+from nnspec.pytorch.private import TorchDispatchMode, schema
 
 
 class RememberedShapes(TorchDispatchMode):
@@ -17,8 +18,8 @@ class RememberedShapes(TorchDispatchMode):
         self.results: dict[object, Any] = {}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs, schema = kwargs or {}, func._schema
-        if schema.is_mutable or func.is_view:
+        kwargs = kwargs or {}
+        if schema(func).is_mutable or func.is_view:
             return func(*args, **kwargs)
         if (key := (func, _described((args, *kwargs.items())))) not in self.results:
             result = func(*args, **kwargs)

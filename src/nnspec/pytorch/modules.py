@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.tensors import Tensor as TensorType
 from nnspec.core.tensors import tensors
 from nnspec.pytorch.dtypes import torch_dtype
 
@@ -26,14 +27,26 @@ def typical_weight(module: nn.Module, otherwise: Tensor | None = None) -> Tensor
 def example_inputs(
     model: Model, batch: int, dtype: torch.dtype, device: torch.device | str
 ) -> list[Tensor]:
-    """Inputs of the declared size. Integers are 0 or 1, which can index any real table."""
+    """Inputs of the declared size."""
+    declared = [x for value in model.graph.inputs.values() for x in tensors(value)]
+    return random_inputs(declared, batch, dtype, device)
+
+
+def random_inputs(
+    types: Iterable[TensorType],
+    batch: int,
+    dtype: torch.dtype,
+    device: torch.device | str,
+    spread: Callable[[Tensor], Tensor] = lambda noise: noise,
+) -> list[Tensor]:
+    """Floats are the `spread` of noise in [0, 1). Integers are 0 or 1, which fit any real table."""
     generator, inputs = torch.Generator().manual_seed(0), []
-    for declared in (x for value in model.graph.inputs.values() for x in tensors(value)):
+    for declared in types:
         shape, kind = (batch, *map(int, declared.shape)), torch_dtype(declared.dtype, dtype)
         if device == "meta":
             inputs.append(torch.empty(shape, dtype=kind, device="meta"))
         else:
-            noise = torch.rand(shape, generator=generator, device="cpu")
+            noise = spread(torch.rand(shape, generator=generator, device="cpu"))
             inputs.append((noise if kind.is_floating_point else noise > 0.5).to(device, kind))
     return inputs
 

@@ -15,10 +15,11 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from nnspec.pytorch.private import AnyBatchNorm, AnyInstanceNorm
+
 Module = TypeVar("Module", bound=nn.Module)
 
-BATCH_NORMS = nn.modules.batchnorm._BatchNorm
-OTHER_NORMS = nn.LayerNorm | nn.GroupNorm | nn.RMSNorm | nn.modules.instancenorm._InstanceNorm
+OTHER_NORMS = nn.LayerNorm | nn.GroupNorm | nn.RMSNorm | AnyInstanceNorm
 QUERY_OR_KEY = re.compile(r"(^|\.)(q_proj|k_proj|query|key|qkv)$")
 
 
@@ -45,7 +46,7 @@ def sensitise(model: Module, *sample: Any, seed: int = 0) -> Module:
         following = layers[index][1] if index < len(layers) else None
         for name, weight in layer.named_parameters(recurse=False):
             weight.copy_(_draw(path, layer, following, name, weight.shape, generator))
-    norms = [m for m in model.modules() if isinstance(m, BATCH_NORMS) and m.track_running_stats]
+    norms = [m for m in model.modules() if isinstance(m, AnyBatchNorm) and m.track_running_stats]
     model.eval()
     if norms:
         _measure_statistics(model, norms, sample, generator)
@@ -66,7 +67,7 @@ def _draw(
     def uniform(low: float, high: float) -> torch.Tensor:
         return torch.empty(shape).uniform_(low, high, generator=generator)
 
-    if isinstance(layer, BATCH_NORMS):
+    if isinstance(layer, AnyBatchNorm):
         return uniform(0.4, 0.9) if name == "weight" else normal(0.1, mean=0.3)
     if name.endswith("bias"):
         return normal(0.1)
@@ -76,7 +77,7 @@ def _draw(
         return uniform(0.2, 0.6)  # layer scales
     if isinstance(layer, nn.Embedding) or not name.endswith("weight"):
         return normal(1)  # tokens and positions
-    gain = 0.3 if isinstance(following, BATCH_NORMS) else 1.3 if QUERY_OR_KEY.search(path) else 1
+    gain = 0.3 if isinstance(following, AnyBatchNorm) else 1.3 if QUERY_OR_KEY.search(path) else 1
     fan_in = shape[0] if getattr(layer, "transposed", False) else shape[1:].numel()
     return normal(gain / fan_in**0.5)
 

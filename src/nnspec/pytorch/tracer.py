@@ -14,6 +14,8 @@ from typing import Any
 
 from torch import fx, nn
 
+from nnspec.pytorch.private import set_tracing_flag
+
 TRACING = threading.RLock()
 
 
@@ -41,8 +43,7 @@ class WeightTracer(fx.Tracer):
     def create_args_for_root(self, *args: Any, **kwargs: Any) -> Any:
         # torch 2.10 has just raised one flag for all threads, and compiled models refuse to run
         # under it. It puts the old value back when the trace ends.
-        if hasattr(fx._symbolic_trace, "_is_fx_tracing_flag"):
-            vars(fx._symbolic_trace)["_is_fx_tracing_flag"] = _TrueInThread(self.thread)
+        set_tracing_flag(_TrueInThread(self.thread))
         return super().create_args_for_root(*args, **kwargs)
 
     def getattr(self, attr: str, attr_val: Any, parameter_proxy_cache: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from nnspec.importing.recover.steps import Scope, items
+from nnspec.pytorch.private import count_children
 
 
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
@@ -19,7 +20,7 @@ def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
         class_name=kind.__name__,
         is_container=kind is nn.Sequential,
         is_builtin=kind.__module__.startswith(nn.__name__),
-        children=len(module._modules),  # `children()` would count a repeated one once
+        children=count_children(module),
         arguments=_kept_arguments(module),
     )
 

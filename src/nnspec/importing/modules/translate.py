@@ -11,7 +11,6 @@ from math import prod
 from typing import Any
 
 from torch import fx, nn
-from torch._ops import OpOverload
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES, Op
@@ -61,6 +60,7 @@ from nnspec.pytorch.capture import (
     plain_name,
 )
 from nnspec.pytorch.dtypes import dtype_of
+from nnspec.pytorch.private import OpOverload
 
 Place = tuple[str, str, Line | None, int]  # tells a node from the others, in any run of a module
 

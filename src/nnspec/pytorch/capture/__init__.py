@@ -25,8 +25,9 @@ from nnspec.pytorch.capture.record import (
     op_name,
     plain_name,
 )
-from nnspec.pytorch.capture.recorder import Adjuster, capture, unrecorded
+from nnspec.pytorch.capture.recorder import Adjuster, capture
 from nnspec.pytorch.capture.views import Place, overwritten
+from nnspec.pytorch.private import unrecorded
 
 __all__ = [
     "Adjuster",

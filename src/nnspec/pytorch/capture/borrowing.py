@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.private import weight_tables
 
 
 class Loan(NamedTuple):
@@ -44,8 +45,7 @@ def borrowed(
     try:
         module.eval()
         for part in module.modules():
-            tables: tuple[dict[str, Any], ...] = (part._parameters, part._buffers)
-            for table in tables:
+            for table in weight_tables(part):
                 for name, tensor in list(table.items()):
                     if id(tensor) in loans:
                         table[name] = loans[id(tensor)].stand_in

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import fx, nn
-from torch._ops import OpOverload
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.private import OpOverload, schema
 
 
-class Call(NamedTuple):
+class ModuleCall(NamedTuple):
     """One call of a module. The root's path is empty."""
 
     path: str
@@ -36,7 +36,7 @@ class Line(NamedTuple):
 class Facts:
     shape: tuple[int, ...] | None  # None if the call has several results, or no tensor
     dtype: torch.dtype | None
-    stack: tuple[Call, ...]  # outermost first
+    stack: tuple[ModuleCall, ...]  # outermost first
     line: Line | None  # the innermost outside torch
     from_inputs: bool
     from_weights: bool  # parameters or buffers
@@ -52,7 +52,7 @@ class Read(NamedTuple):
 
     how: str
     node: fx.Node
-    stack: tuple[Call, ...]
+    stack: tuple[ModuleCall, ...]
     line: Line | None
     from_inputs: bool
 
@@ -64,7 +64,7 @@ class Captured:
     outputs: dict[str, fx.Node] = field(default_factory=dict)  # named as `flatten` names them
     results: dict[str, torch.Tensor] = field(default_factory=dict)  # the outputs' values
     attributes: dict[str, torch.Tensor] = field(default_factory=dict)  # by get_attr target
-    calls: dict[Call, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
+    calls: dict[ModuleCall, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
     reads: list[Read] = field(default_factory=list)
 
 
@@ -119,5 +119,5 @@ def named_arguments(
 ) -> dict[str, Any]:
     return {
         x.name: args[n] if n < len(args) else kwargs.get(x.name, x.default_value)
-        for n, x in enumerate(func._schema.arguments)
+        for n, x in enumerate(schema(func).arguments)
     }

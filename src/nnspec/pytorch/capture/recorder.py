@@ -16,20 +16,17 @@ from typing import Any
 
 import torch
 from torch import fx, nn
-from torch._ops import OpOverload
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nnspec.pytorch.capture.borrowing import borrowed
 from nnspec.pytorch.capture.record import (
-    Call,
     Captured,
     Facts,
     Line,
+    ModuleCall,
     Read,
     RunError,
     facts,
@@ -37,6 +34,7 @@ from nnspec.pytorch.capture.record import (
     named_arguments,
 )
 from nnspec.pytorch.capture.views import Place, overlap, overwritten, place_of
+from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, tree_map_only, unrecorded
 
 SMALL = 1 << 16  # a constant with at most this many elements keeps its value
 PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
@@ -94,18 +92,11 @@ def capture(
         return recorder.finish(returned)
 
 
-@contextmanager
-def unrecorded() -> Iterator[None]:
-    """Keeps what is done inside out of the graph."""
-    with _disable_current_modes(), torch._C.DisableTorchFunction():
-        yield
-
-
 def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    if not func._schema.is_mutable or torch.Tag.inplace_view in func.tags:
+    if not schema(func).is_mutable or torch.Tag.inplace_view in func.tags:
         return []
     named = named_arguments(func, args, kwargs)
-    targets = [x.name for x in func._schema.arguments if x.alias_info and x.alias_info.is_write]
+    targets = [x.name for x in schema(func).arguments if x.alias_info and x.alias_info.is_write]
     return list(flatten([named[name] for name in targets]).values())
 
 
@@ -163,7 +154,7 @@ class _Storage:
     foreign: bool = False  # it was there before the run, so a write must be undone
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(LightDispatchMode):
     def __init__(
         self, module: nn.Module, observe: Observer | None, decompose: Collection[str], float64: bool
     ) -> None:
@@ -173,7 +164,7 @@ class _Recorder(TorchDispatchMode):
         self.steady = False
         self.captured = Captured()
         self.paths = {id(part): path for path, part in module.named_modules()}
-        self.stack: tuple[Call, ...] = ()
+        self.stack: tuple[ModuleCall, ...] = ()
         self.counts: Counter[str] = Counter()
         # These are keyed by tensor, and weak so that activations are freed as usual.
         self.stand_ins: Any = WeakIdKeyDictionary()
@@ -181,10 +172,6 @@ class _Recorder(TorchDispatchMode):
         self.bound: Any = WeakIdKeyDictionary()  # its node, and how many writes that has seen
         self.storages: dict[StorageWeakRef, _Storage] = {}
         self.backups: list[tuple[torch.UntypedStorage, torch.UntypedStorage]] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping it would import it, which takes seconds
 
     def take(self, inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
         """Copies of the inputs as arguments and keywords, each with its placeholder."""
@@ -209,7 +196,7 @@ class _Recorder(TorchDispatchMode):
 
     def enter(self, module: nn.Module, _: Any) -> None:
         if (path := self.paths.get(id(module))) is not None:
-            self.stack += (Call(path, module, self.counts[path]),)
+            self.stack += (ModuleCall(path, module, self.counts[path]),)
             self.counts[path] += 1
             self.captured.calls[self.stack[-1]] = {}
 
@@ -247,7 +234,7 @@ class _Recorder(TorchDispatchMode):
         result = func(*args, **kwargs)
         if not flatten(result) and not written:
             return result  # a question about a size or a type
-        if not func._schema.is_mutable and any(result is operand for operand in operands):
+        if not schema(func).is_mutable and any(result is operand for operand in operands):
             result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
         node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
         self._bind_results(node, written if result is None else result, written)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nnspec.pytorch.differences import disagreement, half_the_digits, largest
+
 # How many times the effect of one draw of `jitter` another runtime's rounding may have.
 HEADROOM = 8
 # A sum of products this small has lost its terms to underflow, in one runtime or the other.
@@ -18,15 +20,8 @@ def _epsilon(x: Tensor) -> float:
     return max(torch.finfo(x.dtype).eps, torch.finfo(torch.float32).eps)
 
 
-def largest(x: Tensor) -> float:
-    return float(x.nan_to_num(0, 0, 0).abs_().max()) if x.numel() else 0.0
-
-
 def tolerance(x: Tensor) -> float:
-    """Half of the digits, at the tensor's own scale."""
-    # CUDA rounds the operands of a float32 convolution as float16 does.
-    epsilon = max(_epsilon(x), torch.finfo(torch.float16).eps) if x.is_cuda else _epsilon(x)
-    return float(epsilon**0.5 * largest(x) + torch.finfo(x.dtype).tiny + UNDERFLOW)
+    return half_the_digits(x, _epsilon(x)) + UNDERFLOW
 
 
 def jitter(value: Any, generator: torch.Generator) -> Any:
@@ -42,16 +37,7 @@ def difference(found: Tensor, wanted: Tensor, spread: float = 0.0) -> str | None
 
     Where the model itself gives NaN or overflows, the input is none that it is meant for.
     """
-    if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
-        return f"is {found.dtype} {list(found.shape)}, not {wanted.dtype} {list(wanted.shape)}"
-    if torch.equal(found, wanted):
-        return None
-    if not wanted.is_floating_point():
-        return f"differs in {int((found != wanted).sum()):,} of {wanted.numel():,} places"
-    error = float((found - wanted).abs_().masked_fill_(~wanted.isfinite(), 0).max())
-    if error <= tolerance(wanted) + HEADROOM * spread:
-        return None
-    return f"is off by {error:.2g}, in values of up to {largest(wanted):.2g}"
+    return disagreement(found, wanted, lambda x: tolerance(x) + HEADROOM * spread, finite_only=True)
 
 
 def spread(jittered: Tensor, plain: Tensor) -> float:

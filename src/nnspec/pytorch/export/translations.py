@@ -17,6 +17,8 @@ from typing import Any
 import torch
 from onnxscript import ir, opset18
 
+from nnspec.pytorch.private import SYMBOLIC_SQRT
+
 aten = torch.ops.aten
 op: Any = opset18  # its annotations do not allow for the lists and numbers that it takes
 
@@ -189,6 +191,6 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.adaptive_avg_pool3d.default: adaptive_average_pool,
     aten.adaptive_max_pool2d.default: adaptive_max_pool,
     operator.floordiv: floor_divide,
-    torch._sym_sqrt: square_root,  # type: ignore[attr-defined]
+    SYMBOLIC_SQRT: square_root,
     round: rounded,
 }

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, fx, nn
-from torch.utils._pytree import tree_leaves
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.tensors import Axis, tensors
-from nnspec.pytorch.dtypes import torch_dtype
+from nnspec.core.tensors import Tensor as TensorType
 from nnspec.pytorch.export.assumptions import Sizes
-from nnspec.pytorch.modules import typical_weight
+from nnspec.pytorch.modules import random_inputs, typical_weight
+from nnspec.pytorch.private import tree_leaves
 
 Resize = Callable[[Axis, int], int]  # from a free axis and its place, counted from the end
 # How the model, or a layer in it, turns down a size.
@@ -88,15 +88,16 @@ def _resized(model: Model, resize: Resize) -> Sizes:
 
 
 def _inputs(model: Model, like: Tensor, batch: int, sizes: Sizes) -> dict[str, Tensor]:
-    """Integers are 0 or 1, which can index any real table."""
-    generator, inputs = torch.Generator().manual_seed(0), {}
-    for name, shape in sizes.items():
-        [declared] = tensors(model.graph.inputs[name])
-        dtype = torch_dtype(declared.dtype, like.dtype)
-        x = torch.rand((batch, *shape), generator=generator, device="cpu")
-        if batch == 3:  # a positive sample, for the models that take no other
-            x[1], x[2] = -x[1], 0
-        else:
-            x = 8 * (x - 0.5)
-        inputs[name] = (x if dtype.is_floating_point else x > 0.5).to(like.device, dtype)
-    return inputs
+    types = [
+        TensorType(shape, declared.dtype)
+        for name, shape in sizes.items()
+        for declared in tensors(model.graph.inputs[name])
+    ]
+    inputs = random_inputs(types, batch, like.dtype, like.device, _spread)
+    return dict(zip(sizes, inputs, strict=True))
+
+
+def _spread(noise: Tensor) -> Tensor:
+    if len(noise) == 3:  # a positive sample, for the models that take no other
+        return torch.stack([noise[0], -noise[1], torch.zeros_like(noise[2])])
+    return 8 * (noise - 0.5)

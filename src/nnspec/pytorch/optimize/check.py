@@ -9,7 +9,6 @@ from the original's value.
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
-from math import isfinite
 from typing import Any
 
 import torch
@@ -17,6 +16,7 @@ from torch import Tensor
 from torch.fx import Node
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.differences import disagreement
 from nnspec.pytorch.optimize.program import Program, evaluate, is_tensor, name_of, value_of
 
 
@@ -38,39 +38,11 @@ def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> No
             if step in needed:
                 wanted[step] = value
         value = wanted.pop(origin)
-        if not _same(found, value):
-            require_close(found, value, _place(origin))
+        if problem := disagreement(found, value):
+            place = _place(origin)
+            raise NnspecError(f"the optimised copy differs from the model: {place} {problem}")
+        if not torch.equal(found, value):
             _overwrite(found, value)
-
-
-def _same(found: Tensor, wanted: Tensor) -> bool:
-    return found.dtype == wanted.dtype and torch.equal(found, wanted)
-
-
-def require_close(found: Tensor, wanted: Tensor, place: str) -> None:
-    if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
-        problem = f"is {found.dtype} {tuple(found.shape)}, not {wanted.dtype} {tuple(wanted.shape)}"
-    elif torch.equal(found, wanted):
-        return
-    elif not wanted.is_floating_point():
-        problem = f"differs in {int((found != wanted).sum()):,} places"
-    else:
-        # CUDA rounds the operands of a float32 convolution as float16 does.
-        rounded = wanted.is_cuda and wanted.dtype == torch.float32
-        limits = torch.finfo(torch.float16 if rounded else wanted.dtype)
-        if not isfinite(scale := _largest(wanted)):
-            scale = _largest(wanted.nan_to_num(0, 0, 0))
-        limit = limits.eps**0.5 * scale + torch.finfo(wanted.dtype).tiny
-        error = _largest(found - wanted)
-        if error <= limit or torch.allclose(found, wanted, rtol=0, atol=limit, equal_nan=True):
-            return
-        problem = f"is off by {error:.2g}, in values of up to {scale:.2g}"
-    raise NnspecError(f"the optimised copy differs from the model: {place} {problem}")
-
-
-def _largest(x: Tensor) -> float:
-    """Unlike `max`, these need no copy of a tensor that is not contiguous."""
-    return float(torch.maximum(x.amax(), -x.amin()))
 
 
 def _steps(program: Program, inputs: Sequence[Tensor]) -> Generator[tuple[Node, Any]]:

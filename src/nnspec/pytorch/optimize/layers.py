@@ -94,10 +94,10 @@ def read_layer(node: Any) -> Layer | None:
         return layer
     stride, padding, *rest = node.args[3:]
     output_padding, groups, dilation = rest if kind in TRANSPOSED else ((), rest[1], rest[0])
-    if isinstance(padding, str):
-        reach = [
-            (k - 1) * d * (padding == "same") for k, d in zip(layer.kernel, dilation, strict=True)
-        ]
+    if padding == "valid":
+        padding = [0] * len(layer.kernel)
+    elif padding == "same":
+        reach = [(k - 1) * d for k, d in zip(layer.kernel, dilation, strict=True)]
         if any(total % 2 for total in reach):
             return None
         padding = [total // 2 for total in reach]

@@ -18,6 +18,7 @@ from torch import fx, nn
 
 from nnspec.compiler.ops.custom import op_implemented_by
 from nnspec.core.diagnostics import Fault
+from nnspec.pytorch.private import part_tables
 from nnspec.pytorch.tracer import WeightTracer, seen_in_mode
 
 
@@ -54,9 +55,8 @@ class _Caller(nn.Module):
 
     def __init__(self, module: nn.Module, call: Callable[[], Any]) -> None:
         super().__init__()
-        self._modules.update(module._modules)
-        self._parameters.update(module._parameters)
-        self._buffers.update(module._buffers)
+        for own, given in zip(part_tables(self), part_tables(module), strict=True):
+            own.update(given)
         self.__call = call
 
     def forward(self) -> Any:

@@ -9,7 +9,7 @@ from torch import fx, nn
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import listing
 from nnspec.pytorch.build import is_generated
-from nnspec.pytorch.verify.against import compare
+from nnspec.pytorch.verify.against.pipeline import compare
 from nnspec.pytorch.verify.against.verdict import Compared
 from nnspec.pytorch.verify.exact import Verified, verify
 

@@ -20,10 +20,11 @@ from nnspec.compiler.ops.base import BUILT_INS, STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.sources import Parameter, Source
 from nnspec.core.tensors import Bundle, Tensor
+from nnspec.pytorch import private
 from nnspec.pytorch.build import is_generated
 from nnspec.pytorch.dtypes import dtype_of, torch_dtype
 from nnspec.pytorch.meta import RememberedShapes
-from nnspec.pytorch.modules import typical_weight
+from nnspec.pytorch.modules import random_inputs, typical_weight
 
 IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "truediv"}
 
@@ -68,12 +69,7 @@ def read_trace(module: nn.Module, graph: fx.Graph, inputs: list[Tensor], batch: 
     reader = _Reader(module, graph, batch, precision)
     # Tensors that are made in inference mode do not count the writes to them.
     with torch.inference_mode(False), torch.no_grad(), RememberedShapes():
-        examples = [
-            torch.empty(
-                batch, *map(int, x.shape), dtype=torch_dtype(x.dtype, precision), device="meta"
-            )
-            for x in inputs
-        ]
+        examples = random_inputs(inputs, batch, precision, "meta")
         try:
             reader.run(*examples)
         except Exception as error:  # whatever the module's own code raises
@@ -111,7 +107,7 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     kind = _built_in(layer) or op_implemented_by(layer)
     if kind is None:
         return None, ""
-    if layer._forward_hooks or layer._forward_pre_hooks:
+    if private.has_forward_hooks(layer):
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
@@ -132,12 +128,11 @@ def _on_meta(layer: Any) -> Any:
         return torch.empty_like(layer, device="meta")
     if not isinstance(layer, nn.Module):
         return layer
-    twin = object.__new__(type(layer))
-    vars(twin).update(vars(layer))
-    for table in ("_parameters", "_buffers", "_modules"):
-        vars(twin)[table] = {name: _on_meta(part) for name, part in vars(layer)[table].items()}
-    if "num_batches_tracked" in twin._buffers:  # BatchNorm without momentum reads its value
-        twin._buffers["num_batches_tracked"] = torch.zeros((), dtype=torch.long, device="cpu")
+    twin = private.shallow_copy(layer)
+    for table in private.part_tables(twin):
+        table.update({name: _on_meta(part) for name, part in table.items()})
+        if "num_batches_tracked" in table:  # BatchNorm without momentum reads its value
+            table["num_batches_tracked"] = torch.zeros((), dtype=torch.long, device="cpu")
     return twin
 
 
@@ -194,7 +189,7 @@ class _Reader(fx.Interpreter):
             self.traced[node] = self._read(node, _plain(args), options, result)
             if node.op in ("placeholder", "get_attr") or len(self.trace.steps) > known:
                 self.trace.made[node] = _ports_in(self.traced[node])[0].step
-            self.versions[node] = [part._version for part in parts]
+            self.versions[node] = [private.version(part) for part in parts]
         return result
 
     def overwritten(self) -> list[TracedStep]:
@@ -203,7 +198,7 @@ class _Reader(fx.Interpreter):
         return [port.step for n in kept if self._changed(n) for port in _ports_in(self.traced[n])]
 
     def _changed(self, node: fx.Node) -> bool:
-        return [part._version for part in _parts(self.env[node])] != self.versions[node]
+        return [private.version(part) for part in _parts(self.env[node])] != self.versions[node]
 
     def _wrote_aside(self, result: Any) -> bool:
         """Whether a step wrote to an operand that is not its result, as `max_norm` does."""

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import zipfile
-from collections import OrderedDict
 from collections.abc import Mapping, ValuesView
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +18,7 @@ import torch
 
 from nnspec.core.diagnostics import WeightsError, listing, suggest
 from nnspec.core.files import write_files
+from nnspec.pytorch.private import state_metadata, with_state_metadata
 from nnspec.pytorch.weights import hub
 from nnspec.pytorch.weights.sidecars import (
     SIDECARS,
@@ -103,8 +103,7 @@ def _as_pickle(
         raise WeightsError("the metadata cannot be named `model`, which holds the weights")
     if config:
         # Where PyTorch keeps its modules' versions, so that other readers see only tensors.
-        state = OrderedDict(state)
-        vars(state)["_metadata"] = {"": {_CONFIG: json.dumps(config)}}
+        state = with_state_metadata(state, {"": {_CONFIG: json.dumps(config)}})
     buffer = io.BytesIO()
     torch.save(metadata | {"model": state} if metadata else state, buffer)
     return buffer.getvalue()
@@ -273,7 +272,7 @@ def _holds_tensors(value: object, depth: int = 0) -> bool:
 
 
 def _recorded_config(state: Mapping[str, Any]) -> dict[str, Any]:
-    match getattr(state, "_metadata", None):
+    match state_metadata(state):
         case {"": {**root}} if isinstance(text := root.get(_CONFIG), str):
             return json_object(text) or {}
     return {}

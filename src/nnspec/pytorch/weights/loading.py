@@ -19,6 +19,7 @@ from nnspec.compiler.language.layouts import AUTO, OWN
 from nnspec.compiler.resolve.renaming import Stored, arrange
 from nnspec.core.diagnostics import WeightsError, count, listing
 from nnspec.pytorch.dtypes import torch_dtype
+from nnspec.pytorch.private import before_compiling
 from nnspec.pytorch.weights.checkpoints import Source, read_checkpoint, write_checkpoint
 from nnspec.pytorch.weights.configs import config_of, is_foreign
 from nnspec.pytorch.weights.matching import Match, Misfit, best_match, filled, is_counter, unpacked
@@ -138,7 +139,7 @@ def _weights_of(model: Model, module: nn.Module) -> Tensors:
 def unwrapped(module: nn.Module) -> nn.Module:
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
-    compiled = getattr(module, "_orig_mod", None)
+    compiled = before_compiling(module)
     return module if compiled is None else unwrapped(compiled)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from nnspec.compiler.language.layouts import AUTO, OWN, Filling
 from nnspec.compiler.resolve.renaming import Arrangement, Shapes, Stored, arrange
 from nnspec.core.diagnostics import NnspecError, WeightsError, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
+from nnspec.pytorch.private import uncompiled_key
 from nnspec.pytorch.weights.configs import Config, Contradiction, contradictions
 
 State = Mapping[str, Any]
@@ -77,16 +78,26 @@ class Match:
         return len(self.fitting) + len(self.misfits) + len(self.unreadable)
 
 
+def arrange_each(
+    model: Model, names: Iterable[str], shapes: Shapes
+) -> tuple[list[Arrangement], list[NnspecError]]:
+    """The layouts whose rules work on this model, and the errors of the others."""
+    arrangements, broken = [], []
+    for name in names:
+        try:
+            arrangements.append(arrange(model, name, shapes))
+        except NnspecError as error:
+            broken.append(error)
+    return arrangements, broken
+
+
 def best_match(
     model: Model, shapes: Shapes, state: State, config: Config, names: str, strict: bool
 ) -> Match:
-    matches, broken = [], []
-    for name in [OWN, *model.spec.layouts] if names == AUTO else [names]:
-        try:
-            arrangement = arrange(model, name, shapes)
-        except NnspecError as error:
-            broken.append(error)
-            continue
+    tried = [OWN, *model.spec.layouts] if names == AUTO else [names]
+    arrangements, broken = arrange_each(model, tried, shapes)
+    matches = []
+    for arrangement in arrangements:
         bare = max(_unwrappings(state), key=lambda keys: len(keys.keys() & arrangement.tensors))
         matches.append(match(arrangement, bare, config))
     if not matches:
@@ -112,7 +123,7 @@ def best_match(
 
 def _unwrappings(state: State) -> Iterator[State]:
     """The keys under each wrapper in turn, since a model may itself have a node named `model`."""
-    state = {str(key).replace("_orig_mod.", ""): value for key, value in state.items()}
+    state = {uncompiled_key(str(key)): value for key, value in state.items()}
     yield state
     while prefix := next((p for p in _WRAPPERS if any(key.startswith(p) for key in state)), None):
         bare = {key.removeprefix(prefix): value for key, value in state.items()}

@@ -16,8 +16,8 @@ from torch.fx import Node
 
 from nnspec.pytorch.optimize.layers import Layer, read_layer
 from nnspec.pytorch.optimize.program import Program, arguments, example, name_of, sole_reader
+from nnspec.pytorch.private import onednn
 
-ONEDNN = torch.ops.mkldnn
 Activation = tuple[str, list[float], str]
 NOTHING: Activation = ("none", [], "")
 
@@ -41,15 +41,15 @@ def fuse_layers(program: Program) -> None:
         bias = None if layer.bias is None else layer.bias.contiguous()
         with program.graph.inserting_before(last):
             if layer.kind == "linear":
-                packed = ONEDNN._reorder_linear_weight(weight, torch.Size(shape[:-1]).numel())
+                packed = onednn("reorder_linear_weight")(weight, torch.Size(shape[:-1]).numel())
                 program.kernel(last, packed_linear, layer.x, packed, bias, activation)
             elif layer.kind == "conv2d":
                 geometry: Any = (layer.padding, layer.stride, layer.dilation, layer.groups)
-                packed = ONEDNN._reorder_convolution_weight(weight, *geometry, shape)
+                packed = onednn("reorder_convolution_weight")(weight, *geometry, shape)
                 program.kernel(last, packed_conv, layer.x, packed, bias, geometry, activation)
             elif _tiles(layer):
                 geometry = ((0, 0), (0, 0), layer.stride, (1, 1), 1)
-                packed = ONEDNN._reorder_convolution_transpose_weight(weight, *geometry, shape)
+                packed = onednn("reorder_convolution_transpose_weight")(weight, *geometry, shape)
                 program.kernel(last, packed_upconv, layer.x, packed, bias, geometry, activation)
 
 
@@ -75,7 +75,7 @@ def _activation(node: Node | None) -> Activation:
 def packed_linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: Activation = NOTHING
 ) -> Tensor:
-    result: Tensor = ONEDNN._linear_pointwise.default(x.contiguous(), weight, bias, *activation)
+    result: Tensor = onednn("linear_pointwise").default(x.contiguous(), weight, bias, *activation)
     return result
 
 
@@ -83,7 +83,8 @@ def packed_conv(
     x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any, activation: Activation
 ) -> Tensor:
     x = x.contiguous(memory_format=torch.channels_last)
-    result: Tensor = ONEDNN._convolution_pointwise.default(x, weight, bias, *geometry, *activation)
+    kernel = onednn("convolution_pointwise").default
+    result: Tensor = kernel(x, weight, bias, *geometry, *activation)
     return result
 
 
@@ -91,7 +92,7 @@ def packed_upconv(
     x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Any, activation: Activation
 ) -> Tensor:
     x = x.contiguous(memory_format=torch.channels_last)
-    result: Tensor = ONEDNN._convolution_transpose_pointwise(
+    result: Tensor = onednn("convolution_transpose_pointwise")(
         x, weight, bias, *geometry, *activation
     )
     return result

@@ -11,9 +11,9 @@ from typing import Any
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from nnspec.pytorch.optimize.program import Program, evaluate, example, is_tensor, name_of
+from nnspec.pytorch.private import tree_leaves, tree_map_only
 
 # Whether these copy depends on the input's size and layout, so one example does not settle it.
 SOMETIMES_VIEWS = ("reshape", "reshape_as", "flatten", "contiguous")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Container, Iterable
 from typing import Any, TypeVar
 
 from torch import fx
-from torch._ops import OpOverload
 
 from nnspec.compiler.graph.expanded import SpecPort, SpecStep, port_name
 from nnspec.compiler.language.evaluate import show
@@ -14,6 +13,7 @@ from nnspec.compiler.ops.joining import Join
 from nnspec.core.diagnostics import Fault, listing
 from nnspec.core.walks import reachable
 from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.private import OpOverload
 from nnspec.pytorch.verify.against.pairing import Pairing, own_keys
 from nnspec.pytorch.verify.against.theirs import describe
 from nnspec.pytorch.verify.comparison import mismatch
@@ -120,8 +120,9 @@ def _explanation(pairing: Pairing, step: SpecStep, call: fx.Node | None) -> str:
     if own_keys(step):
         if call is None:
             key = pairing.keys[step][0]
-            used = any(key in keys for keys in pairing.call_keys.values())
-            return f"the module {'does not use' if used else 'never uses'} `{key}`" + " here" * used
+            if any(key in keys for keys in pairing.call_keys.values()):
+                return f"the module does not use `{key}` here"
+            return f"the module never uses `{key}`"
         entering = [x for x in call.all_input_nodes if facts(x).from_inputs]
         if any(x in pairing.matches[port] for port in operands for x in entering):
             return f"the module gets other values from the same input; see {describe(call)}"

@@ -34,7 +34,7 @@ class Fingerprint(NamedTuple):
     high: float = 0
 
     @property
-    def telling(self) -> bool:
+    def distinctive(self) -> bool:
         """Whether another tensor could hardly have this fingerprint by chance."""
         return self.continuous and len({abs(x) for x in self.samples}) > 2
 

@@ -12,14 +12,14 @@ from torch import nn
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.language.layouts import OWN
-from nnspec.compiler.resolve.renaming import Arrangement, arrange
-from nnspec.core.diagnostics import NnspecError, count, listing
+from nnspec.compiler.resolve.renaming import Arrangement
+from nnspec.core.diagnostics import count, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
 from nnspec.pytorch.capture.borrowing import named_weights
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.pairing import own_keys
 from nnspec.pytorch.weights.loading import save_weights
-from nnspec.pytorch.weights.matching import fits, is_counter
+from nnspec.pytorch.weights.matching import arrange_each, fits, is_counter
 
 
 @dataclass
@@ -114,13 +114,8 @@ def find_keys(model: Model, module: nn.Module) -> Keys:
     held = named_weights(module)
     shapes = {key: tuple(map(int, weight.shape)) for key, weight in model.weights().items()}
     choices: list[tuple[int, Keys]] = []
-    broken = []
-    for name in (*model.spec.layouts, OWN):
-        try:
-            arrangement = arrange(model, name, shapes)
-        except NnspecError as error:
-            broken.append(error)
-            continue
+    arrangements, broken = arrange_each(model, [*model.spec.layouts, OWN], shapes)
+    for arrangement in arrangements:
         prefix = _prefix(arrangement, held)
         missing = sum(
             len(stored.parts)

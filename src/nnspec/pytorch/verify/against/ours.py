@@ -81,6 +81,7 @@ class SpecRunner(nn.Module):
     def __init__(self, model: Model, built: nn.Module) -> None:
         super().__init__()
         self.declared = list(model.graph.outputs)
+        built.eval()  # matching runs its layers, and a BatchNorm cannot train on a lone value
         captured = trace_in_mode(built, list(model.graph.inputs), training=False)
         match, trace = match_steps(model, captured, Expanded(model))
         self.root, self.graph, self.expected = captured.root, captured.graph, match.expanded

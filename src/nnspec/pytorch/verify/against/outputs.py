@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from itertools import combinations
-from math import inf
+from math import inf, isfinite
 from typing import NamedTuple
 
 import torch
 
 from nnspec.core.tensors import without_ones
+from nnspec.pytorch.differences import largest_gap
 
 Results = Mapping[str, torch.Tensor]
 
@@ -23,17 +24,14 @@ class Pair(NamedTuple):
 
 def difference(ours: torch.Tensor, theirs: torch.Tensor) -> float:
     """The largest gap over the RMS. For integers, it is the share of elements that differ."""
-    if without_ones(ours.shape) != without_ones(theirs.shape):
-        return inf
     exact = not ours.is_floating_point()
-    ours, theirs = ours.cpu().double(), theirs.cpu().double().reshape(ours.shape)
-    same = (ours == theirs) | (ours.isnan() & theirs.isnan())
-    if same.all():
+    ours, theirs = ours.cpu().double(), theirs.cpu().double()
+    if not (gap := largest_gap(ours, theirs)):
         return 0
-    if exact:
-        return float((~same).double().mean())
+    if exact and ours.squeeze().shape == theirs.squeeze().shape:
+        return float((ours.squeeze() != theirs.squeeze()).double().mean())
     rms = float(ours.nan_to_num(0, 0, 0).square().mean().sqrt())
-    return float((ours - theirs)[~same].abs().nan_to_num(inf, inf).max()) / (rms or 1)
+    return gap / (rms or 1) if isfinite(gap) else inf
 
 
 def pair_outputs(ours: Results, theirs: Results, tolerance: Callable[[str], float]) -> list[Pair]:

@@ -58,7 +58,7 @@ class Pairing:
     def evidence(self) -> list[SpecStep]:
         """The steps whose results the module has, and not by chance."""
         return [
-            x.step for x, nodes in self.matches.items() if nodes and self.ours.prints[x].telling
+            x.step for x, nodes in self.matches.items() if nodes and self.ours.prints[x].distinctive
         ]
 
     def in_order(self, port: SpecPort) -> bool:

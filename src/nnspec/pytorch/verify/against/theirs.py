@@ -19,6 +19,7 @@ from nnspec.pytorch.capture import (
     facts,
     plain_name,
 )
+from nnspec.pytorch.private import AnyDropout
 from nnspec.pytorch.verify.against.fingerprints import TOLERANCE, Fingerprint, fingerprint
 from nnspec.pytorch.verify.against.outputs import difference
 
@@ -26,7 +27,7 @@ MARGIN = 10  # between the measured effect of rounding and the tolerance
 LOGARITHMS = {"log", "log2", "log10", "log1p", "logit", "atanh"}
 LARGEST_LOGARITHM = 12  # beyond it, float64's rounding comes near the tolerance
 
-INERT_PARTS = (nn.Identity, nn.modules.dropout._DropoutNd)
+INERT_PARTS = (nn.Identity, AnyDropout)
 CONTAINERS = (nn.ModuleList, nn.ModuleDict, nn.Sequential)
 
 Inputs = list[torch.Tensor] | dict[str, torch.Tensor]
@@ -122,7 +123,7 @@ def measured_tolerances(run: ModuleRun, again: ModuleRun) -> dict[fx.Node, float
     for (node, one), (twin, other) in zip(run.prints.items(), again.prints.items(), strict=False):
         if node.target != twin.target or one.shape != other.shape:
             break
-        if one.telling:
+        if one.distinctive:
             moved[node] = max(one.distance(other), one.ordered_distance(other))
     for name, node in run.captured.outputs.items():
         result, other_result = run.captured.results[name], again.captured.results.get(name)

@@ -17,7 +17,7 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.walks import reachable
 from nnspec.pytorch.capture import arguments, facts, plain_name
-from nnspec.pytorch.sensitive import BATCH_NORMS
+from nnspec.pytorch.private import AnyBatchNorm
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.keys import Keys
 from nnspec.pytorch.verify.against.pairing import own_keys
@@ -116,7 +116,7 @@ def _check_statistics(step: SpecStep, call: fx.Node) -> None:
         raise fault_at(step, f"the module keeps its statistics frozen; {see}")
     layer = facts(call).stack[-1].module
     # Without a momentum, the layer passes the share that this batch has in a plain average.
-    momentum = layer.momentum if isinstance(layer, BATCH_NORMS) else arguments(call)["momentum"]
+    momentum = layer.momentum if isinstance(layer, AnyBatchNorm) else arguments(call)["momentum"]
     if momentum != settings["momentum"]:
         sides = f"{show(momentum)} in the module, but {show(settings['momentum'])} in the spec"
         raise fault_at(step, f"`momentum` is {sides}; {see}")

@@ -76,7 +76,7 @@ class Verdict:
             first, second = (pair.ours for pair in swapped)
             raise mismatch(f"the module returns `{second}` before `{first}`", self._span(first))
         self._check_extra_weights()
-        steps = sum(step not in self.skipped for step in self.pairing.keys)
+        steps = len(self.pairing.keys.keys() - self.skipped)
         outputs = {pair.ours: pair.theirs for pair in self.pairs}
         worst = max(pair.difference for pair in self.pairs)
         return Compared(steps, outputs, worst, tuple(self._warnings()))
@@ -215,4 +215,6 @@ def _some(names: Iterable[str], noun: str) -> str:
     first, *rest = names
     if len(rest) > 3:
         return f"{noun}s `{first}`, `{rest[0]}` and {len(rest) - 1:,} more"
-    return f"{noun}{'s' * bool(rest)} {listing([first, *rest])}"
+    if rest:
+        return f"{noun}s {listing([first, *rest])}"
+    return f"{noun} {listing([first])}"
