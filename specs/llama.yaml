@@ -111,24 +111,10 @@ blocks:
       turns:  {op: Mul, other: rope_context / turn, label: Turns over the first context}
       above:  {op: Sub, other: rope_low}
       ramp:   {op: Div, other: rope_high - rope_low}
-      kept:   {op: Saturate}
+      kept:   {op: Clamp, min: 0, max: 1, doc: "0 for slow pairs, 1 for fast ones"}
       rise:   {op: Mul, other: 1 - 1 / rope_factor}
       share:  {op: Add, other: 1 / rope_factor}
       slowed: {op: Mul, from: [rates, share]}
-
-  Saturate:
-    label: Limit to 0 … 1
-    doc: 0 for slow pairs, 1 for fast ones
-    poster: {draw: box, kind: math}
-    nodes:               # by arithmetic, which keeps the rates in float32 at least
-      over:     {op: Gt, other: 0}
-      gate:     {op: Where, input: 1.0, other: 0.0}
-      positive: {op: Mul, from: [x, gate]}
-      fast:     {op: Gt, from: x, other: 1}
-      rest:     {op: Where, input: 0.0, other: 1.0}
-      between:  {op: Mul, from: [positive, rest]}
-      whole:    {op: Where, from: fast, input: 1.0, other: 0.0}
-      limited:  {op: Add, from: [between, whole]}
 
   Rotate:
     label: Rotate by position

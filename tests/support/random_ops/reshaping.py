@@ -142,15 +142,35 @@ def slice_(rng, name):
     )
 
 
-@generates("Cumsum Unbind Select Flip")
+@generates("Cumsum Cumprod Unbind Select Flip")
 def on_an_axis(rng, name):
     sizes = shape(rng)
     dim, index = axis(rng, len(sizes)), rng.randint(-3, 3)
     dims = [dim, axis(rng, len(sizes))][: rng.randint(1, 2)]
     arguments, function = {
         "Cumsum": ({"dim": dim}, lambda x: x.cumsum(dim)),
+        "Cumprod": ({"dim": dim}, lambda x: x.cumprod(dim)),
         "Unbind": ({"dim": dim}, lambda x: list(x.unbind(dim))),
         "Select": ({"dim": dim, "index": index}, lambda x: x.select(dim, index)),
         "Flip": ({"dims": dims}, lambda x: x.flip(dims)),
     }[name]
     return along(arguments, [(sizes, dtype(rng))], arguments.get("dims", dim), function)
+
+
+@generates("Tile")
+def tile(rng, name):
+    sizes, dims = shape(rng), [rng.randint(1, 3) for _ in range(rng.randint(0, 3))]
+
+    def tiled(x):
+        require(0 < len(dims) <= x.dim(), "the batch axis stays as it is")
+        return x.tile(dims)
+
+    return Draw({"dims": dims}, [(sizes, dtype(rng))], unbatched(tiled))
+
+
+@generates("RepeatInterleave")
+def repeat_interleave(rng, name):
+    sizes = shape(rng)
+    arguments = {"repeats": rng.randint(0, 3), "dim": axis(rng, len(sizes))}
+    inputs = [(sizes, dtype(rng))]
+    return along(arguments, inputs, arguments["dim"], lambda x: x.repeat_interleave(**arguments))

@@ -12,6 +12,7 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import (
     Number,
 )
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.core.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
 
@@ -52,6 +53,33 @@ def cast(site: Site, operand: str) -> str:
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float)
+
+
+class Paired(Op, abstract=True):
+    """A function of two tensors, which broadcast."""
+
+    arity: ClassVar[tuple[int, int | None]] = (2, 2)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        shape = broadcast([tensor.shape for tensor in inputs])
+        return Tensor(shape, self.result_dtype(inputs), any_batched(inputs))
+
+    def result_dtype(self, inputs: Inputs) -> Dtype:
+        return promoted(inputs)
+
+    def pair(self, site: Site) -> tuple[str, str]:
+        rank = max(tensor.rank for tensor in site.inputs)
+        return cast(site, site.aligned(0, rank)), site.aligned(1, rank)
+
+    def call(self, site: Site) -> str:
+        return f"torch.{self.traced_as[0]}({', '.join(self.pair(site))})"
+
+    @classmethod
+    def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(), [x, other]
+
+    def trailing_axes(self) -> int | None:
+        return 0
 
 
 class Binary(Op, abstract=True):
@@ -150,12 +178,52 @@ class Sub(Binary):
         return super().result_dtype(inputs)
 
 
-class Div(Binary):
+class Division(Binary, abstract=True):
+    def infer(self, inputs: Inputs) -> Tensor:
+        result = super().infer(inputs)
+        if self.other == 0:
+            raise OpFault("`other` is 0, so it divides by zero", "other", code="bad-argument")
+        return result
+
+
+class Div(Division):
     """The first input divided by the second, or by `other`."""
 
     operator, phrase, traced_as = "/", "divide by", ("div", "truediv")
 
     def result_dtype(self, inputs: Inputs) -> Dtype:
-        if self.other == 0:
-            raise OpFault("`other` is 0, so it divides by zero", "other", code="bad-argument")
+        return promoted(inputs, "float")
+
+
+class WholeDivision(Division, abstract=True):
+    def result_dtype(self, inputs: Inputs) -> Dtype:
+        if any(tensor.dtype == "bool" for tensor in inputs):
+            raise OpFault("needs numbers, not a bool tensor", code="wrong-dtype", predicate=True)
+        return super().result_dtype(inputs)
+
+
+class FloorDivide(WholeDivision):
+    """The first input divided by the second, or by `other`, and rounded down."""
+
+    operator, phrase, traced_as = "//", "by", ("floordiv", "floor_divide")
+    aten = ("floor_divide", "div")
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        floors = call.name != "div" or call.settings.get("rounding_mode") == "floor"
+        return call.arguments(cls.op_fields, "rounding_mode") if floors else None
+
+
+class Remainder(WholeDivision):
+    """What `FloorDivide` leaves over, which has the sign of the divisor."""
+
+    operator, phrase, traced_as = "%", "modulo", ("mod", "remainder")
+
+
+class Atan2(Paired):
+    """The angle of the point whose y is the first input, and whose x is the second."""
+
+    traced_as = ("atan2", "arctan2")
+
+    def result_dtype(self, inputs: Inputs) -> Dtype:
         return promoted(inputs, "float")

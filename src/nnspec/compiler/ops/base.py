@@ -427,7 +427,7 @@ class Layer(Op, abstract=True):
 
 def floating(tensor: Tensor, operand: int = 0) -> Tensor:
     if tensor.dtype != "float":
-        hint = "`{op: Mul, other: 1.0}` makes a float tensor"
+        hint = "`{op: To, dtype: float}` makes a float tensor"
         if tensor.dtype == "precise":
             hint = "`precise` is for angles, which `Sin` and `Cos` turn into floats"
         raise OpFault(

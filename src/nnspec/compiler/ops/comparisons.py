@@ -7,7 +7,14 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.arguments import (
     Number,
 )
-from nnspec.compiler.ops.arithmetic import Binary, any_batched, broadcast, is_number, promoted
+from nnspec.compiler.ops.arithmetic import (
+    Binary,
+    Paired,
+    any_batched,
+    broadcast,
+    is_number,
+    promoted,
+)
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.core.tensors import Dtype, Tensor
@@ -128,26 +135,10 @@ class Choose(Op):
         return 0
 
 
-class Maximum(Op):
+class Maximum(Paired):
     """The larger of two inputs, element by element."""
 
-    arity = (2, 2)
     traced_as = ("maximum",)
-
-    def infer(self, inputs: Inputs) -> Tensor:
-        shape = broadcast([tensor.shape for tensor in inputs])
-        return Tensor(shape, promoted(inputs), any_batched(inputs))
-
-    def call(self, site: Site) -> str:
-        rank = max(tensor.rank for tensor in site.inputs)
-        return f"torch.{self.traced_as[0]}({site.aligned(0, rank)}, {site.aligned(1, rank)})"
-
-    @classmethod
-    def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
-        return cls.of(), [x, other]
-
-    def trailing_axes(self) -> int | None:
-        return 0
 
 
 class Minimum(Maximum):

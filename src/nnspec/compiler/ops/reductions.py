@@ -1,18 +1,22 @@
-"""Sums, means and largest values along axes."""
+"""Sums, products, statistics and norms along axes."""
 
+from collections.abc import Sequence
+from math import prod
 from typing import Annotated, Any
 
 from nnspec.compiler.ops.arguments import (
-    Count,
     Dim,
     Dims,
     Keepdim,
+    NonNegative,
+    Number,
 )
 from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
-from nnspec.compiler.ops.functions import numeric
-from nnspec.core.tensors import Bundle, Dtype, Tensor
+from nnspec.core.tensors import Dtype, Tensor
+
+Order = Annotated[Number, "The order of the norm: 2 is the length, `inf` the largest magnitude."]
 
 
 class Cumsum(Op):
@@ -28,7 +32,13 @@ class Cumsum(Op):
         return Tensor(inputs[0].shape, promoted(inputs, "int"), inputs[0].batched)
 
     def call(self, site: Site) -> str:
-        return f"{site.operand()}.cumsum({self.keywords(site)})"
+        return f"{site.operand()}.{self.traced_as[0]}({self.keywords(site)})"
+
+
+class Cumprod(Cumsum):
+    """The running product along an axis."""
+
+    traced_as = ("cumprod",)
 
 
 class Reduction(Op, abstract=True):
@@ -48,10 +58,7 @@ class Reduction(Op, abstract=True):
         return f"{site.operand()}.{self.traced_as[0]}({self.keywords(site)})"
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
-        return {
-            "dim": tuple(axis + 1 for axis in self.distinct_axes(inputs[0])),
-            "keepdim": self.keepdim,
-        }
+        return dict(self) | {"dim": tuple(axis + 1 for axis in self.distinct_axes(inputs[0]))}
 
     @classmethod
     def from_aten(cls, call: AtenCall) -> Arguments | None:
@@ -85,37 +92,114 @@ class Amax(Reduction):
         return self.reduced(inputs[0], inputs[0].dtype)
 
 
-class Argmax(Reduction):
-    """The index of the largest value along an axis."""
+class Amin(Amax):
+    """The smallest value over some axes."""
 
-    traced_as = ("argmax",)
+    traced_as = ("amin",)
+
+
+class Prod(Sum):
+    """The product along an axis."""
+
+    traced_as = ("prod",)
+
     dim: Dim
 
+
+class Logsumexp(Mean):
+    """The logarithm of the sum of exponentials over some axes, without overflow."""
+
+    traced_as = ("logsumexp",)
+
+
+class Var(Mean):
+    """The variance over some axes."""
+
+    traced_as = ("var",)
+
+    correction: Annotated[NonNegative, "Taken from the number of elements before dividing."] = 1
+
     def infer(self, inputs: Inputs) -> Tensor:
-        return self.reduced(numeric(inputs[0]), "int")
+        elements = prod(int(inputs[0].shape[axis]) for axis in self.distinct_axes(inputs[0]))
+        if elements <= self.correction:
+            message = f"needs more elements than `correction`, {self.correction:g}, not {elements}"
+            raise OpFault(message, "dim", "correction", predicate=True)
+        return super().infer(inputs)
+
+    @classmethod
+    def read(
+        cls,
+        x: Any,
+        dim: Any,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> tuple[Op, Sequence[Any]]:
+        return cls.of(dim=dim, keepdim=keepdim, correction=corrected(correction, unbiased)), [x]
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        given = call.settings
+        correction = corrected(given.get("correction"), given.get("unbiased", True))
+        dim = single(given.get("dim", ()))
+        return call.arguments(cls.op_fields, "unbiased", dim=dim, correction=correction)
 
 
-class TopK(Op):
-    """The `k` largest elements along an axis, as the results `values` and `indices`."""
+def corrected(correction: float | None, unbiased: bool) -> float:
+    """`unbiased` is PyTorch's older way to give a correction."""
+    if correction is not None:
+        return correction
+    return 1 if unbiased else 0
 
-    traced_as = ("topk",)
-    axis_argument = "dim"
-    usual_axis = -1
-    shape_arguments = ("k",)
 
-    k: Annotated[Count, "How many elements to keep."]
-    dim: Dim = -1
-    largest: Annotated[bool, "If false, it keeps the smallest elements."] = True
-    sorted: Annotated[bool, "If false, the elements may come in any order."] = True
+class Std(Var):
+    """The standard deviation over some axes."""
 
-    def infer(self, inputs: Inputs) -> Bundle:
-        x, axis = numeric(inputs[0]), self.axis("dim", inputs[0].rank)
-        if self.k > x.shape[axis]:
-            raise OpFault(
-                f"`k` is {self.k}, but axis {axis + 1} has a size of {x.shape[axis]}", "k"
-            )
-        values = x.with_shape([*x.shape[:axis], self.k, *x.shape[axis + 1 :]])
-        return Bundle((values, Tensor(values.shape, "int", x.batched)), ("values", "indices"))
+    traced_as = ("std",)
+
+
+class Norm(Mean):
+    """The vector norm over some axes."""
+
+    traced_as = ("norm", "linalg_vector_norm")
+    aten = (*traced_as, "linalg_norm")
+
+    p: Order = 2
 
     def call(self, site: Site) -> str:
-        return f"{site.operand()}.topk({self.keywords(site, 'k')})"
+        return f"{site.operand()}.norm({self.keywords(site, 'p')})"
+
+    @classmethod
+    def read(
+        cls, x: Any, p: Any = 2, dim: Any = None, keepdim: bool = False, *, ord: Any = None
+    ) -> tuple[Op, Sequence[Any]]:
+        order = p if ord is None else ord
+        return cls.of(p=2 if order == "fro" else order, dim=dim, keepdim=keepdim), [x]
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        given = call.settings
+        dim = single(given.get("dim", ()))
+        if call.name == "linalg_norm" and "ord" in given and isinstance(dim, tuple):
+            return None  # a matrix norm
+        return call.arguments(cls.op_fields, "ord", dim=dim, p=given.get("ord", given.get("p", 2)))
+
+
+class Normalize(Op):
+    """Each vector along an axis, divided by its norm."""
+
+    kind = "norm"
+    traced_as = ("normalize",)
+    axis_argument = "dim"
+
+    p: Order = 2
+    dim: Dim = 1
+    eps: Annotated[NonNegative, "The least that it divides by."] = 1e-12
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.axis("dim", inputs[0].rank)
+        return floating(inputs[0])
+
+    def call(self, site: Site) -> str:
+        return f"F.normalize({', '.join(filter(None, [site.operand(), self.keywords(site)]))})"

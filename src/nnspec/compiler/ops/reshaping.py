@@ -60,7 +60,7 @@ def _groups(old: Shape, new: Sequence[int]) -> list[tuple[Shape, range]]:
     return [(old[a:c], range(b, d)) for (a, b), (c, d) in pairwise(ends)]
 
 
-def _sizes(args: tuple[Any, ...]) -> tuple[int, ...]:
+def given_sizes(args: tuple[Any, ...]) -> tuple[int, ...]:
     """Sizes that a call spreads out or gives as one list."""
     return args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
 
@@ -134,7 +134,7 @@ class Reshape(Op):
 
     @classmethod
     def read(cls, x: Any, *shape: Any) -> tuple[Op, Sequence[Any]]:
-        return cls.of(shape=_sizes(shape)[1:]), [x]
+        return cls.of(shape=given_sizes(shape)[1:]), [x]
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return {}  # the result's shape says it all
@@ -224,7 +224,7 @@ class Permute(Op):
 
     @classmethod
     def read(cls, x: Any, *dims: Any) -> tuple[Op, Sequence[Any]]:
-        return cls.of(dims=_sizes(dims)), [x]
+        return cls.of(dims=given_sizes(dims)), [x]
 
     def settings(self, inputs: Inputs) -> dict[str, Any]:
         return {"dims": (0, *(axis + 1 for axis in self.order(inputs[0])))}

@@ -19,6 +19,12 @@ _Values = Annotated[tuple[float, ...], FINITE.listed("a list of them")]
 _FILLING = Rule("a number or a list of them", lambda v: isinstance(v, int | float | tuple))
 
 
+def dtype_code(site: Site, dtype: Dtype) -> str:
+    if dtype == "precise":
+        return f"torch.promote_types({site.dtype()}, torch.float32)"
+    return {"int": "torch.long", "bool": "torch.bool"}.get(dtype) or site.dtype()
+
+
 class Source(Op, abstract=True):
     kind = "weights"
     arity = (0, 0)
@@ -35,10 +41,7 @@ class Source(Op, abstract=True):
         return ""
 
     def placement(self, site: Site, dtype: Dtype) -> str:
-        kind = {"int": "torch.long", "bool": "torch.bool"}.get(dtype) or site.dtype()
-        if dtype == "precise":
-            kind = f"torch.promote_types({kind}, torch.float32)"
-        return f"dtype={kind}, device={site.device()}"
+        return f"dtype={dtype_code(site, dtype)}, device={site.device()}"
 
 
 class Parameter(Source):

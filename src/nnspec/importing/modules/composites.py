@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf, log, prod
+from math import prod
 from typing import Any
 
+from nnspec.compiler.ops.reductions import corrected
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import InexpressibleError, MixesSamplesError, Operand
+from nnspec.importing.modules.batch import Fold, InexpressibleError, MixesSamplesError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
-from nnspec.importing.modules.layouts import cast, interleave, matmul, split
+from nnspec.importing.modules.layouts import interleave, matmul, split
 
 
 @translates(COMPOSITES, "meshgrid")
@@ -55,11 +56,6 @@ def _add(call: CallSite, self: Operand, other: Operand | float, alpha: float) ->
     return _with(call, call.name.capitalize(), self, _scaled(call, other, alpha))
 
 
-@translates(COMPOSITES, "neg")
-def _negative(call: CallSite, self: Operand) -> Operand:
-    return call.add("Mul", self, other=-1)
-
-
 @translates(COMPOSITES, "rsub")
 def _subtract_from(call: CallSite, self: Operand, other: Operand | float, alpha: float) -> Operand:
     return _with(call, "Add", _scaled(call, self, -alpha), other)
@@ -80,14 +76,9 @@ def _add_matmul(
     return call.add("Add", product, _scaled(call, self, beta))
 
 
-@translates(COMPOSITES, "square reciprocal")
-def _power(call: CallSite, self: Operand) -> Operand:
-    return call.add("Pow", self, exponent=2 if call.name == "square" else -1)
-
-
 @translates(COMPOSITES, "log_sigmoid")
 def _log_sigmoid(call: CallSite, self: Operand) -> Operand:
-    return _negative(call, call.add("Softplus", _negative(call, self), threshold=40.0))
+    return call.add("Neg", call.add("Softplus", call.add("Neg", self), threshold=40.0))
 
 
 @translates(COMPOSITES, "glu")
@@ -103,14 +94,9 @@ def _prelu(call: CallSite, self: Operand, weight: Operand) -> Operand:
     return call.add("Add", call.add("ReLU", self), below)
 
 
-@translates(COMPOSITES, "logical_not bitwise_not")
-@translates(COMPOSITES, "logical_and bitwise_and __and__ logical_or bitwise_or __or__")
-def _logic(call: CallSite, self: Operand, other: Operand | None = None) -> Operand:
-    if any(x.dtype != "bool" for x in (self, other or self)):
-        raise InexpressibleError("has an op only for bool tensors")
-    if other is None:
-        return call.add("Eq", self, other=0)
-    return call.add("Mul" if "and" in call.name else "Add", self, other)
+@translates(COMPOSITES, "square")
+def _square(call: CallSite, self: Operand) -> Operand:
+    return call.add("Pow", self, exponent=2)
 
 
 @translates(COMPOSITES, "where")
@@ -122,15 +108,8 @@ def _where(
 
 @translates(COMPOSITES, "masked_fill")
 def _masked_fill(call: CallSite, self: Operand, mask: Operand, value: Operand | float) -> Operand:
+    """With a tensor for its value."""
     return _where(call, mask, value, self)
-
-
-@translates(COMPOSITES, "tril triu")
-def _triangle(call: CallSite, self: Operand, diagonal: int) -> Operand:
-    rows = call.add("Arange", start=diagonal, end=self.shape[-2] + diagonal)
-    columns = call.add("Arange", end=self.shape[-1])
-    kept = call.add("Le" if call.name == "tril" else "Ge", columns, call.add.unsqueeze(rows, 1))
-    return _where(call, kept, self, 0)
 
 
 @translates(COMPOSITES, "clamp clip clamp_min clamp_max")
@@ -143,70 +122,30 @@ def _limited(
 
 
 @translates(COMPOSITES, "max min")
-def _extreme(
-    call: CallSite,
-    self: Operand,
-    other: Operand | None = None,
-    dim: int | None = None,
-    keepdim: bool = False,
-) -> Operand | list[Operand]:
-    if other:
-        return call.add("Maximum" if call.name == "max" else "Minimum", self, other)
-    if dim is None:
+def _extreme(call: CallSite, self: Operand, other: Operand | None = None) -> Operand:
+    if other is None:
         raise MixesSamplesError
-    sign = 1 if call.name == "max" else -1
-    x = _scaled(call, self, sign)
-    value, place = (call.add(name, x, dim=dim, keepdim=keepdim) for name in ("Amax", "Argmax"))
-    return [_scaled(call, value, sign), place]
+    return call.add("Maximum" if call.name == "max" else "Minimum", self, other)
 
 
-@translates(COMPOSITES, "pow")
-def _exponential(call: CallSite, self: Operand | float, exponent: Operand) -> Operand:
-    if isinstance(self, Operand) or self <= 0:
-        raise InexpressibleError("has ops only for a fixed exponent or a fixed, positive base")
-    return call.add("Exp", call.add("Mul", exponent, other=log(self)))
-
-
-@translates(COMPOSITES, "_weight_norm")
-def _weight_norm(call: CallSite, v: Operand, g: Operand, dim: int) -> Operand:
-    others = tuple(axis for axis in range(v.rank) if axis != dim)
-    return call.add("Mul", v, call.add("Div", g, _norm(call, v, others, keepdim=True)))
-
-
-@translates(COMPOSITES, "var std var_mean std_mean")
-def _variance(
+@translates(COMPOSITES, "var_mean std_mean")
+def _spread_and_mean(
     call: CallSite,
     self: Operand,
     dim: Shape,
     keepdim: bool,
     correction: float | None = None,
     unbiased: bool = True,
-) -> Operand | list[Operand]:
-    centred = call.add("Sub", self, call.add("Mean", self, dim=dim, keepdim=True))
-    spread = call.add("Mean", call.add("Pow", centred, exponent=2), dim=dim, keepdim=keepdim)
-    if correction is None:
-        correction = 1 if unbiased else 0
-    if correction:
-        count = prod(self.shape[axis] for axis in dim)
-        spread = call.add("Mul", spread, other=count / (count - correction))
-    spread = call.add("Sqrt", spread) if "std" in call.name else spread
-    if "mean" in call.name:
-        return [spread, call.add("Mean", self, dim=dim, keepdim=keepdim)]
-    return spread
+) -> list[Operand]:
+    name, correction = "Var" if call.name == "var_mean" else "Std", corrected(correction, unbiased)
+    spread = call.add(name, self, dim=dim, keepdim=keepdim, correction=correction)
+    return [spread, call.add("Mean", self, dim=dim, keepdim=keepdim)]
 
 
-@translates(COMPOSITES, "norm linalg_vector_norm linalg_norm")
-def _norm(
-    call: CallSite, self: Operand, dim: Shape, keepdim: bool, p: Any = None, ord: Any = 2
-) -> Operand:
-    order = p or ord or 2
-    if order == 2:
-        squares = call.add("Pow", self, exponent=2)
-        return call.add("Sqrt", call.add("Sum", squares, dim=dim, keepdim=keepdim))
-    if order not in (1, inf):
-        raise InexpressibleError("has ops only for the orders 1, 2 and infinity")
-    total = "Sum" if order == 1 else "Amax"
-    return call.add(total, call.add("Abs", self), dim=dim, keepdim=keepdim)
+@translates(COMPOSITES, "_weight_norm")
+def _weight_norm(call: CallSite, v: Operand, g: Operand, dim: int) -> Operand:
+    others = tuple(axis for axis in range(v.rank) if axis != dim)
+    return call.add("Mul", v, call.add("Div", g, call.add("Norm", v, dim=others, keepdim=True)))
 
 
 @translates(COMPOSITES, "scaled_dot_product_attention")
@@ -272,18 +211,11 @@ def _patches(
     padding: Shape,
     stride: Shape,
 ) -> Operand:
+    """For a batch that shares its axis, which `Unfold` cannot take."""
     x = call.add("ZeroPad2d", self, padding=(padding[1], padding[1], padding[0], padding[0]))
     for axis in range(2):
         x = _windows(call, x, axis + 2, kernel_size[axis], stride[axis], dilation[axis])
     return call.add.reshape(call.add.permute(x, (0, 1, 4, 5, 2, 3)), call.shape)
-
-
-@translates(COMPOSITES, "one_hot")
-def _one_hot(call: CallSite, self: Operand, num_classes: int) -> Operand:
-    if num_classes < 0:
-        raise InexpressibleError("takes its number of classes from the values")
-    marks = call.add("Eq", call.add.unsqueeze(self, -1), call.add("Arange", end=num_classes))
-    return cast(call, marks)
 
 
 @translates(COMPOSITES, "index")
@@ -291,11 +223,15 @@ def _index(call: CallSite, self: Operand, indices: Sequence[Operand | None]) -> 
     given = [(axis, index) for axis, index in enumerate(indices) if index]
     if len(given) > 1 or given[0][1].dtype != "int":
         raise InexpressibleError("has an op only for one tensor of integer indices")
-    return _index_select(call, self, *given[0])
+    axis, index = given[0]
+    if axis == 1 and self.fold == index.fold == Fold():  # `translate` took the samples' numbers out
+        return call.add.emit("Index", [self, index], self.fold)[0]
+    return _index_select(call, self, axis, index)
 
 
 @translates(COMPOSITES, "gather")
 def _gather(call: CallSite, self: Operand, dim: int, index: Operand) -> Operand:
+    """From a table that all samples share, by indices that have the batch folded into them."""
     if self.port.tensor.batched or prod(self.port.tensor.shape) != self.shape[dim]:
-        raise InexpressibleError("has an op only for a table that is the same for every sample")
+        raise MixesSamplesError
     return _lookup(call, call.add.reshape(Operand(self.port, None), (-1,)), index)

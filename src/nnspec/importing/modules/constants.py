@@ -79,7 +79,7 @@ def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -
     elif _is_causal_mask(core):
         positions = add("Arange", end=shape[-1])
         x = add.reshape(add("Le", positions, add.unsqueeze(positions, 1)), shape)
-        x = x if dtype == "bool" else add("Mul", x, other=1.0 if dtype == "float" else 1)
+        x = x if dtype == "bool" else add("To", x, dtype=dtype)
     else:
         x = add.constant(numbers, shape, dtype)
     return x if shape == value.shape else add.expand(x, tuple(value.shape), batch_axis)

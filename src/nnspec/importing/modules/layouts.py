@@ -7,20 +7,21 @@ from typing import Any
 
 from nnspec.compiler.ops.equations import parse_equation
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import InexpressibleError, Operand, written_axis
-from nnspec.importing.modules.calls import LAYOUTS, CallSite, translates
+from nnspec.importing.modules.batch import Fold, InexpressibleError, Operand, written_axis
+from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, CallSite, translates
 
 
-@translates(LAYOUTS, "alias clone contiguous detach lift_fresh resolve_conj resolve_neg")
+@translates(LAYOUTS, "alias clone contiguous lift_fresh resolve_conj resolve_neg")
 @translates(LAYOUTS, "to _to_copy type_as")
 def cast(call: CallSite, self: Operand) -> Operand:
-    if self.dtype == call.dtype:
-        return self
-    if call.dtype == "bool":
-        return call.add("Ne", self, other=0)
-    if self.dtype == "float":
-        raise InexpressibleError("rounds floats to integers, which no op does")
-    return call.add("Mul", self, other=1.0 if call.dtype == "float" else 1)
+    return self if self.dtype == call.dtype else call.add("To", self, dtype=call.dtype)
+
+
+@translates(LAYOUTS, "detach")
+def _detach(call: CallSite, self: Operand) -> Operand:
+    """`torch.tensor` detaches what it makes, which has no gradient to stop."""
+    learns = self.dtype == "float" and self.port.step.op_name not in ("Constant", "Arange")
+    return call.add("Detach", self) if learns else self
 
 
 @translates(
@@ -74,14 +75,21 @@ def _repeat(call: CallSite, self: Operand) -> Operand:
     if all(size in (1, new) for size, new in zip(old, call.shape, strict=True)):
         return _expand(call, self)
     pairs = [(new // size, size) for size, new in zip(old, call.shape, strict=True)]
+    copies = tuple(number for number, _ in pairs)
+    if self.fold == Fold() and len(copies) == self.rank and copies[0] == 1:
+        return call.add.emit("Tile", [self], self.fold, dims=copies[1:])[0]
+    if self.fold is None and call.batch_axis is None:
+        whole = self if self.shape == old else call.add.reshape(self, old)
+        return call.add.emit("Tile", [whole], None, dims=copies)[0]
     spread = call.add.reshape(self, [n for _, size in pairs for n in (1, size)])
     batch_axis = None if self.fold or call.batch_axis is None else 2 * call.batch_axis
-    copies = call.add.expand(spread, tuple(n for pair in pairs for n in pair), batch_axis)
-    return call.add.reshape(copies, call.shape)
+    tiles = call.add.expand(spread, tuple(n for pair in pairs for n in pair), batch_axis)
+    return call.add.reshape(tiles, call.shape)
 
 
-@translates(LAYOUTS, "repeat_interleave")
+@translates(COMPOSITES, "repeat_interleave")
 def interleave(call: CallSite, self: Operand, repeats: int, dim: int | None) -> Operand:
+    """Along the axis that holds the batch, which RepeatInterleave cannot take."""
     if not isinstance(repeats, int) or dim is None:
         raise InexpressibleError("has an op only with an axis and one number of repeats")
     after = dim % self.rank + 1

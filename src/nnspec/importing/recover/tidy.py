@@ -89,7 +89,8 @@ def _fuse(program: Program) -> None:
         before = step.operands[0].step
         same_kind = before.op_name == step.op_name and before.scope == step.scope
         alone = len(uses.get(step.operands[0], ())) == 1
-        if step.op_name == "Mul" and step.arguments["other"] == 1 and before.op_name == "Arange":
+        to_float = step.op_name == "To" and step.arguments["dtype"] == "float"
+        if to_float and before.op_name == "Arange":
             step.set_op("Arange", **before.arguments | {"dtype": Port(step).tensor.dtype})
             step.operands = []
         elif step.op_name in ("Reshape", "Permute") and same_kind:

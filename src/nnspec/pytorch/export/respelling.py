@@ -3,15 +3,21 @@
 - `clamp` between an int and a float.
 - `stack` of several dtypes.
 - `chunk` of a dynamic axis into equal parts.
+- `scatter` from a tensor that is larger than the indices.
+- `sort` with `stable`, `cumprod`, `pow` of several dtypes, and rounding of integers.
+- `atan2`, which it gets wrong on the axes.
+- An LSTM with projections, which ONNX lacks. It is unrolled, so its length is fixed.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
+from math import pi
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -24,9 +30,13 @@ def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     return x.clamp(min, max)
 
 
-def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+def _promoted(*tensors: Tensor) -> list[Tensor]:
     dtype = reduce(torch.promote_types, (x.dtype for x in tensors))
-    return torch.stack([x if x.dtype == dtype else x.to(dtype) for x in tensors], dim)
+    return [x if x.dtype == dtype else x.to(dtype) for x in tensors]
+
+
+def _stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return torch.stack(_promoted(*tensors), dim)
 
 
 def _chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
@@ -39,10 +49,87 @@ def _chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(parts.select(axis, index) for index in range(chunks))
 
 
+def _projected(x: Tensor, h: Tensor, c: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """One direction of one layer, over batch × length × features."""
+    from_input, from_state, *biases, projection = weights
+    outputs = []
+    for step in F.linear(x, from_input, sum(biases[1:], biases[0]) if biases else None).unbind(1):
+        enter, keep, new, show = (step + F.linear(h, from_state)).chunk(4, -1)
+        c = keep.sigmoid() * c + enter.sigmoid() * new.tanh()
+        h = F.linear(show.sigmoid() * c.tanh(), projection)
+        outputs.append(h)
+    return torch.stack(outputs, 1), h, c
+
+
+def _lstm(x: Tensor, first: Sequence[Tensor], weights: Sequence[Tensor], *design: Any) -> Any:
+    _, layers, *_, batch_first = design
+    if first[0].shape[-1] == first[1].shape[-1] or not batch_first:
+        return torch.lstm(x, first, weights, *design)
+    rows = len(first[0])
+    each, directions, last = len(weights) // rows, rows // layers, []
+    for start in range(0, rows, directions):
+        outputs = []
+        for row in range(start, start + directions):
+            own, backwards = weights[row * each : (row + 1) * each], row > start
+            y, *state = _projected(x.flip(1) if backwards else x, first[0][row], first[1][row], own)
+            outputs.append(y.flip(1) if backwards else y)
+            last.append(state)
+        x = torch.cat(outputs, -1)
+    return x, *(torch.stack(states) for states in zip(*last, strict=True))
+
+
+def _scatter(method: Callable[..., Tensor], x: Tensor, dim: int, index: Tensor, src: Any) -> Tensor:
+    if isinstance(src, Tensor):
+        src = src[tuple(map(slice, index.shape))]
+    return method(x, dim, index, src)
+
+
+def _sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    return x.sort(dim, descending)  # ONNX always keeps equal elements in order
+
+
+def _argsort(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    return _sort(x, *args, **kwargs)[1]
+
+
+def _cumprod(x: Tensor, dim: int) -> Tensor:
+    """A running sum of logarithms, in float64 to make up for the digits that those lose."""
+    size = x.double().abs().log().cumsum(dim).exp()
+    product = size * (1 - 2 * ((x.double() < 0).long().cumsum(dim) % 2))
+    return product.to(x.dtype) if x.is_floating_point() else product.round().long()
+
+
+def _pow(x: Any, exponent: Any) -> Any:
+    if isinstance(x, Tensor) and isinstance(exponent, Tensor):
+        x, exponent = _promoted(x, exponent)
+    return torch.pow(x, exponent)
+
+
+def _rounded(method: Callable[..., Tensor], x: Tensor, **options: Any) -> Tensor:
+    return method(x, **options) if x.is_floating_point() else x.clone()
+
+
+def _atan2(y: Tensor, x: Tensor) -> Tensor:
+    def is_negative(z: Tensor) -> Tensor:
+        return (z < 0) | (z.reciprocal() < 0)  # -0.0 too
+
+    y, x = _promoted(y, x)
+    angle = torch.where(y == 0, y, y / x).atan()
+    return torch.where(is_negative(x), torch.where(is_negative(y), angle - pi, angle + pi), angle)
+
+
 SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.clamp: _clamp,
     torch.stack: _stack,
+    torch.lstm: _lstm,
     Tensor.chunk: _chunk,
+    Tensor.sort: _sort,
+    Tensor.argsort: _argsort,
+    Tensor.cumprod: _cumprod,
+    torch.pow: _pow,
+    torch.atan2: _atan2,
+    **{method: partial(_scatter, method) for method in (Tensor.scatter, Tensor.scatter_add)},
+    **{method: partial(_rounded, method) for method in (Tensor.floor, Tensor.ceil, Tensor.round)},
 }
 
 

@@ -18,7 +18,7 @@ from torch import fx, nn
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops.base import BUILT_INS, STARTS, Layer, Op
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
-from nnspec.compiler.ops.sources import Parameter, Source
+from nnspec.compiler.ops.sources import Arange, Parameter, Source
 from nnspec.core.tensors import Bundle, Tensor
 from nnspec.pytorch import private
 from nnspec.pytorch.build import is_generated
@@ -288,6 +288,8 @@ class _Reader(fx.Interpreter):
             return replace(first, shape=shape, bare=True)
         lead = 1 if first.bare else first.shape[0] if first.shape else 0
         adds_axes = name == "unsqueeze" or (name == "getitem" and _only_adds_axes(index))
+        if adds_axes and op == Arange.of(end=self.batch):  # by which each sample picks itself
+            return replace(first, shape=shape)
         lined_up = (lead, *(1,) * (len(shape) - len(written) - 1), *written)
         stretches = name == "expand" and lead == 1 and shape == (self.batch, *written)
         if stretches or (adds_axes and shape == lined_up):
