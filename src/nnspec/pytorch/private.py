@@ -109,3 +109,8 @@ def with_state_metadata(state: Mapping[str, Tensor], metadata: object) -> dict[s
 def onednn(name: str) -> Any:
     """One of oneDNN's kernels, such as `linear_pointwise`. Some builds of torch have none."""
     return getattr(torch.ops.mkldnn, f"_{name}")
+
+
+# What `F.interpolate` calls with `antialias`.
+ANTIALIASED_BILINEAR = torch.ops.aten._upsample_bilinear2d_aa.default
+ANTIALIASED_BICUBIC = torch.ops.aten._upsample_bicubic2d_aa.default

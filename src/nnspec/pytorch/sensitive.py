@@ -46,11 +46,23 @@ def sensitise(model: Module, *sample: Any, seed: int = 0) -> Module:
         following = layers[index][1] if index < len(layers) else None
         for name, weight in layer.named_parameters(recurse=False):
             weight.copy_(_draw(path, layer, following, name, weight.shape, generator))
+    norms: list[nn.Module]
     norms = [m for m in model.modules() if isinstance(m, AnyBatchNorm) and m.track_running_stats]
+    for norm in filter(_is_frozen_norm, model.modules()):
+        norms.append(norm)
+        for name in ("weight", "bias"):
+            buffer = norm.get_buffer(name)
+            buffer.copy_(_draw("", norm, None, name, buffer.shape, generator))
     model.eval()
     if norms:
         _measure_statistics(model, norms, sample, generator)
     return model
+
+
+def _is_frozen_norm(layer: nn.Module) -> bool:
+    """Each library has a class of its own for this, but all have the same buffers."""
+    buffers = dict(layer.named_buffers(recurse=False))
+    return buffers.keys() >= {"weight", "bias", "running_mean", "running_var"}
 
 
 def _draw(
@@ -67,8 +79,10 @@ def _draw(
     def uniform(low: float, high: float) -> torch.Tensor:
         return torch.empty(shape).uniform_(low, high, generator=generator)
 
-    if isinstance(layer, AnyBatchNorm):
+    if isinstance(layer, AnyBatchNorm) or _is_frozen_norm(layer):
         return uniform(0.4, 0.9) if name == "weight" else normal(0.1, mean=0.3)
+    if isinstance(layer, nn.RNNBase | nn.RNNCellBase):  # larger weights would saturate its gates
+        return normal(shape[1] ** -0.5 if len(shape) == 2 else 0.1)
     if name.endswith("bias"):
         return normal(0.1)
     if isinstance(layer, OTHER_NORMS) or (name == "weight" and len(shape) == 1):

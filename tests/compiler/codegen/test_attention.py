@@ -5,6 +5,9 @@ import torch
 from support.generated import classes_in
 from support.tensors import assert_same, random_tensor
 
+import nnspec
+from nnspec.pytorch.build import load_module
+
 FUSED = "F.scaled_dot_product_attention("
 SHAPES = {
     "q": [2, 3, 4],
@@ -45,6 +48,7 @@ STEPS = {
     "identity": "same: {op: Identity}",
     "no_dropout": "dropped: {op: Dropout, p: 0}",
     "dropout": "dropped: {op: Dropout, p: 0.1}",
+    "dropout_again": "dropped_again: {op: Dropout, p: 0.1}",
 }
 MIXES = {
     "matmul": "{op: MatMul, from: [%s, v]}",
@@ -79,9 +83,10 @@ RECOGNISED = {
     "einsum div level softmax": lambda t: plain(t, 0.5, 1),
     "einsum div skipped softmax": lambda t: plain(t, 0.5),
     "einsum softmax identity no_dropout": plain,
+    "einsum softmax dropout": plain,
 }
 LEFT_ALONE = {
-    "einsum softmax dropout": plain,
+    "einsum softmax dropout dropout_again": plain,
     "einsum over_queries": lambda t: scores(t).softmax(2) @ t["v"],
     "einsum log": lambda t: scores(t).log_softmax(-1) @ t["v"],
     "einsum by_keys softmax": lambda t: plain(t, 0.2),
@@ -168,3 +173,64 @@ def test_the_scale_stays_the_specs_at_another_head_width(step, scale, load):
     given = {name: random_tensor([1, *shape]) for name, shape in SHAPES.items()}
     given |= {"q": random_tensor([1, 2, 3, 9]), "k": random_tensor([1, 2, 5, 9])}
     assert_same(attention(load, f"einsum {step} softmax").build()(**given), plain(given, scale))
+
+
+LIBRARY = """
+    imports: [transformer-blocks]
+    inputs: {q: [4, 3, 4], k: [2, 5, 4], v: [2, 5, 6], mask: [3, 5]}
+    nodes: {mixed: {op: Attend, from: [%s], group: 2, causal: true, dropout: 0.25}}
+"""
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_causal_grouped_attention_needs_no_mask_and_no_copies(masked, load):
+    arch = load(LIBRARY % ("q, k, v, mask" if masked else "q, k, v"))
+    source, model = arch.source(), arch.build()
+    # PyTorch takes a mask or `is_causal`, so with both it stays written out.
+    assert ("is_causal=True" in source, "enable_gqa=True" in source) == (not masked, not masked)
+    assert ("arange" in source, "repeat_interleave" in source) == (masked, masked)
+    q, k, v, mask = map(random_tensor, ([2, 4, 7, 4], [2, 2, 9, 4], [2, 2, 9, 6], [2, 7, 9]))
+    found = q @ k[:, [0, 0, 1, 1]].mT / 2 + torch.full((7, 9), -torch.inf).triu(1)
+    wanted = (found + mask[:, None] if masked else found).softmax(-1) @ v[:, [0, 0, 1, 1]]
+    assert_same(model.eval()(q, k, v, mask), wanted)
+    assert not torch.allclose(model.train()(q, k, v, mask), wanted)
+    arch.verify(model)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "why"),
+    [
+        (" if self.training else 0.0", "", "`dropout_p` is 0.25 in the module.*evaluation mode"),
+        ("if self.training", "if False", "`dropout_p` is 0.* in the module.*training mode"),
+        ("is_causal=True", "is_causal=False", "`is_causal` is false in the module"),
+    ],
+)
+def test_verify_sees_how_attention_is_called_in_each_mode(right, wrong, why, load):
+    arch = load(LIBRARY % "q, k, v")
+    edited = load_module(arch.source().replace(right, wrong)).build()
+    with pytest.raises(nnspec.VerificationError, match=why):
+        arch.verify(edited)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("op: Lt", "op: Le"), ("-.inf", "-9.0"), ("[column, keys]", "[keys, column]")]
+)
+def test_a_block_that_hides_other_keys_is_not_causal(old, new, load):
+    spec = """
+        inputs: {q: [2, 3, 4]}
+        nodes:
+          scores: {op: Einsum, from: [q, q], equation: 'bhid,bhjd->bhij'}
+          hidden: {op: Hide}
+          odds:   {op: Softmax, dim: -1}
+          mixed:  {op: MatMul, from: [odds, q]}
+        blocks:
+          Hide:
+            nodes:
+              keys:   {op: Arange, end: x.features}
+              column: {op: Reshape, shape: [-1, 1]}
+              later:  {op: Lt, from: [column, keys]}
+              mask:   {op: Where, input: -.inf, other: 0.0}
+              sum:    {op: Add, from: [x, mask]}
+    """
+    assert "is_causal=True" in load(spec).source()
+    assert "is_causal" not in load(spec.replace(old, new)).source()

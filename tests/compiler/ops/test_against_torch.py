@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 import torch
 from support.random_ops import DTYPES, GENERATORS, REFUSALS, REWRITTEN, require
-from support.tensors import assert_same, default_dtype, random_tensor, randomised
+from support.tensors import assert_same, default_dtype, random_tensor, randomised, seeded
 from torch import nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
@@ -27,11 +27,23 @@ IMPORTED, EXPORTED = 4, 2  # of the valid ones
 BATCH = 2
 
 
+def bilinear_flops(first, forms, second, *args, **kwargs):
+    """The counter does not know `nn.Bilinear`, so it counts the same sum as two products."""
+    with FlopCounterMode(display=False) as counter:
+        rows = torch.ones(first) @ torch.ones(forms).transpose(0, 1).flatten(1)
+        rows.unflatten(1, (forms[0], -1)) @ torch.ones(second)[..., None]
+    return counter.get_total_flops()
+
+
+UNCOUNTED = {torch.ops.aten._trilinear: bilinear_flops}
+
+
 def test_every_primitive_has_a_generator():
-    assert sorted(GENERATORS) == sorted(PRIMITIVES)
+    # The other two mix the samples, and have test_across_the_batch.py.
+    assert sorted([*GENERATORS, "AcrossBatch", "Unbatch"]) == sorted(PRIMITIVES)
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize("name", GENERATORS)
 def test_random_calls_agree_with_pytorch(name, write):
     outcomes = Counter()
     while outcomes["valid"] < VALID or outcomes["refused"] < REFUSED:
@@ -80,6 +92,8 @@ def spec_for(name, draw, rng):
         else:
             nodes |= {f"{own}_source": constant, own: {"op": "Identity"}}
     wires = {"from": [f"a{index}" for index in range(len(operands))]} if operands else {}
+    if draw.after:
+        nodes["ranged"], wires = {"op": draw.after} | wires, {}
     nodes["call"] = {"op": name} | wires | draw.arguments
     return {"nnspec": 1, "name": "draw", "inputs": declared, "nodes": nodes}, operands, inputs
 
@@ -91,8 +105,8 @@ def run_reference(name, draw, operands):
         reference = draw.reference()
         if isinstance(reference, nn.Module):
             randomised(reference)
-        if name.startswith("BatchNorm"):  # its statistics may span the batch
-            return reference, reference(*operands)
+        if name.startswith("BatchNorm") or draw.random:  # statistics may span the batch
+            return reference, seeded(reference, *operands)
         samples = [[x[n % len(x)][None].clone() for x in operands] for n in range(batch)]
         results = [reference(*sample) for sample in samples]
     if isinstance(results[0], list):
@@ -117,19 +131,19 @@ def compare(arch, inputs, reference, wanted):
     model = arch.build(dtype=torch.float64).eval()
     model.load_state_dict(state)
     given = {key: x.clone() for key, x in inputs.items()}
-    assert_same(model(**given), wanted)
+    assert_same(seeded(model, **given), wanted)
     assert_same(given, inputs)  # `inplace` overwrites nothing
     arch.verify(model)
 
     # Batch statistics need the whole batch, and cost no FLOPs.
     batch = BATCH if type(module).__name__.startswith("BatchNorm") else 1
     math = nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH)  # the counter sees into it
-    with FlopCounterMode(display=False) as counter, math:
+    with FlopCounterMode(display=False, custom_mapping=UNCOUNTED) as counter, math:
         model(*(x[:batch] for x in inputs.values()))
     assert arch.flops == counter.get_total_flops()
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize("name", GENERATORS)
 def test_random_calls_are_imported(name):
     found = set()
     for number, (draw, spec, inputs) in enumerate(islice(valid_models(name), 4 * IMPORTED)):
@@ -148,7 +162,7 @@ def test_random_calls_are_imported(name):
             imported = nnspec.from_module(model, tuple(inputs.values()))
             twin = imported.build(dtype=torch.float64).eval()
             imported.load_weights(twin, model.state_dict())
-            assert_same(*(tree_leaves(m(*inputs.values())) for m in (twin, model)))
+            assert_same(*(tree_leaves(seeded(m, *inputs.values())) for m in (twin, model)))
         except BaseException as error:
             error.add_note(json.dumps(spec))
             raise
@@ -159,7 +173,7 @@ def test_random_calls_are_imported(name):
 def test_random_calls_are_exported(tmp_path):
     """In one model, since each export takes seconds however small it is."""
     whole, inputs = {"nnspec": 1, "name": "all", "inputs": {}, "nodes": {}, "outputs": []}, {}
-    for name in PRIMITIVES:
+    for name in GENERATORS:
         exportable = (model for model in valid_models(name) if not model[0].not_exported)
         for _, spec, own in islice(exportable, EXPORTED):
             whole["inputs"] |= spec["inputs"]
@@ -195,6 +209,8 @@ def valid_models(name):
             else:
                 value = random_tensor(shape, dtype).tolist()
                 nodes[own] = {"op": "Constant", "value": value, "dtype": dtype}
+        if draw.after:
+            nodes[f"{call}_ranged"], wires = {"op": draw.after, "from": wires}, []
         nodes[call] = {"op": name} | ({"from": wires} if wires else {}) | draw.arguments
         if not inputs:  # a model's result must depend on the sample
             declared[f"{call}_in"], inputs[f"{call}_in"] = [1], random_tensor([BATCH, 1])

@@ -10,13 +10,18 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.arguments import REQUIRED
 from nnspec.compiler.ops.base import STARTS, Layer
 
-LAYERS = [name for name, kind in PRIMITIVES.items() if issubclass(kind, Layer)]
+LAYERS = [name for name, kind in PRIMITIVES.items() if issubclass(kind, Layer) and not kind.helper]
 INFERRED = {"in_channels", "in_features", "num_features", "num_channels", "normalized_shape"}
+INFERRED |= {"in1_features", "in2_features"}
 LEFT_OUT = {"Embedding": {"max_norm", "norm_type", "scale_grad_by_freq", "sparse"}}
+LEFT_OUT["Hardtanh"] = {"min_value", "max_value"}  # deprecated spellings
 
 
 def default_of(parameter):
-    required = parameter.name == "dim" or parameter.default is parameter.empty
+    required = (parameter.name, parameter.default) == (
+        "dim",
+        None,
+    ) or parameter.default is parameter.empty
     return REQUIRED if required else parameter.default
 
 
@@ -30,6 +35,8 @@ def test_a_layer_has_the_arguments_and_defaults_of_pytorch(name):
     }
     if name in LATE_BIAS:
         theirs.setdefault("bias", True)
+    if name == "Upsample":
+        theirs["antialias"] = False  # as its function has
     fields = [(key, f) for key, f in PRIMITIVES[name].op_fields.items() if key not in STARTS]
     assert {key: f.default for key, f in fields} == theirs
 

@@ -10,7 +10,8 @@ DTYPES = {"float": torch.float64, "int": torch.long, "bool": torch.bool}
 REFUSALS = (RuntimeError, ValueError, IndexError, TypeError, AssertionError, ZeroDivisionError)
 GENERATORS, REWRITTEN = {}, {}
 # These have no `bias` argument in torch 2.10.
-LATE_BIAS = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "GroupNorm")
+LATE_BIAS = ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm")
+LATE_BIAS += ("InstanceNorm1d", "InstanceNorm2d", "InstanceNorm3d")
 
 
 class Draw(NamedTuple):
@@ -21,6 +22,8 @@ class Draw(NamedTuple):
     sources: tuple[int, ...] = ()  # the inputs that should be the same for every sample
     not_imported: str = ""  # why `import` refuses this call, if it does
     not_exported: str = ""  # why its ONNX form may give another result, if it may
+    random: bool = False  # if true, the reference takes the whole batch, under the model's seed
+    after: str = ""  # an op that its input first goes through, to come into range
 
 
 def generates(names, **rewritten):

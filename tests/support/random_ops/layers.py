@@ -20,7 +20,7 @@ from support.random_ops.draws import (
 from torch import nn
 
 
-@generates("BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d")
+@generates("BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm1d InstanceNorm2d InstanceNorm3d")
 def channel_norm(rng, name):
     spatial = [0, 1] if name == "BatchNorm1d" else [int(name[-2])]
     sizes = [rng.randint(1, 4), *shape(rng, rng.choice(spatial))]
@@ -97,11 +97,24 @@ def embedding(rng, name):
     return layer(name, arguments, shape(rng), dtype(rng, "int"))
 
 
+IN_PARTS = "PyTorch writes it with simpler calls"
 ACTIVATIONS = {
     "LeakyReLU": {"negative_slope": [0.2, -1, 0], "inplace": [True, False]},
     "ELU": {"alpha": [0.5, 2], "inplace": [True, False]},
     "GELU": {"approximate": ["none", "tanh", "fast"]},
     "Softplus": {"beta": [0.5, 3], "threshold": [1, 0.2]},
+    "CELU": {"alpha": [0.5, 2, 0], "inplace": [True, False]},
+    "SELU": {"inplace": [True, False]},
+    "RReLU": {"lower": [0, 0.2, 0.6], "upper": [0.4, 0.5]},
+    "PReLU": {"num_parameters": [1, 2, 3], "init": [0.1]},
+    "Hardtanh": {"min_val": [-0.5, 0, 2], "max_val": [0.3, 2], "inplace": [True, False]},
+    "Hardshrink": {"lambd": [0.2, 1]},
+    "Softshrink": {"lambd": [0.2, 1, -1]},
+    "LogSigmoid": {},
+    "Softsign": {},
+    "Tanhshrink": {},
+    "AlphaDropout": {"p": [0, 0.2, 1.5], "inplace": [True, False]},
+    "Dropout3d": {"p": [0, 0.2, 1, 1.5], "inplace": [True, False]},
     "Sigmoid": {},
     "Tanh": {},
     "Dropout": {"p": [0, 0.2, 1, 1.5, -0.1], "inplace": [True, False]},
@@ -110,10 +123,16 @@ ACTIVATIONS = {
 }
 
 
-@generates(" ".join(["ReLU ReLU6 SiLU Mish Hardswish Hardsigmoid", *ACTIVATIONS]))
+@generates(
+    " ".join(["ReLU ReLU6 SiLU Mish Hardswish Hardsigmoid", *ACTIVATIONS]),
+    Softsign=IN_PARTS,
+    Tanhshrink=IN_PARTS,
+)
 def activation(rng, name):
     arguments = some(rng, **ACTIVATIONS.get(name, {"inplace": [True, False]}))
-    rank, spatial = {"Dropout1d": (2, [1]), "Dropout2d": (3, [2])}.get(name, (None, None))
+    rank, spatial = {"Dropout1d": (2, [1]), "Dropout2d": (3, [2]), "Dropout3d": (4, [3])}.get(
+        name, (None, None)
+    )
     return float_layer(name, arguments, shape(rng, rank), dtype(rng), spatial=spatial)
 
 
@@ -123,9 +142,40 @@ def identity(rng, name):
     return Draw({}, inputs, nn.Identity)
 
 
-@generates("Softmax LogSoftmax")
+@generates("Softmax LogSoftmax Softmin GLU", Softmin=IN_PARTS)
 def softmax(rng, name):
     sizes = shape(rng)
     dim = axis(rng, len(sizes))
     kind = dtype(rng, "float")
     return layer(name, {"dim": dim}, sizes, kind, lambda: spares_batch(dim, len(sizes) + 1))
+
+
+@generates("Threshold")
+def threshold(rng, name):
+    arguments = {"threshold": rng.choice([0, 0.5, -1]), "value": rng.choice([0, 3, -0.5])}
+    return float_layer(name, arguments, shape(rng), dtype(rng))
+
+
+@generates("FeatureAlphaDropout")
+def feature_dropout(rng, name):
+    sizes = shape(rng)
+
+    def rule():
+        require(sizes, "it drops channels")
+
+    return float_layer(name, some(rng, p=[0, 0.2, 1.5]), sizes, dtype(rng, "float"), rule)
+
+
+@generates("LocalResponseNorm", LocalResponseNorm=IN_PARTS)
+def response_norm(rng, name):
+    arguments = {"size": rng.randint(1, 4)} | some(rng, alpha=[0.3, 1], beta=[0.5, 2], k=[2, 0.5])
+    return float_layer(name, arguments, shape(rng), dtype(rng, "float"))
+
+
+@generates("Bilinear")
+def bilinear(rng, name):
+    leading, first, second = shape(rng)[:2], rng.randint(1, 4), rng.randint(1, 4)
+    shapes = [[*leading, first], [*nudged(rng, leading, 0.3), second]]
+    arguments = {"out_features": rng.randint(1, 4)} | some(rng, bias=[True, False])
+    inputs = [(sizes, dtype(rng, "float")) for sizes in shapes]
+    return Draw(arguments, inputs, lambda: nn.Bilinear(first, second, **arguments))

@@ -73,19 +73,25 @@ def einsum(rng, name):
 def attention(rng, name):
     heads, (queries, keys, width, out) = shape(rng)[:2], [rng.randint(1, 4) for _ in range(4)]
     shapes = [[*heads, queries, width], [*heads, keys, width], [*heads, keys, out]]
+    grouped = some(rng, enable_gqa=[True, True, False])
+    if heads and grouped:
+        heads = [*heads[:-1], heads[-1] * rng.randint(1, 3)]
+        shapes[0][:-2] = heads
     inputs = [
         (nudged(rng, sizes, 0.07), "int" if rarely(rng, 0.03) else "float") for sizes in shapes
     ]
     if rarely(rng, 0.5):
         inputs.append((broadcastable(rng, [*heads, queries, keys]), dtype(rng)))
-    arguments = some(rng, scale=[None, 0.3, 1, -2.0], is_causal=[True, False])
+    arguments = some(rng, scale=[None, 0.3, 1, -2.0], is_causal=[True, False]) | grouped
+    dropout = some(rng, dropout_p=[0, 0.3])  # models are compared in evaluation mode
 
     def attend(q, k, v, mask=None):
-        require(q.shape[:-2] == k.shape[:-2] == v.shape[:-2], "each head has its own keys")
+        own = -3 if arguments.get("enable_gqa") else -2
+        require(q.shape[:own] == k.shape[:own] == v.shape[:own], "nothing else is broadcast")
         require(mask is None or not arguments.get("is_causal"), "there is one mask")
         if mask is not None:
             mask = mask.expand(*q.shape[:-1], k.shape[-2])
         with nn.attention.sdpa_kernel(nn.attention.SDPBackend.MATH):
             return F.scaled_dot_product_attention(q, k, v, mask, **arguments)
 
-    return Draw(arguments, inputs, unbatched(attend))
+    return Draw(arguments | dropout, inputs, unbatched(attend))

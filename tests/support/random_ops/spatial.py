@@ -47,9 +47,6 @@ def convolution(rng, name):
     sizes = [channels, *shape(rng, axes, 7)]
     kind = dtype(rng, "float")
     draw = float_layer(name, arguments, sizes, kind, rule, spatial=[axes], in_channels=channels)
-    mode = arguments.get("padding_mode", "zeros")
-    if (axes == 3 and mode != "zeros") or (axes == 1 and mode == "circular"):
-        return draw._replace(not_imported="its padding is a call of its own, which no op matches")
     if np.any(
         np.resize(arguments.get("output_padding", 0), axes)
         >= np.resize(arguments.get("stride", 1), axes)
@@ -90,6 +87,7 @@ def pool(rng, name):
     return float_layer(name, arguments, sizes, dtype(rng, "float"), spatial=[axes])
 
 
+@generates("AdaptiveMaxPool1d AdaptiveMaxPool3d")
 @generates("AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d AdaptiveMaxPool2d")
 def adaptive_pool(rng, name):
     axes = int(name[-2])
@@ -114,7 +112,19 @@ def upsample(rng, name):
     if arguments["mode"] in smooth or rarely(rng):
         arguments |= some(rng, align_corners=[True, False, None])
     arguments |= some(rng, recompute_scale_factor=[True, False, None])
-    return float_layer(name, arguments, shape(rng, axes + 1), dtype(rng, "float"))
+    draw = float_layer(name, arguments, shape(rng, axes + 1), dtype(rng, "float"))
+    if not rarely(rng, 0.6 if axes == 2 else 0.1):
+        return draw
+    arguments |= {"antialias": rarely(rng, 0.8)}
+
+    def resize(x):
+        require(x.is_floating_point(), "layers take floats")
+        return F.interpolate(x, **arguments)
+
+    draw = draw._replace(reference=lambda: resize)
+    if np.ravel(arguments.get("size", 2))[-1] == 1 or np.min(arguments.get("scale_factor", 2)) < 2:
+        return draw._replace(not_exported="PyTorch's kernel goes its own way at a width of 1")
+    return draw
 
 
 @generates("PixelShuffle PixelUnshuffle")
@@ -129,6 +139,7 @@ def shuffle(rng, name):
 
 
 @generates("ZeroPad1d ZeroPad2d ZeroPad3d ConstantPad1d ConstantPad2d CircularPad2d")
+@generates("ConstantPad3d ReflectionPad3d ReplicationPad3d CircularPad1d CircularPad3d")
 @generates("ReflectionPad1d ReflectionPad2d ReplicationPad1d ReplicationPad2d")
 def pad(rng, name):
     axes, fills = int(name[-2]), name.startswith(("Zero", "Constant"))
@@ -145,3 +156,23 @@ def pad(rng, name):
     arguments |= {"value": rng.choice([0, -2, 1.5])} if fills else {}
     spatial = None if fills else [axes]
     return float_layer(name, arguments, sizes, dtype(rng, "float"), rule, spatial=spatial)
+
+
+@generates(
+    "LPPool1d LPPool2d LPPool3d",
+    **{f"LPPool{axes}d": "PyTorch writes it with an average pool" for axes in (1, 2, 3)},
+)
+def norm_pool(rng, name):
+    axes = int(name[-2])
+    kernel = per_axis(rng, axes, 1, 3) if axes > 1 else rng.randint(1, 3)
+    arguments = {"norm_type": rng.choice([1, 2, 4]), "kernel_size": kernel}
+    arguments |= some(rng, stride=[per_axis(rng, axes, 1, 3)], ceil_mode=[True, False])
+    sizes = [rng.randint(1, 3), *shape(rng, axes, 8)]
+    return float_layer(name, arguments, sizes, dtype(rng, "float"), spatial=[axes])
+
+
+@generates("ChannelShuffle")
+def channel_shuffle(rng, name):
+    groups = rng.randint(1, 3)
+    sizes = nudged(rng, [groups * rng.randint(1, 3), *shape(rng)[:2]], 0.3)
+    return layer(name, {"groups": groups}, sizes, dtype(rng))

@@ -32,6 +32,7 @@ class Form(NamedTuple):
 
     code: Group | str
     results: tuple[object, ...] | None
+    inputs: tuple[str, ...]  # of a module that needs its sources stretched to the batch
 
 
 @dataclass(eq=False)
@@ -76,7 +77,7 @@ class Grouping:
         if not isinstance(op, Op):
             return True
         arguments = self.entry(node).arguments.values()
-        return not op.inline and not (
+        return op.is_module and not (
             op.rereads and any(reads_in(a.formula.expr) for a in arguments)
         )
 
@@ -90,7 +91,11 @@ class Grouping:
 
     def form(self, node: Node, call: Call, block: BlockDef) -> Form:
         if call not in self._forms:
-            self._forms[call] = Form(self._code(node, call, block), structure(call.result))
+            op, code = call.target, self._code(node, call, block)
+            inputs = (
+                op.module_inputs(BlankSite(call)) if isinstance(op, Op) and op.stretches else []
+            )
+            self._forms[call] = Form(code, structure(call.result), tuple(inputs))
         return self._forms[call]
 
     def _code(self, node: Node, call: Call, block: BlockDef) -> Group | str:

@@ -10,7 +10,7 @@ from nnspec.compiler.codegen import python
 from nnspec.compiler.codegen.classes import ClassWriter, Member
 from nnspec.compiler.codegen.forms import structure
 from nnspec.compiler.codegen.python import INDENT, Namespace
-from nnspec.compiler.codegen.sites import CodeSite, Operand
+from nnspec.compiler.codegen.sites import BlankSite, CodeSite, Operand
 from nnspec.compiler.codegen.statements import Body, Statement
 from nnspec.compiler.codegen.values import INDEX, Case
 from nnspec.compiler.codegen.views import passed_as_views
@@ -130,6 +130,9 @@ class ForwardWriter:
             texts += [f"{name}={self.context(what)}" for what, name in callee.context.items()]
             return f"{module}({', '.join(texts)})"
         if self.writer.grouping.is_stored(node, call):
+            blank = BlankSite(call)
+            blank.operands = [Operand(text) for text in texts]
+            texts = call.target.module_inputs(blank)
             return f"{module}({', '.join(texts)})" if texts else module
 
         def find(name: str) -> Expr:

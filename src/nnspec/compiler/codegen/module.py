@@ -22,6 +22,10 @@ def generate_source(model: Model) -> str:
     return ModuleWriter(model).source()
 
 
+def helper_source(name: str) -> str:
+    return render_template(f"helpers/{name}.py.jinja")
+
+
 class ModuleWriter(ModuleScope):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -29,12 +33,13 @@ class ModuleWriter(ModuleScope):
 
     def source(self) -> str:
         model, groups = self.model, self.grouping.ordered()
-        imports = self._imports()
+        imports, layers = self._imports(), self._op_helpers()
         blocks = [group.block.name for group in groups[:-1]]
         names = [self.names.claim(hint) for hint in (*blocks, _model_class(model, blocks))]
         classes = [self._class(group, name) for group, name in zip(groups, names, strict=True)]
         constants = self._constants()
-        code = "\n".join(line for lines in (constants, *self.helpers, *classes) for line in lines)
+        definitions = [*layers, *self.helpers, *classes]
+        code = "\n".join(line for lines in (constants, *definitions) for line in lines)
         notice = f"{MARK} from the spec `{model.spec.name}`. Edit the spec, not this file."
         return render_template(
             "module.py.jinja",
@@ -43,7 +48,7 @@ class ModuleWriter(ModuleScope):
             bounded=any(axis.largest for axes in model.axes.values() for axis in axes),
             imports=imports,
             constants=constants,
-            definitions=[*self.helpers, *classes],
+            definitions=definitions,
             model=names[-1],
         )
 
@@ -59,6 +64,19 @@ class ModuleWriter(ModuleScope):
             lines.append(f"from {module} import {imported}")
             self.names.claim(name)
         return sorted(lines)
+
+    def _op_helpers(self) -> list[list[str]]:
+        """The classes and functions for ops that torch lacks. They are named before any block."""
+        names = {
+            call.target.helper
+            for graph in self.grouping.group_of
+            for node in graph.nodes.values()
+            for call in node.calls
+            if isinstance(call.target, Op) and call.target.needs_helper(call.operands)
+        }
+        for name in names:
+            self.names.claim(name)
+        return [helper_source(name).splitlines() for name in sorted(names)]
 
     def _class(self, group: Group, name: str) -> list[str]:
         writer = self.writers[group] = ClassWriter(self, group, name, self.writers)

@@ -21,6 +21,8 @@ ATOM = 10  # binds more tightly than any operator
 # Names that generated code or its torch.fx trace relies on, and those that linters find ambiguous.
 RESERVED = frozenset(
     """F Tensor torch nn math self build check_shape viewable reduce
+    grid_sample_heads roi_align
+    rfft irfft rfft2 irfft2
     initialised with_bias equal_parts super range zip enumerate min max
     abs round len sum float int bool str list tuple dict type getattr slice ValueError Any I O
     l""".split()  # noqa: SIM905
@@ -180,6 +182,8 @@ def _split(text: str, *separators: str) -> list[str]:
 
 
 def is_atom(text: str) -> bool:
+    if text.startswith(("-", "~")):  # `-x.sum()` would negate the sum
+        return False
     return not any(character == " " and not depth for _, character, depth in _scan(text))
 
 

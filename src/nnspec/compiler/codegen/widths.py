@@ -15,6 +15,7 @@ from nnspec.compiler.codegen.forms import Group, Grouping
 from nnspec.compiler.codegen.polynomials import collected
 from nnspec.compiler.codegen.sites import items_of
 from nnspec.compiler.codegen.values import INDEX, Leaf, Values, in_python
+from nnspec.compiler.graph.causal import hides_later_keys
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.language.definitions import Formula
@@ -245,6 +246,8 @@ class Widths:
 
     def _call(self, node: Node, call: Call, inputs: list[Sizes], index: Expr) -> Sizes:
         if isinstance(call.target, Graph):
+            if hides_later_keys(node):  # it keeps its shape, and has no class once it is fused
+                return inputs[0]
             callee = self.others[self.grouping.group_of[call.target]]
             for leaf in callee.layer_widths:
                 self._note_width(self.passed(leaf, node, call, inputs, index))

@@ -1,14 +1,15 @@
 """Finds attention that a graph writes out, and replaces it with the fused op.
 
+    K, V repeated          optionally, both by RepeatInterleave over heads: `enable_gqa`
     scores = Q Kᵀ          MatMul, or the same as an Einsum
     scores * s, / s        any number of times, by a number
-    scores + mask          any number of times, in either order
-    Softmax(dim=-1)        then, optionally, Identity or a Dropout of 0
+    scores + mask          any number of times, in either order; or else
+    later keys hidden      by a block that does only that (causal.py): `is_causal`
+    Softmax(dim=-1)        then, optionally, Identity and one Dropout: `dropout_p`
     odds V                 MatMul, or the same as an Einsum
 
 It is left alone if anything else reads a step in between, if a mask makes the scores
-larger, if Q, K and V differ in their leading axes, or if it has real dropout, whose
-`training` flag torch.fx would freeze in a fused call.
+larger, or if Q, K and V differ in their leading axes.
 """
 
 from __future__ import annotations
@@ -16,7 +17,9 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from math import prod
+from typing import Any
 
+from nnspec.compiler.graph.causal import hides_later_keys
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE, SKIPPED
 from nnspec.compiler.language.definitions import Argument, Formula, NodeDef
@@ -26,6 +29,7 @@ from nnspec.compiler.ops.arithmetic import Add, Div, Mul
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.ops.normalization import Dropout
 from nnspec.compiler.ops.products import Einsum, MatMul, ScaledDotProductAttention
+from nnspec.compiler.ops.repeats import RepeatInterleave
 from nnspec.compiler.ops.reshaping import Permute, Transpose
 from nnspec.core.tensors import Tensor, axes_of, varying
 
@@ -93,6 +97,7 @@ class _Match:
         self.graph, self.readers = graph, readers
         self.absorbed: list[str] = []
         self.masks: list[Wire | None] = []
+        self.options: dict[str, tuple[Any, Expr]] = {}  # of the fused op, with their formulas
 
     def step(self, wire: Wire | None) -> Node | None:
         """The built node behind `wire`, if nothing else reads it."""
@@ -111,12 +116,15 @@ class _Match:
 
     def fused(self, mix: Node) -> list[Node] | None:
         node = self.step(mix.wires[0])
-        while node and _does_nothing(_op(node)):
+        while node and (_does_nothing(_op(node)) or self.takes_dropout(node)):
             node = self.step(node.wires[0])
         if node is None or not _is_softmax_over_keys(node):
             return None
         scores = node.calls[0].operands[0]
         node, masked = self.step(node.wires[0]), None
+        if node and hides_later_keys(node):
+            self.options["is_causal"] = True, Const(True)
+            node = self.step(node.wires[0])
         while node and isinstance(_op(node), Add) and len(node.wires) > 1:
             spine = next((wire for wire in node.wires if self.leads_to_product(wire)), None)
             self.masks[:0] = [wire for wire in node.wires if wire is not spine]
@@ -131,6 +139,31 @@ class _Match:
             return self.assemble(node, scalings, masked, mix)
         except OpFault:
             return None
+
+    def takes_dropout(self, node: Node) -> bool:
+        op = _op(node)
+        if type(op) is not Dropout or "dropout_p" in self.options:
+            return False
+        given = node.definition.arguments.get("p")
+        self.options["dropout_p"] = op.p, given.formula.expr if given else Const(op.p)
+        return True
+
+    def repeat_of_heads(self, wire: Wire | None) -> Node | None:
+        """The node behind `wire`, if it repeats each head and nothing else reads it."""
+        node = self.graph.nodes.get(wire.name) if wire and self.readers[wire.name] == 1 else None
+        if node and isinstance(op := _op(node), RepeatInterleave):
+            rank = node.calls[0].operands[0].rank
+            return node if op.dim % rank == rank - 3 else None
+        return None
+
+    def ungrouped(self, wires: list[Wire | None]) -> list[Wire | None]:
+        """The keys and the values, before each head was repeated for its group of queries."""
+        repeats = [node for node in map(self.repeat_of_heads, wires) if node]
+        if len(repeats) < len(wires):
+            return wires
+        self.absorbed += [node.name for node in repeats]
+        self.options["enable_gqa"] = True, Const(True)
+        return [node.wires[0] for node in repeats]
 
     def leads_to_product(self, wire: Wire | None) -> bool:
         """Tells the scores from the mask among the inputs of an Add."""
@@ -178,14 +211,16 @@ class _Match:
         if masked and len(masks) > 1:
             masks = [make(masked, Add(), masks)]
         scale, formula = _scale(scalings)
-        wires = [query, key, mix.wires[1], *masks]
-        op = ScaledDotProductAttention(scale=scale)
-        if op.usual_scale([tensor(query)]) and not axes_of((scale, tensor(query).shape[-1])):
-            make(mix, ScaledDotProductAttention(), wires)
-        else:
-            make(mix, op, wires, scale=formula)
+        if len({tensor(wire).shape[:-2] for wire in (query, key, mix.wires[1])}) > 1:
+            raise OpFault("heads are broadcast, which is not grouping")
+        wires = [query, *self.ungrouped([key, mix.wires[1]]), *masks]
+        usual = ScaledDotProductAttention(scale=scale).usual_scale([tensor(query)])
+        if not usual or axes_of((scale, tensor(query).shape[-1])):
+            self.options["scale"] = scale, formula
+        op = ScaledDotProductAttention(**{name: x for name, (x, _) in self.options.items()})
+        make(mix, op, wires, **{name: expr for name, (_, expr) in self.options.items()})
         fused = made[mix.name]
-        if self.masks and not masks:
+        if self.masks and not masks and not op.is_causal:
             fused.wires += (self.masks[0],)
             fused.calls[0].inputs += (scores.result,)
         return list(made.values())

@@ -81,7 +81,7 @@ class Expanded:
             self.steps.append(SpecStep(op, tuple(ports[:2]), partial, path, span))
             ports[:2] = [Port(self.steps[-1])]
         assert call.result is not None
-        owner = stored if op.weights(call.operands) or op.is_random else None
+        owner = stored if op.weights(call.operands) or (op.is_random and op.is_module) else None
         self.steps.append(SpecStep(op, tuple(ports), _as_traced(call.result), path, span, owner))
         flow: Flow = self.steps[-1].flow()
         return flow

@@ -13,9 +13,11 @@ Each other file holds one family of ops.
 from nnspec.compiler.ops import (  # noqa: F401
     activations,
     arithmetic,
+    batch,
     comparisons,
     conversions,
     convolution,
+    draws,
     functions,
     indexing,
     joining,
@@ -23,13 +25,18 @@ from nnspec.compiler.ops import (  # noqa: F401
     logic,
     normalization,
     padding,
+    patches,
     pooling,
     products,
     ranking,
+    recurrent,
     reductions,
     repeats,
     reshaping,
+    resizing,
+    sampling,
     sources,
+    spectra,
 )
 from nnspec.compiler.ops.base import PRIMITIVES, Op
 

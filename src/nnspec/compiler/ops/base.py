@@ -141,6 +141,8 @@ class Op:
     aten: ClassVar[tuple[str, ...] | None] = None
     # The tensors of such a call that are its own state, and so are not its inputs.
     aten_weights: ClassVar[tuple[str, ...]] = ()
+    # Those of them that are buffers, not parameters.
+    aten_buffers: ClassVar[tuple[str, ...]] = ("running_mean", "running_var")
     # The options of PyTorch's function or ATen operator that it lacks, each with the value at
     # which it does nothing in evaluation mode. A call with another value is not this op.
     # Options that are `None` need no entry.
@@ -160,6 +162,11 @@ class Op:
     ends_precise: ClassVar[bool] = False
     # For a custom op, its module as `package.module:Class`. As text, it needs no import of torch.
     implementation: ClassVar[str] = ""
+    # Where torch has no one call for it: the class or function in templates/helpers that a
+    # generated module defines, and that a trace takes as one step.
+    helper: ClassVar[str] = ""
+    # If true, its module needs the same batch size in all its inputs.
+    stretches: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__()
@@ -219,6 +226,18 @@ class Op:
         """Whether two calls on the same inputs may differ."""
         return False
 
+    @property
+    def is_module(self) -> bool:
+        """Whether `module` can make it with these arguments."""
+        return not self.inline
+
+    def in_evaluation(self) -> "Op":
+        """What a trace in evaluation mode shows, where its code asks for the mode."""
+        return self
+
+    def needs_helper(self, inputs: Inputs) -> bool:
+        return bool(self.helper)
+
     def infer(self, inputs: Inputs) -> Tensor | Bundle:
         """The result's type. Raises `OpFault` wherever PyTorch would refuse."""
         raise NotImplementedError
@@ -264,6 +283,11 @@ class Op:
     def module(self, site: Site) -> str:
         """The expression that makes its module or parameter."""
         raise NotImplementedError
+
+    def module_inputs(self, site: Site) -> list[str]:
+        """What its module is called with."""
+        operand = site.stretched if self.stretches else site.operand
+        return [operand(index) for index in range(len(site.inputs))]
 
     def call(self, site: Site) -> str:
         """The expression that computes its result."""
@@ -367,7 +391,7 @@ class Op:
 
 
 class Layer(Op, abstract=True):
-    """An op that is the `torch.nn` module of the same name."""
+    """An op that is the `torch.nn` module of the same name, or else its `helper`."""
 
     inline = False
     aten_weights: ClassVar[tuple[str, ...]] = ("weight", "bias")
@@ -388,7 +412,8 @@ class Layer(Op, abstract=True):
 
     def constructor(self, site: Site, *without: str) -> str:
         leading = (*self.widths(site.inputs), *self.positional)
-        return f"nn.{self.op_name}({self.keywords(site, *leading, without=without)})"
+        name = self.helper or f"nn.{self.op_name}"
+        return f"{name}({self.keywords(site, *leading, without=without)})"
 
     def module(self, site: Site) -> str:
         layer = self.constructor(site)

@@ -25,7 +25,7 @@ from nnspec.compiler.ops.base import (
     Weight,
     floating,
 )
-from nnspec.core.tensors import Tensor, fixed
+from nnspec.core.tensors import Tensor, common, fixed
 
 
 def features(tensor: Tensor) -> int:
@@ -87,6 +87,49 @@ class Linear(Layer):
         return (
             {"out_features": matrix[0], "bias": "bias" in call.shapes} if len(matrix) == 2 else None
         )
+
+    def trailing_axes(self) -> int | None:
+        return 1
+
+
+class Bilinear(Layer):
+    """x₁ᵀ A x₂ + b over the last axes of two inputs, with a learned A for each output."""
+
+    kind = "linear"
+    arity = (2, 2)
+    stretches = True
+    positional = ("out_features",)
+    shape_arguments = ("out_features",)
+    aten = ("bilinear",)
+
+    in1_features: InferredWidth = None
+    in2_features: InferredWidth = None
+    out_features: Annotated[Count, "The size of the result's last axis."]
+    bias: Bias = True
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        pairs = zip(("in1_features", "in2_features"), inputs, strict=True)
+        return {name: self.width(name, features(x)) for name, x in pairs}
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        self.widths(inputs)
+        first, second = (x.shape[:-1] for x in inputs)
+        if first != second:
+            raise OpFault("the inputs differ before their last axes")
+        shape = (*map(common, first, second), self.out_features)
+        return Tensor(shape, "float", any(x.batched for x in inputs))
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        forms = Weight((self.out_features, inputs[0].shape[-1], inputs[1].shape[-1]))
+        return {"weight": forms} | ({"bias": Weight((self.out_features,))} if self.bias else {})
+
+    def flops(self, inputs: Inputs, result: Tensor) -> int:
+        """For each output, a product with its matrix and then one with the second input."""
+        return 2 * prod(result.shape) * (inputs[0].shape[-1] + 1) * inputs[1].shape[-1]
+
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        return {"out_features": call.shapes["weight"][0], "bias": "bias" in call.shapes}
 
     def trailing_axes(self) -> int | None:
         return 1

@@ -10,6 +10,7 @@ from nnspec.compiler.ops.arguments import (
     Count,
     Counts,
     Eps,
+    Finite,
     Fraction,
     InferredWidth,
     Inplace,
@@ -138,6 +139,27 @@ class BatchNorm3d(ChannelNorm):
     spatial = 3
 
 
+class FrozenBatchNorm2d(Norm):
+    """Batch normalisation whose statistics, scale and shift are buffers, which never change."""
+
+    helper = "FrozenBatchNorm2d"
+    aten = ChannelNorm.aten
+    aten_weights = aten_buffers = ChannelNorm.aten_weights
+    neutral_options: ClassVar = {**ChannelNorm.neutral_options, "momentum": ANY_VALUE}
+
+    num_features: InferredWidth = None
+    eps: Eps = 1e-5
+
+    def widths(self, inputs: Inputs) -> dict[str, Any]:
+        return {"num_features": self.width("num_features", inputs[0].shape[0])}
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return BatchNorm2d.of(**dict(self)).infer(inputs)
+
+    def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        return dict.fromkeys(self.aten_buffers, Weight(inputs[0].shape[:1], trained=False))
+
+
 class InstanceNorm2d(ChannelNorm):
     """Normalises each channel of each image on its own."""
 
@@ -151,6 +173,34 @@ class InstanceNorm2d(ChannelNorm):
         if prod(super().checked(x).shape[1:]) == 1:
             raise OpFault("needs more than one value in each channel", predicate=True)
         return x
+
+
+class InstanceNorm1d(InstanceNorm2d):
+    """Normalises each channel of each sequence on its own."""
+
+    spatial = 1
+
+
+class InstanceNorm3d(InstanceNorm2d):
+    """Normalises each channel of each volume on its own."""
+
+    spatial = 3
+
+
+class LocalResponseNorm(Norm):
+    """Divides by (k + alpha × the mean square of neighbouring channels) to the power beta."""
+
+    function = "local_response_norm"
+
+    size: Annotated[Count, "How many neighbouring channels count."]
+    alpha: Annotated[Finite, "Multiplies the mean square."] = 1e-4
+    beta: Annotated[Finite, "The power of the divisor."] = 0.75
+    k: Annotated[Finite, "Added to the mean square."] = 1.0
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        if len(inputs[0].shape) < 2:
+            raise OpFault("needs channels and at least one more axis", predicate=True)
+        return floating(inputs[0])
 
 
 class GroupNorm(LateBiasNorm):
@@ -307,3 +357,28 @@ class Dropout2d(Dropout):
 
     def infer(self, inputs: Inputs) -> Tensor:
         return image(inputs[0], 2)
+
+
+class Dropout3d(Dropout):
+    """Zeroes random channels of a volume while training."""
+
+    aten = ("feature_dropout",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return image(inputs[0], 3)
+
+
+class AlphaDropout(Dropout):
+    """Dropout that keeps the mean and the variance, for use with SELU."""
+
+    aten = ("alpha_dropout",)
+
+
+class FeatureAlphaDropout(Dropout):
+    """AlphaDropout of whole channels."""
+
+    aten = ("feature_alpha_dropout",)
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        features(inputs[0])
+        return inputs[0]

@@ -155,3 +155,33 @@ class ReplicationPad1d(ReplicationPad2d):
     """Pads a sequence by repeating its ends."""
 
     spatial = 1
+
+
+class CircularPad1d(CircularPad2d):
+    """Pads a sequence with its opposite ends."""
+
+    spatial = 1
+
+
+class ConstantPad3d(ConstantPad2d):
+    """Pads the last three axes with a value."""
+
+    spatial = 3
+
+
+class ReflectionPad3d(ReflectionPad2d):
+    """Pads a volume with its mirror image."""
+
+    spatial = 3
+
+
+class ReplicationPad3d(ReplicationPad2d):
+    """Pads a volume by repeating its faces."""
+
+    spatial = 3
+
+
+class CircularPad3d(CircularPad2d):
+    """Pads a volume with its opposite faces."""
+
+    spatial = 3

@@ -1,6 +1,5 @@
-"""Pooling and resizing."""
+"""Pooling."""
 
-from math import floor
 from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.ops.arguments import (
@@ -9,27 +8,18 @@ from nnspec.compiler.ops.arguments import (
     Dilation,
     KernelSize,
     Padding,
-    Scales,
     Stride,
 )
-from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
-from nnspec.core.rules import COUNT, either, exactly
-from nnspec.core.tensors import Tensor, derived, fixed
+from nnspec.compiler.ops.aten import Arguments, AtenCall
+from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, image
+from nnspec.core.rules import COUNT, POSITIVE, either, exactly
+from nnspec.core.tensors import Tensor
 
 CeilMode = Annotated[bool, "Whether the output size is rounded up."]
 ReturnIndices = Annotated[Literal[False], "Must be false: a pool has one result."]
 DivisorOverride = Annotated[Count | None, "Divides each window's sum by this, not by its size."]
 
 _OUTPUT_SIZE = either(COUNT, either(COUNT, exactly(None)).listed("a list of them"))
-RESIZINGS = {  # the mode of each ATen operator
-    **{f"upsample_nearest{axes}d": "nearest" for axes in (1, 2, 3)},
-    **{f"_upsample_nearest_exact{axes}d": "nearest-exact" for axes in (1, 2, 3)},
-    "upsample_linear1d": "linear",
-    "upsample_bilinear2d": "bilinear",
-    "upsample_bicubic2d": "bicubic",
-    "upsample_trilinear3d": "trilinear",
-}
 
 
 class Pool(Layer, abstract=True):
@@ -145,6 +135,48 @@ class AvgPool3d(AvgPool):
         return result
 
 
+class LPPool(Layer, abstract=True):
+    kind = "resample"
+    average: ClassVar[type[AvgPool]]  # the pool with the same windows
+
+    norm_type: Annotated[float, POSITIVE, "The power that values are raised to, and summed at."]
+    kernel_size: KernelSize
+    stride: Stride | None = None
+    ceil_mode: CeilMode = False
+
+    def windows(self) -> AvgPool:
+        return self.average.of(**{name: value for name, value in self if name != "norm_type"})
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return self.windows().infer(inputs)
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return self.windows().caption(inputs)._replace(title=self.op_name)
+
+    def settings(self, inputs: Inputs) -> dict[str, Any]:
+        return dict(self) | self.windows().window()
+
+
+class LPPool1d(LPPool):
+    """The p-norm of each window along a length."""
+
+    average = AvgPool1d
+
+    kernel_size: Count
+
+
+class LPPool2d(LPPool):
+    """The p-norm of each window of an image."""
+
+    average = AvgPool2d
+
+
+class LPPool3d(LPPool):
+    """The p-norm of each window of a volume."""
+
+    average = AvgPool3d
+
+
 class AdaptivePool(Layer, abstract=True):
     kind = "resample"
     positional = ("output_size",)
@@ -194,111 +226,14 @@ class AdaptiveMaxPool2d(AdaptivePool):
     return_indices: ReturnIndices = False
 
 
-class Upsample(Layer):
-    """Resizes the spatial axes, up or down, to `size` or by `scale_factor`."""
+class AdaptiveMaxPool1d(AdaptiveMaxPool2d):
+    """Takes a sequence's largest values, down to a given size."""
 
-    kind = "resample"
-    function = "interpolate"
-    shape_arguments = ("size",)
-    aten = tuple(RESIZINGS)
-    neutral_options: ClassVar = {"antialias": False}
-
-    size: Annotated[Counts | None, "The spatial size of the result."] = None
-    scale_factor: Annotated[Scales | None, "Multiplies the spatial size."] = None
-    mode: Annotated[
-        Literal["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area"],
-        "How to interpolate.",
-    ] = "nearest"
-    align_corners: Annotated[
-        bool | None, "Whether the corner pixels of input and output are aligned."
-    ] = None
-    recompute_scale_factor: Annotated[
-        bool | None, "Whether the scale is worked out again from the rounded size."
-    ] = None
-
-    def infer(self, inputs: Inputs) -> Tensor:
-        x = floating(inputs[0])
-        spatial = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}.get(self.mode)
-        if spatial is None and self.align_corners is not None:
-            message = f"`align_corners` has no meaning for `mode: {self.mode}`"
-            raise OpFault(message, "align_corners", code="bad-argument")
-        if (self.size is None) == (self.scale_factor is None):
-            message = "needs exactly one of `size` and `scale_factor`"
-            raise OpFault(message, "size", "scale_factor", code="bad-argument", predicate=True)
-        channels, *sizes = image(x, spatial or min(3, max(1, len(x.shape) - 1))).shape
-        if self.size is not None:
-            if self.recompute_scale_factor:
-                message = "`recompute_scale_factor` has no meaning with `size`"
-                raise OpFault(message, "recompute_scale_factor", code="bad-argument")
-            return x.with_shape([channels, *self.per_axis("size", len(sizes))])
-        pairs = zip(sizes, self.per_axis("scale_factor", len(sizes)), strict=True)
-        scaled = [derived(floor(min(size * float(by), 2.0**63)), size, by) for size, by in pairs]
-        if 0 in scaled:
-            raise OpFault("`scale_factor` leaves nothing of the input", "scale_factor")
-        return x.with_shape([channels, *scaled])
-
-    def caption(self, inputs: Inputs) -> Caption:
-        if self.scale_factor is not None:
-            scales = self.per_axis("scale_factor", inputs[0].rank - 2)
-            verb = "Upsample" if max(scales) > 1 else "Resize"
-            return Caption(
-                f"{verb} ×{compact(scales)}", (self.mode,), told=("scale_factor", "mode")
-            )
-        return Caption(f"{self.mode.capitalize()} resize", told=("mode",))
-
-    def settings(self, inputs: Inputs) -> dict[str, Any]:
-        spread = {n: self.per_axis(n, inputs[0].rank - 2) for n in ("size", "scale_factor")}
-        flags = {n: bool(getattr(self, n)) for n in ("align_corners", "recompute_scale_factor")}
-        return {"mode": self.mode} | spread | flags
-
-    @classmethod
-    def from_aten(cls, call: AtenCall) -> Arguments | None:
-        return call.arguments(
-            (),
-            *("output_size", "scale_factors", "align_corners"),
-            size=call.settings.get("output_size"),
-            scale_factor=single(call.settings.get("scale_factors")),
-            mode=RESIZINGS[call.name],
-            align_corners=call.settings.get("align_corners") or None,
-        )
+    spatial, function = 1, "adaptive_max_pool1d"
+    output_size: Counts
 
 
-class PixelShuffle(Layer):
-    """Trades channels for a larger image."""
+class AdaptiveMaxPool3d(AdaptiveMaxPool2d):
+    """Takes a volume's largest values, down to a given size."""
 
-    kind = "resample"
-    function = "pixel_shuffle"
-    positional = ("upscale_factor",)
-
-    upscale_factor: Annotated[Count, "How many times larger each side becomes."]
-
-    def infer(self, inputs: Inputs) -> Tensor:
-        (channels, height, width), factor = image(inputs[0], 2).shape, self.upscale_factor
-        if channels % (factor * factor):
-            message = f"{channels} channels do not divide into {factor} × {factor} blocks"
-            raise OpFault(message, "upscale_factor")
-        return inputs[0].with_shape(
-            [channels // (factor * factor), height * factor, width * factor]
-        )
-
-    def caption(self, inputs: Inputs) -> Caption:
-        return Caption(f"PixelShuffle ×{self.upscale_factor}", told=("upscale_factor",))
-
-
-class PixelUnshuffle(Layer):
-    """Trades image size for more channels."""
-
-    kind = "resample"
-    function = "pixel_unshuffle"
-    positional = ("downscale_factor",)
-
-    downscale_factor: Annotated[Count, "How many times smaller each side becomes."]
-
-    def infer(self, inputs: Inputs) -> Tensor:
-        (channels, height, width), factor = image(inputs[0], 2).shape, fixed(self.downscale_factor)
-        if height % factor or width % factor:
-            raise OpFault(f"{factor} does not divide {height} × {width}", "downscale_factor")
-        return inputs[0].with_shape([channels * factor * factor, height // factor, width // factor])
-
-    def caption(self, inputs: Inputs) -> Caption:
-        return Caption(f"PixelUnshuffle ÷{self.downscale_factor}", told=("downscale_factor",))
+    spatial, function = 3, "adaptive_max_pool3d"

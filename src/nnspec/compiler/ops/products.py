@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from math import isclose, prod
 from string import ascii_letters
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from nnspec.compiler.ops.arguments import (
     Finite,
+    Fraction,
 )
 from nnspec.compiler.ops.arithmetic import any_batched, broadcast
+from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
 from nnspec.compiler.ops.equations import Equation, parse_equation
-from nnspec.core.tensors import Dtype, Tensor, common
+from nnspec.core.tensors import Dtype, Shape, Tensor, common
 
 LONGEST_EQUATION = 500
 
@@ -183,7 +185,6 @@ class ScaledDotProductAttention(Op):
     kind = "attention"
     arity = (3, 4)
     traced_as = ("scaled_dot_product_attention",)
-    neutral_options: ClassVar = {"dropout_p": 0, "enable_gqa": False}
     sees_casts = True  # it filters by a bool mask, but adds a float one
 
     scale: Annotated[
@@ -192,9 +193,30 @@ class ScaledDotProductAttention(Op):
     is_causal: Annotated[bool, "Whether each query sees only the keys up to its own position."] = (
         False
     )
+    dropout_p: Annotated[Fraction, "The probability of dropping a weight, while training."] = 0.0
+    enable_gqa: Annotated[bool, "Whether query heads share heads of keys and values."] = False
+
+    @property
+    def is_random(self) -> bool:
+        return self.dropout_p > 0
+
+    def in_evaluation(self) -> Op:
+        return self.of(**vars(self) | {"dropout_p": 0.0}) if self.dropout_p else self
+
+    def shared_out(self, query: Shape, shape: Shape, operand: int) -> Shape:
+        """The shape of keys or values, once each query head has its own."""
+        if min(len(query), len(shape)) < 3:
+            message = "needs heads × tokens × width, for `enable_gqa`"
+            raise OpFault(message, "enable_gqa", predicate=True)
+        if query[-3] % shape[-3]:
+            message = f"{query[-3]} query heads cannot share {shape[-3]} heads equally"
+            raise OpFault(message, operands=[0, operand])
+        return (*shape[:-3], query[-3], *shape[-2:])
 
     def infer(self, inputs: Inputs) -> Tensor:
         query, key, value = (floating(x, index).shape for index, x in enumerate(inputs[:3]))
+        if self.enable_gqa:
+            key, value = self.shared_out(query, key, 1), self.shared_out(query, value, 2)
         if min(map(len, (query, key, value))) < 2 or not query[:-2] == key[:-2] == value[:-2]:
             message = "needs heads × tokens × width, with the same heads in each"
             raise OpFault(message, operands=[0, 1, 2], predicate=True)
@@ -228,14 +250,19 @@ class ScaledDotProductAttention(Op):
         return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
 
     def caption(self, inputs: Inputs) -> Caption:
-        facts = ("causal",) if self.is_causal else ()
-        return Caption("Scaled dot-product attention", facts, told=("is_causal",))
+        facts = ["causal"] if self.is_causal else []
+        if self.enable_gqa:
+            facts.append(f"{inputs[0].shape[-3]} heads share {inputs[1].shape[-3]}")
+        told = ("is_causal", "enable_gqa")
+        return Caption("Scaled dot-product attention", tuple(facts), told=told)
 
     def call(self, site: Site) -> str:
         arguments = [site.stretched(index) for index in range(3)]
         if len(site.inputs) > 3:
             arguments.append(f"attn_mask={self.mask(site)}")
-        if keywords := self.keywords(site):
+        if "dropout_p" in self.op_given:
+            arguments.append(f"dropout_p={site.term('dropout_p')} if self.training else 0.0")
+        if keywords := self.keywords(site, without=["dropout_p"]):
             arguments.append(keywords)
         return f"F.{self.traced_as[0]}({', '.join(arguments)})"
 
@@ -252,6 +279,15 @@ class ScaledDotProductAttention(Op):
     ) -> tuple[Op, Sequence[Any]]:
         return cls.of(**options), [query, key, value, *([] if attn_mask is None else [attn_mask])]
 
+    @classmethod
+    def from_aten(cls, call: AtenCall) -> Arguments | None:
+        if call.settings["dropout_p"]:  # it drops in evaluation mode too
+            return None
+        # One head of keys may also be shared by broadcasting, without `enable_gqa`.
+        query, key, value = (call.shapes[name][1:-2][-1:] for name in ("query", "key", "value"))
+        shared = all([query, key, value]) and not query == key == value
+        return call.arguments(cls.op_fields, enable_gqa=shared)
+
     def usual_scale(self, inputs: Inputs) -> bool:
         return self.scale is None or isclose(self.scale, inputs[0].shape[-1] ** -0.5, rel_tol=1e-14)
 
@@ -259,4 +295,4 @@ class ScaledDotProductAttention(Op):
         return dict(self) | {"scale": None if self.usual_scale(inputs) else self.scale}
 
     def trailing_axes(self) -> int | None:
-        return 2
+        return 3 if self.enable_gqa else 2

@@ -8,14 +8,20 @@ from nnspec.compiler.language.loader import bundled_folder
 
 # Layers of torch.nn that no primitive stands for.
 _TORCH_ONLY = re.compile(
-    r"(LSTM|GRU|RNN)(Cell)?|Bilinear|PReLU|RReLU|EmbeddingBag|Unfold|Fold|Transformer\w*coder\w*"
-    r"|(InstanceNorm|AdaptiveMaxPool|LPPool|MaxUnpool|Dropout|\w+Pad)[123]d"
+    r"EmbeddingBag|Transformer\w*coder\w*|(MaxUnpool|FractionalMaxPool)[123]d"
+    r"|CosineSimilarity|PairwiseDistance"
 )
 
 
 def absent_op(name: str) -> str | None:
     if name in ("Squeeze", "Unsqueeze"):
         return "use `Reshape`, `Flatten` or `Unflatten`"
+    if name in ("Cast", "Float", "Long", "Bool"):
+        return "use `To`, with `dtype: float`, `int` or `bool`"
+    if name in ("LSTMCell", "GRUCell", "RNNCell"):
+        return f"use `{name.removesuffix('Cell')}`, which also takes a length of 1 and first states"
+    if name == "Softmax2d":
+        return "use `Softmax`, with `dim: 1`"
     if _TORCH_ONLY.fullmatch(name):
         return f"nnspec has no `{name}`; write it as a block, or as a custom op in Python"
     # Models hold blocks too, but only those of a library are meant for any spec.

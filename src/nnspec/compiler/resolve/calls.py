@@ -68,8 +68,7 @@ class Caller(Reporter):
             feeds = []
         if isinstance(target, BlockDef):
             return self.apply_block(node, entry, target, scope, feeds, faults)
-        feeds = spread(feeds)
-        return self.apply_primitive(node, entry, target, scope, feeds, faults), feeds
+        return self.apply_primitive(node, entry, target, scope, feeds, faults), spread(feeds)
 
     def callee(self, entry: NodeDef, scope: Scope) -> Callee:
         if entry.op is None:
@@ -127,6 +126,7 @@ class Caller(Reporter):
         feeds: list[Feed],
         faults: list[Fault],
     ) -> Call:
+        advice, feeds = _pick_one(feeds), spread(feeds)
         for fault in faults:
             self.report(fault)
         values = {
@@ -152,12 +152,23 @@ class Caller(Reporter):
                 raise AlreadyReported
             result = primitives.infer(op, inputs)
         except OpFault as fault:
+            if advice and (fault.hint is None or fault.code == "input-count"):
+                fault.hint = advice
             self.report_op(fault, node, entry, kind, feeds)
             raise AlreadyReported from None
         if warning := op.warning(inputs):
             self.report_op(warning, node, entry, kind, feeds, "warning")
         self.spend_on([result], node.span)
         return Call(op, values, tuple(inputs), result)
+
+
+def _pick_one(feeds: list[Feed]) -> str | None:
+    """A hint for named results that are passed whole, where one of them was probably meant."""
+    for _, value, label in feeds:
+        if isinstance(value, Bundle) and value.names:
+            results = listing(value.names)
+            return f"`{label}` gives {results}; read one of them, as `{label}.{value.names[0]}`"
+    return None
 
 
 def _any_unknown(values: list[Tensor]) -> bool:

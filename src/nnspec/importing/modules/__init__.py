@@ -4,6 +4,8 @@ trials      runs the module at several sizes, with its own weights and with sens
 scopes      describes each call of a submodule as plain data
 translate   ATen calls to our ops, through each op's `from_aten`
 calls       the tables of the other calls, which `layouts`, `composites` and `layers` fill
+stateful    recurrent and deformable layers, whose calls spell their weights another way
+spectra     Fourier transforms, and the complex tensors around them
 constants   tensors that no input reaches
 assignment  writes to a slice
 builder     adds the steps, given axes as the module's code has them

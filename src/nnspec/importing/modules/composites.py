@@ -10,7 +10,7 @@ from nnspec.compiler.ops.reductions import corrected
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import Fold, InexpressibleError, MixesSamplesError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
-from nnspec.importing.modules.layouts import interleave, matmul, split
+from nnspec.importing.modules.layouts import matmul
 
 
 @translates(COMPOSITES, "meshgrid")
@@ -37,6 +37,7 @@ def _narrow(call: CallSite, self: Operand, dim: int, start: int, length: int) ->
 
 @translates(COMPOSITES, "channel_shuffle")
 def _shuffle(call: CallSite, self: Operand, groups: int) -> Operand:
+    """For a batch that shares its axis, which `ChannelShuffle` cannot take."""
     grouped = call.add.reshape(self, (self.shape[0], groups, -1, *self.shape[2:]))
     return call.add.reshape(call.add.move(grouped, 1, 2), self.shape)
 
@@ -76,19 +77,9 @@ def _add_matmul(
     return call.add("Add", product, _scaled(call, self, beta))
 
 
-@translates(COMPOSITES, "log_sigmoid")
-def _log_sigmoid(call: CallSite, self: Operand) -> Operand:
-    return call.add("Neg", call.add("Softplus", call.add("Neg", self), threshold=40.0))
-
-
-@translates(COMPOSITES, "glu")
-def _glu(call: CallSite, self: Operand, dim: int) -> Operand:
-    values, gate = split(call, self, dim, 2)
-    return call.add("Mul", values, call.add("Sigmoid", gate))
-
-
 @translates(COMPOSITES, "prelu")
 def _prelu(call: CallSite, self: Operand, weight: Operand) -> Operand:
+    """For slopes that are computed or tied, or a batch that shares its axis."""
     slopes = call.add.reshape(weight, (-1, *[1] * (self.rank - 2)))
     below = call.add("Mul", call.add("Clamp", self, max=0), slopes)
     return call.add("Add", call.add("ReLU", self), below)
@@ -146,29 +137,6 @@ def _spread_and_mean(
 def _weight_norm(call: CallSite, v: Operand, g: Operand, dim: int) -> Operand:
     others = tuple(axis for axis in range(v.rank) if axis != dim)
     return call.add("Mul", v, call.add("Div", g, call.add("Norm", v, dim=others, keepdim=True)))
-
-
-@translates(COMPOSITES, "scaled_dot_product_attention")
-def _attend(
-    call: CallSite,
-    query: Operand,
-    key: Operand,
-    value: Operand,
-    attn_mask: Operand | None,
-    dropout_p: float,
-    is_causal: bool,
-    scale: float | None,
-) -> Operand:
-    """Attention in which several heads share each key and value."""
-    if dropout_p or query.rank < 3:
-        raise InexpressibleError("has no op for these arguments")
-
-    def spread(x: Operand) -> Operand:
-        shape = (*query.shape[:-2], *x.shape[-2:])
-        return interleave(call._replace(shape=shape), x, shape[-3] // x.shape[-3], -3)
-
-    operands = [query, spread(key), spread(value), *filter(None, [attn_mask])]
-    return call.add("ScaledDotProductAttention", *operands, is_causal=is_causal, scale=scale)
 
 
 @translates(COMPOSITES, "embedding")

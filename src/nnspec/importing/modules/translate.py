@@ -16,11 +16,14 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.compiler.ops.normalization import BatchNorm1d, BatchNorm2d
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor
 from nnspec.importing.modules import (
     composites,  # noqa: F401  (they fill the tables)
     layouts,  # noqa: F401  (they fill the tables)
+    spectra,  # noqa: F401  (they fill the tables)
+    stateful,  # noqa: F401  (they fill the tables)
 )
 from nnspec.importing.modules.assignment import assigned
 from nnspec.importing.modules.batch import (
@@ -31,7 +34,7 @@ from nnspec.importing.modules.batch import (
     Operand,
 )
 from nnspec.importing.modules.builder import Builder, checked_op
-from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, CallSite, Composite
+from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, SPECTRAL, CallSite, Composite
 from nnspec.importing.modules.constants import (
     FEW,
     Values,
@@ -173,7 +176,10 @@ class _Translator:
             result = self._aten(node)
         else:
             result = assigned(self.add, self._operand(args[0]), self._operand(args[1]), *args[2:])
-        if isinstance(result, list) and known.shape is not None:
+        is_complex = known.dtype is not None and known.dtype.is_complex
+        if is_complex and not isinstance(result, list):
+            raise InexpressibleError("makes a complex tensor, which only an FFT can")
+        if isinstance(result, list) and known.shape is not None and not is_complex:
             result = result[0]
         if isinstance(result, Operand) and result.shape != known.shape:
             raise InexpressibleError("has no op for these arguments")
@@ -212,6 +218,8 @@ class _Translator:
         for source in items(list(given.values())):
             if isinstance(source, fx.Node) and source.op != "get_attr" and source in sources:
                 self._result(source)  # the earliest failure is the one to report
+        if name in SPECTRAL:
+            return self._composite(SPECTRAL[name], call, given)
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None
@@ -239,7 +247,7 @@ class _Translator:
         settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
         found = kind.from_aten(AtenCall(call.name, kind.without_neutral(settings), shapes))
         weights = {k: v for k, v in nodes.items() if k in kind.aten_weights}
-        if found is None or not all(self._is_own(*pair) for pair in weights.items()):
+        if found is None or not all(self._is_own(kind, *pair) for pair in weights.items()):
             raise _NotClaimedError
         operands = [
             self._operand(x) for k, v in nodes.items() if k not in weights for x in items(v)
@@ -254,7 +262,7 @@ class _Translator:
             return results
 
         x = operands[0]
-        if call.name == "batch_norm" and x.fold and x.fold != Fold() and x.rank < 5:
+        if kind in (BatchNorm1d, BatchNorm2d) and x.fold and x.fold != Fold():
             wider = f"BatchNorm{x.rank - 1}d"
             return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
         return layer(*operands)
@@ -269,10 +277,10 @@ class _Translator:
         if wanted.keys() - {"num_batches_tracked"} != keys.keys() - {"num_batches_tracked"}:
             raise _NotClaimedError
 
-    def _is_own(self, role: str, node: fx.Node) -> bool:
+    def _is_own(self, kind: type[Op], role: str, node: fx.Node) -> bool:
         """Whether a tensor is a saved one, which is only ever this weight of this layer."""
         saved = self.saved.get(str(node.target)) if node.op == "get_attr" else None
-        if saved is None or isinstance(saved, nn.Parameter) == role.startswith("running"):
+        if saved is None or isinstance(saved, nn.Parameter) == (role in kind.aten_buffers):
             return False
         return len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
 
@@ -281,8 +289,9 @@ class _Translator:
     ) -> Operand | list[Operand]:
         asked = _parameters(function)
         takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
+        look_up = self._value if call.name in SPECTRAL else self._operand
         chosen = {
-            key: mapped(value, lambda x: self._operand(x) if isinstance(x, fx.Node) else x)
+            key: mapped(value, lambda x: look_up(x) if isinstance(x, fx.Node) else x)
             for key, value in given.items()
             if key in asked or (takes_tensors and isinstance(value, fx.Node))
         }
@@ -298,11 +307,12 @@ class _Translator:
             raise result.with_traceback(None)
         return result
 
+    def _value(self, node: fx.Node) -> Operand | list[Operand]:
+        return self._attribute(node) if node.op == "get_attr" else self._result(node)
+
     def _operand(self, node: fx.Node) -> Operand:
-        if node.op == "get_attr":
-            return self._attribute(node)
-        result = self._result(node)
-        assert isinstance(result, Operand)
+        if isinstance(result := self._value(node), list):
+            raise InexpressibleError("takes a complex tensor; work on its `real` and `imag`")
         return result
 
     def _attribute(self, node: fx.Node) -> Operand:

@@ -6,6 +6,8 @@
 - `scatter` from a tensor that is larger than the indices.
 - `sort` with `stable`, `cumprod`, `pow` of several dtypes, and rounding of integers.
 - `atan2`, which it gets wrong on the axes.
+- `bernoulli`, which ONNX's tools take for a function of its input, and fold.
+- Real FFTs, in fourier.py.
 - An LSTM with projections, which ONNX lacks. It is unrolled, so its length is fixed.
 """
 
@@ -20,6 +22,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from nnspec.pytorch.export.fourier import TRANSFORMS
 
 
 def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
@@ -61,7 +65,7 @@ def _projected(x: Tensor, h: Tensor, c: Tensor, weights: Sequence[Tensor]) -> tu
     return torch.stack(outputs, 1), h, c
 
 
-def _lstm(x: Tensor, first: Sequence[Tensor], weights: Sequence[Tensor], *design: Any) -> Any:
+def _lstm(x: Tensor, first: Any, weights: list[Tensor], *design: Any) -> Any:
     _, layers, *_, batch_first = design
     if first[0].shape[-1] == first[1].shape[-1] or not batch_first:
         return torch.lstm(x, first, weights, *design)
@@ -118,6 +122,10 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
     return torch.where(is_negative(x), torch.where(is_negative(y), angle - pi, angle + pi), angle)
 
 
+def _bernoulli(x: Tensor) -> Tensor:
+    return (torch.rand_like(x) < x).to(x.dtype)
+
+
 SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.clamp: _clamp,
     torch.stack: _stack,
@@ -127,6 +135,8 @@ SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.argsort: _argsort,
     Tensor.cumprod: _cumprod,
     torch.pow: _pow,
+    torch.bernoulli: _bernoulli,
+    **TRANSFORMS,
     torch.atan2: _atan2,
     **{method: partial(_scatter, method) for method in (Tensor.scatter, Tensor.scatter_add)},
     **{method: partial(_rounded, method) for method in (Tensor.floor, Tensor.ceil, Tensor.round)},

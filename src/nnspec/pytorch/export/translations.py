@@ -3,6 +3,7 @@
 - Attention: a negative scale, a row that is masked whole, and any number of axes.
 - Average pools: `divisor_override`, and the last window under `ceil_mode`.
 - Adaptive pools: windows that follow the input's size.
+- Antialiased resizing: the filter, and a scale that is not the ratio of the sizes.
 - Arithmetic on dynamic sizes: `//` of a negative number, `sqrt` and `round`.
 
 Each function has its ATen operator's arguments. A size is an int, or a tensor if it is dynamic.
@@ -17,7 +18,7 @@ from typing import Any
 import torch
 from onnxscript import ir, opset18
 
-from nnspec.pytorch.private import SYMBOLIC_SQRT
+from nnspec.pytorch.private import ANTIALIASED_BICUBIC, ANTIALIASED_BILINEAR, SYMBOLIC_SQRT
 
 aten = torch.ops.aten
 op: Any = opset18  # its annotations do not allow for the lists and numbers that it takes
@@ -166,6 +167,47 @@ def adaptive_max_pool(x: Any, output_size: Any) -> Any:
     return [x]
 
 
+def _triangle(distance: Any, number: Callable[[float], Any]) -> Any:
+    return op.Relu(op.Sub(number(1), distance))
+
+
+def _cubic(distance: Any, number: Callable[[float], Any]) -> Any:
+    """Keys' kernel with a = -1/2. Each piece is in factors, and is 0 at its outer end."""
+    near, far = op.Sub(number(1), distance), op.Relu(op.Sub(number(2), distance))
+    bend = op.Add(number(1), op.Mul(distance, op.Sub(number(1), op.Mul(distance, number(1.5)))))
+    outer = op.Mul(op.Mul(far, far), number(0.5))
+    return op.Mul(near, op.Where(op.Less(distance, number(1)), bend, outer))
+
+
+def antialiased(
+    kernel: Callable[..., Any],
+    x: Any,
+    output_size: Any,
+    align_corners: bool,
+    scales_h: float | None = None,
+    scales_w: float | None = None,
+) -> Any:
+    """Each axis in turn is multiplied by a matrix of weights, of old size × new size."""
+    number = partial(_number, like=x)
+    real = partial(op.Cast, to=x.dtype)
+    rows, columns = output_size
+    for count, scale in ((columns, scales_w), (rows, scales_h)):
+        old, new = _size(x, 3), _integer(count)
+        if align_corners:
+            spans = op.Sub(real(old), number(1)), op.Sub(real(new), number(1))
+            step = op.Where(op.Greater(new, _integer(1)), op.Div(*spans), number(0))
+        else:
+            step = number(1 / scale) if scale else op.Div(real(old), real(new))
+        step = op.Where(op.Equal(old, new), number(1), step)  # PyTorch skips such an axis
+        sources = op.Unsqueeze(op.Add(real(_count_to(old)), number(0.5)), [1])
+        centres = op.Mul(op.Add(real(_count_to(new)), number(0.5)), step)
+        distance = op.Div(op.Abs(op.Sub(sources, centres)), op.Max(step, number(1)))
+        weights = kernel(distance, number)
+        weights = op.Div(weights, op.ReduceSum(weights, [0]))
+        x = op.Transpose(op.MatMul(x, weights), perm=[0, 1, 3, 2])
+    return x
+
+
 def floor_divide(size: Any, divisor: Any) -> Any:
     """ONNX divides towards zero, but its remainder is Python's."""
     return op.Div(op.Sub(size, op.Mod(size, divisor)), divisor)
@@ -189,7 +231,11 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.adaptive_avg_pool1d.default: adaptive_average_pool,
     aten.adaptive_avg_pool2d.default: adaptive_average_pool,
     aten.adaptive_avg_pool3d.default: adaptive_average_pool,
+    aten.adaptive_max_pool1d.default: adaptive_max_pool,
     aten.adaptive_max_pool2d.default: adaptive_max_pool,
+    aten.adaptive_max_pool3d.default: adaptive_max_pool,
+    ANTIALIASED_BILINEAR: partial(antialiased, _triangle),
+    ANTIALIASED_BICUBIC: partial(antialiased, _cubic),
     operator.floordiv: floor_divide,
     SYMBOLIC_SQRT: square_root,
     round: rounded,

@@ -92,6 +92,8 @@ def read_layer(node: Any) -> Layer | None:
     layer = Layer(kind, x, value_of(weight), value_of(bias))
     if kind == "linear":
         return layer
+    if len(node.args) < 7:  # only torch.nn's own layers spell out every setting
+        return None
     stride, padding, *rest = node.args[3:]
     output_padding, groups, dilation = rest if kind in TRANSPOSED else ((), rest[1], rest[0])
     if padding == "valid":

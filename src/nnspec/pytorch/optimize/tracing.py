@@ -21,6 +21,7 @@ from nnspec.pytorch.optimize.program import (
     on_meta,
     value_of,
 )
+from nnspec.pytorch.optimize.recurrent import call_of, recurrent
 from nnspec.pytorch.tracer import WeightTracer
 
 
@@ -42,6 +43,11 @@ class _Tracer(WeightTracer):
 
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         return False
+
+    def call_module(self, m: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if isinstance(m, nn.RNNBase) and isinstance(args[0], fx.Proxy):
+            return self.create_proxy("call_function", recurrent, call_of(m, args), {})
+        return super().call_module(m, forward, args, kwargs)
 
     def to_bool(self, obj: fx.Proxy) -> bool:
         # Only `torch.nn` branches on a tensor, to check its rank and its channels.

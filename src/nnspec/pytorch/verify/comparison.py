@@ -16,6 +16,7 @@ from nnspec.compiler.graph.expanded import Expanded, Flow, SpecStep, port_name
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.activations import Softmax
+from nnspec.compiler.ops.draws import Draw
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import Fault, Span, count
 from nnspec.core.tensors import Tensor, show_shape
@@ -33,11 +34,11 @@ def mismatch(message: str, span: Span | None = None) -> Fault:
     return Fault("model-mismatch", message, span)
 
 
-def compare(model: Model, trace: Trace, batch: int) -> Match:
+def compare(model: Model, trace: Trace, batch: int, evaluation: bool = False) -> Match:
     """Each block may have its attention fused or written out."""
     written_out: set[str] = set()
     while True:
-        comparison = _Comparison(model, Expanded(model, written_out), trace, batch)
+        comparison = _Comparison(model, Expanded(model, written_out), trace, batch, evaluation)
         step = comparison.first_missing()
         if step is None:
             comparison.check_the_rest()
@@ -51,10 +52,15 @@ def compare(model: Model, trace: Trace, batch: int) -> Match:
 
 
 class _Comparison:
-    def __init__(self, model: Model, expected: Expanded, trace: Trace, batch: int) -> None:
+    def __init__(
+        self, model: Model, expected: Expanded, trace: Trace, batch: int, evaluation: bool
+    ) -> None:
+        self.evaluation = evaluation
         self.model, self.expected, self.trace, self.batch = model, expected, trace, batch
         self.table: dict[object, int] = {}
         self.numbers: dict[Step, int] = {}
+        # Two equal draws give other values, so each side counts them off.
+        self.draws: dict[object, dict[Step, int]] = {}
         self.matched: dict[
             int, SpecStep
         ] = {}  # the spec's step for each number that it has reached
@@ -109,10 +115,19 @@ class _Comparison:
     def wire(self, operand: Port[Step]) -> Wiring:
         return self.numbers[operand.step], operand.path
 
+    def settings(self, item: SpecStep | TracedStep) -> dict[str, Any] | None:
+        if self.evaluation and isinstance(item, SpecStep) and item.op:
+            return _settings(Step(item.op.in_evaluation(), list(item.operands), item.result))
+        return _settings(item)
+
     def key(self, item: SpecStep | TracedStep) -> object:
-        if (settings := _settings(item)) is None:
+        if (settings := self.settings(item)) is None:
             return item
-        return type(item.op), *sorted(settings.items()), *self.wires(item), item.owner, item.result
+        key = type(item.op), *sorted(settings.items()), *self.wires(item), item.owner, item.result
+        if not isinstance(item.op, Draw):
+            return key
+        alike = self.draws.setdefault((type(item), key), {})
+        return key, alike.setdefault(item, len(alike))
 
     def name(self, port: TracedPort) -> str:
         if step := self.matched.get(self.numbers[port.step]):
@@ -175,7 +190,7 @@ class _Comparison:
             )
         if traced.owner and step.owner and traced.owner != step.owner:
             return f"the module uses `{traced.owner}`, but the spec uses `{step.owner}`"
-        ours, theirs = _settings(step) or {}, _settings(traced)
+        ours, theirs = self.settings(step) or {}, self.settings(traced)
         if theirs is None:
             return "the module gives it arguments that no spec could"
         for name in ours | theirs:
@@ -210,7 +225,7 @@ class _Comparison:
         tensor: Tensor = flow.tensor
         if found.cast:
             return f"is float in the module, but {tensor.dtype} in the spec"
-        if found.shape != (self.batch if tensor.batched else 1, *tensor.shape):
+        if found.shape != tensor.shape_at(self.batch):
             return f"is {show_shape(found.shape[1:])} in the module, but {tensor} in the spec"
         return None
 

@@ -34,7 +34,8 @@ def verify(model: Model, module: nn.Module) -> Verified:
     expected = Expanded(model)
     try:
         _check_ties(model, module, expected)
-        for captured in capture(module, [step.path for step in expected.inputs]):
+        apart = any(step.op and step.op.in_evaluation() is not step.op for step in expected.steps)
+        for captured in capture(module, [step.path for step in expected.inputs], apart):
             expected = match_steps(model, captured, expected)[0].expanded
         _check_state(model, module, expected)
     except Fault as fault:
@@ -48,7 +49,7 @@ def match_steps(model: Model, captured: Capture, expected: Expanded) -> tuple[Ma
     batch = _distinctive_batch(expected)
     trace = read_trace(captured.root, captured.graph, inputs, batch)
     try:
-        return compare(model, trace, batch), trace
+        return compare(model, trace, batch, captured.mode == "evaluation"), trace
     except Fault as fault:
         if captured.mode is None:
             raise

@@ -20,20 +20,22 @@ from nnspec.compiler.ops.custom import op_implemented_by
 from nnspec.core.diagnostics import Fault
 from nnspec.pytorch.private import part_tables
 from nnspec.pytorch.tracer import WeightTracer, seen_in_mode
+from nnspec.pytorch.verify.helpers import op_of_helper
 
 
 class Capture(NamedTuple):
     root: nn.Module  # holds whatever the graph names
     graph: fx.Graph
-    mode: str | None = None  # set if the other mode has another graph
+    mode: str | None = None  # set if the other mode has another graph, or should
 
 
-def capture(module: nn.Module, inputs: Sequence[str]) -> Iterator[Capture]:
+def capture(module: nn.Module, inputs: Sequence[str], apart: bool = False) -> Iterator[Capture]:
+    """With `apart`, the two modes are expected to differ, so each has its own capture."""
     if isinstance(module, fx.GraphModule):
         # It may have been edited since it was compiled, so both the graph and the code count.
         yield Capture(module, module.graph)
     training, evaluation = (trace_in_mode(module, inputs, mode) for mode in (True, False))
-    if str(training.graph) == str(evaluation.graph):
+    if not apart and str(training.graph) == str(evaluation.graph):
         yield training
     else:
         yield training._replace(mode="training")
@@ -84,4 +86,4 @@ class _Tracer(WeightTracer):
     def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
         if super().is_leaf_module(m, module_qualified_name):
             return True
-        return m is not self.module and op_implemented_by(m) is not None
+        return m is not self.module and bool(op_implemented_by(m) or op_of_helper(type(m)))

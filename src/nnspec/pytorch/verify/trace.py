@@ -17,14 +17,16 @@ from torch import fx, nn
 
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops.base import BUILT_INS, STARTS, Layer, Op
+from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.sources import Arange, Parameter, Source
-from nnspec.core.tensors import Bundle, Tensor
+from nnspec.core.tensors import BatchSize, Bundle, Tensor
 from nnspec.pytorch import private
 from nnspec.pytorch.build import is_generated
 from nnspec.pytorch.dtypes import dtype_of, torch_dtype
 from nnspec.pytorch.meta import RememberedShapes
 from nnspec.pytorch.modules import random_inputs, typical_weight
+from nnspec.pytorch.verify.helpers import op_of_helper
 
 IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "truediv"}
 
@@ -87,6 +89,8 @@ def _readers(name: str) -> list[type[Op]]:
 @cache
 def _unmodelled(layer: str) -> dict[str, Any]:
     """A layer's options that our op lacks, with their defaults."""
+    if BUILT_INS[layer].helper:
+        return {}
     known = {*BUILT_INS[layer].op_fields, "device", "dtype", "bias"}
     options = inspect.signature(getattr(nn, layer)).parameters.values()
     defaults = {p.name: p.default for p in options if p.default is not p.empty}
@@ -94,12 +98,13 @@ def _unmodelled(layer: str) -> dict[str, Any]:
 
 
 def _built_in(layer: nn.Module) -> type[Layer] | None:
-    """The op for one of torch.nn's own classes."""
+    """The op for one of torch.nn's own classes, or for one of our helpers."""
     name = type(layer).__name__
     kind = BUILT_INS.get(name)
-    if kind and issubclass(kind, Layer) and type(layer) is getattr(nn, name, None):
-        return kind
-    return None
+    if kind is None or not issubclass(kind, Layer):
+        return None
+    known = op_of_helper(type(layer)) if kind.helper else type(layer) is getattr(nn, name, None)
+    return kind if known else None
 
 
 def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
@@ -118,8 +123,11 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     for option, default in {**kind.preset, **_unmodelled(kind.__name__)}.items():
         if getattr(layer, option, default) != default:
             return None, f" with `{option}` set"
-    found = {name: _plain(getattr(layer, name)) for name in kind.op_fields if name not in STARTS}
-    return kind.of(**found | ({"bias": layer.bias is not None} if "bias" in found else {})), ""
+    names = (name for name in kind.op_fields if name not in STARTS and hasattr(layer, name))
+    found = {name: _plain(getattr(layer, name)) for name in names}
+    if "bias" in found and not isinstance(found["bias"], bool):
+        found["bias"] = found["bias"] is not None
+    return kind.of(**found), ""
 
 
 def _on_meta(layer: Any) -> Any:
@@ -235,7 +243,7 @@ class _Reader(fx.Interpreter):
         if target is getattr and isinstance(args[0], tuple):  # a named result, as `best.values`
             parts: Any = self.env[node.all_input_nodes[0]]
             return operands[next(n for n, part in enumerate(parts) if part is result)]
-        if home.partition(".")[0] not in ("torch", "_operator"):
+        if home.partition(".")[0] not in ("torch", "_operator") and not op_of_helper(target):
             return self._step(f"`{home}.{name}`", result, None, operands)
         if self._wrote_aside(result):
             return self._step(f"`{name}` with an overwrite", result, None, operands)
@@ -275,7 +283,7 @@ class _Reader(fx.Interpreter):
             return picked
         if not isinstance(first, TracedPort) or not isinstance(result, torch.Tensor):
             return None
-        op, shape, written = first.step.op, tuple(result.shape), first.tensor.shape
+        op, shape, written = first.step.op, tuple(result.shape), first.tensor.written_at(self.batch)
         if name == "contiguous":
             return first
         if name == "to" and first.tensor.dtype != "float" and dtype_of(result.dtype) == "float":
@@ -305,7 +313,10 @@ class _Reader(fx.Interpreter):
         owner: str | None = None,
     ) -> Traced:
         bare = isinstance(op, Source)
-        step = TracedStep(op, operands, self._type(result, bare), description, owner)
+        typed = self._type(result, bare)
+        if isinstance(op, Unbatch):
+            typed = replace(self._written(result, bare=True), bare=True)
+        step = TracedStep(op, operands, typed, description, owner)
         self.trace.steps.append(step)
 
         def ports(value: Any, path: tuple[int, ...]) -> Traced:
@@ -323,10 +334,11 @@ class _Reader(fx.Interpreter):
     def _written(self, tensor: torch.Tensor, bare: bool) -> Tensor:
         """A tensor's type as a spec has it."""
         shape, dtype = tuple(tensor.shape), dtype_of(tensor.dtype)
+        sizes = tuple(BatchSize() if size == self.batch else size for size in shape)
         if bare:
-            return Tensor(shape, dtype, batched=False)
+            return Tensor(sizes, dtype, batched=False)
         if shape[:1] in ((1,), (self.batch,)):
-            return Tensor(shape[1:], dtype, batched=shape[0] > 1)
+            return Tensor(sizes[1:], dtype, batched=shape[0] > 1)
         return Tensor((0, *shape), dtype)  # it has lost its batch axis, and so matches nothing
 
 

@@ -43,6 +43,8 @@ def fuse_products(program: Program) -> None:
             program.kernel(node, mix_channels, weights, x, activation)
     for node in program.find("scaled_dot_product_attention"):
         options = {name for name, given in node.kwargs.items() if given is not None}
+        if not node.kwargs.get("dropout_p"):
+            options.discard("dropout_p")
         if len(node.args) == 3 and options <= {"scale"} and example(node).dim() == 4:
             program.kernel(node, attend, *node.args, node.kwargs.get("scale"))
 

@@ -14,6 +14,11 @@ from torch import fx, nn
 
 from nnspec.compiler.graph.expanded import Expanded, SpecStep
 from nnspec.compiler.language.evaluate import show
+from nnspec.compiler.ops.activations import RReLU
+from nnspec.compiler.ops.conversions import Detach
+from nnspec.compiler.ops.draws import Draw
+from nnspec.compiler.ops.products import ScaledDotProductAttention
+from nnspec.compiler.ops.recurrent import Recurrent
 from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.walks import reachable
 from nnspec.pytorch.capture import arguments, facts, plain_name
@@ -57,10 +62,15 @@ def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None
     ends = [*verdict.feeding, *(pairing.partners[x] for x in steps if x in pairing.partners)]
     feeding = set(reachable(ends, lambda node: node.all_input_nodes))
     calls = [call for call in verdict.theirs.captured.graph.nodes if call in feeding]
-    drops = [drop for call in calls if (drop := _drop(call))]
+    drawn = {pairing.partners.get(step) for step in steps if isinstance(step.op, Draw | RReLU)}
+    drops = [drop for call in calls if call not in drawn and (drop := _drop(call))]
     for step in steps:
-        if step.op and step.op.is_random:
+        if isinstance(step.op, Recurrent):
+            _check_recurrent(verdict, step)
+        elif step.op and step.op.is_random and not isinstance(step.op, RReLU):
             drops.remove(_partner(verdict, step, drops))
+        elif isinstance(step.op, Detach):
+            _check_detached(verdict, step)
         elif (call := pairing.partners.get(step)) and hasattr(step.op, "momentum"):
             _check_statistics(step, call)
     for call, rate in drops:
@@ -71,12 +81,14 @@ def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None
 
 
 def _drop(call: fx.Node) -> Drop | None:
-    """Raises a fault for any other draw of random numbers, which no op of a spec makes."""
+    """Raises a fault for any other draw of random numbers, which no step of the spec made."""
     if torch.Tag.nondeterministic_seeded not in getattr(call.target, "tags", ()):
         return None
     given = arguments(call)
     if "dropout_p" in given:
         rate = given["dropout_p"]
+    elif "hx" in given:  # a recurrent layer, which `_check_recurrent` sees to
+        return None
     elif given.keys() >= {"p", "train"}:
         rate = given["p"] if given["train"] else 0
     else:
@@ -87,8 +99,11 @@ def _drop(call: fx.Node) -> Drop | None:
 def _partner(verdict: Verdict, step: SpecStep, drops: list[Drop]) -> Drop:
     """The module's dropout of the same values, or of an attention's that it does not show."""
     assert step.op is not None
-    rate, port = dict(step.op)["p"], step.operands[0]
-    matches = verdict.pairing.matches.get(port)
+    if isinstance(step.op, ScaledDotProductAttention):
+        name, matches = "dropout_p", None
+    else:
+        name, matches = "p", verdict.pairing.matches.get(step.operands[0])
+    rate = dict(step.op)[name]
     if matches:
         found = [drop for drop in drops if drop.call in matches]
     else:
@@ -100,10 +115,32 @@ def _partner(verdict: Verdict, step: SpecStep, drops: list[Drop]) -> Drop:
     see = f"see {describe(drop.call)}"
     if drop.rate != rate:
         sides = f"{show(drop.rate)} in the module, but {show(rate)} in the spec"
-        raise fault_at(step, f"`p` is {sides}; {see}")
+        raise fault_at(step, f"`{name}` is {sides}; {see}")
     if matches and plain_name(drop.call) not in step.op.aten_names():
         raise fault_at(step, f"the module has another kind of dropout; {see}")
     return drop
+
+
+def _check_recurrent(verdict: Verdict, step: SpecStep) -> None:
+    """The module's call is the one from which a result of the same values is picked."""
+    assert isinstance(step.op, Recurrent)
+    picks = (node for port in step.ports for node in verdict.pairing.matches.get(port) or ())
+    calls = (call for pick in picks for call in pick.all_input_nodes)
+    call = next(
+        (x for x in calls if plain_name(x) in ("lstm", "gru", "rnn_tanh", "rnn_relu")), None
+    )
+    if call is None or step.op.num_layers == 1:
+        return
+    given = arguments(call)
+    if given["dropout"] != step.op.dropout:
+        sides = f"{show(given['dropout'])} in the module, but {show(step.op.dropout)} in the spec"
+        raise fault_at(step, f"`dropout` is {sides}; see {describe(call)}")
+
+
+def _check_detached(verdict: Verdict, step: SpecStep) -> None:
+    matches = verdict.pairing.matches.get(step.ports[0])
+    if matches and not any(plain_name(call) == "detach" for call in matches):
+        raise fault_at(step, "the module does not call `detach` here")
 
 
 def _check_statistics(step: SpecStep, call: fx.Node) -> None:
