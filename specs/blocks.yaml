@@ -58,7 +58,7 @@ blocks:
   MultiHeadAttention:
     label: "{'Cross' if context.given else 'Self'}-attention"
     doc: Each token gathers from the tokens of a context, or else from its own (Vaswani et al., 2017).
-    params: {heads, bias: true}
+    params: {heads, bias: true, causal: false, dropout: 0.0}
     inputs: {x, context: {optional: true}, mask: {optional: true}}
     nodes:
       source:   {op: Identity, from: context, when: context.given, else: x}
@@ -72,10 +72,24 @@ blocks:
       scores:   {op: MatMul, from: [q, k_t], label: MatMul Q K-transpose}
       scaled:   {op: Div, other: sqrt(q.features), label: "Scale by 1 / √{q.features}"}
       masked:   {op: Add, from: [scaled, mask], when: mask.given}
+      earlier:  {op: HideLaterKeys, when: causal}
       odds:     {op: Softmax, dim: -1, label: Softmax over keys}
-      mixed:    {op: MatMul, from: [odds, v], label: MatMul attention × V}
+      kept:     {op: Dropout, when: dropout > 0, p: dropout}
+      mixed:    {op: MatMul, from: [kept, v], label: MatMul attention × V}
       merged:   {op: MergeHeads}
       out_proj: {op: Linear, out_features: x.features, bias: bias, label: Linear output}
+
+  HideLaterKeys:
+    label: Causal mask
+    doc: No token sees a later one
+    poster: {draw: box, kind: math}
+    nodes:               # before a softmax, this compiles to `is_causal`, and no mask is made
+      keys:    {op: Arange, end: "x.shape[-1]"}
+      queries: {op: Arange, end: "x.shape[-2]"}
+      column:  {op: Reshape, shape: [-1, 1]}
+      later:   {op: Lt, from: [column, keys]}
+      mask:    {op: Where, input: -.inf, other: 0.0}
+      hidden:  {op: Add, from: [x, mask]}
 
   ImageAttention:
     label: Image self-attention

@@ -15,12 +15,14 @@ blocks:
       act: GELU
       eps: 1e-5
       layer_scale: none      # the gains' first value, if it has them
+      causal: false
       dropout: 0.0
+      attention_dropout: 0.0
       stochastic_depth: 0.0
     inputs: {x: {label: Tokens}, mask: {label: Mask, optional: true}}
     nodes:
       norm1:     {op: LayerNorm, eps: eps}
-      attention: {op: MultiHeadAttention, from: [norm1, none, mask], heads: heads}
+      attention: {op: MultiHeadAttention, from: [norm1, none, mask], heads: heads, causal: causal, dropout: attention_dropout}
       scale1:    {op: LayerScale, when: layer_scale != none, init: layer_scale}
       drop1:     {op: Dropout, when: dropout > 0, p: dropout}
       branch1:   {op: StochasticDepth, when: stochastic_depth > 0, p: stochastic_depth}
@@ -44,14 +46,22 @@ blocks:
   Attend:
     label: Dot-product attention
     notes: ["Each query takes a mean of the values, weighted by how well it matches their keys."]
+    params:
+      causal: false
+      dropout: 0.0
+      group: 1               # how many query heads share each head of keys and values
     inputs: {q: {label: Queries}, k: {label: Keys}, v: {label: Values}, mask: {label: Added to scores, optional: true}}
     nodes:
-      k_t:    {op: Transpose, from: k, dim0: -2, dim1: -1}
-      scores: {op: MatMul, from: [q, k_t], label: MatMul Q K-transpose}
-      scaled: {op: Div, other: sqrt(q.features), label: "Scale by 1 / √{q.features}"}
-      masked: {op: Add, from: [scaled, mask], when: mask.given}
-      odds:   {op: Softmax, dim: -1, label: Softmax over keys}
-      mixed:  {op: MatMul, from: [odds, v], label: MatMul attention × V}
+      keys:    {op: RepeatInterleave, from: k, when: group > 1, repeats: group, dim: -3, label: Share each key head}
+      values:  {op: RepeatInterleave, from: v, when: group > 1, repeats: group, dim: -3, label: Share each value head}
+      k_t:     {op: Transpose, from: keys, dim0: -2, dim1: -1}
+      scores:  {op: MatMul, from: [q, k_t], label: MatMul Q K-transpose}
+      scaled:  {op: Div, other: sqrt(q.features), label: "Scale by 1 / √{q.features}"}
+      masked:  {op: Add, from: [scaled, mask], when: mask.given}
+      earlier: {op: HideLaterKeys, when: causal}
+      odds:    {op: Softmax, dim: -1, label: Softmax over keys}
+      kept:    {op: Dropout, when: dropout > 0, p: dropout}
+      mixed:   {op: MatMul, from: [kept, values], label: MatMul attention × V}
 
   CausalMask:
     label: Causal mask
