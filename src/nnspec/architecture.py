@@ -97,6 +97,16 @@ class Architecture:
         return self.checked.parameters
 
     @property
+    def trainable_parameters(self) -> int:
+        """Those that are not frozen."""
+        return self.checked.counts.trainable
+
+    @property
+    def active_parameters(self) -> int:
+        """All but those of the experts that one token skips."""
+        return self.checked.counts.active
+
+    @property
     def flops(self) -> int:
         """Twice the multiply-adds of convolutions and matrix products, for one sample."""
         return self.checked.flops

@@ -71,7 +71,11 @@ def _weights() -> Schema:
 def json_schema() -> Schema:
     ops = [{"const": name, "description": about(kind)} for name, kind in sorted(PRIMITIVES.items())]
     node = _object(
-        keys.NODE_KEYS, False, op={"anyOf": [*ops, {"type": "string"}]}, label=TEXT, doc=TEXT
+        keys.NODE_KEYS | keys.CONSTRUCT_KEYS,
+        False,
+        op={"anyOf": [*ops, {"type": "string"}]},
+        label=TEXT,
+        doc=TEXT,
     )
     node["allOf"] = [
         {

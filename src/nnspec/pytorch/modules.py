@@ -42,7 +42,8 @@ def random_inputs(
     """Floats are the `spread` of noise in [0, 1). Integers are 0 or 1, which fit any real table."""
     generator, inputs = torch.Generator().manual_seed(0), []
     for declared in types:
-        shape, kind = (batch, *map(int, declared.shape)), torch_dtype(declared.dtype, dtype)
+        samples = batch if declared.batched else 1
+        shape, kind = (samples, *map(int, declared.shape)), torch_dtype(declared.dtype, dtype)
         if device == "meta":
             inputs.append(torch.empty(shape, dtype=kind, device="meta"))
         else:

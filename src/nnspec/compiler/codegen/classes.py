@@ -21,7 +21,7 @@ from nnspec.compiler.ops.base import Op
 from nnspec.core.diagnostics import Fault, SpecError
 
 
-@dataclass
+@dataclass(eq=False)
 class Member:
     """A node, as all the calls that the class serves have it."""
 
@@ -82,7 +82,7 @@ class ClassWriter:
         uniform = len({self.grouping.form(node, call, self.block) for call in node.calls}) <= 1
         # A loop of no copies needs no `if`.
         unbuilt = [version for version in versions.values() if not version.calls]
-        optional = any(not uniform or not version.mode.chains for version in unbuilt)
+        optional = any(not uniform or version.mode is not REPEAT for version in unbuilt)
         stored = any(self.grouping.is_stored(node, call) for call in node.calls)
         return Member(node, versions, cases, uniform, optional, stored and not node.shared)
 
@@ -128,7 +128,7 @@ class ClassWriter:
 
     def count(self, step: Member) -> Expr:
         """The number of copies."""
-        written = step.node.definition.repeat
+        written = step.node.definition.copies
         cases = [
             Case(graph, 0) for graph, node in step.versions.items() if node.mode is not SKIPPED
         ]
@@ -197,6 +197,10 @@ class ClassWriter:
 
     def construct(self, step: Member, cases: list[Case]) -> str:
         """The expression that makes the module of these copies."""
+        made, call = self._made(step, cases), cases[0].call
+        return f"{made}.requires_grad_(False)" if call and call.frozen else made
+
+    def _made(self, step: Member, cases: list[Case]) -> str:
         call, node = cases[0].call, step.node
         assert call is not None
         if isinstance(call.target, Graph):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from nnspec.compiler.codegen.sites import BlankSite
 from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
+from nnspec.compiler.graph.modes import SCAN
 from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.expressions import names_in, reads_in
 from nnspec.compiler.ops.base import Layer, Op
@@ -33,6 +34,7 @@ class Form(NamedTuple):
     code: Group | str
     results: tuple[object, ...] | None
     inputs: tuple[str, ...]  # of a module that needs its sources stretched to the batch
+    frozen: bool
 
 
 @dataclass(eq=False)
@@ -52,6 +54,12 @@ class Group:
 def structure(value: Value) -> tuple[object, ...] | None:
     """The nesting of lists in `value`."""
     return tuple(map(structure, value.items)) if isinstance(value, Bundle) else None
+
+
+def stretched_states(node: Node, graph: Graph) -> list[int]:
+    """The places in a scan's `wires` of the first states that all samples share."""
+    given = node.calls[0].inputs[len(node.items) :]
+    return [place for place, wire in enumerate(node.wires) if graph.value(wire) != given[place]]
 
 
 class Grouping:
@@ -74,7 +82,7 @@ class Grouping:
     def is_stored(self, node: Node, call: Call) -> bool:
         """Whether a call is a module or parameter, not just an expression in `forward`."""
         op = call.target
-        if not isinstance(op, Op):
+        if not isinstance(op, Op) or node.control:
             return True
         arguments = self.entry(node).arguments.values()
         return op.is_module and not (
@@ -95,7 +103,7 @@ class Grouping:
             inputs = (
                 op.module_inputs(BlankSite(call)) if isinstance(op, Op) and op.stretches else []
             )
-            self._forms[call] = Form(code, structure(call.result), tuple(inputs))
+            self._forms[call] = Form(code, structure(call.result), tuple(inputs), call.frozen)
         return self._forms[call]
 
     def _code(self, node: Node, call: Call, block: BlockDef) -> Group | str:
@@ -118,7 +126,8 @@ class Grouping:
         wires = [graph.read_wires.get(read) for expr in exprs for read in reads_in(expr)]
         ranks = [[tensor.rank for tensor in tensors(graph.value(wire))] for wire in wires]
         same = copies[:1] if len(set(copies)) == 1 else copies
-        return node.wires, node.items, same, exprs, ranks
+        scan = (node.control, stretched_states(node, graph)) if node.mode is SCAN else None
+        return node.wires, node.items, same, exprs, ranks, scan
 
     def _place(self, instance: Instance) -> None:
         graph = instance.code
@@ -128,6 +137,8 @@ class Grouping:
             # A list cannot be the result of an `if` here: torch.fx could not unpack it.
             [bool(node.calls) for node in graph.nodes.values() if isinstance(node.result, Bundle)],
             graph.outputs,
+            graph.training_outputs,
+            [name for name, node in graph.nodes.items() if node.training_only],
         )
         forms = {
             (name, bool(n.calls)): self._node_form(n, graph) for name, n in graph.nodes.items()

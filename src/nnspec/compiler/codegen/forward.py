@@ -8,7 +8,7 @@ from typing import Any
 
 from nnspec.compiler.codegen import python
 from nnspec.compiler.codegen.classes import ClassWriter, Member
-from nnspec.compiler.codegen.forms import structure
+from nnspec.compiler.codegen.forms import stretched_states, structure
 from nnspec.compiler.codegen.python import INDENT, Namespace
 from nnspec.compiler.codegen.sites import BlankSite, CodeSite, Operand
 from nnspec.compiler.codegen.statements import Body, Statement
@@ -19,8 +19,9 @@ from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.language.expressions import Apply, Expr, Name, names_in
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.control import Scan
 from nnspec.compiler.ops.sources import Source
-from nnspec.core.tensors import Bundle, Tensor, Value, leaves
+from nnspec.core.tensors import Bundle, Tensor, Value, leaves, tensors
 
 # How the method holds a value: in one expression, or as a list of these.
 Flow = Operand | list[Any]
@@ -59,8 +60,24 @@ class ForwardWriter:
         self.counted = False  # whether the line in hand mentions `i`
         self.site: CodeSite | None = None  # of the last op written
         self.viewed = {name for graph in self.graphs for name in passed_as_views(graph)}
-        for step in writer.steps:
+        late = self.training_steps()
+        for step in (step for step in writer.steps if step not in late):
             self.flows.named[step.name] = self.write(step)
+        if late or self.graphs[0].training_outputs:
+            ending = ["if not self.training:", f"{INDENT}return {self.returned(training=False)}"]
+            self.body.statements.append(Statement([], lines=ending))
+        for step in late:
+            self.flows.named[step.name] = self.write(step)
+
+    def training_steps(self) -> list[Member]:
+        """They come last, which is safe since nothing else reads them."""
+        graph = self.graphs[0]
+        return [
+            step
+            for step in self.writer.steps
+            if step.node.training_only
+            or (not step.node.calls and graph.is_training_only(step.node.stands_for))
+        ]
 
     def context(self, what: str) -> str:
         """The dtype, the device or `shared NAME`: from what is at hand, or from the caller."""
@@ -127,7 +144,7 @@ class ForwardWriter:
             declared = list(callee.block.inputs.values())
             while texts and texts[-1] == "None" and declared[len(texts) - 1].optional:
                 texts.pop()
-            texts += [f"{name}={self.context(what)}" for what, name in callee.context.items()]
+            texts += self.passed_context(call.target)
             return f"{module}({', '.join(texts)})"
         if self.writer.grouping.is_stored(node, call):
             blank = BlankSite(call)
@@ -194,6 +211,8 @@ class ForwardWriter:
     def compute(self, step: Member) -> Flow:
         node = step.node
         inputs = [self.at(wire) for wire in node.wires]
+        if node.control:
+            return self.bind(step.name, node.calls[0], self.controlled(step, inputs))
         if node.mode is SINGLE:
             value = self.invoke(step, step.cases, f"self.{step.name}", inputs)
             return self.bind(step.name, node.calls[0], value)
@@ -207,6 +226,30 @@ class ForwardWriter:
         if node.mode.chains and looped:
             return self.loop(step, inputs)
         return self.unrolled(step)
+
+    def controlled(self, step: Member, inputs: list[Flow]) -> str:
+        """The call of `route` or `scan`."""
+        node, target = step.node, step.node.calls[0].target
+        items, texts = [_text(self.at(wire)) for wire in node.items], list(map(_text, inputs))
+        context = self.passed_context(target) if isinstance(target, Graph) else []
+        if not isinstance(node.control, Scan):
+            given = [text for text in texts if text != "None"]
+            return f"route({', '.join([f'self.{step.name}', *items, *given, *context])})"
+        graph = next(graph for graph, version in step.versions.items() if version.calls)
+        wires = (*node.items, *node.wires)
+        for place in stretched_states(step.versions[graph], graph):
+            batched = next(w for w in wires if any(x.batched for x in tensors(graph.value(w))))
+            [state] = tensors(graph.value(node.wires[place]))
+            sizes = ", ".join([f"{_text(self.at(batched))}.shape[0]", *["-1"] * len(state.shape)])
+            texts[place] = f"{getattr(inputs[place], 'bare', None) or texts[place]}.expand({sizes})"
+        carried = ", ".join(f"{output}: {place}" for output, place in node.control.carried)
+        lists = [f"[{', '.join(items)}]", f"[{', '.join(texts)}]", f"{{{carried}}}"]
+        arguments = [f"self.{step.name}", *lists, str(node.control.dim), *context]
+        return f"scan({', '.join(arguments)})"
+
+    def passed_context(self, block: Graph) -> list[str]:
+        wanted = self.writer.writer_of(block).context
+        return [f"{name}={self.context(what)}" for what, name in wanted.items()]
 
     def spreads_items(self, node: Node) -> bool:
         items = enumerate(node.items)
@@ -235,7 +278,10 @@ class ForwardWriter:
         alone = replace(step, uniform=False, optional=False)
 
         def copy(index: int, call: Call, inputs: list[Flow]) -> Flow:
-            value = self.invoke(alone, step.copy(index), f"self.{step.name}[{index}]", inputs)
+            module = (
+                f"self.{step.name}[{index}]" if step.node.mode.numbered else f"self.{step.name}"
+            )
+            value = self.invoke(alone, step.copy(index), module, inputs)
             return self.bind(step.name, call, value)
 
         return self.flows.run(step.node, copy)
@@ -266,14 +312,15 @@ class ForwardWriter:
         return Operand(self.body.assign(step.name, f"[{value} {self.header(step, lists)}]"))
 
     def loop(self, step: Member, inputs: list[Flow]) -> Flow:
-        body, call, layer = self.body, step.node.calls[0], self.loop_variable("block")
+        body, call, listed = self.body, step.node.calls[0], step.stored and step.node.mode.numbered
+        layer = f"self.{step.name}" if step.node.mode.tied else self.loop_variable("block")
         several = replaced(call) > 1
         hints = [f"{step.name}_{n}" for n in range(replaced(call))] if several else [step.name]
         state = [body.assign(hint, _text(flow)) for hint, flow in zip(hints, inputs, strict=False)]
         self.counted = False
         value = self.invoke(step, step.cases, layer, [*map(Operand, state), *inputs[len(state) :]])
         result: Flow = [Operand(token) for token in state] if several else Operand(state[0])
-        lines = [self.header(step, {layer: f"self.{step.name}"} if step.stored else {}) + ":"]
+        lines = [self.header(step, {layer: f"self.{step.name}"} if listed else {}) + ":"]
         lines.append(f"{INDENT}{', '.join(state)} = {value}")
         if self.writer.collects(step):
             copies = body.assign(f"{step.name}_copies", "[]")
@@ -282,22 +329,35 @@ class ForwardWriter:
         body.statements.append(Statement(state, lines=lines))
         return result
 
+    def returned(self, training: bool) -> str:
+        graph, model = self.graphs[0], self.module.model
+        missing = [] if training else graph.training_outputs
+        texts = {
+            name: "None" if name in missing else _text(self.at(wire))
+            for name, wire in graph.outputs.items()
+        }
+        if len(texts) == 1 or not self.writer.root:
+            return ", ".join(texts.values())
+        names = model.all_outputs if training else model.outputs
+        return f"{{{', '.join(f'{python.literal(name)}: {texts[name]}' for name in names)}}}"
+
+    def return_type(self) -> str:
+        first = self.graphs[0]
+        values = {
+            name: [graph.value(wire) for graph in self.graphs]
+            for name, wire in first.outputs.items()
+        }
+        if len(values) == 1:
+            return _annotation(*values.values())
+        if self.writer.root:
+            return f"dict[str, {_annotation(list(self.module.model.all_outputs.values()))}]"
+        for name in first.training_outputs:
+            values[name].append(None)
+        return f"tuple[{', '.join(map(_annotation, values.values()))}]"
+
     def method(self) -> list[str]:
-        writer, graphs = self.writer, self.graphs
-        outputs = graphs[0].outputs
-        if writer.root:
-            outputs = {name: outputs[name] for name in self.module.model.outputs}
-        texts = [_text(self.at(wire)) for wire in outputs.values()]
-        values = [[graph.value(wire) for graph in graphs] for wire in outputs.values()]
-        if len(graphs[0].outputs) == 1:
-            result, returns = texts[0], _annotation(values[0])
-        elif writer.root:
-            keys = map(python.literal, outputs)
-            pairs = ", ".join(f"{key}: {text}" for key, text in zip(keys, texts, strict=True))
-            result, returns = f"{{{pairs}}}", f"dict[str, {_annotation([v[0] for v in values])}]"
-        else:
-            result, returns = ", ".join(texts), f"tuple[{', '.join(map(_annotation, values))}]"
-        self.body.statements.append(Statement([], result))
+        writer, returns = self.writer, self.return_type()
+        self.body.statements.append(Statement([], self.returned(training=True)))
         names = {name: self.body.fixed[token] for name, token in self.inputs.items()}
         lines = [*(self.module.guards(names) if writer.root else ()), *self.body.lines()]
         signature = f"def forward({', '.join(['self', *self.parameters(names)])}) -> {returns}:"

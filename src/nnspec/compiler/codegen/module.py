@@ -74,6 +74,8 @@ class ModuleWriter(ModuleScope):
             for call in node.calls
             if isinstance(call.target, Op) and call.target.needs_helper(call.operands)
         }
+        nodes = (node for graph in self.grouping.group_of for node in graph.nodes.values())
+        names |= {node.control.helper for node in nodes if node.control}
         for name in names:
             self.names.claim(name)
         return [helper_source(name).splitlines() for name in sorted(names)]

@@ -92,8 +92,8 @@ def _quotient(dividend: list[Product], divisor: Product) -> Sum:
 
 def _division(factors: Counter[Expr]) -> tuple[list[Product], Product] | None:
     """The dividend and the divisor, if the factors are one division by a product."""
-    [factor, *others] = list(factors.elements()) or [None]
-    if others or not isinstance(factor, Apply) or factor.operator != "//":
+    factor = next(iter(factors), None)
+    if factors.total() != 1 or not isinstance(factor, Apply) or factor.operator != "//":
         return None
     above, below = (list(_expanded(operand).values()) for operand in factor.operands)
     return (above, below[0]) if len(below) == 1 and below[0].coefficient > 0 else None

@@ -20,7 +20,7 @@ INDENT = "    "
 ATOM = 10  # binds more tightly than any operator
 # Names that generated code or its torch.fx trace relies on, and those that linters find ambiguous.
 RESERVED = frozenset(
-    """F Tensor torch nn math self build check_shape viewable reduce
+    """F Tensor torch nn math self build check_shape viewable reduce route scan
     grid_sample_heads roi_align
     rfft irfft rfft2 irfft2
     initialised with_bias equal_parts super range zip enumerate min max

@@ -30,7 +30,8 @@ from nnspec.compiler.language.expressions import (
     rewrite,
 )
 from nnspec.compiler.ops.base import Op
-from nnspec.core.tensors import Bundle, Tensor, Tracked, Value
+from nnspec.compiler.ops.control import Control
+from nnspec.core.tensors import Bundle, Tensor, Tracked, Value, tensors
 
 # For a tensor, an expression for each written axis; for a list, one of these for each item.
 Sizes = tuple[Expr, ...] | list[Any] | None
@@ -154,6 +155,8 @@ class Widths:
         wire = next(filter(None, (graph.read_wires.get(read) for graph in self.graphs)), None)
         if read.attribute == "given":
             return self.given(wire, live is not None)
+        if read.attribute == "count":
+            return Const(len(tensors(self.example(wire))))
         tensor = live.value(wire) if live else self.example(wire)
         if not isinstance(tensor, Tensor):
             return Const(0)  # in a branch that is never taken
@@ -183,7 +186,7 @@ class Widths:
             return None
         position = list(callee.inputs).index(leaf.wire.name)
         if leaf.kind == "given":
-            return self.given((*node.items[:1], *node.wires)[position])
+            return self.given(node.first_wires[position])
         sizes: Any = inputs[position] if position < len(inputs) else None
         try:
             for step in (*leaf.wire.path, leaf.axis):
@@ -287,9 +290,25 @@ class Widths:
             results.append(results[-1] if settled else self._call(node, call, inputs, Const(index)))
             return results[-1]
 
+        if node.control:
+            self._follow_control(node, node.control, copy)
+            return
         self.flows.run(node, copy)
         if node.definition.repeat and len(results) > 1 and results[0] != results[-1]:
             self.flows.named[node.name] = self._grown(node, copies[0][0], results[0], results[-1])
+
+    def _follow_control(
+        self, node: Node, control: Control, copy: Callable[[int, Call, list[Sizes]], Sizes]
+    ) -> None:
+        def known(wire: Wire | None) -> Any:
+            return _map_sizes(self.example(wire), self.flows.at(wire), lambda expr, _: expr)
+
+        items = [known(wire) for wire in node.items]
+        inputs: list[Sizes] = [*control.inward(items, [known(wire) for wire in node.wires])]
+        for index, call in enumerate(node.calls):
+            inner: Any = copy(index, call, inputs)
+        results = control.outward(items, inner if isinstance(inner, list) else [inner])
+        self.flows.named[node.name] = results if len(results) > 1 else results[0]
 
     def _grown(self, node: Node, before: Sizes, first: Sizes, last: Sizes) -> Sizes:
         """Sizes that each copy adds to, as in a dense block, in terms of the number of copies."""

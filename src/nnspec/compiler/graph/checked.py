@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from nnspec.compiler.graph.modes import Mode
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
@@ -19,6 +19,7 @@ from nnspec.compiler.language.expressions import Read
 from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.language.task import Task
 from nnspec.compiler.ops.base import Op, Weight
+from nnspec.compiler.ops.control import Control
 from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.tensors import Axis, Bundle, Tensor, Value, item_at, tensors
 from nnspec.core.walks import innermost_first
@@ -31,14 +32,36 @@ class Wire(NamedTuple):
 
     name: str
     path: tuple[int, ...] = ()
+    # With no name: the wires that a `many` input gathers into one list.
+    members: tuple[Wire | None, ...] = ()
 
     def item(self, index: int) -> Wire:
         return Wire(self.name, (*self.path, index))
+
+    def plain(self) -> list[Wire]:
+        """Itself, or the wires that it gathers."""
+        return [self] if self.name else [wire for wire in self.members if wire]
 
 
 def copies_of(name: str) -> str:
     """The name under which wires find the results of all a node's copies."""
     return f"{name}.{COPIES}"
+
+
+class Counts(NamedTuple):
+    """Numbers of parameters."""
+
+    total: int = 0
+    trainable: int = 0
+    active: int = 0  # all but the experts that one token skips
+    training_only: int = 0
+
+    @classmethod
+    def summed(cls, parts: Iterable[Counts]) -> Counts:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    def times(self, copies: int) -> Counts:
+        return Counts(*(copies * number for number in self))
 
 
 class Prose(NamedTuple):
@@ -56,6 +79,7 @@ class Call:
     inputs: tuple[Value, ...]
     result: Value
     prose: Prose = field(default_factory=Prose)
+    frozen: bool = False
 
     @property
     def name(self) -> str:
@@ -80,20 +104,32 @@ class Call:
         return isinstance(self.result, Bundle)
 
     @property
-    def parameters(self) -> int:
-        """The number of trained values, leaving out shared ones that it only uses."""
+    def counts(self) -> Counts:
+        """It leaves out the shared weights that it only uses."""
         if isinstance(self.target, Graph):
-            return self.target.parameters
-        weights = self.target.weights(self.operands).values()
-        return sum(prod(map(int, weight.shape)) for weight in weights if weight.trained)
+            counts = self.target.counts
+        else:
+            total = trainable = 0
+            for weight in self.target.weights(self.operands).values():
+                size = prod(map(int, weight.shape)) if weight.trained else 0
+                total += size
+                trainable += 0 if weight.frozen else size
+            counts = Counts(total, trainable, total)
+        return counts._replace(trainable=0) if self.frozen else counts
+
+    @property
+    def parameters(self) -> int:
+        return self.counts.total
 
     def weights(self, path: str) -> Iterator[tuple[str, Weight]]:
         """Its state-dict entries, if it sits at `path`."""
         if isinstance(self.target, Graph):
-            yield from self.target.weights(f"{path}.")
+            entries = self.target.weights(f"{path}.")
         else:
-            for key, weight in self.target.weights(self.operands).items():
-                yield f"{path}.{key}" if key else path, weight
+            own = self.target.weights(self.operands).items()
+            entries = ((f"{path}.{key}" if key else path, weight) for key, weight in own)
+        for key, weight in entries:
+            yield key, weight._replace(frozen=True) if self.frozen and weight.trained else weight
 
 
 @dataclass(eq=False)
@@ -104,8 +140,13 @@ class Node:
     # The inputs of the first copy, or under `each` the further inputs. `None` is `none`.
     wires: tuple[Wire | None, ...]
     result: Value
-    items: tuple[Wire | None, ...] = ()  # under `each`: the first input of each copy
+    # Under `each`, the first input of each copy; otherwise the `route`, or a scan's sequences.
+    items: tuple[Wire | None, ...] = ()
     stands_for: Wire | None = None  # the result when there are no calls
+    control: Control | None = None
+    runs: int = 1  # under `control`, how often a call runs for one sample
+    chosen: int = 0  # how many experts each token runs
+    training_only: bool = False
 
     @property
     def name(self) -> str:
@@ -118,11 +159,42 @@ class Node:
 
     @property
     def flops(self) -> int:
-        return _total(self.calls, "flops")
+        """In evaluation mode."""
+        if self.training_only:
+            return 0
+        if self.control or len(self.calls) == 1:
+            return self.runs * self.calls[0].flops
+        # A long repeat is mostly one `Call`, whose cost is worked out once.
+        return sum(copies * call.flops for call, copies in Counter(self.calls).items())
+
+    @property
+    def modules(self) -> tuple[Call, ...]:
+        """The calls that have weights of their own."""
+        if self.shared:
+            return ()
+        return self.calls[:1] if self.mode.tied else self.calls
+
+    @property
+    def counts(self) -> Counts:
+        calls = self.modules
+        if len(calls) == 1:
+            counts = calls[0].counts
+        else:
+            counts = Counts.summed(call.counts.times(n) for call, n in Counter(calls).items())
+        if self.chosen:
+            counts = counts._replace(active=self.chosen * calls[0].counts.active)
+        return counts._replace(training_only=counts.total) if self.training_only else counts
 
     @property
     def parameters(self) -> int:
-        return 0 if self.shared else _total(self.calls, "parameters")
+        return self.counts.total
+
+    @property
+    def first_wires(self) -> tuple[Wire | None, ...]:
+        """Where each input of its first call comes from."""
+        if self.mode.gathers:
+            return (*self.items[:1], *self.wires)
+        return self.wires if self.chosen else (*self.items, *self.wires)
 
     def path(self, prefix: str, index: int) -> str:
         """The module path of a copy, inside a graph whose keys start with `prefix`."""
@@ -136,17 +208,7 @@ class Node:
     def reads(self) -> list[Wire]:
         """Every wire that feeds it."""
         wires = (*self.items, *self.wires) if self.calls else (self.stands_for,)
-        return [wire for wire in wires if wire is not None]
-
-
-def _total(calls: tuple[Call, ...], cost: Literal["flops", "parameters"]) -> int:
-    """A long repeat is mostly one `Call`, whose cost is worked out once."""
-    total, each, previous = 0, 0, None
-    for call in calls:
-        if call is not previous:
-            each, previous = getattr(call, cost), call
-        total += each
-    return total
+        return [plain for wire in wires if wire for plain in wire.plain()]
 
 
 def names_of(calls: Iterable[Call]) -> str:
@@ -181,7 +243,10 @@ class Graph:
     def value(self, wire: Wire | None) -> Value:
         if wire is None:
             return None
-        if wire.name in self.inputs:
+        value: Value
+        if not wire.name:
+            value = Bundle(tuple(map(self.value, wire.members)))
+        elif wire.name in self.inputs:
             value = self.inputs[wire.name]
         elif wire.name in self.nodes:
             value = self.nodes[wire.name].result
@@ -199,6 +264,31 @@ class Graph:
             wire = source and Wire(source.name, source.path + wire.path)
         return wire
 
+    def is_training_only(self, wire: Wire | None, wholly: bool = True) -> bool:
+        """Whether all of what a wire carries, or else any of it, is missing in evaluation mode."""
+        wire = self.origin(wire)
+        node = self.nodes.get(wire.name.partition(".")[0]) if wire else None
+        if wire is None or node is None or not node.calls:
+            return False
+        if node.training_only:
+            return True
+        calls, path = node.calls[-1:], wire.path
+        if node.mode.gathers:
+            calls, path = (node.calls[path[0] :][:1], path[1:]) if path else (node.calls, path)
+        missing = []
+        for block in (call.target for call in calls):
+            if not isinstance(block, Graph) or not block.training_outputs:
+                missing.append(False)
+                continue
+            names = list(block.outputs)[path[0] :][:1] if path else block.outputs
+            missing += [name in block.training_outputs for name in names]
+        return all(missing) if wholly else any(missing)
+
+    @cached_property
+    def training_outputs(self) -> list[str]:
+        """The outputs that are `None` in evaluation mode."""
+        return [name for name, wire in self.outputs.items() if self.is_training_only(wire)]
+
     @cached_property
     def result(self) -> Value:
         values = tuple(map(self.value, self.outputs.values()))
@@ -209,14 +299,17 @@ class Graph:
         return sum(node.flops for node in self.nodes.values())
 
     @cached_property
+    def counts(self) -> Counts:
+        return Counts.summed(node.counts for node in self.nodes.values())
+
+    @property
     def parameters(self) -> int:
-        return sum(node.parameters for node in self.nodes.values())
+        return self.counts.total
 
     def weights(self, prefix: str = "") -> Iterator[tuple[str, Weight]]:
         for node in self.nodes.values():
-            if not node.shared:
-                for index, call in enumerate(node.calls):
-                    yield from call.weights(node.path(prefix, index))
+            for index, call in enumerate(node.modules):
+                yield from call.weights(node.path(prefix, index))
 
     def children(self) -> list[Graph]:
         return called_by(self.nodes.values())
@@ -254,8 +347,12 @@ class Model:
         return f"{self.spec.name}-{self.variant}" if self.spec.has_variants else self.spec.name
 
     @property
+    def counts(self) -> Counts:
+        return Counts.summed([self.graph.counts, *(call.counts for call in self.shared.values())])
+
+    @property
     def parameters(self) -> int:
-        return self.graph.parameters + sum(call.parameters for call in self.shared.values())
+        return self.counts.total
 
     @property
     def flops(self) -> int:
@@ -263,7 +360,13 @@ class Model:
 
     @property
     def outputs(self) -> dict[str, Value]:
-        """What the module returns: the outputs that are not `none`."""
+        """What the module returns in evaluation mode."""
+        missing = self.graph.training_outputs
+        return {name: value for name, value in self.all_outputs.items() if name not in missing}
+
+    @property
+    def all_outputs(self) -> dict[str, Value]:
+        """What it returns in training mode: the outputs that are not `none`."""
         values = {name: self.graph.value(wire) for name, wire in self.graph.outputs.items()}
         return {name: value for name, value in values.items() if value is not None}
 
@@ -277,7 +380,7 @@ class Model:
         times = Counter([self.graph, *(block for block in shared if isinstance(block, Graph))])
         for graph in reversed(self.graph.descendants()):
             for node in graph.nodes.values():
-                for call in () if built and node.shared else node.calls:
+                for call in node.modules if built else node.calls[: node.chosen or None]:
                     if isinstance(call.target, Graph):
                         times[call.target] += times[graph]
         return times

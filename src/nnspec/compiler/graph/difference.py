@@ -166,8 +166,9 @@ class _Comparison:
             "from": (_sources(old, before), _sources(new, after)),
             "use": (before.shared or "none", after.shared or "none"),
         }
-        if not follows or self.rewritten(was.repeat, now.repeat, old, new):
+        if not follows or self.rewritten(was.copies, now.copies, old, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
+        facts |= _constructs(before, after)
         if len(before.calls) == len(after.calls):
             facts["mode"] = before.mode.name, after.mode.name
         if facts["op"][0] == facts["op"][1]:
@@ -243,6 +244,19 @@ def _targets(before: Node, after: Node) -> tuple[str, str]:
     return _by_copy([_target(a) for a, _ in pairs]), _by_copy([_target(b) for _, b in pairs])
 
 
+def _constructs(before: Node, after: Node) -> dict[str, tuple[str, str]]:
+    def facts(node: Node) -> dict[str, str]:
+        return {
+            "frozen": _by_copy([show(call.frozen) for call in node.calls]),
+            "training_only": show(node.training_only),
+            "experts for each token": str(node.chosen),
+            "along": str(getattr(node.control, "dim", "none")),
+        }
+
+    old, new = facts(before), facts(after)
+    return {name: (old[name], new[name]) for name in old}
+
+
 def _target(call: Call) -> str:
     return f"the block {call.name}" if isinstance(call.target, Graph) else f"the op {call.name}"
 
@@ -279,7 +293,7 @@ def _sources(graph: Graph, node: Node) -> str:
 def _ends(old: Model, new: Model) -> Iterator[Change]:
     for end, before, after in (
         ("input", old.graph.inputs, new.graph.inputs),
-        ("output", old.outputs, new.outputs),
+        ("output", old.all_outputs, new.all_outputs),
     ):
         for name in before | after:
             path, shapes = (

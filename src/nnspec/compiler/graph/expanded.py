@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnspec.compiler.graph.attention import fuse_attention
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.graph.flows import Flows
 from nnspec.core.diagnostics import Span
-from nnspec.core.tensors import Bundle, Tensor
+from nnspec.core.tensors import Bundle, Tensor, Value
+
+
+class Part(NamedTuple):
+    """One copy of a node, with its path in messages and among the weights."""
+
+    node: Node
+    call: Call
+    path: str
+    stored: str
 
 
 @dataclass(eq=False)
@@ -22,6 +31,7 @@ class SpecStep(Step):
     # The path of its module or parameter, if another with the same arguments would not do.
     owner: str | None = None
     fused_in: str | None = None  # the prefix of its block, if it stands for written-out attention
+    inner: tuple[Part, ...] = ()  # what it runs, if its op is a `Control`
 
 
 SpecPort = Port[SpecStep]
@@ -34,19 +44,43 @@ def port_name(port: SpecPort) -> str:
 
 
 class Expanded:
-    """Attention is fused, except in the blocks whose prefixes are in `written_out`."""
+    """The steps of a model, or of one `part` that experts or a scan run.
 
-    def __init__(self, model: Model, written_out: Container[str] = ()) -> None:
+    Attention is fused, except in the blocks whose prefixes are in `written_out`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        training: bool = False,
+        part: Part | None = None,
+        written_out: Container[str] = (),
+    ) -> None:
+        self.model, self.training, self.part = model, training, part
         self.written_out, self.fuse = written_out, cache(fuse_attention)
-        graph = model.graph
-        self.inputs = [
-            SpecStep(None, (), value, name, graph.definition.inputs[name].span)
-            for name, value in graph.inputs.items()
-            if value is not None
-        ]
+        self.inputs: list[SpecStep] = []
         self.steps: list[SpecStep] = []
-        flows = self._graph(graph, "", "", [Port(step) for step in self.inputs])
-        self.outputs = {name: flow for name, flow in flows.items() if flow is not None}
+        self.outputs: dict[str, Flow]
+        if part is None:
+            graph = model.graph
+            spans = [declared.span for declared in graph.definition.inputs.values()]
+            inputs = list(map(self._input, graph.inputs, spans, graph.inputs.values()))
+            flows = self._graph(graph, "", "", inputs)
+            self.outputs = {name: flow for name, flow in flows.items() if flow is not None}
+        else:
+            span, values = part.node.definition.span, part.call.inputs
+            names = getattr(part.call.target, "inputs", ["x"] * len(values))
+            inputs = [self._input(name, span, x) for name, x in zip(names, values, strict=True)]
+            self.outputs = {part.path: self._call(*part, inputs)}
+
+    def with_written_out(self, prefixes: Container[str]) -> Expanded:
+        return Expanded(self.model, self.training, self.part, prefixes)
+
+    def _input(self, name: str, span: Span, value: Value) -> Flow:
+        if value is None:
+            return None
+        self.inputs.append(SpecStep(None, (), _as_traced(value), name, span))
+        return Port(self.inputs[-1])
 
     def _graph(self, graph: Graph, shown: str, stored: str, inputs: list[Flow]) -> dict[str, Flow]:
         """`shown` and `stored` prefix node paths and weight paths, which part at a `use`."""
@@ -68,7 +102,21 @@ class Expanded:
             path = shown + node.copy_name(index)
             return self._call(node, call, path, node.path(stored, index), inputs)
 
-        flows.run(node, copy)
+        if node.training_only and not self.training:
+            return
+        if node.control is None:
+            flows.run(node, copy)
+            return
+        assert node.result is not None
+        operands, span = _spread(flows.all_at((*node.items, *node.wires))), node.definition.span
+        path, owner = shown + node.name, stored + node.name
+        step = SpecStep(node.control, operands, _as_traced(node.result), path, span, owner)
+        step.inner = tuple(
+            Part(node, call, shown + node.copy_name(index), node.path(stored, index))
+            for index, call in enumerate(node.calls)
+        )
+        self.steps.append(step)
+        flows.named[node.name] = step.flow()
 
     def _call(self, node: Node, call: Call, path: str, stored: str, inputs: list[Flow]) -> Flow:
         if isinstance(call.target, Graph):

@@ -73,9 +73,15 @@ class _GraphFacts:
         calls: dict[Call, object] = {}
         for index, call in enumerate(node.calls):
             if call not in calls:  # copies that are alike are one object
-                calls[call] = self.call(node, call, index)
+                what = self.call(node, call, index)
+                calls[call] = (what, "frozen") if call.frozen else what
         items, wires = list(map(self.wire, node.items)), list(map(self.wire, node.wires))
-        return node.name, node.mode.name, node.shared, items, wires, [calls[c] for c in node.calls]
+        facts = node.name, node.mode.name, node.shared, items, wires, [calls[c] for c in node.calls]
+        return (
+            (facts, node.control, node.training_only)
+            if node.control or node.training_only
+            else facts
+        )
 
     def call(self, node: Node, call: Call, index: int) -> object:
         if isinstance(call.target, Graph):
@@ -105,4 +111,6 @@ class _GraphFacts:
         wire = self.graph.origin(wire)
         if wire is None:
             return None
+        if not wire.name:
+            return [self.wire(member) for member in wire.members]
         return self.positions.get(wire.name, wire.name), wire.path

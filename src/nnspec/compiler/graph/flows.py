@@ -7,7 +7,7 @@ copies' results. A flow stands for one tensor, or is a list of flows.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
 from nnspec.core.tensors import Value, leaves
@@ -27,6 +27,8 @@ class Flows(Generic[Flow]):
         self.named: dict[str, Any] = {}
 
     def at(self, wire: Wire | None) -> Flow:
+        if wire and not wire.name:
+            return cast(Flow, self.all_at(wire.members))
         flow: Flow = self.named.get(wire.name, self.nothing) if wire else self.nothing
         for index in wire.path if wire else ():
             if isinstance(flow, list):

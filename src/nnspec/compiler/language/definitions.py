@@ -48,6 +48,7 @@ class Input(NamedTuple):
     shape: Formula | None = None  # the model's inputs have one; a block's do not
     dtype: Dtype = "float"
     max_shape: Formula | None = None
+    many: bool = False
 
 
 @dataclass(eq=False)
@@ -67,6 +68,27 @@ class NodeDef:
     otherwise: Reference | None = None
     expect: Formula | None = None
     prose: Prose = field(default_factory=Prose)
+    experts: Formula | None = None
+    route: tuple[Reference, ...] = ()
+    scan: tuple[Reference, ...] = ()
+    along: Formula | None = None
+    times: Formula | None = None
+    frozen: Formula | None = None
+    training_only: Formula | None = None
+
+    @property
+    def copies(self) -> Formula | None:
+        return self.repeat or self.experts or self.times
+
+    def wiring(self) -> list[Reference]:
+        """The references of every key but `from`."""
+        found = [*(self.each or ()), *self.route, *self.scan]
+        return [*found, self.otherwise] if self.otherwise else found
+
+    def formulas(self) -> list[Formula]:
+        """Those that decide what is built."""
+        keys = (self.op, self.copies, self.when, self.along, self.frozen, self.training_only)
+        return [*filter(None, keys), *(given.formula for given in self.arguments.values())]
 
 
 @dataclass(eq=False)

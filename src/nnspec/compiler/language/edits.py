@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from nnspec.compiler.language.document import (
     Entry,
@@ -21,11 +21,13 @@ from nnspec.compiler.language.inherit import (
     with_defaults,
     without_stale_outputs,
 )
-from nnspec.compiler.language.keys import EDIT_KEYS, NODE_KEYS, unknown_keys
+from nnspec.compiler.language.keys import CONSTRUCT_KEYS, EDIT_KEYS, NODE_KEYS, unknown_keys
 from nnspec.core.diagnostics import Fault, suggest
 
 
-def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
+def apply_edit(document: Mapping, target: Scalar, item: Item, params: Collection[str]) -> Mapping:
+    """`params` are the names of all blocks' params, which are no keys of a node."""
+    keys = [*NODE_KEYS, *(key for key in CONSTRUCT_KEYS if key not in params)]
     edit = as_mapping(item, "an edit")
     for fault in unknown_keys(edit, EDIT_KEYS, "an edit"):
         if not fault.misspelt:
@@ -33,7 +35,7 @@ def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
         raise fault
     name, _, node = target.text.partition(".")
     if not name[:1].isupper():
-        return _edit_node(document, target.text, "the model", target, edit)
+        return _edit_node(document, target.text, "the model", target, edit, keys)
     blocks = section(document, "blocks")
     if name not in blocks:
         hint = suggest(name, blocks.entries, "the blocks are")
@@ -41,7 +43,7 @@ def apply_edit(document: Mapping, target: Scalar, item: Item) -> Mapping:
         raise Fault("unknown-target", f"there is no block `{name}` to edit", target.span, hint)
     block = as_mapping(blocks.entries[name].value, f"block `{name}`")
     if node:
-        block = _edit_node(block, node, f"`{name}`", target, edit)
+        block = _edit_node(block, node, f"`{name}`", target, edit, keys)
     elif "insert" in edit:
         message = f"`insert` needs a node to follow, and `{name}` is a block"
         raise Fault("unknown-target", message, target.span, f"write `{name}.NODE`")
@@ -88,7 +90,9 @@ def edited_nodes(document: Mapping, target: Scalar) -> int:
     return len(section(block if isinstance(block, Mapping) else document, "nodes").entries)
 
 
-def _edit_node(graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapping) -> Mapping:
+def _edit_node(
+    graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapping, keys: list[str]
+) -> Mapping:
     nodes = section(graph, "nodes")
     inputs = [] if "set" in edit else input_names(graph)
     if name not in nodes and name not in inputs:
@@ -97,10 +101,10 @@ def _edit_node(graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapp
     if "set" in edit:
         node, changes = as_mapping(nodes.entries[name].value, "a node"), section(edit, "set")
         if "op" in changes or "use" in changes:
-            node = node.without("op", "use", *(k for k in node.entries if k not in NODE_KEYS))
+            node = node.without("op", "use", *(k for k in node.entries if k not in keys))
         graph = with_defaults(graph.setting("nodes", nodes.setting(name, node.updated(changes))))
     inserted = section(edit, "insert")
-    return _insert(graph, name, inserted, owner) if inserted.entries else graph
+    return _insert(graph, name, inserted, owner, keys) if inserted.entries else graph
 
 
 def _target_hint(graph: Mapping, name: str, choices: Iterable[str]) -> str | None:
@@ -114,7 +118,7 @@ def _target_hint(graph: Mapping, name: str, choices: Iterable[str]) -> str | Non
     return suggest(name, choices, "its nodes are")
 
 
-def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str) -> Mapping:
+def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str, keys: list[str]) -> Mapping:
     nodes = section(graph, "nodes")
     for key, _ in inserted:
         if key.text in nodes:
@@ -125,8 +129,8 @@ def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str) -> Mappin
     entries = {} if after in nodes else dict(new)
     for key, node in nodes:
         if isinstance(node, Mapping):
-            for wiring in ("from", "each", "else"):
-                if (references := node.get(wiring)) is not None:
+            for wiring in ("from", "each", "else", "route", "scan"):
+                if wiring in keys and (references := node.get(wiring)) is not None:
                     node = node.setting(wiring, _redirect(references, after, last))
         entries[key.text] = Entry(key, node)
         if key.text == after:

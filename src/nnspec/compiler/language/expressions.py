@@ -37,7 +37,7 @@ class Reference:
 
 @dataclass(frozen=True, slots=True)
 class Read:
-    """A fact about a tensor: `x.shape`, `x.channels`, `x.features` or `x.given`."""
+    """A fact about a tensor: `x.shape`, `x.channels`, `x.features`, `x.given` or `x.count`."""
 
     reference: Reference
     attribute: str
@@ -53,7 +53,7 @@ class Apply:
 
 Expr: TypeAlias = Const | Name | Read | Apply
 
-ATTRIBUTES = ("shape", "channels", "features", "given")
+ATTRIBUTES = ("shape", "channels", "features", "given", "count")
 FUNCTIONS = ("min", "max", "abs", "round", "floor", "ceil", "sqrt", "log", "len", "sum", "upper")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in", "not in")
 # How tightly each operator binds, as in Python.

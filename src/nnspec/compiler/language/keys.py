@@ -25,6 +25,16 @@ NODE_KEYS = {
     "expect": "The shape that the result must have, without the batch axis.",
     **TEXT_KEYS,
 }
+# A param of the node's block or custom op wins over one of these.
+CONSTRUCT_KEYS = {
+    "experts": "Makes this many copies, of which each token runs those that `route` names.",
+    "route": "For `experts`: each token's indices and weights, as `[best.indices, best.values]`.",
+    "scan": "Sequences to run a block along. An output named like an input is its next state.",
+    "along": "For `scan`: the axis of the steps. Default: 1.",
+    "times": "Applies the same weights this many times, each to the last result.",
+    "frozen": "If true, its weights get no gradient.",
+    "training_only": "If true, it runs only in training mode, as does whatever reads it.",
+}
 BLOCK_KEYS = {
     "params": "Named values. In a block, one without a value is required.",
     "inputs": "The model maps names to shapes. A block lists names; its default is `[x]`.",
@@ -58,6 +68,7 @@ MODEL_INPUT_KEYS = {
 }
 BLOCK_INPUT_KEYS = {
     "label": TEXT_KEYS["label"],
+    "many": "If true, this last input is the list of all the tensors that the caller has left.",
     "optional": "If true, a caller may leave it out, and it is then `none`.",
 }
 EDIT_KEYS = {

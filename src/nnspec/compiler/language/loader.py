@@ -114,6 +114,7 @@ class _Loader:
             if fault.misspelt:
                 raise fault  # what it was meant to hold would be missed everywhere
             self.reader.report(fault)
+        self.reader.claims.note(own)
         if isinstance(inputs := own.get("inputs"), Sequence):
             message = "the model's `inputs` must be a mapping, not a list"
             hint = "name each input: `inputs: {image: [3, 224, 224]}`"
@@ -142,7 +143,7 @@ class _Loader:
         for target, edit in edits:
             self.parser.add_values(edited_nodes(document, target), target.span)
             try:
-                document = apply_edit(document, target, edit)
+                document = apply_edit(document, target, edit, self.reader.claims.anywhere)
             except Fault as fault:
                 self.reader.report(fault)
                 if isinstance(edit, Mapping) and "insert" in edit:
@@ -152,6 +153,7 @@ class _Loader:
         return document
 
     def library(self, file: _File) -> Library:
+        self.reader.claims.enter(file.document, file.imports)
         library = Library(self.reader.blocks(file.document), file.imports)
         self.libraries.update(dict.fromkeys(file.sources, library))
         return library

@@ -5,12 +5,12 @@ A node or block that cannot be read is reported and marked, and reading goes on.
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from nnspec.compiler.language import keys
+from nnspec.compiler.language.constructs import Claims
 from nnspec.compiler.language.definitions import (
     UNREADABLE,
     Argument,
@@ -20,11 +20,8 @@ from nnspec.compiler.language.definitions import (
     Library,
     NodeDef,
     Param,
-    Prose,
-    Text,
 )
 from nnspec.compiler.language.document import (
-    QUOTE_HINT,
     Item,
     Mapping,
     Scalar,
@@ -35,20 +32,28 @@ from nnspec.compiler.language.document import (
     describe,
     section,
 )
-from nnspec.compiler.language.expressions import Const, Reference
+from nnspec.compiler.language.expressions import Const
 from nnspec.compiler.language.inherit import params_of
 from nnspec.compiler.language.keys import check_keys, unknown_keys
 from nnspec.compiler.language.names import checked_name
+from nnspec.compiler.language.nodes import (
+    check_reference,
+    formula_at,
+    prose_of,
+    read_argument,
+    read_node,
+    read_reference,
+    read_shared,
+    text_at,
+)
 from nnspec.compiler.language.spec import Expectations, Spec
-from nnspec.compiler.language.values import as_text, choice, formula
+from nnspec.compiler.language.values import choice, formula
 from nnspec.compiler.language.weights import read_layouts
 from nnspec.core import limits
 from nnspec.core.diagnostics import Diagnostic, Fault, Source, Span, SpecError, listing, suggest
 from nnspec.core.tensors import DTYPES
 
 DEFAULT_VARIANT = "default"
-NONE = "none"
-_REFERENCE = re.compile(r"[A-Za-z]\w*(\.\w+)*", re.ASCII)
 
 
 @dataclass(eq=False)
@@ -61,6 +66,7 @@ class WrittenSpec(Spec):
 
 class Reader:
     def __init__(self) -> None:
+        self.claims = Claims()
         self.block_documents: dict[BlockDef, Mapping] = {}
         self.diagnostics: list[Diagnostic] = []
 
@@ -123,9 +129,9 @@ class Reader:
         for key, item in section(document, "shared"):
             spec.shared[key.text] = NodeDef(key.text, key.span)
             with self.reporting():
-                spec.shared[key.text] = _shared(key, item, graph)
+                spec.shared[key.text] = read_shared(key, item, graph, self.claims)
         with self.reporting():
-            spec.title, spec.source = _text(document, "title"), _text(document, "source")
+            spec.title, spec.source = text_at(document, "title"), text_at(document, "source")
         with self.reporting():
             spec.layouts = read_layouts(section(document, "weights"))
         with self.reporting():
@@ -135,7 +141,9 @@ class Reader:
         with self.reporting():
             spec.expect = _expectations(section(document, "expect"), graph)
         with self.reporting():
-            spec.task = {key.text: _argument(key, item) for key, item in section(document, "task")}
+            spec.task = {
+                key.text: read_argument(key, item) for key, item in section(document, "task")
+            }
         with self.reporting():
             _read_table(spec, section(document, "poster"))
         return spec
@@ -169,14 +177,13 @@ class Reader:
             with self.reporting():
                 if key.text in block.inputs:
                     raise Fault("duplicate-key", f"`{key.text}` already names an input", key.span)
-                node = _node(key, item)
-                for reference in (*node.sources, *(node.each or ()), node.otherwise):
-                    if reference is not None:
-                        _check_reference(reference, known, nodes)
+                node = read_node(key, item, self.claims)
+                for reference in (*node.sources, *node.wiring()):
+                    check_reference(reference, known, nodes)
                 block.nodes[key.text] = node
             known[key.text] = None
         with self.reporting():
-            block.prose = _prose(body)
+            block.prose = prose_of(body)
         with self.reporting():
             block.hints = _hints(check_keys(section(body, "poster"), poster_keys, "`poster`"))
         outputs = section(body, "outputs")
@@ -184,8 +191,8 @@ class Reader:
             raise Fault("missing-key", f"`{block.name}` needs an output", outputs.span)
         for key, item in outputs:
             with self.reporting():
-                reference = _reference(item)
-                _check_reference(reference, known, nodes)
+                reference = read_reference(item)
+                check_reference(reference, known, nodes)
                 if not (key.text in known or (key.text.isascii() and key.text.isdigit())):
                     checked_name(key, "output")
                 block.outputs[key.text] = reference
@@ -203,26 +210,6 @@ def _required(mapping: Mapping, key: str) -> Item:
             raise Fault("missing-key", f"`{key}` has no value", mapping.entries[key].key.span)
         raise Fault("missing-key", f"`{key}` is missing", mapping.span)
     return item
-
-
-def _formula(mapping: Mapping, key: str) -> Formula | None:
-    item = mapping.get(key)
-    return None if item is None else formula(item)
-
-
-def _text(mapping: Mapping, key: str) -> Text | None:
-    item = mapping.get(key)
-    return None if item is None else as_text(item, f"`{key}`")
-
-
-def _prose(mapping: Mapping) -> Prose:
-    notes = as_items(mapping.get("notes"))
-    for note in notes:
-        if isinstance(note, Mapping):
-            hint = "quote a note that holds `: ` or starts with `{`"
-            raise Fault("needs-quotes", "a note must be text, not a mapping", note.span, hint)
-    texts = tuple(as_text(note, "a note") for note in notes)
-    return Prose(_text(mapping, "label"), _text(mapping, "doc"), texts)
 
 
 def _hints(poster: Mapping) -> dict[str, str]:
@@ -263,123 +250,35 @@ def _model_input(key: Scalar, item: Item) -> Input:
     written = item.get("dtype")
     dtype = "float" if written is None else choice(written, "dtype", DTYPES[::-1])
     shape = formula(_required(item, "shape"))
-    return Input(key.span, _text(item, "label"), False, shape, dtype, _formula(item, "max_shape"))
+    return Input(
+        key.span, text_at(item, "label"), False, shape, dtype, formula_at(item, "max_shape")
+    )
 
 
 def _block_inputs(body: Mapping, name: Scalar) -> dict[str, Input]:
     declared = body.get("inputs")
     if declared is None:
         return {"x": Input(name.span)}
-    inputs = {}
+    inputs: dict[str, Input] = {}
     for key, item in as_names(declared, "`inputs`"):
         what = f"block input `{key.text}`"
         options = check_keys(as_mapping(item, what), keys.BLOCK_INPUT_KEYS, what)
-        flag = options.get("optional")
-        optional = False if flag is None else formula(flag).expr
-        if flag is not None and not (isinstance(optional, Const) and type(optional.value) is bool):
-            message = f"`optional` must be true or false, not {describe(flag)}"
-            raise Fault("bad-value", message, flag.span)
-        label = _text(options, "label")
-        inputs[checked_name(key, "input")] = Input(key.span, label, optional == Const(True))
+        label, optional = text_at(options, "label"), _flag(options, "optional")
+        if any(earlier.many for earlier in inputs.values()):
+            raise Fault("bad-value", "only a block's last input can be `many`", key.span)
+        inputs[checked_name(key, "input")] = Input(
+            key.span, label, optional, many=_flag(options, "many")
+        )
     return inputs
 
 
-def _reference(item: Item) -> Reference:
-    if isinstance(item, Scalar) and (item.value is None or item.text in (NONE, "None")):
-        return Reference(NONE, (), item.span)
-    if not isinstance(item, Scalar):
-        raise Fault("unknown-reference", f"{describe(item)} is not a reference", item.span)
-    if item.implied or not _REFERENCE.fullmatch(item.text):
-        return Reference(item.text, (), item.span)
-    name, *picks = item.text.split(".")
-    return Reference(name, tuple(picks), item.span)
-
-
-def _check_reference(reference: Reference, known: Collection[str], nodes: Mapping) -> None:
-    name, span = reference.name, reference.span
-    if name in known or name == NONE:
-        return
-    if name in nodes:
-        message = f"`{name}` is not defined yet: it is on line {nodes.entries[name].key.span.line}"
-        raise Fault("unknown-reference", message, span, "a node reads only those above it")
-    if _REFERENCE.fullmatch(name):
-        message = f"there is no input or node `{name}`"
-        raise Fault(
-            "unknown-reference", message, span, suggest(name, known, "the names so far are")
-        )
-    hint = "name an input or an earlier node, and pick from a list with `split.0`"
-    if "," in name:
-        hint = f"write a list in square brackets: `[{name}]`"
-    raise Fault("unknown-reference", f"`{name[:60]}` is not a reference", span, hint)
-
-
-def _argument(key: Scalar, item: Item) -> Argument:
-    if isinstance(item, Scalar) and item.empty:
-        if " " in key.text:
-            message = f"an unquoted comma ends the value before `{key.text}`"
-            raise Fault("needs-quotes", message, key.span, QUOTE_HINT)
-        hint = "put a space after the colon" if ":" in key.text else QUOTE_HINT
-        raise Fault("needs-quotes", f"`{key.text}` has no value", key.span, hint)
-    if key.text == "equation":
-        text = as_scalar(item, "`equation`").text
-        return Argument(key.span, Formula(Const(text), item.span, text))
-    return Argument(key.span, formula(item))
-
-
-def _node(key: Scalar, item: Item) -> NodeDef:
-    name = checked_name(key, "node")
-    if not isinstance(item, Mapping):
-        hint = f"write `{name}: {{op: {getattr(item, 'text', '') or 'ReLU'}}}`"
-        message = f"node `{name}` must be a mapping, not {describe(item)}"
-        raise Fault("wrong-structure", message, key.span, hint)
-    node = NodeDef(name, key.span, _formula(item, "op"), prose=_prose(item))
-    node.arguments = {k.text: _argument(k, v) for k, v in item if k.text not in keys.NODE_KEYS}
-    if (use := item.get("use")) is not None:
-        node.use = Reference(as_scalar(use, "`use`").text, (), use.span)
-        for extra in ("op", *node.arguments):
-            if item.get(extra) is not None:
-                message = f"a node with `use` takes no `{extra}`"
-                hint = f"set it on `{node.use.name}` under `shared`"
-                raise Fault("conflicting-keys", message, item.entries[extra].key.span, hint)
-    elif node.op is None:
-        meant = [k for k in node.arguments if k.lower() in ("op", "ops", "type", "module", "block")]
-        fix = f"write `op` in place of `{meant[0]}`" if meant else None
-        raise Fault("missing-key", f"node `{name}` needs `op` or `use`", key.span, fix)
-    node.repeat, node.when = _formula(item, "repeat"), _formula(item, "when")
-    node.expect = _formula(item, "expect")
-    sources = item.get("from")
-    node.implied_source = sources is None or (isinstance(sources, Scalar) and sources.implied)
-    if (each := item.get("each")) is not None:
-        if node.repeat:
-            raise Fault(
-                "conflicting-keys", "a node cannot have both `each` and `repeat`", each.span
-            )
-        node.each = tuple(map(_reference, as_items(each)))
-        if not node.each:
-            raise Fault("wrong-structure", "`each` needs a list or some references", each.span)
-        sources = None if node.implied_source else sources
-    node.sources = tuple(map(_reference, as_items(sources)))
-    if "else" in item:
-        otherwise = item.entries["else"]
-        if node.when is None:
-            raise Fault("conflicting-keys", "`else` needs a `when`", otherwise.key.span)
-        node.otherwise = _reference(otherwise.value)
-    return node
-
-
-def _shared(key: Scalar, item: Item, graph: BlockDef) -> NodeDef:
-    node = _node(key, item)
-    for extra, _ in as_mapping(item, "a shared entry"):
-        if extra.text in keys.NODE_KEYS and extra.text not in ("op", *keys.TEXT_KEYS):
-            message = f"a shared entry takes no `{extra.text}`"
-            raise Fault("conflicting-keys", message, extra.span, "put it on the nodes that use it")
-    namesake = graph.nodes.get(node.name)
-    if namesake is not None and namesake.op is not None:
-        message = (
-            f"`{node.name}` names both a shared entry and a node, so their weights would clash"
-        )
-        raise Fault("duplicate-key", message, key.span)
-    return node
+def _flag(options: Mapping, key: str) -> bool:
+    if (flag := options.get(key)) is None:
+        return False
+    expr = formula(flag).expr
+    if not (isinstance(expr, Const) and type(expr.value) is bool):
+        raise Fault("bad-value", f"`{key}` must be true or false, not {describe(flag)}", flag.span)
+    return expr.value
 
 
 def _expectations(expect: Mapping, graph: BlockDef) -> Expectations:

@@ -5,6 +5,7 @@ arguments  the types of their arguments
 aten       a call that is being imported, as an op sees it
 equations  the parser of Einstein notation
 probing    how a custom op's sizes follow its input
+control    what runs experts and scans
 custom     ops that a user defines
 
 Each other file holds one family of ops.

@@ -61,6 +61,7 @@ class OpFault(Fault):
 class Weight(NamedTuple):
     shape: Shape
     trained: bool = True  # false for a saved buffer
+    frozen: bool = False  # a parameter that gets no gradient
 
 
 class Caption(NamedTuple):
@@ -259,6 +260,10 @@ class Op:
         `result` is its first, if it has several.
         """
         return 0
+
+    def index_range(self, inputs: Inputs) -> int | None:
+        """If it gives indices, the number of places that they choose among."""
+        return None
 
     def warning(self, inputs: Inputs) -> OpFault | None:
         """Something that PyTorch accepts but the author probably did not mean."""

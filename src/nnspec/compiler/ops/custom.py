@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from nnspec.compiler.language.constructs import CUSTOM_ARGUMENTS
 from nnspec.compiler.language.keys import KINDS, NODE_KEYS
 from nnspec.compiler.ops.arguments import REQUIRED, Field, rule_for
 from nnspec.compiler.ops.base import PRIMITIVES, Inputs, Op, OpFault, Site
@@ -59,6 +60,7 @@ class CustomOp(BaseModel, Op, abstract=True):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         cls.declare({name: _field(name, info) for name, info in cls.model_fields.items()})
+        CUSTOM_ARGUMENTS[cls.__name__] = cls.op_fields
 
     @classmethod
     def own_fields(cls) -> dict[str, Field]:

@@ -67,7 +67,7 @@ class Parameter(Source):
         return Tensor(self.shape, batched=False)
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
-        return {"": Weight(self.shape)}
+        return {"": Weight(self.shape, frozen=not self.trained)}
 
     def implied(self, inputs: Inputs) -> set[str]:
         found = super().implied(inputs)

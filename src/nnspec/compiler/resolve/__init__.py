@@ -3,6 +3,7 @@
 model       params, inputs and the spec's own assertions
 overrides   a caller's value for a param
 graphs      walks a graph's nodes, and the blocks that they call
+control     the nodes with `experts`, `scan` or `times`
 resolver    finds ops and blocks by name, and remembers each distinct call
 calls       applies one primitive or block to its inputs
 primitives  checks an op's arguments and applies its shape rule

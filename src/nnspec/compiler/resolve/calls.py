@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from nnspec.compiler.graph.checked import Call, Graph
-from nnspec.compiler.language.definitions import BlockDef, NodeDef
-from nnspec.compiler.language.expressions import Name
+from nnspec.compiler.graph.checked import Call, Graph, Wire
+from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
+from nnspec.compiler.language.evaluate import describe, misspelling
+from nnspec.compiler.language.expressions import Name, Reference
 from nnspec.compiler.ops.base import Op, OpFault
 from nnspec.compiler.resolve import primitives
 from nnspec.compiler.resolve.problems import lifted
@@ -25,7 +26,7 @@ class Caller(Reporter):
         self.resolver = resolver
         self.scope = Scope(resolver.model, graph)
 
-    def call(self, node: NodeDef, index: int, feeds: list[Feed]) -> tuple[Call, list[Feed]]:
+    def call(self, node: NodeDef, index: int | None, feeds: list[Feed]) -> tuple[Call, list[Feed]]:
         """One copy of `node`, and the inputs as its target takes them."""
         self.scope.index = index
         self.resolver.work += 1
@@ -34,7 +35,9 @@ class Caller(Reporter):
             raise over_limit(message, node.span)
         self.spend_on([value for _, value, _ in feeds], node.span)
         if node.use is None:
-            return self.apply(node, node, self.scope, feeds)
+            call, feeds = self.apply(node, node, self.scope, feeds)
+            call.frozen = self.flag(node.frozen, "frozen", self.scope)
+            return call, feeds
         model = self.resolver.model
         entry = model.spec.shared.get(node.use.name)
         if entry is None:
@@ -43,13 +46,35 @@ class Caller(Reporter):
             raise Fault("unknown-op", message, node.use.span, hint or "define it under `shared`")
         scope = Scope(model, Graph(BlockDef("shared", entry.span), {}, {}))
         call, feeds = self.apply(node, entry, scope, feeds)
-        call.prose = scope.prose(entry.prose)
+        call.prose, call.frozen = scope.prose(entry.prose), self.flag(entry.frozen, "frozen", scope)
         if call.result is not UNKNOWN:
             first = self.resolver.shared.setdefault(entry.name, call)
             if why := difference(first, call, entry.name):
                 message = f"this call of `{entry.name}` cannot share the first call's module: {why}"
                 raise Fault("shared-mismatch", message, node.use.span)
         return call, feeds
+
+    def feeds(self, references: Iterable[Reference]) -> list[Feed]:
+        lost: tuple[Wire | None, Value] = None, UNKNOWN
+        found: list[Feed] = []
+        for reference in references:
+            wire, value = self.attempt(lost, self.scope.follow, reference)
+            self.spend_on([value], reference.span)
+            found.append((wire, value, str(reference)))
+        return found
+
+    def flag(self, formula: Formula | None, key: str, scope: Scope) -> bool:
+        if formula is None:
+            return False
+        value = scope.built_in(formula)
+        if not isinstance(value, bool):
+            message = f"`{key}` must be true or false, not {describe(value)}"
+            if isinstance(formula.expr, Name) and not isinstance(value, str):
+                test = "> 0" if isinstance(value, int | float) else "!= none"
+                hint = f"give `{formula.text}` such a value, or write `{formula.text} {test}`"
+                raise Fault("bad-value", message, formula.span, hint, [formula.text])
+            raise self.refuse("bad-value", message, formula, misspelling(value))
+        return value
 
     def spend_on(self, values: list[Value], span: Span) -> None:
         """Counts the work of passing tensors around, which long lists would otherwise hide."""
@@ -95,6 +120,7 @@ class Caller(Reporter):
         faults: list[Fault],
     ) -> tuple[Call, list[Feed]]:
         self.resolver.check_depth(block, entry.op.span if entry.op else node.span)
+        feeds = _gathered(block, feeds)
         faults = [*faults, *_input_faults(node, block, feeds)]
         for fault in faults:
             self.report(fault)
@@ -169,6 +195,19 @@ def _pick_one(feeds: list[Feed]) -> str | None:
             results = listing(value.names)
             return f"`{label}` gives {results}; read one of them, as `{label}.{value.names[0]}`"
     return None
+
+
+def _gathered(block: BlockDef, feeds: list[Feed]) -> list[Feed]:
+    """The feeds, with all that a `many` input takes as one list. It leaves out any `none`."""
+    last = len(block.inputs) - 1
+    if not any(declared.many for declared in block.inputs.values()):
+        return feeds
+    rest = [feed for feed in spread(feeds[last:]) if feed[1] is not None]
+    if not rest:
+        return feeds[:last]
+    wires, values, names = zip(*rest, strict=True)
+    value = UNKNOWN if _any_unknown(list(values)) else Bundle(values)
+    return [*feeds[:last], (Wire("", (), wires), value, f"[{', '.join(names)}]")]
 
 
 def _any_unknown(values: list[Tensor]) -> bool:

@@ -6,18 +6,18 @@ can, so that independent mistakes are found together and none is reported twice.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
-from nnspec.compiler.graph.checked import Call, Graph, Node, Prose, Wire, replaced
+from nnspec.compiler.graph.checked import Graph, Node, Prose, Wire, replaced
 from nnspec.compiler.graph.modes import EACH, REPEAT, SINGLE, SKIPPED, Mode
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
-from nnspec.compiler.language.expressions import Name, Reference, names_in
-from nnspec.compiler.resolve.calls import Caller, items_of, spread, takes_nothing
+from nnspec.compiler.language.expressions import Reference, names_in, reads_in
+from nnspec.compiler.resolve.calls import items_of, spread, takes_nothing
+from nnspec.compiler.resolve.control import ControlWalk
 from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.problems import Place
-from nnspec.compiler.resolve.reporter import Feed, wires_of
+from nnspec.compiler.resolve.reporter import wires_of, wiring_span
 from nnspec.compiler.resolve.resolver import Resolver
 from nnspec.compiler.resolve.scope import UNKNOWN, AlreadyReported, over_limit
 from nnspec.core import limits
@@ -25,7 +25,7 @@ from nnspec.core.diagnostics import Fault, count
 from nnspec.core.tensors import Bundle, Tensor, Value, axes_of, identity, show_shape
 
 
-class GraphWalk(Caller):
+class GraphWalk(ControlWalk):
     def __init__(self, resolver: Resolver, graph: Graph, root: bool = False) -> None:
         super().__init__(resolver, graph)
         self.root = root
@@ -57,33 +57,71 @@ class GraphWalk(Caller):
         self.place, scope.index = Place(f"`{graph.name}`", graph.name), None
         for name, reference in block.outputs.items():
             graph.outputs[name] = self.attempt(None, lambda r: scope.follow(r)[0], reference)
+        if self.resolver.has_training_nodes and not self.failed:
+            self.attempt(None, self.check_output_in_evaluation)
         graph.prose = self.attempt(Prose(), scope.prose, block.prose)
         for name, declared in block.inputs.items():
             if label := self.attempt(None, scope.show, declared.label):
                 graph.input_labels[name] = label
         return self
 
-    def feeds(self, references: Iterable[Reference]) -> list[Feed]:
-        lost: tuple[Wire | None, Value] = None, UNKNOWN
-        found: list[Feed] = []
-        for reference in references:
-            wire, value = self.attempt(lost, self.scope.follow, reference)
-            self.spend_on([value], reference.span)
-            found.append((wire, value, str(reference)))
-        return found
-
     def node(self, node: NodeDef) -> Node:
         if node.op is None and node.use is None:
             raise AlreadyReported
-        if node.when is not None and not self.condition(node.when):
+        if node.when is not None and not self.flag(node.when, "when", self.scope):
             return self.skipped(node, SKIPPED)
+        built = self.built(node)
+        if self.flag(node.training_only, "training_only", self.scope) and built.calls:
+            built.training_only = self.resolver.has_training_nodes = True
+        elif self.resolver.has_training_nodes and built.calls:
+            self.check_reads_in_evaluation(built)
+        return built
+
+    def built(self, node: NodeDef) -> Node:
         if node.repeat is not None:
             return self.repeated(node, node.repeat)
         if node.each is not None:
             return self.mapped(node, node.each)
-        call, feeds = self.call(node, 0, self.feeds(node.sources))
-        self.check_expectation(node, call)
-        return Node(node, SINGLE, (call,), wires_of(feeds), call.result)
+        if node.experts is not None:
+            built = self.routed(node, node.experts)
+        elif node.times is not None:
+            built = self.looped(node, node.times)
+        elif node.scan:
+            built = self.scanned(node)
+        else:
+            call, feeds = self.call(node, 0, self.feeds(node.sources))
+            built = Node(node, SINGLE, (call,), wires_of(feeds), call.result)
+        self.check_expectation(node, built.result)
+        return built
+
+    def check_reads_in_evaluation(self, node: Node) -> None:
+        written, target = node.definition, node.calls[0].target
+        wires: list[Wire | None] = [*node.reads()]
+        if getattr(target, "rereads", False):
+            formulas = (given.formula for given in written.arguments.values())
+            wires += [self.graph.read_wires.get(x) for f in formulas for x in reads_in(f.expr)]
+        for wire in wires:
+            if wire and self.graph.is_training_only(wire, wholly=False):
+                message = (
+                    f"`{node.name}` runs in evaluation, which lacks part or all of `{wire.name}`"
+                )
+                hint = f"give `{node.name}` `training_only: true`, or read only what evaluation has"
+                raise Fault("training-only", message, wiring_span(written), hint)
+        if (
+            node.mode not in (SINGLE, EACH)
+            and isinstance(target, Graph)
+            and target.training_outputs
+        ):
+            message = f"`{node.mode.name}` cannot run a block with a training-only output"
+            raise Fault("training-only", message, written.span)
+
+    def check_output_in_evaluation(self) -> None:
+        graph = self.graph
+        built = [name for name, wire in graph.outputs.items() if graph.value(wire) is not None]
+        if built and set(built) <= set(graph.training_outputs):
+            hint = None if self.root else "put `training_only` on the nodes that call it"
+            span = graph.definition.outputs[built[0]].span
+            raise Fault("training-only", f"`{graph.name}` gives nothing in evaluation", span, hint)
 
     def mapped(self, node: NodeDef, each: tuple[Reference, ...]) -> Node:
         lists, feeds = self.feeds(each), self.feeds(node.sources)
@@ -93,7 +131,7 @@ class GraphWalk(Caller):
             call, taken = self.call(node, index, [item, *feeds])
             if call.result is UNKNOWN or item[1] is UNKNOWN:
                 raise AlreadyReported
-            self.check_expectation(node, call)
+            self.check_expectation(node, call.result)
             calls.append(call)
             further = taken[1:] if isinstance(call.target, Graph) else spread(feeds)
         names = getattr(lists[0][1], "names", ()) if len(lists) == 1 else ()
@@ -101,23 +139,12 @@ class GraphWalk(Caller):
         self.spend_on([result], node.span)
         return Node(node, EACH, tuple(calls), wires_of(further), result, wires_of(items))
 
-    def condition(self, formula: Formula) -> bool:
-        value = self.scope.built_in(formula)
-        if not isinstance(value, bool):
-            message = f"`when` must be true or false, not {describe(value)}"
-            if isinstance(formula.expr, Name) and not isinstance(value, str):
-                test = "> 0" if isinstance(value, int | float) else "!= none"
-                hint = f"give `{formula.text}` such a value, or write `{formula.text} {test}`"
-                raise Fault("bad-value", message, formula.span, hint, [formula.text])
-            raise self.refuse("bad-value", message, formula, misspelling(value))
-        return value
-
     def skipped(self, node: NodeDef, mode: Mode) -> Node:
         """A node that is not built, which stands for `else` or for its first input."""
         if node.otherwise is not None and mode is SKIPPED:
             feeds = self.feeds([node.otherwise])
-        elif node.each is not None:
-            feeds = self.feeds(node.each[:1])
+        elif items := node.each or node.scan:
+            feeds = self.feeds(items[:1])
         else:
             feeds = self.feeds(node.sources[:1])
             target = self.intended(node)
@@ -140,13 +167,7 @@ class GraphWalk(Caller):
         return self.resolver.find(name, entry.op) if isinstance(name, str) else None
 
     def repeated(self, node: NodeDef, formula: Formula) -> Node:
-        copies = self.scope.built_in(formula)
-        if type(copies) is not int or copies < 0:
-            message = f"`repeat` must be an integer from 0, not {describe(copies)}"
-            raise self.refuse("bad-value", message, formula, misspelling(copies))
-        if copies > limits.COPIES:
-            message = f"`repeat` may be {limits.COPIES:,} at most, not {copies:,}"
-            raise self.refuse("limit", message, formula)
+        copies = self.copies(formula, "repeat", 0)
         if copies == 0:
             return self.skipped(node, REPEAT)
         call, feeds = self.call(node, 0, self.feeds(node.sources))
@@ -172,12 +193,12 @@ class GraphWalk(Caller):
             call, feeds = self.call(node, len(calls), following)
             calls.append(call)
         self.scope.index = copies - 1
-        self.check_expectation(node, call)
+        self.check_expectation(node, call.result)
         return Node(node, REPEAT, tuple(calls), wires, call.result)
 
-    def check_expectation(self, node: NodeDef, call: Call) -> None:
-        if node.expect is not None and call.result is not UNKNOWN:
-            self.attempt(None, self.expect, node.expect, f"`{node.name}`", call.result)
+    def check_expectation(self, node: NodeDef, result: Value) -> None:
+        if node.expect is not None and result is not UNKNOWN:
+            self.attempt(None, self.expect, node.expect, f"`{node.name}`", result)
 
     def expect(self, formula: Formula, what: str, value: Value) -> None:
         """Asserts the shape of a tensor, or the shapes of a list of them."""
@@ -227,7 +248,7 @@ def _counts_copies(node: NodeDef) -> bool:
     """Whether anything in `node` mentions the copy's index."""
     exprs = [
         formula.expr
-        for formula in (node.op, *(a.formula for a in node.arguments.values()))
+        for formula in (node.op, node.frozen, *(a.formula for a in node.arguments.values()))
         if formula
     ]
     texts = (node.prose.label, node.prose.doc, *node.prose.notes)

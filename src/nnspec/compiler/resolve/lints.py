@@ -76,13 +76,11 @@ def warning(span: Span, code: str, message: str, hint: str | None = None) -> Dia
 def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
     read = {reference.name for reference in block.outputs.values()}
     for node in block.nodes.values():
-        references = [*(node.each or ()), node.otherwise]
+        references = node.wiring()
         if not (node.implied_source and _takes_nothing(node, spec)):
             references += node.sources
-        formulas = [node.op, node.repeat, node.when]
-        formulas += [given.formula for given in node.arguments.values()]
-        references += [part.reference for part in _walk(formulas) if isinstance(part, Read)]
-        read.update(reference.name for reference in references if reference)
+        references += [part.reference for part in _walk(node.formulas()) if isinstance(part, Read)]
+        read.update(reference.name for reference in references)
     for node in block.nodes.values():
         removed = node.when is not None and node.when.expr == Const(False)
         if node.name not in read and not removed:
@@ -116,8 +114,7 @@ def _prose_parts(prose: Prose) -> list[Part]:
 
 
 def _node_parts(node: NodeDef) -> list[Part]:
-    arguments = [given.formula for given in node.arguments.values()]
-    return [node.op, node.repeat, node.when, node.expect, *arguments, *_prose_parts(node.prose)]
+    return [*node.formulas(), node.expect, *_prose_parts(node.prose)]
 
 
 def _block_parts(block: BlockDef) -> Iterator[Part]:

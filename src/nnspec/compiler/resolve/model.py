@@ -297,7 +297,7 @@ class ModelWalk(GraphWalk):
 
     def check_assertions(self, model: Model) -> None:
         graph, expect = self.graph, self.spec.expect
-        if not model.outputs:
+        if not model.all_outputs:
             span = next(iter(graph.definition.outputs.values())).span
             raise Fault("missing-input", "every output of the model is `none`", span)
         for name, wanted in expect.outputs.items():

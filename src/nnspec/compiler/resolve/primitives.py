@@ -9,7 +9,7 @@ from typing import Any
 
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
-from nnspec.compiler.language.keys import NODE_KEYS
+from nnspec.compiler.language.keys import CONSTRUCT_KEYS, NODE_KEYS
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.ops.probing import with_dependence
 from nnspec.compiler.resolve.scope import Scope
@@ -55,7 +55,11 @@ def argument_faults(node: NodeDef, target: Target) -> list[Fault]:
         return []
     faults, meant = [], set()
     for name in islice((name for name in node.arguments if name not in known), limits.REPORTS):
-        options = [*(key for key in known if key not in node.arguments), *NODE_KEYS]
+        options = [
+            *(key for key in known if key not in node.arguments),
+            *NODE_KEYS,
+            *CONSTRUCT_KEYS,
+        ]
         near = next((s for s in _SYNONYMS.get(name, ()) if s in options), None)
         near = near or closest(name, options)
         meant.add(near)

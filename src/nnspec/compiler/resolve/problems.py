@@ -95,7 +95,9 @@ def lifted(
     feeds = dict(zip(callee.inputs, wires, strict=False))
     direct = [feeds[wire.name] for wire in inner if wire.name in feeds]
     outer = direct if inner and len(direct) == len(inner) else wires if inner else []
-    problem = replace(problem, wires=tuple(filter(None, outer)), local=frozenset())
+    problem = replace(
+        problem, wires=tuple(x for wire in outer if wire for x in wire.plain()), local=frozenset()
+    )
     if given:
         formula = min(given, key=lambda formula: formula.span.source.distance)
         problem = replace(problem, exact=problem.exact and isinstance(formula.expr, Name))

@@ -42,6 +42,7 @@ class Resolver:
         self.calling: list[BlockDef] = []
         self.shared: dict[str, Call] = {}
         self.work = 0
+        self.has_training_nodes = False  # most models have none, and skip their checks
 
     def library(self, name: object, formula: Formula) -> Library:
         """The blocks of the file where `name` was written."""

@@ -10,12 +10,12 @@ from nnspec.compiler.language import definitions as syntax
 from nnspec.compiler.language.definitions import UNREADABLE, Formula
 from nnspec.compiler.language.evaluate import BATCH, PLAIN, Evaluator, Word
 from nnspec.compiler.language.expressions import Const, Name, Read, Reference
-from nnspec.compiler.language.reader import NONE
+from nnspec.compiler.language.nodes import NONE
 from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, SpecError, count, listing, suggest
-from nnspec.core.tensors import Axis, Bundle, Tensor, Value, fixed
+from nnspec.core.tensors import Axis, Bundle, Tensor, Value, fixed, tensors
 
 # Stands for a value that a reported mistake left missing, so that it causes no second report.
 UNKNOWN = Tensor((-1,))
@@ -177,6 +177,8 @@ class Scope(Evaluator):
             raise AlreadyReported
         if read.attribute == "given":
             return value is not None
+        if read.attribute == "count":
+            return len(tensors(value))
         if not isinstance(value, Tensor):
             what = "`none`" if value is None else "a list"
             hint = (

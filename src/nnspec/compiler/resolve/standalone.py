@@ -120,7 +120,7 @@ class _Writer:
         written = {}
         above = next(iter(block.inputs), None)
         for name, item in nodes:
-            written[name.text] = fields = self.fields(item, block.params)
+            written[name.text] = fields = self.fields(item, block.params, block.nodes[name.text])
             if self.reads_by_default(block.nodes[name.text], above):
                 fields.pop("from", None)
             above = name.text
@@ -130,16 +130,19 @@ class _Writer:
         """An edit or a new first input can leave a default `from` that is the default no more."""
         if not node.implied_source:
             return False
-        if node.each is not None or node in self.sourceless:
+        if node.each or node.scan or node in self.sourceless:
             return True
         return [str(source) for source in node.sources] in ([], [above])
 
-    def fields(self, node: Item, params: Collection[str]) -> dict[str, Any]:
+    def fields(
+        self, node: Item, params: Collection[str], read: NodeDef | None = None
+    ) -> dict[str, Any]:
+        wiring = [key for key in ("route", "scan") if read and key not in read.arguments]
         written = {}
         for key, item in as_mapping(node, "a node"):
             if key.text in TEXT_KEYS:
                 self.mention_in_text(item)
-            if key.text in (*TEXT_KEYS, *_NOT_EXPRESSIONS):
+            if key.text in (*TEXT_KEYS, *_NOT_EXPRESSIONS, *wiring):
                 written[key.text] = _as_written(item)
             else:
                 written[key.text] = self.expressions(item, params)

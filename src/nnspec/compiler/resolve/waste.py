@@ -127,7 +127,7 @@ def _taken(node: Node, paths: set[Path]) -> Iterator[tuple[int, Call, set[Path]]
         whole = WHOLE in paths
         for index, call in enumerate(node.calls):
             yield index, call, {WHOLE} if whole else _inside(paths, index)
-    elif len(node.calls) == 1:
+    elif len(node.calls) == 1 and not node.control:
         yield 0, node.calls[0], paths
     else:  # each copy's results feed the next
         yield from ((0, call, {WHOLE}) for call in dict.fromkeys(node.calls))

@@ -7,14 +7,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from nnspec.compiler.language.keys import NODE_KEYS
+from nnspec.compiler.language.keys import CONSTRUCT_KEYS, NODE_KEYS
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.steps import Scope
 from nnspec.importing.recover.tree import Body, Part
 
 RESERVED = {*keyword.kwlist, "true", "false", "none", "copies", *MODULE_ATTRIBUTES}
-NOT_PARAMS = {"i", "variant", *NODE_KEYS}
+NOT_PARAMS = {"i", "variant", *NODE_KEYS, *CONSTRUCT_KEYS}
 ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"}
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
 

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded, Flow, SpecStep, port_name
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.language.evaluate import show
@@ -34,11 +33,11 @@ def mismatch(message: str, span: Span | None = None) -> Fault:
     return Fault("model-mismatch", message, span)
 
 
-def compare(model: Model, trace: Trace, batch: int, evaluation: bool = False) -> Match:
+def compare(expected: Expanded, trace: Trace, batch: int) -> Match:
     """Each block may have its attention fused or written out."""
     written_out: set[str] = set()
     while True:
-        comparison = _Comparison(model, Expanded(model, written_out), trace, batch, evaluation)
+        comparison = _Comparison(expected.with_written_out(written_out), trace, batch)
         step = comparison.first_missing()
         if step is None:
             comparison.check_the_rest()
@@ -52,11 +51,8 @@ def compare(model: Model, trace: Trace, batch: int, evaluation: bool = False) ->
 
 
 class _Comparison:
-    def __init__(
-        self, model: Model, expected: Expanded, trace: Trace, batch: int, evaluation: bool
-    ) -> None:
-        self.evaluation = evaluation
-        self.model, self.expected, self.trace, self.batch = model, expected, trace, batch
+    def __init__(self, expected: Expanded, trace: Trace, batch: int) -> None:
+        self.model, self.expected, self.trace, self.batch = expected.model, expected, trace, batch
         self.table: dict[object, int] = {}
         self.numbers: dict[Step, int] = {}
         # Two equal draws give other values, so each side counts them off.
@@ -116,7 +112,7 @@ class _Comparison:
         return self.numbers[operand.step], operand.path
 
     def settings(self, item: SpecStep | TracedStep) -> dict[str, Any] | None:
-        if self.evaluation and isinstance(item, SpecStep) and item.op:
+        if not self.expected.training and isinstance(item, SpecStep) and item.op:
             return _settings(Step(item.op.in_evaluation(), list(item.operands), item.result))
         return _settings(item)
 
@@ -202,6 +198,10 @@ class _Comparison:
         return f"the result is {traced.result} in the module, but {step.result} in the spec"
 
     def check_outputs(self) -> None:
+        if part := self.expected.part:
+            if why := self.output_difference(self.expected.outputs[part.path], self.trace.output):
+                raise mismatch(f"the result of `{part.path}` {why}", part.node.definition.span)
+            return
         declared, found = self.model.graph.definition.outputs, self.trace.output
         wanted = self.expected.outputs
         if len(declared) == 1:

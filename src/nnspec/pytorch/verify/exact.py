@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from itertools import count as integers
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from torch import nn
+from torch import fx, nn
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.graph.expanded import Expanded, Part, SpecStep
 from nnspec.core.diagnostics import Fault, Span, VerificationError, count
 from nnspec.core.tensors import show_shape, tensors
 from nnspec.pytorch.verify.comparison import Match, compare, mismatch
-from nnspec.pytorch.verify.graphs import Capture, capture
+from nnspec.pytorch.verify.graphs import TracedGraph, graphs_of, trace_call
 from nnspec.pytorch.verify.trace import Trace, read_trace
 
 
@@ -31,25 +34,54 @@ class Verified(NamedTuple):
 def verify(model: Model, module: nn.Module) -> Verified:
     if not isinstance(module, nn.Module):
         raise TypeError(f"expected a torch.nn.Module, not a {type(module).__name__}")
-    expected = Expanded(model)
+    expected = Expanded(model, training=True)
+    nodes = (node for graph in model.graph.descendants() for node in graph.nodes.values())
+    apart = any(node.training_only for node in nodes) or any(
+        step.op and step.op.in_evaluation() is not step.op for step in expected.steps
+    )
     try:
         _check_ties(model, module, expected)
-        apart = any(step.op and step.op.in_evaluation() is not step.op for step in expected.steps)
-        for captured in capture(module, [step.path for step in expected.inputs], apart):
-            expected = match_steps(model, captured, expected)[0].expanded
+        matched = []
+        for captured in graphs_of(module, [step.path for step in expected.inputs], apart):
+            wanted = Expanded(model) if captured.mode == "evaluation" else expected
+            matched.append(_check_steps(module, captured, wanted))
         _check_state(model, module, expected)
     except Fault as fault:
         raise VerificationError([fault.diagnostic(model.graph.definition.span)]) from None
-    edges = sum(len(step.operands) for step in expected.steps)
-    return Verified(len(expected.steps), edges, model.parameters)
+    steps = max(matched, key=len)
+    return Verified(len(steps), sum(len(step.operands) for step in steps), model.parameters)
 
 
-def match_steps(model: Model, captured: Capture, expected: Expanded) -> tuple[Match, Trace]:
+def _check_steps(module: nn.Module, captured: TracedGraph, expected: Expanded) -> list[SpecStep]:
+    """The steps that matched, with those inside experts and scans."""
+    match, _ = match_steps(captured, expected)
+    steps = list(match.expanded.steps)
+    inner = [(part, traced) for traced, own in match.steps.items() for x in own for part in x.inner]
+    for part, traced in inner:
+        for training in (False, True):
+            inside = trace_call(module, partial(_call_part, module, part, traced.context), training)
+            found = _check_steps(module, inside, Expanded(expected.model, training, part))
+        steps += found
+    return steps
+
+
+def _call_part(
+    module: nn.Module, part: Part, context: dict[str, Any], new_input: Callable[[str], fx.Proxy]
+) -> Any:
+    inputs = [None if x is None else new_input(f"x{n}") for n, x in enumerate(part.call.inputs)]
+    keywords = {
+        name: attrgetter(str(value.target))(module) if isinstance(value, fx.Node) else value
+        for name, value in context.items()
+    }
+    return module.get_submodule(part.stored)(*inputs, **keywords)
+
+
+def match_steps(captured: TracedGraph, expected: Expanded) -> tuple[Match, Trace]:
     inputs = [tensor for step in expected.inputs for tensor in tensors(step.result)]
     batch = _distinctive_batch(expected)
     trace = read_trace(captured.root, captured.graph, inputs, batch)
     try:
-        return compare(model, trace, batch, captured.mode == "evaluation"), trace
+        return compare(expected, trace, batch), trace
     except Fault as fault:
         if captured.mode is None:
             raise
@@ -90,6 +122,8 @@ def _check_state(model: Model, module: nn.Module, expected: Expanded) -> None:
             problem = f"has no {'parameter' if weight.trained else 'buffer'} `{key}`"
         elif (shape := tuple(state[key].shape)) != weight.shape:
             problem = f"has `{key}` as {show_shape(shape)}, not {show_shape(weight.shape)}"
+        elif weight.frozen and trained[key].requires_grad:
+            problem = f"trains `{key}`, which the spec freezes"
         else:
             continue
         raise mismatch(f"the module {problem}", _owner_span(key, expected))

@@ -23,17 +23,19 @@ from nnspec.pytorch.tracer import WeightTracer, seen_in_mode
 from nnspec.pytorch.verify.helpers import op_of_helper
 
 
-class Capture(NamedTuple):
+class TracedGraph(NamedTuple):
     root: nn.Module  # holds whatever the graph names
     graph: fx.Graph
     mode: str | None = None  # set if the other mode has another graph, or should
 
 
-def capture(module: nn.Module, inputs: Sequence[str], apart: bool = False) -> Iterator[Capture]:
-    """With `apart`, the two modes are expected to differ, so each has its own capture."""
+def graphs_of(
+    module: nn.Module, inputs: Sequence[str], apart: bool = False
+) -> Iterator[TracedGraph]:
+    """With `apart`, the two modes are expected to differ, so each has its own graph."""
     if isinstance(module, fx.GraphModule):
         # It may have been edited since it was compiled, so both the graph and the code count.
-        yield Capture(module, module.graph)
+        yield TracedGraph(module, module.graph)
     training, evaluation = (trace_in_mode(module, inputs, mode) for mode in (True, False))
     if not apart and str(training.graph) == str(evaluation.graph):
         yield training
@@ -42,12 +44,19 @@ def capture(module: nn.Module, inputs: Sequence[str], apart: bool = False) -> It
         yield evaluation._replace(mode="evaluation")
 
 
-def trace_in_mode(module: nn.Module, inputs: Sequence[str], training: bool) -> Capture:
+def trace_in_mode(module: nn.Module, inputs: Sequence[str], training: bool) -> TracedGraph:
+    return trace_call(module, lambda new_input: module(*map(new_input, inputs)), training)
+
+
+def trace_call(
+    module: nn.Module, call: Callable[[Callable[[str], fx.Proxy]], Any], training: bool
+) -> TracedGraph:
+    """`call` runs the module or a part of it. It is given a maker of inputs."""
     tracer = _Tracer(module)
-    caller = _Caller(module, lambda: module(*map(tracer.input, inputs)))
+    caller = _Caller(module, lambda: call(tracer.input))
     try:
         with seen_in_mode(module, training):
-            return Capture(caller, tracer.trace(caller))
+            return TracedGraph(caller, tracer.trace(caller))
     except Exception as error:  # whatever the module's own code raises
         raise Fault("untraceable", f"torch.fx cannot trace the module: {error}") from None
 

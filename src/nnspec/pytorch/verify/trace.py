@@ -26,6 +26,7 @@ from nnspec.pytorch.build import is_generated
 from nnspec.pytorch.dtypes import dtype_of, torch_dtype
 from nnspec.pytorch.meta import RememberedShapes
 from nnspec.pytorch.modules import random_inputs, typical_weight
+from nnspec.pytorch.verify.control import is_control, read_control, run_on_meta
 from nnspec.pytorch.verify.helpers import op_of_helper
 
 IN_PLACE_OPERATORS = {"iadd": "add", "isub": "sub", "imul": "mul", "itruediv": "truediv"}
@@ -36,6 +37,8 @@ class TracedStep(Step):
     operands: Sequence[TracedPort]
     description: str
     owner: str | None = None  # as in `SpecStep`
+    # What `route` or `scan` hands on to its block: a dtype, a device, or the node of a shared part.
+    context: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -177,6 +180,11 @@ class _Reader(fx.Interpreter):
     def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
         return _on_meta(self.fetch_attr(target))
 
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if is_control(target):
+            return run_on_meta(target, args, kwargs)
+        return super().call_function(target, args, kwargs)
+
     def call_module(self, target: Any, args: Any, kwargs: Any) -> Any:
         layer = _on_meta(self.fetch_attr(target))
         if (kind := _built_in(layer)) and kind.training_only:
@@ -229,6 +237,8 @@ class _Reader(fx.Interpreter):
             return port
         if node.op == "get_attr":
             return self.parameters.get(str(target)) or self._step(f"the tensor `{target}`", result)
+        if is_control(target):
+            return self._read_control(node, args, result)
         operands = _ports_in((args, tuple(kwargs.values())))
         if node.op == "call_module":
             layer = self.fetch_attr(str(target))
@@ -258,6 +268,18 @@ class _Reader(fx.Interpreter):
             or self._read_call(plain, args, kwargs, result)
             or self._step(f"`{name}`", result, None, operands)
         )
+
+    def _read_control(self, node: fx.Node, args: Any, result: Any) -> Traced:
+        function: Any = node.target
+        block: Any = node.args[0]
+        op = read_control(function, args)
+        what = f"`{function.__name__}`" if op else f"an edited `{function.__name__}`"
+        ports = self._step(what, result, op, _ports_in(args), str(block.target))
+        for name, source in node.kwargs.items():
+            if isinstance(source, fx.Node) and source.op != "get_attr":
+                source = self.env[source]
+            self.trace.steps[-1].context[name] = source
+        return ports
 
     def _read_call(
         self, name: str, args: Any, kwargs: dict[str, Any], result: Any

@@ -83,7 +83,7 @@ class SpecRunner(nn.Module):
         self.declared = list(model.graph.outputs)
         built.eval()  # matching runs its layers, and a BatchNorm cannot train on a lone value
         captured = trace_in_mode(built, list(model.graph.inputs), training=False)
-        match, trace = match_steps(model, captured._replace(mode="evaluation"), Expanded(model))
+        match, trace = match_steps(captured, Expanded(model))
         self.root, self.graph, self.expected = captured.root, captured.graph, match.expanded
         self.steps = {node: match.steps[traced] for node, traced in trace.made.items()}
 

@@ -24,7 +24,8 @@ def own_keys(step: SpecStep) -> list[str]:
     """The state-dict keys of the step's layer or parameter."""
     names = step.op.weights(step.inputs) if step.op else {}
     keys = (f"{step.owner}.{name}".removesuffix(".") for name in names)
-    return [key for key in keys if not key.endswith(".num_batches_tracked")]
+    inner = (key for part in step.inner for key, _ in part.call.weights(part.stored))
+    return [key for key in (*keys, *inner) if not key.endswith(".num_batches_tracked")]
 
 
 def upstream(steps: Iterable[SpecStep]) -> set[SpecStep]:
