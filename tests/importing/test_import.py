@@ -229,8 +229,8 @@ def test_a_branch_on_values_is_refused_unless_it_is_followed():
 
 
 def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatch):
-    module = Wrap(lambda m, x: x + m.gain * -x, gain=nn.Parameter(torch.zeros(4)))
-    monkeypatch.setitem(translate.COMPOSITES, "neg", lambda call, self: self)
+    module = Wrap(lambda m, x: x + m.gain * x.square(), gain=nn.Parameter(torch.zeros(4)))
+    monkeypatch.setitem(translate.COMPOSITES, "square", lambda call, self: self)
     with pytest.raises(nnspec.NnspecError, match=r"failed its check.*\n.*differs"):
         nnspec.from_module(module, torch.rand(1, 4))
 
@@ -245,7 +245,7 @@ def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatc
         (nn.Identity(), torch.rand(1, 4), "only returns its input"),
         (Wrap(lambda m, x: None), torch.rand(1, 4), "returns no tensor"),
         (Wrap(lambda m, x: x.T), torch.rand(1, 4), "with the batch first"),
-        (Wrap(lambda m, x: x + torch.randn_like(x)), torch.rand(1, 4), "`randn_like`"),
+        (Wrap(lambda m, x: x + torch.poisson(x)), torch.rand(1, 4), "`poisson`"),
     ],
 )
 def test_bad_input_is_explained(module, example, message):

@@ -33,3 +33,10 @@ def randomised(module):
 def assert_same(found, wanted):
     """Equal in structure, shape, dtype and, up to float64 rounding, in value."""
     torch.testing.assert_close(found, wanted, rtol=1e-9, atol=1e-9, equal_nan=True)
+
+
+def seeded(function, /, *args, **kwargs):
+    """A call whose random draws are always the same."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return function(*args, **kwargs)

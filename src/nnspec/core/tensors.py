@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from nnspec.core.diagnostics import Fault
+
 # `float` follows the model's precision. `precise` does too, but never goes below float32.
 Dtype = Literal["bool", "int", "float", "precise"]
 DTYPES: tuple[Dtype, ...] = ("bool", "int", "float")  # those that a spec can store or take
@@ -27,6 +29,21 @@ class Axis:
     pinned: bool = False
     stride: int = 1  # the most that any layer has shrunk it
     largest: int | None = None  # the spec's `max_shape`
+
+    def pin(self) -> None:
+        """Builds its size into the model."""
+        self.pinned = True
+
+
+class BatchAxis(Axis):
+    """The batch, once `AcrossBatch` has made it a written axis."""
+
+    def pin(self) -> None:
+        hint = "a model takes any batch size, so no weight or setting may depend on it"
+        raise Fault("batch-axis", "the batch size cannot be built into the model", hint=hint)
+
+
+BATCH_AXIS = BatchAxis("batch", 1)
 
 
 class Tracked(int):
@@ -80,6 +97,18 @@ class Size(Tracked):
         return size
 
 
+class BatchSize(Size):
+    """The size of the batch as a written axis. It is 1, so that costs stay those of one sample."""
+
+    axes = frozenset([BATCH_AXIS])
+
+    def __new__(cls, value: int = 1) -> BatchSize:
+        return super().__new__(cls, value)
+
+    def __str__(self) -> str:
+        return "batch"
+
+
 class Measure(float):
     """A fraction that changes with the input's size, such as `x.shape[2] / 2`."""
 
@@ -119,7 +148,7 @@ def fixed(value: Any) -> Any:
     if not hasattr(value, "axes"):
         return value
     for axis in value.axes:
-        axis.pinned = True
+        axis.pin()
     return int(value) if isinstance(value, Size) else float(value)
 
 
@@ -136,6 +165,7 @@ class Tensor:
     shape: Shape  # as written, without the batch axis
     dtype: Dtype = "float"
     batched: bool = True  # false for a source, whose batch of 1 stretches to fit
+    bare: bool = False  # true after `Unbatch`, which drops even that
 
     @property
     def rank(self) -> int:
@@ -144,6 +174,16 @@ class Tensor:
 
     def with_shape(self, shape: Iterable[int]) -> Tensor:
         return Tensor(tuple(shape), self.dtype, self.batched)
+
+    def written_at(self, batch: int) -> Shape:
+        """Its written shape in a run with this many samples."""
+        return tuple(batch if isinstance(size, BatchSize) else size for size in self.shape)
+
+    def shape_at(self, batch: int) -> Shape:
+        """Its shape in PyTorch, in a run with this many samples."""
+        if self.bare:
+            return self.written_at(batch)
+        return (batch if self.batched else 1, *self.written_at(batch))
 
     def __str__(self) -> str:
         return show_shape(self.shape) + ("" if self.dtype == "float" else f" ({self.dtype})")

@@ -14,6 +14,7 @@ from nnspec.core.tensors import show_shape
 from nnspec.importing.modules.trials import Trial
 from nnspec.pytorch.build import load_module
 from nnspec.pytorch.capture import flatten
+from nnspec.pytorch.capture.recorder import same_draws
 from nnspec.pytorch.differences import largest, largest_gap
 from nnspec.pytorch.weights.loading import load_weights
 
@@ -40,7 +41,7 @@ def check(checked: Model, module: nn.Module, trials: list[Trial]) -> float:
             model, loaded = model.to(device), trial.weights
         where = "for inputs of " + " and ".join(show_shape(x.shape) for x in trial.inputs)
         try:
-            with torch.no_grad():
+            with torch.no_grad(), same_draws():
                 found = flatten(model(*trial.inputs))
         except (RuntimeError, ValueError) as error:
             raise MismatchError(f"the spec's model fails {where}: {error}") from None

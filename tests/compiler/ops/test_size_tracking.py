@@ -31,7 +31,7 @@ def result_shapes(op, draw, resize):
         return None
 
 
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize("name", GENERATORS)
 def test_each_size_that_an_op_moves_is_marked_or_built_in(name):
     for seed in range(30):
         draw = GENERATORS[name](random.Random(f"{name} {seed}"), name)

@@ -155,3 +155,26 @@ def logic(rng, name):
 def cast(rng, name):
     kind, inputs = dtype(rng), [(shape(rng), dtype(rng))] * (2 if rarely(rng, 0.2) else 1)
     return Draw({"dtype": kind}, inputs, unbatched(lambda x: x.to(DTYPES[kind])))
+
+
+@generates("RandnLike RandLike Bernoulli")
+def random_draw(rng, name):
+    kind = dtype(rng, "float" if rarely(rng, 0.7) else None)
+    function = {
+        "RandnLike": torch.randn_like,
+        "RandLike": torch.rand_like,
+        "Bernoulli": lambda x: x.sigmoid().bernoulli(),
+    }[name]
+
+    def drawn(x):
+        require(kind == "float", "it takes floats")
+        return function(x)
+
+    return Draw(
+        {},
+        [(shape(rng), kind)],
+        lambda: drawn,
+        not_exported="each runtime draws its own numbers",
+        random=True,
+        after="Sigmoid" if name == "Bernoulli" else "",
+    )

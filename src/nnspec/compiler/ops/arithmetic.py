@@ -14,7 +14,7 @@ from nnspec.compiler.ops.arguments import (
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
 from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
-from nnspec.core.tensors import PROMOTION, Dtype, Shape, Size, Tensor, common
+from nnspec.core.tensors import PROMOTION, BatchSize, Dtype, Shape, Size, Tensor, common
 
 LONGEST_CHAIN = 32  # of `a + b + c`, which Python's compiler follows by recursion
 
@@ -25,7 +25,8 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
     for axis in range(-max(map(len, shapes)), 0):
         present = [(n, shape[axis]) for n, shape in enumerate(shapes) if len(shape) >= -axis]
         # A 1 that varies with the input is the real size as soon as the input grows.
-        sized = [(n, s) for n, s in present if s != 1] or [p for p in present if type(p[1]) is Size]
+        sized = [(n, s) for n, s in present if s != 1 or isinstance(s, BatchSize)]
+        sized = sized or [(n, s) for n, s in present if type(s) is Size]
         first, size = (sized or present)[0]
         for other, other_size in sized[1:]:
             if other_size != size:

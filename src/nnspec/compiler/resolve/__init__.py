@@ -7,6 +7,7 @@ control     the nodes with `experts`, `scan` or `times`
 resolver    finds ops and blocks by name, and remembers each distinct call
 calls       applies one primitive or block to its inputs
 primitives  checks an op's arguments and applies its shape rule
+batch       what no op may do with the results of `AcrossBatch` and `Unbatch`
 scope       what names and references mean inside a graph
 sharing     whether two calls can be one module
 reporter    collects a graph's problems

@@ -12,6 +12,7 @@ from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.keys import CONSTRUCT_KEYS, NODE_KEYS
 from nnspec.compiler.ops.base import Inputs, Op, OpFault
 from nnspec.compiler.ops.probing import with_dependence
+from nnspec.compiler.resolve.batch import keep_batch_whole, refuse_bare
 from nnspec.compiler.resolve.scope import Scope
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, closest, count, listing, plural, suggest
@@ -125,11 +126,18 @@ def check_arity(kind: type[Op], given: int) -> None:
 
 
 def infer(op: Op, inputs: Inputs) -> Tensor | Bundle:
-    result = op.infer(inputs)
-    op.check(inputs)
+    refuse_bare(inputs)
+    try:
+        result = op.infer(inputs)
+        op.check(inputs)
+    except OpFault:
+        raise
+    except Fault as fault:  # from building in the batch size, which knows of no op
+        raise OpFault(fault.message, hint=fault.hint, code=fault.code) from None
     if op.implementation:
         result = with_dependence(op, inputs, result)
     for tensor in tensors(result)[:1]:
+        keep_batch_whole(op, tensor)
         if len(tensor.shape) > limits.AXES:
             raise OpFault(f"the result has more than {limits.AXES} axes", code="limit")
         if prod(map(int, tensor.shape)) > limits.INTEGER:

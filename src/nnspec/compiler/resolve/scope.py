@@ -76,9 +76,13 @@ class Scope(Evaluator):
         return fixed(value)
 
     def _pin_touched(self) -> None:
-        for axes in self.touched:
-            for axis in axes:
-                axis.pinned = True
+        try:
+            for axes in self.touched:
+                for axis in axes:
+                    axis.pin()
+        except Fault as fault:
+            fault.span = self.span
+            raise
 
     def _run(self, formula: Formula, pinning: bool) -> Any:
         expr = formula.expr

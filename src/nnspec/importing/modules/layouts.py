@@ -115,7 +115,7 @@ def split(
 
 
 @translates(LAYOUTS, "stack")
-def _stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
+def stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
     axis, fold = dim % (tensors[0].rank + 1), tensors[0].fold
     if fold and axis <= fold.axis:
         fold = fold.at(fold.axis + 1)

@@ -40,6 +40,7 @@ SMALL = 1 << 16  # a constant with at most this many elements keeps its value
 PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+DRAW_SEED = 7919  # not that of the example inputs, which noise would otherwise equal
 TRAINING_SWITCHES = {"train": False, "training": False, "use_input_stats": False, "dropout_p": 0.0}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
@@ -120,11 +121,19 @@ def _settings(float64: bool) -> Iterator[None]:
     try:
         torch.set_default_dtype(torch.float64 if float64 else dtype)
         torch.backends.mha.set_fastpath_enabled(False)
-        with torch.random.fork_rng(devices=[]):
+        with same_draws():
             yield
     finally:
         torch.set_default_dtype(dtype)
         torch.backends.mha.set_fastpath_enabled(fast)
+
+
+@contextmanager
+def same_draws() -> Iterator[None]:
+    """Runs that draw alike get the same random numbers, and the caller's generator is kept."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(DRAW_SEED)
+        yield
 
 
 def _current_line() -> Line | None:

@@ -3,6 +3,7 @@
 pipeline      the whole journey
 converting    a module to an ONNX graph, through PyTorch's exporter
 respelling    the calls that the exporter cannot trace as they are written
+fourier       real FFTs among them
 translations  the ops that the exporter would get wrong or refuse
 tidying       the simplifications of the graph that change no result
 names         the spec's names for the inputs and outputs

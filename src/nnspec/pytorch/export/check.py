@@ -7,6 +7,9 @@ Comparing outputs alone both misses faults and cries wolf, so there are two more
   finds the node to blame for an output that differs.
 - Rounding can flip a threshold, and some models magnify it. So outputs that differ get a second
   hearing, in which PyTorch settles near ties as onnxruntime did, and measures what rounding does.
+
+Each runtime draws its own random numbers. So a model with a draw is compared step by step on
+every trial, with onnxruntime's draws in place of PyTorch's.
 """
 
 from __future__ import annotations
@@ -21,8 +24,10 @@ from torch import Tensor, fx, nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.ops.draws import DRAW_CALLS
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import tensors
+from nnspec.pytorch.capture import plain_name
 from nnspec.pytorch.export.assumptions import doubtful_sizes
 from nnspec.pytorch.export.blame import place
 from nnspec.pytorch.export.converting import Converted
@@ -41,9 +46,11 @@ def check(
     doubtful = doubtful_sizes(model, converted.program)
     for index, trial in enumerate(trials(model, module, dynamic_sizes, doubtful)):
         found = session.run(trial.inputs)
-        if index == 0:
+        if index == 0 or checker.draws:
             checker.compare_steps(trial)
-        if any(map(difference, found, trial.outputs)):
+        if checker.draws:
+            checker.compare_shapes(trial, found)
+        elif any(map(difference, found, trial.outputs)):
             checker.compare_outputs(trial, found)
 
 
@@ -59,6 +66,7 @@ class _Checker:
             and node.name in self.values
             and isinstance(node.meta.get("val"), Tensor)
         ]
+        self.draws = [node for node in self.steps if plain_name(node) in DRAW_CALLS]
         self.generator = torch.Generator().manual_seed(0)
 
     def compare_steps(self, trial: Trial) -> None:
@@ -68,6 +76,8 @@ class _Checker:
             if node not in probed:
                 return wanted
             found = next(results)
+            if node in self.draws and found.shape == wanted.shape:
+                wanted = found.to(wanted.dtype)
             if is_ranking(node):
                 wanted = settle(node, wanted, found, values)
             if difference(found, wanted):
@@ -79,10 +89,17 @@ class _Checker:
 
         self.run(trial, compare)
 
+    def compare_shapes(self, trial: Trial, found: list[Tensor]) -> None:
+        for name, ours, theirs in zip(self.outputs, trial.outputs, found, strict=True):
+            if ours.shape != theirs.shape:
+                self.refuse(trial, f"the output `{name}` {difference(theirs, ours)}")
+
     def intermediate_results(self, trial: Trial) -> Iterator[Tensor]:
         """One for each step. A large model is run several times, for a part of them each."""
         results = (x for step in Expanded(self.model).steps for x in tensors(step.result))
-        size = sum(prod(map(int, x.shape)) for x in results) * len(trial.outputs[0])
+        size = sum(prod(map(int, x.shape)) for x in results) * len(
+            next(iter(trial.inputs.values()))
+        )
         length = ceil(len(self.steps) / max(ceil(size / PROBED_AT_ONCE), 1))
         for start in range(0, len(self.steps), length):
             names = [self.values[node.name] for node in self.steps[start : start + length]]

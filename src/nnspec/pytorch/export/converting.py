@@ -14,6 +14,8 @@ from onnxscript import ir
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.ops.batch import AcrossBatch
 from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.export.names import output_names, rename
 from nnspec.pytorch.export.respelling import Respelled
@@ -83,8 +85,10 @@ def _refusal(model: Model, error: Exception) -> NnspecError:
 
 def _free_axes(model: Model, dynamic_sizes: bool, multiples: bool) -> list[dict[int, Any]]:
     found = []
+    # Across the batch, inputs can meet without having the same number of samples.
+    crosses = any(isinstance(step.op, AcrossBatch) for step in Expanded(model).steps)
     for name, axes in model.axes.items():
-        free: dict[int, Any] = {0: "batch"}
+        free: dict[int, Any] = {0: f"{name}_batch" if crosses and len(model.axes) > 1 else "batch"}
         for number, axis in enumerate(axes, 1):
             # Two axes that start from one param, as `size` and `size`, still vary apart.
             unique = ["batch", *(other.name for other in axes)].count(axis.name) == 1

@@ -8,6 +8,7 @@
 - `atan2`, which it gets wrong on the axes.
 - `bernoulli`, which ONNX's tools take for a function of its input, and fold.
 - Real FFTs, in fourier.py.
+- `rrelu`, which in evaluation mode is a plain leaky one.
 - An LSTM with projections, which ONNX lacks. It is unrolled, so its length is fixed.
 """
 
@@ -51,6 +52,10 @@ def _chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     axis = dim % x.dim()
     parts = x.reshape(*x.shape[:axis], chunks, size // chunks, *x.shape[axis + 1 :])
     return tuple(parts.select(axis, index) for index in range(chunks))
+
+
+def _rrelu(x: Tensor, lower: float, upper: float, training: bool, inplace: bool) -> Tensor:
+    return F.rrelu(x, lower, upper, True) if training else F.leaky_relu(x, (lower + upper) / 2)
 
 
 def _projected(x: Tensor, h: Tensor, c: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -130,6 +135,7 @@ SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.clamp: _clamp,
     torch.stack: _stack,
     torch.lstm: _lstm,
+    F.rrelu: _rrelu,
     Tensor.chunk: _chunk,
     Tensor.sort: _sort,
     Tensor.argsort: _argsort,

@@ -17,7 +17,7 @@ from torch.fx import Node
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.differences import disagreement
-from nnspec.pytorch.optimize.program import Program, evaluate, is_tensor, name_of, value_of
+from nnspec.pytorch.optimize.program import Program, evaluate, is_draw, is_tensor, name_of, value_of
 
 
 def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> None:
@@ -38,7 +38,7 @@ def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> No
             if step in needed:
                 wanted[step] = value
         value = wanted.pop(origin)
-        if problem := disagreement(found, value):
+        if not is_draw(node) and (problem := disagreement(found, value)):
             place = _place(origin)
             raise NnspecError(f"the optimised copy differs from the model: {place} {problem}")
         if not torch.equal(found, value):

@@ -15,6 +15,8 @@ from torch import Tensor, fx
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
+from nnspec.compiler.ops.draws import DRAW_CALLS
+
 # The batch size of the meta tensors. No other axis is likely to have it.
 BATCH = 1_000_003
 
@@ -103,6 +105,11 @@ def name_of(node: Any) -> str:
     if not isinstance(node, Node) or node.op not in ("call_function", "call_method"):
         return ""
     return node.target if isinstance(node.target, str) else node.target.__name__
+
+
+def is_draw(node: Node) -> bool:
+    """Whether it gives other values on every run, so that no pass may fold or merge it."""
+    return name_of(node) in DRAW_CALLS
 
 
 def arguments(node: Node, **defaults: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from nnspec.compiler.graph.checked import Call, Graph, Model, names_of
 from nnspec.core.diagnostics import visible
-from nnspec.core.tensors import Bundle, Value, show_shape
+from nnspec.core.tensors import BatchSize, Bundle, Value, show_shape
 from nnspec.renderers.numbers import cost_text, rounded
 from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
 
@@ -70,16 +70,21 @@ class Summary(dict[str, Any]):
 
 
 def shape_data(value: Value) -> Any:
-    """A shape as a list of ints, and a list of tensors as a list of those."""
+    """A shape as a list of ints, and a list of tensors as a list of those.
+
+    The axis that `AcrossBatch` makes is the word `batch`.
+    """
     if isinstance(value, Bundle):
         return [shape_data(item) for item in value.items]
-    return None if value is None else [int(size) for size in value.shape]
+    if value is None:
+        return None
+    return [str(size) if isinstance(size, BatchSize) else int(size) for size in value.shape]
 
 
 def _shape_text(shape: Any) -> str:
     if shape is None:
         return "none"
-    if all(isinstance(size, int) for size in shape):
+    if all(isinstance(size, int | str) for size in shape):
         return show_shape(shape)
     texts = [_shape_text(item) for item in shape]
     return f"{len(texts)} of {texts[0]}" if len(set(texts)) == 1 < len(texts) else ", ".join(texts)

@@ -4,7 +4,8 @@
 - Its sizes, if the model takes only one input size. The batch size is read from the input.
 - Any call whose operands are all known, such as a position table or a mask.
 
-Sizes that follow a free axis are left alone, and so is everything made from them.
+Sizes that follow a free axis are left alone, and so is everything made from them. So are
+random draws.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from nnspec.pytorch.optimize.program import (
     Program,
     evaluate,
     example,
+    is_draw,
     name_of,
     operand,
     value_of,
@@ -29,7 +31,7 @@ from nnspec.pytorch.optimize.program import (
 
 def fold_constants(program: Program) -> None:
     for node in program.find():
-        if (known := _known(program, node)) is not None:
+        if not is_draw(node) and (known := _known(program, node)) is not None:
             program.replace(node, known)
 
 

@@ -3,7 +3,7 @@
 - Dropout, which is off.
 - A permute or transpose of another becomes one, or none if they cancel.
 - All the chunks of a tensor, concatenated in order, become that tensor.
-- The same call on the same operands runs once.
+- The same call on the same operands runs once, unless it is a random draw.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 
 from torch.fx import Node
 
-from nnspec.pytorch.optimize.program import Program, arguments, example, name_of, operand
+from nnspec.pytorch.optimize.program import Program, arguments, example, is_draw, name_of, operand
 
 
 def drop_copies(program: Program) -> None:
@@ -33,7 +33,7 @@ def drop_copies(program: Program) -> None:
     for node in program.find():
         # As text, since slices cannot be hashed and 1 equals 1.0.
         first = seen.setdefault((node.target, repr((node.args, node.kwargs))), node)
-        if first is not node:
+        if first is not node and not is_draw(node):
             program.replace(node, first)
 
 

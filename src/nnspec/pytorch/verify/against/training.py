@@ -6,6 +6,7 @@ their values. What they would have done is read from their arguments.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None
     ends = [*verdict.feeding, *(pairing.partners[x] for x in steps if x in pairing.partners)]
     feeding = set(reachable(ends, lambda node: node.all_input_nodes))
     calls = [call for call in verdict.theirs.captured.graph.nodes if call in feeding]
-    drawn = {pairing.partners.get(step) for step in steps if isinstance(step.op, Draw | RReLU)}
+    drawn = {pairing.partners.get(step) for step in steps if isinstance(step.op, RReLU)}
+    # Both runs have one seed, so their values have already shown these draws to be alike.
+    for name, number in Counter(x.op.traced_as[0] for x in steps if isinstance(x.op, Draw)).items():
+        drawn.update([call for call in calls if plain_name(call) == name][:number])
     drops = [drop for call in calls if call not in drawn and (drop := _drop(call))]
     for step in steps:
         if isinstance(step.op, Recurrent):
