@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pydantic import BaseModel
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.renderers.numbers import parameters_text, rounded
+from nnspec.renderers.numbers import parameters_text, rounded, subtotals_text
 from nnspec.renderers.text.tables import markdown_table, markdown_text
 from nnspec.renderers.typography import cleaned
 from nnspec.templates import render_template
@@ -19,6 +19,7 @@ class Variant(BaseModel):
     module: str
     parameters: int
     flops: int
+    subtotals: str = ""  # such as ` (12.9 B active)`
 
 
 class Family(BaseModel):
@@ -44,6 +45,7 @@ def family_of(
             module=f"{spec.name}/{module_name(model)}.py",
             parameters=model.parameters,
             flops=model.flops,
+            subtotals=subtotals_text(model.counts),
         )
     rows = {name: rows[name] for name in spec.variants if name in rows}
     shown = next((model for model in models if model.variant == next(iter(rows))), None)
@@ -73,7 +75,7 @@ def gallery_markdown(families: dict[str, Family]) -> str:
             rows.append(
                 [
                     f"`{name}:{key}`" if key != "default" else f"`{name}`",
-                    f"{row.parameters:,}",
+                    f"{row.parameters:,}{row.subtotals}",
                     rounded(row.flops),
                     files,
                 ]

@@ -10,6 +10,7 @@ from nnspec.core.diagnostics import RenderError, listing
 from nnspec.renderers import typography
 from nnspec.renderers.layout.geometry import Label, Point, Rect, Shape
 from nnspec.renderers.layout.sheet import Sheet
+from nnspec.renderers.layout.sizing import LOOP
 from nnspec.renderers.themes import KINDS, MARKS, THEMES, Theme, mix
 from nnspec.renderers.typography import DETAIL, LABEL, TAG, Style
 from nnspec.templates import render_template
@@ -32,6 +33,7 @@ def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True) -> st
         box_text=_box_text,
         path=_path,
         stack=_stack,
+        loop_arrow=_loop,
     )
 
 
@@ -66,6 +68,8 @@ def _classes(shape: Shape) -> str:
         classes.append("shared")
     if box.optional:
         classes.append("optional")
+    if box.training_only:
+        classes.append("training")
     if box.mark:
         classes.append(box.mark)
     return " ".join(classes)
@@ -76,6 +80,8 @@ def _box_text(shape: Shape) -> list[Label]:
     x, y = rect.centre
     if box.form == "circle":
         return [Label(box.title, x, y + 7, Style(20), anchor="middle")]
+    if box.looped:
+        x -= LOOP // 2
     lines = [(line, TAG if box.form == "tag" else LABEL, "ink") for line in face.title]
     lines += [(line, DETAIL, "muted") for line in face.details]
     y -= (sum(style.leading for _, style, _ in lines) + 1) // 2
@@ -94,3 +100,9 @@ def _path(points: list[Point]) -> str:
 def _stack(rect: Rect) -> str:
     """The edge of a second card, showing behind a box that has copies."""
     return f"M{rect.right} {rect.y + 4}q4 0 4 5V{rect.bottom - 2}q0 6-6 6H{rect.x + 9}q-5 0-5-4"
+
+
+def _loop(rect: Rect) -> str:
+    """Most of a circle, and an arrowhead at its end. It stays inside the box, clear of wires."""
+    x, y = rect.right - LOOP + 5, rect.centre[1]
+    return f"M{x + 9} {y + 4}a10 10 0 1 1 0-9m1-6v6h-6"

@@ -160,12 +160,14 @@ class Node:
     @property
     def flops(self) -> int:
         """In evaluation mode."""
-        if self.training_only:
-            return 0
-        if self.control or len(self.calls) == 1:
-            return self.runs * self.calls[0].flops
         # A long repeat is mostly one `Call`, whose cost is worked out once.
-        return sum(copies * call.flops for call, copies in Counter(self.calls).items())
+        return sum(times * call.flops for call, times in self.times_called().items())
+
+    def times_called(self, training: bool = False) -> Counter[Call]:
+        """How often each distinct call runs for one sample."""
+        if self.training_only and not training:
+            return Counter(dict.fromkeys(self.calls, 0))
+        return Counter({self.calls[0]: self.runs} if self.control else self.calls)
 
     @property
     def modules(self) -> tuple[Call, ...]:
@@ -348,7 +350,19 @@ class Model:
 
     @property
     def counts(self) -> Counts:
-        return Counts.summed([self.graph.counts, *(call.counts for call in self.shared.values())])
+        parts = [self.graph.counts]
+        evaluated = self._shared_in_evaluation() if self.shared else set()
+        for name, call in self.shared.items():
+            counts = call.counts
+            parts.append(
+                counts if name in evaluated else counts._replace(training_only=counts.total)
+            )
+        return Counts.summed(parts)
+
+    def _shared_in_evaluation(self) -> set[str | None]:
+        graphs = [graph for graph, times in self.times_called().items() if times]
+        nodes = (node for graph in graphs for node in graph.nodes.values())
+        return {node.shared for node in nodes if node.calls and not node.training_only}
 
     @property
     def parameters(self) -> int:
@@ -374,15 +388,24 @@ class Model:
         """It and the spec's other variants, under the same overrides."""
         return self.find_siblings(self)
 
-    def times_called(self, built: bool = False) -> Counter[Graph]:
-        """How often each graph runs in one pass, or if `built`, how many sets of weights it has."""
-        shared = [call.target for call in self.shared.values()] if built else []
-        times = Counter([self.graph, *(block for block in shared if isinstance(block, Graph))])
+    def times_called(self, training: bool = False) -> Counter[Graph]:
+        """How often each graph runs for one sample. Every graph is a key."""
+        return self._multiplied([self.graph], lambda node: node.times_called(training))
+
+    def times_built(self) -> Counter[Graph]:
+        """How many sets of weights each graph has."""
+        shared = [call.target for call in self.shared.values() if isinstance(call.target, Graph)]
+        return self._multiplied([self.graph, *shared], lambda node: Counter(node.modules))
+
+    def _multiplied(
+        self, roots: list[Graph], calls_of: Callable[[Node], Counter[Call]]
+    ) -> Counter[Graph]:
+        times = Counter(roots)
         for graph in reversed(self.graph.descendants()):
             for node in graph.nodes.values():
-                for call in node.modules if built else node.calls[: node.chosen or None]:
+                for call, number in calls_of(node).items():
                     if isinstance(call.target, Graph):
-                        times[call.target] += times[graph]
+                        times[call.target] += number * times[graph]
         return times
 
     def weights(self) -> dict[str, Weight]:

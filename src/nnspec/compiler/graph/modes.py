@@ -21,5 +21,5 @@ REPEAT = Mode("repeat", numbered=True, chains=True, tally="repeats={}")
 EACH = Mode("each", numbered=True, gathers=True, tally="each of {}")
 TIMES = Mode("times", chains=True, tied=True, tally="{} times, same weights")
 # These two give their block pieces of the inputs, as the node's `control` says.
-EXPERTS = Mode("experts", numbered=True, tally="{} experts")
+EXPERTS = Mode("experts", numbered=True)
 SCAN = Mode("scan")

@@ -134,13 +134,15 @@ def _add_table(sheet: Sheet, table: Table, top: int) -> int:
 
 
 def _add_legend(sheet: Sheet, left: int, top: int, right: int) -> int:
-    boxes = [box for panel in sheet.poster.panels for box in panel.boxes]
+    boxes = sheet.poster.boxes
     kinds = {box.kind for box in boxes if box.form == "box"}
     entries = [(kind.legend, f"swatch k-{name}") for name, kind in KINDS.items() if name in kinds]
     if any(box.stacked for box in boxes):
         entries.append(("Several copies", "swatch k-layout stacked"))
     if any(box.shared for box in boxes):
         entries.append(("Shared weights", "swatch k-layout shared"))
+    if any(box.training_only for box in boxes):
+        entries.append(("Training only", "swatch k-layout training"))
     entries += [
         (mark.capitalize(), f"swatch k-input {mark}")
         for mark in MARKS

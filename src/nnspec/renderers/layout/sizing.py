@@ -10,6 +10,7 @@ from nnspec.renderers.typography import DETAIL, LABEL, TAG, cleaned, measure, wr
 
 PADDING = 12
 CIRCLE = 30
+LOOP = 26  # the room for a loop's arrow, to the right of a box's text
 TAG_HEIGHT = 26
 DOC_LINES = 3  # the page's inspector shows the rest
 
@@ -41,6 +42,8 @@ def faces(sections: list[Section]) -> dict[Box, Face]:
             natural = (
                 _natural_width(box, 0 if aside else comfortable, most) if box.form == "box" else 0
             )
+            if box.looped:
+                natural += LOOP
             widths[group] = max(widths.get(group, 0), natural, 88 if aside else least)
     return {box: _face(box, even(widths[group])) for box, group in groups.items()}
 
@@ -67,6 +70,8 @@ def _face(box: Box, width: int) -> Face:
         width = even(max([24, *(measure(line, TAG) for line in lines)]) + 2 * PADDING)
         return Face(width, TAG_HEIGHT + TAG.leading * (len(lines) - 1), lines, [])
     room = width - 2 * PADDING
+    if box.looped:
+        room -= LOOP
     details: list[str] = []
     for fact in box.facts:
         if details and measure(joined := f"{details[-1]}; {cleaned(fact)}", DETAIL) <= room:

@@ -7,7 +7,6 @@ over one pass through the model, and its `calls` list each distinct way that it 
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,8 +14,9 @@ from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.language.evaluate import show
 from nnspec.core.diagnostics import Span
 from nnspec.core.tensors import Bundle, Value
-from nnspec.renderers.numbers import rounded
+from nnspec.renderers.numbers import notable_subtotals, rounded
 from nnspec.renderers.page.excerpts import excerpts, node_spans
+from nnspec.renderers.poster.constructs import frozen_fact
 from nnspec.renderers.poster.content import Box, Panel, Poster
 from nnspec.renderers.poster.merging import side_by_side
 from nnspec.renderers.poster.panels import Panels
@@ -31,7 +31,7 @@ LONGEST_VALUE = 200
 class Inspector:
     def __init__(self, model: Model, poster: Poster, family: bool) -> None:
         self.model, self.poster = model, poster
-        self.times, self.built = model.times_called(), model.times_called(built=True)
+        self.times, self.built = model.times_called(), model.times_built()
         self.numbers = {graph: number for number, graph in enumerate(model.graph.descendants())}
         # A family's sheet is made from its first variant's panels, but the figures are this one's.
         own = Panels(model).all() if family else []
@@ -52,6 +52,13 @@ class Inspector:
             "description": _unique([model.graph.prose.doc, *model.graph.prose.notes]),
             "inputs": _shapes(model.graph.inputs.items()),
             "outputs": _shapes(model.outputs.items()),
+            "training_outputs": _shapes(
+                (name, model.all_outputs[name]) for name in model.graph.training_outputs
+            ),
+            "subtotals": [
+                [name.capitalize(), text]
+                for name, text in notable_subtotals(model.counts, "{:,}".format).items()
+            ],
             "arguments": _values(model.params),
             "source": model.source or "",
             **self.costs(model.parameters, model.flops),
@@ -106,7 +113,7 @@ class Inspector:
         for graph, runs, copies, group in self.members(panel, box):
             parameters += copies * sum(node.parameters for node in group)
             flops += runs * sum(node.flops for node in group)
-            for call, repeats in Counter(group[-1].calls).items():
+            for call, repeats in group[-1].times_called().items():
                 form = _form(group, call)
                 form = forms.setdefault(
                     json.dumps(form), {**form, "times": 0, "within": [], "enters": []}
@@ -121,7 +128,7 @@ class Inspector:
         return {
             "op": " / ".join(names),
             "groups": [f"op {name}" for name in names],
-            "description": _description(calls),
+            "description": [*_description(calls), *_how_it_runs(box)],
             "shared": list(shared),
             "times": sum(form["times"] for form in forms.values()),
             "calls": list(forms.values()),
@@ -135,7 +142,8 @@ class Inspector:
         A member's own graph will not do: a block that is drawn inline has boxes for each caller.
         """
         if panel.main:
-            yield from ((graph, 1, 1, nodes) for graph, nodes in box.members)
+            runs = 0 if box.training_only else 1
+            yield from ((graph, runs, 1, nodes) for graph, nodes in box.members)
         else:
             for graph, (_, nodes) in zip(panel.graphs, box.members, strict=True):
                 yield graph, self.times[graph], self.built[graph], nodes
@@ -247,6 +255,21 @@ def _description(calls: list[Call]) -> list[str]:
                 if text:
                     texts.setdefault((owner, position), []).append(cleaned(text))
     return _unique(map(side_by_side, texts.values()))
+
+
+def _how_it_runs(box: Box) -> list[str]:
+    node, said = box.members[0][1][-1], []
+    if node.chosen:
+        said.append("Each token runs only its own experts. The shapes below are one token's.")
+    elif node.control:
+        said.append("It carries a state along a sequence. The shapes below are one step's.")
+    elif box.looped:
+        said.append("The same weights run again on their own result.")
+    if frozen := frozen_fact([nodes[-1] for _, nodes in box.members]):
+        said.append(f"Weights: {frozen}.")
+    if box.training_only:
+        said.append("It runs in training only, so its FLOPs are not counted.")
+    return said
 
 
 def _unique(texts: Iterable[str | None]) -> list[str]:

@@ -22,6 +22,8 @@ class Box:
     doc: str = ""
     tag: str = ""  # its result's name, such as `B3`, which the title shows too
     stacked: bool = False  # it stands for several copies
+    looped: bool = False  # it runs again on its own result
+    training_only: bool = False
     shared: bool = False
     optional: bool = False
     level: tuple[int, ...] = ()  # the spatial size of its result
@@ -37,6 +39,10 @@ class Edge(NamedTuple):
     source: Box
     target: Box
     port: tuple[int, ...] = ()  # which of the source's results
+
+    @property
+    def training_only(self) -> bool:
+        return self.source.training_only or self.target.training_only
 
 
 @dataclass
@@ -64,6 +70,10 @@ class Panel:
     def boxes(self) -> list[Box]:
         return [box for section in self.sections for box in section.boxes]
 
+    @property
+    def training_only(self) -> bool:
+        return all(box.training_only for box in self.boxes)
+
 
 class Table(NamedTuple):
     rows: list[list[str]]  # the first is the heading
@@ -80,3 +90,7 @@ class Poster:
     source: str = ""
     fingerprint: str = ""
     bare: bool = False  # panels alone, for a page that brings its own heading
+
+    @property
+    def boxes(self) -> list[Box]:
+        return [box for panel in self.panels for box in panel.boxes]

@@ -11,6 +11,7 @@ from nnspec.compiler.ops.base import Op
 from nnspec.core.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
+from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.sketch import Item
 from nnspec.renderers.typography import cleaned
@@ -98,19 +99,23 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     if (
         len(items) == 1
         and node.mode.numbered
+        and not node.control
         and all(isinstance(c.target, Graph) for c in node.calls)
     ):
         shown = zip(words.params, words.facts, strict=True)
         facts += [_copy_by_copy(name, node) or fact for name, fact in shown]
     else:
         facts += words.facts
-    copies = side_by_side(str(len(item.nodes[-1].calls)) for item in items)
-    if copies != "1":
-        facts.append(node.mode.tally.format(copies))
+    nodes = [item.nodes[-1] for item in items]
+    if any(len(other.calls) > 1 or other.control for other in nodes):
+        facts.append(side_by_side(map(tally, nodes)))
+    if frozen := frozen_fact(nodes):
+        facts.append(frozen)
     if node.shared:
         facts.append("shared weights")
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
-    box.stacked, box.shared = copies != "1", bool(node.shared)
+    box.stacked = node.mode.numbered and any(len(other.calls) > 1 for other in nodes)
+    box.looped, box.shared = any(map(loops, nodes)), bool(node.shared)
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
     plain = node.mode is SINGLE and not any(call.prose[:2])

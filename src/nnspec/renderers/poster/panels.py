@@ -8,6 +8,7 @@ comes first. Every other block is drawn once for each way that it is wired.
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from nnspec.compiler.graph.checked import Graph, Model, Node, called_by
@@ -18,6 +19,7 @@ from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.captions import is_tag
+from nnspec.renderers.poster.constructs import Usage, runs_text, usages
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
 from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
@@ -29,7 +31,8 @@ MOST_SECTIONS = 6
 class Panels:
     def __init__(self, model: Model) -> None:
         self.model, self.root = model, model.graph
-        self.times = model.times_called()
+        self.times, self.training_times = model.times_called(), model.times_called(training=True)
+        self.usages = usages(self.times)
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
@@ -43,7 +46,9 @@ class Panels:
             for block in {c.target.definition for c in node.calls if isinstance(c.target, Graph)}
         )
         parts = [node for node in built if _is_part(node, callers)]
-        if len(built) == len(parts) > 1:
+        # A tag names one tensor or list, and a `many` input gathers several.
+        gathers = any(wire.members for node in built for wire in node.wires if wire)
+        if len(built) == len(parts) > 1 and not gathers:
             panels = [self.part(node, linked=True) for node in parts]
         else:
             panels = [
@@ -77,7 +82,7 @@ class Panels:
         root, name = self.root, self.claim(self.model.spec.name)
         section = self.section(name, [root], every_output)
         _name_blocks(section)
-        cost = cost_text(self.model.parameters, self.model.flops)
+        cost = cost_text(self.model.counts, self.model.flops)
         return Panel(
             name, root.prose.label or "Model", [section], True, cost, self.notes([root]), [root]
         )
@@ -105,7 +110,10 @@ class Panels:
             notes = [*filter(None, [prose.doc]), *prose.notes, *notes]
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
             notes += self.root.prose.notes
-        cost = cost_text(node.parameters, node.flops)
+        counts = node.counts._replace(training_only=0) if node.training_only else node.counts
+        cost = cost_text(counts, node.flops)
+        if node.training_only:
+            cost += " · training only"
         return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs)
 
     def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
@@ -123,11 +131,22 @@ class Panels:
         panels = []
         for alike, title in zip(groups.values(), _titles(list(groups.values())), strict=True):
             name = self.claim(alike[0].name)
-            section = self.section(name, alike, output_tagger(self.sketch(alike[0])))
-            times = sum(self.times[graph] for graph in alike)
-            runs = "Runs " + {1: "once", 2: "twice"}.get(times, f"{times:,} times")
-            panels.append(Panel(name, title, [section], False, runs, self.notes(alike), alike))
+            usage = self.usage(alike)
+            tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
+            section = self.section(name, alike, tagger)
+            _name_states(section, usage)
+            runs = runs_text(
+                sum(self.times[graph] for graph in alike),
+                sum(self.training_times[graph] for graph in alike),
+            )
+            subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
+            panels.append(Panel(name, title, [section], False, subtitle, self.notes(alike), alike))
         return panels
+
+    def usage(self, graphs: list[Graph]) -> Usage:
+        """How the graphs are run, if all are run alike."""
+        found = {usage for graph in graphs for usage in self.usages[graph]}
+        return found.pop() if len(found) == 1 else Usage()
 
     def notes(self, graphs: list[Graph]) -> list[str]:
         """The block's own doc and notes, then those of its nodes."""
@@ -153,6 +172,7 @@ class Panels:
         for port in (port for item in fullest.values() for port in item.feeds):
             read[port.key].add(port.path)
         wired: set[Box] = set()
+        evaluated = any(self.times[graph] for graph in graphs)
         for key, item in fullest.items():
             items = [found[key] for found in sketches if key in found]
             tag = None if item.role == "node" else tagger(item)
@@ -166,6 +186,7 @@ class Panels:
                     f"{prefix}/{key}", items, tag, optional=len(items) < len(sketches)
                 )
             box.role, box.name, box.key = item.role, item.name, key
+            box.training_only = not evaluated or item.training_only
             box.members = [(member.graph, member.nodes) for member in items]
             for port in item.feeds:
                 source = boxes[port.key]
@@ -191,12 +212,27 @@ class Panels:
             tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype in ("int", "bool")
         ]
         facts = (*shapes, *kinds, "optional") if optional else (*shapes, *kinds)
+        if item.role == "input" and item.graph.definition.inputs[item.name].many:
+            lists = [member.value for member in items if isinstance(member.value, Bundle)]
+            sizes = side_by_side(str(len(found.items)) for found in lists)
+            members = [member for found in lists for member in found.items]
+            facts = (f"list of {sizes}", *shape_facts(members, self.images), *kinds)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
 
 
 def _repeated(tag: Box, box_id: str) -> Box:
-    return Box(box_id, tag.title, "input", "tag", tag.role, tag.name, members=tag.members)
+    return replace(tag, id=box_id, key="", level=())
+
+
+def _name_states(section: Section, usage: Usage) -> None:
+    for box in section.boxes:
+        if box.role == "input" and box.name in usage.steps:
+            box.facts += ("this step",)
+        elif box.role == "input" and box.name in usage.states:
+            box.facts += ("previous state",)
+        elif box.role == "output" and box.name in usage.states:
+            box.title += ", next state"
 
 
 def _name_blocks(section: Section) -> None:

@@ -52,6 +52,12 @@ class Item:
     def optional(self) -> bool:
         return self.role == "input" and self.graph.definition.inputs[self.name].optional
 
+    @property
+    def training_only(self) -> bool:
+        if self.role == "output":
+            return self.name in self.graph.training_outputs
+        return any(node.training_only for node in self.nodes)
+
 
 Sketch = dict[str, Item]
 
@@ -68,7 +74,9 @@ def substance(graph: Graph) -> list[Call]:
     for node in graph.nodes.values():
         for call in node.calls[:2]:
             op = call.target
-            if isinstance(op, Graph):
+            if _has_own_marks(node):  # a closed box would hide them
+                found += [call, call]
+            elif isinstance(op, Graph):
                 found += [call, call] if drawn_as(op) != "box" else substance(op)
             elif op.kind not in ("layout", "weights"):
                 varying = sum(tensor.batched for tensor in call.operands)
@@ -77,6 +85,12 @@ def substance(graph: Graph) -> list[Call]:
         if len(found) > 1:
             break
     return found
+
+
+def _has_own_marks(node: Node) -> bool:
+    """Whether its box says how it runs."""
+    runs_otherwise = node.control is not None or node.mode.tied or node.training_only
+    return runs_otherwise or any(call.frozen for call in node.calls)
 
 
 def is_empty(graph: Graph) -> bool:
@@ -123,16 +137,20 @@ def _add_nodes(graph: Graph, prefix: str, inputs: list[Flow], items: Sketch) -> 
         return None if graph.value(wire) is None else flows.at(wire)
 
     for name, node in graph.nodes.items():
-        key, feeds = prefix + name, [at(wire) for wire in (*node.items, *node.wires)]
+        key, wires = prefix + name, [*node.items, *node.wires]
+        if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
+            wires = [*node.wires, *reversed(node.items)]
         block = node.calls[0].target if node.mode is SINGLE and not node.shared else None
         result: Flow
         if not node.calls:
             result = at(node.stands_for)
-        elif isinstance(block, Graph) and drawn_as(block) == "inline":
-            results = list(_add_nodes(block, f"{key}.", feeds, items).values())
+        elif isinstance(block, Graph) and drawn_as(block) == "inline" and not _has_own_marks(node):
+            results = list(_add_nodes(block, f"{key}.", [at(w) for w in wires], items).values())
             result = results[0] if len(results) == 1 else results
         else:  # one box stands for all the copies
-            items[key] = Item(key, "node", graph, name, node.result, [node], _ports(feeds, items))
+            wires = [plain for wire in wires if wire for plain in wire.plain()]
+            ports = _ports([at(wire) for wire in wires], items)
+            items[key] = Item(key, "node", graph, name, node.result, [node], ports)
             result = Port(key)
         flows.named[name], flows.named[copies_of(name)] = result, [result] * len(node.calls)
     return {name: at(wire) for name, wire in graph.outputs.items()}
@@ -207,7 +225,8 @@ def wiring(items: Sketch) -> tuple[object, ...]:
         (
             item.key,
             tuple(port for port in item.feeds if not items[port.key].optional),
-            tuple(frozenset(map(what, node.calls)) for node in item.nodes),
+            tuple(frozenset(map(what, set(node.calls))) for node in item.nodes),
+            item.training_only,
         )
         for item in items.values()
         if not item.optional

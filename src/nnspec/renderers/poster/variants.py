@@ -10,7 +10,7 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.language.expressions import names_in
 from nnspec.core.fitting import exact_offset, exact_ratio
-from nnspec.renderers.numbers import parameters_text, rounded
+from nnspec.renderers.numbers import notable_subtotals, parameters_text, rounded, subtotals
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.merging import NUMBER
 
@@ -28,12 +28,13 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
     headings = [
         f"{name} ({symbols[name]})" if symbols.get(name, name) != name else name for name in params
     ]
-    rows = [["Variant", *headings, "Parameters", "FLOPs"]]
+    notable = {name for model in models for name in notable_subtotals(model.counts)}
+    parts = [name for name in subtotals(models[0].counts) if name in notable]
+    rows = [["Variant", *headings, "Parameters", *map(str.capitalize, parts), "FLOPs"]]
     for model in models:
         values = [show(model.params[name])[:40] for name in params]
-        rows.append(
-            [model.variant, *values, parameters_text(model.parameters), rounded(model.flops)]
-        )
+        counts = [model.parameters, *(subtotals(model.counts)[name] for name in parts)]
+        rows.append([model.variant, *values, *map(parameters_text, counts), rounded(model.flops)])
     return Table(rows, None if current is None else models.index(current) + 1)
 
 
@@ -42,7 +43,7 @@ def outline(panels: list[Panel]) -> object:
     return [
         (
             panel.name,
-            [(box.id, box.kind) for box in part.boxes],
+            [(box.id, box.kind, box.training_only) for box in part.boxes],
             [(a.id, b.id, p) for a, b, p in part.edges],
         )
         for panel in panels

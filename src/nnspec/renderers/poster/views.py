@@ -6,7 +6,7 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.definitions import Text
 from nnspec.core.diagnostics import RenderError, listing, plural, suggest
-from nnspec.renderers.numbers import cost_text
+from nnspec.renderers.numbers import cost_text, counting_notes
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
 from nnspec.renderers.poster.sketch import is_empty
@@ -67,10 +67,14 @@ def _source(model: Model) -> str:
     return f"based on {source}" if _inherited(model, model.spec.source) else source
 
 
+def _counting(model: Model) -> str:
+    return " ".join([COUNTING, *counting_notes(model)])
+
+
 def _variant(model: Model, with_table: bool) -> Poster:
-    cost = cost_text(model.parameters, model.flops)
+    cost = cost_text(model.counts, model.flops)
     subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}."]))
-    poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[COUNTING])
+    poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[_counting(model)])
     poster.source, poster.fingerprint = _source(model), fingerprint([model])
     if with_table and len(models := model.siblings()) > 1:
         poster.table = variant_table(models, model, {})
@@ -83,7 +87,7 @@ def _family(model: Model) -> Poster:
     family = Family(alike)
     title = f"{model.spec.name} family: {', '.join(other.variant for other in alike)}"
     subtitle = family.text([other.graph.prose.doc or "" for other in alike])
-    remarks = [COUNTING, "A size that fits no formula is listed by variant, as {a | b}."]
+    remarks = [_counting(model), "A size that fits no formula is listed by variant, as {a | b}."]
     if others := tuple(other.variant for other in drawn if other not in alike):
         names = f"{plural(others, 'Variant')} {listing(others).replace('`', '')}"
         remarks.append(f"{names}: wired differently, and not shown.")

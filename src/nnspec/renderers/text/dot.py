@@ -8,9 +8,12 @@ from nnspec.compiler.graph.checked import Graph, Model, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.core.tensors import Value
 from nnspec.renderers.poster.captions import kind_of
+from nnspec.renderers.poster.constructs import frozen_fact, tally
 from nnspec.renderers.svg import theme_named
 from nnspec.renderers.themes import Theme
 from nnspec.renderers.typography import cleaned
+
+DASHED = "rounded,filled,dashed"
 
 
 def draw_dot(model: Model, theme: str = "light") -> str:
@@ -24,10 +27,14 @@ def draw_dot(model: Model, theme: str = "light") -> str:
     )
     graphs = list(reversed(model.graph.descendants()))
     names = {graph: f"{graph.name}#{number}" for number, graph in enumerate(graphs)}
+    times = model.times_called()
     for graph, name in names.items():
         cluster = graphviz.Digraph(
             f"cluster {name}", graph_attr={"label": _label(name), "color": colours.rule}
         )
+        if not times[graph]:
+            cluster.graph_attr["style"] = cluster.edge_attr["style"] = "dashed"
+            cluster.node_attr["style"] = DASHED
         _add_graph(cluster, graph, names, colours)
         dot.subgraph(cluster)
     return str(dot.source)
@@ -41,15 +48,27 @@ def _label(*lines: str) -> str:
 
 
 def _add_graph(dot: graphviz.Digraph, graph: Graph, names: dict[Graph, str], theme: Theme) -> None:
-    def add(key: str, kind: str, value: Value, lines: list[str], wires: list[Wire | None]) -> None:
+    def add(
+        key: str,
+        kind: str,
+        value: Value,
+        lines: list[str],
+        wires: list[Wire | None],
+        training_only: bool = False,
+    ) -> None:
         own = f"{names[graph]}/{key}"
         dot.node(
-            own, _label(*lines, str(value)), fillcolor=theme.fill(kind), color=theme.outline(kind)
+            own,
+            _label(*lines, str(value)),
+            fillcolor=theme.fill(kind),
+            color=theme.outline(kind),
+            style=DASHED if training_only else None,
         )
         for wire in map(graph.origin, wires):
             if wire is not None and graph.value(wire) is not None:
                 port = ".".join(map(str, wire.path)) or None
-                dot.edge(f"{names[graph]}/{wire.name.partition('.')[0]}", own, taillabel=port)
+                source = f"{names[graph]}/{wire.name.partition('.')[0]}"
+                dot.edge(source, own, taillabel=port, style="dashed" if training_only else None)
 
     for name, value in graph.inputs.items():
         if value is not None:
@@ -59,12 +78,19 @@ def _add_graph(dot: graphviz.Digraph, graph: Graph, names: dict[Graph, str], the
             first = node.calls[0]
             kind = kind_of(first.target) if isinstance(first.target, Graph) else first.target.kind
             ops = dict.fromkeys(
-                names[c.target] if isinstance(c.target, Graph) else c.name for c in node.calls
+                names[c.target] if isinstance(c.target, Graph) else c.name
+                for c in dict.fromkeys(node.calls)
             )
             copies = "" if node.mode is SINGLE else f" ({node.mode.name} ×{len(node.calls)})"
+            if node.control or node.mode.tied:
+                copies = f" ({tally(node)})"
             shared = " (shared)" if node.shared else ""
-            lines = [f"{name}: {' / '.join(ops)}{copies}{shared}", first.prose.label or ""]
-            add(name, kind, node.result, lines, [*node.reads()])
+            lines = [
+                f"{name}: {' / '.join(ops)}{copies}{shared}",
+                first.prose.label or "",
+                frozen_fact([node]),
+            ]
+            add(name, kind, node.result, lines, [*node.reads()], node.training_only)
     for name, wire in graph.outputs.items():
         if (value := graph.value(wire)) is not None:
-            add(f"out-{name}", "input", value, [name], [wire])
+            add(f"out-{name}", "input", value, [name], [wire], name in graph.training_outputs)

@@ -1,0 +1,71 @@
+"""What a poster says of experts, scans, loops, and frozen and training-only nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nnspec.compiler.graph.checked import Graph, Node, called_by
+from nnspec.compiler.ops.control import Scan
+
+
+class Usage(NamedTuple):
+    """How a node runs its block, as far as the block's panel shows it."""
+
+    piece: str = ""  # what its shapes are of, if not of a whole sample
+    steps: tuple[str, ...] = ()  # the inputs that are one step of a sequence
+    states: tuple[str, ...] = ()
+
+
+def usages(graphs: Iterable[Graph]) -> dict[Graph, set[Usage]]:
+    """For each block that the graphs call."""
+    found: dict[Graph, set[Usage]] = {}
+    for node in (node for graph in graphs for node in graph.nodes.values()):
+        for block in called_by([node]):
+            found.setdefault(block, set()).add(_usage(node, block))
+    return found
+
+
+def _usage(node: Node, block: Graph) -> Usage:
+    if isinstance(scan := node.control, Scan):
+        states = tuple(list(block.outputs)[output] for output, _ in scan.carried)
+        return Usage("One step of a scan", tuple(block.inputs)[: scan.sequences], states)
+    return Usage("One token in one expert" if node.chosen else "")
+
+
+def loops(node: Node) -> bool:
+    """Whether one set of weights runs again on its own result."""
+    return isinstance(node.control, Scan) or (node.mode.tied and len(node.calls) > 1)
+
+
+def tally(node: Node) -> str:
+    """`2 of 8 experts`, `repeats=3` or `scan of 100 steps`."""
+    if isinstance(scan := node.control, Scan):
+        axis = f" along axis {scan.dim}" if scan.dim != 1 else ""
+        return f"scan of {node.runs} steps{axis}"
+    if node.chosen:
+        return f"{node.chosen} of {len(node.calls)} experts"
+    return node.mode.tally.format(len(node.calls))
+
+
+def frozen_fact(nodes: list[Node]) -> str:
+    """For one node, in each call of the block that holds it."""
+    frozen = [call.frozen for node in nodes for call in node.calls]
+    if not any(frozen):
+        return ""
+    if all(frozen):
+        return "frozen"
+    return f"{frozen.count(True)} of {len(frozen)} frozen" if len(nodes) == 1 else "some frozen"
+
+
+def runs_text(evaluating: int, training: int) -> str:
+    """`twice`, from how often a block runs in each mode."""
+    if not evaluating:
+        return f"{_times(training)}, in training only"
+    if evaluating == training:
+        return _times(evaluating)
+    return f"{_times(evaluating)}, and {_times(training)} in training"
+
+
+def _times(times: int) -> str:
+    return {1: "once", 2: "twice"}.get(times, f"{times:,} times")
