@@ -48,3 +48,9 @@ def loaded(arch, checkpoint, dtype=torch.float64):
 def photo(name):
     """One of scikit-image's: `chelsea` and `coffee` are CC0, and `astronaut` is public domain."""
     return Image.open(files("skimage") / "data" / f"{name}.png").convert("RGB")
+
+
+@torch.no_grad()
+def logits(model, ids):
+    with Float64():  # transformers keeps its norms, angles and states in float32
+        return model(ids).logits

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support.published import FAULT, Float64, assert_sound, loaded, parameters, token_ids
+from support.published import FAULT, Float64, assert_sound, loaded, logits, parameters, token_ids
 from support.sensitive import FLOAT64_LIMIT, difference, sensitise
 from transformers import LlamaConfig, LlamaForCausalLM
 
@@ -33,12 +33,6 @@ def reference(variant, embed, depth, heads, kv_heads, hidden, vocabulary, **rope
     )
     with Float64():  # it makes its rotary frequencies in float32
         return LlamaForCausalLM(config)
-
-
-@torch.no_grad()
-def logits(model, ids):
-    with Float64():  # its norms and angles are float32
-        return model(ids).logits
 
 
 def distance(arch, oracle, length):

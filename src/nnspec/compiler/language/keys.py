@@ -80,6 +80,7 @@ LAYOUT_KEYS = {
     "ignore": "Checkpoint keys that contain these segments need not be used.",
     "transposed": "Checkpoint keys that contain these segments hold their matrices transposed.",
     "fused": "Checkpoint keys that contain these segments join several of ours along axis 0.",
+    "stacked": "Checkpoint keys that contain these segments hold numbered copies along a new axis.",
     "batched": "Checkpoint keys that contain these segments have an extra first axis of size 1.",
     "constants": "Checkpoint keys that the model lacks, and whose values follow from params.",
     "aliases": "Checkpoint keys that duplicate one of ours, mapped to that key.",

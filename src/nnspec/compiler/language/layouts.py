@@ -113,6 +113,7 @@ class Layout:
     ignore: tuple[str, ...] = ()
     transposed: tuple[str, ...] = ()
     fused: tuple[str, ...] = ()
+    stacked: tuple[str, ...] = ()
     batched: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
     aliases: dict[str, Alias] = field(default_factory=dict)

@@ -30,7 +30,7 @@ from nnspec.core import limits
 from nnspec.core.diagnostics import Fault
 from nnspec.core.tensors import DTYPES
 
-SEGMENT_LISTS = ("ignore", "transposed", "fused", "batched")
+SEGMENT_LISTS = ("ignore", "transposed", "fused", "stacked", "batched")
 _RENAME_PATTERN = re.compile(r"(?:[\w.]|\{[a-z]\w*\}(?![\d{]))+", re.ASCII)
 _KEY = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 
@@ -77,7 +77,7 @@ def _overlaid(lower: Mapping, upper: Mapping) -> Mapping:
 
 
 def _layout(rules: Mapping) -> Layout:
-    ignore, transposed, fused, batched = (
+    ignore, transposed, fused, stacked, batched = (
         tuple(_key(as_scalar(item, f"each of `{name}`")) for item in as_items(rules.get(name)))
         for name in SEGMENT_LISTS
     )
@@ -88,7 +88,7 @@ def _layout(rules: Mapping) -> Layout:
         for key, item in _kept(section(rules, "aliases"))
     }
     config = tuple(map(read_config_rule, _kept(section(rules, "config"))))
-    return Layout(rename, ignore, transposed, fused, batched, constants, aliases, config)
+    return Layout(rename, ignore, transposed, fused, stacked, batched, constants, aliases, config)
 
 
 def _kept(mapping: Mapping) -> list[Entry]:

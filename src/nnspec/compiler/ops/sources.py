@@ -45,7 +45,7 @@ class Source(Op, abstract=True):
 
 
 class Parameter(Source):
-    """A saved tensor, which is learned unless `trained` is false."""
+    """A saved tensor, which is learned unless `trained` is false or it is a `buffer`."""
 
     rereads = False
     inline = False
@@ -57,6 +57,7 @@ class Parameter(Source):
     ] = 0
     std: Annotated[NonNegative, "The standard deviation, for `init: normal`."] = 1
     trained: Annotated[bool, "If false, it gets no gradient, but is still a parameter."] = True
+    buffer: Annotated[bool, "If true, it is saved, but is no parameter and is not counted."] = False
 
     def infer(self, inputs: Inputs) -> Tensor:
         if "std" in self.op_given and self.init != "normal" and self.std != 1:
@@ -67,13 +68,18 @@ class Parameter(Source):
         return Tensor(self.shape, batched=False)
 
     def weights(self, inputs: Inputs) -> dict[str, Weight]:
+        if self.buffer:
+            return {"": Weight(self.shape, trained=False)}
         return {"": Weight(self.shape, frozen=not self.trained)}
 
     def implied(self, inputs: Inputs) -> set[str]:
         found = super().implied(inputs)
-        return found | {"init", "std"} if self.trained else found  # a frozen one keeps its start
+        learned = self.trained and not self.buffer  # the others keep their start
+        return found | {"init", "std"} if learned else found
 
     def module(self, site: Site) -> str:
+        if self.buffer:
+            return f"nn.Buffer({self.start(site)})"
         given = "trained" in self.op_given
         frozen = f", requires_grad={site.argument('trained')}" if given else ""
         return f"nn.Parameter({self.start(site)}{frozen})"

@@ -27,18 +27,27 @@ Shapes = Mapping[str, Shape]
 
 
 class Stored(NamedTuple):
-    """A checkpoint's tensor: ours joined along axis 0, then transposed, then given a batch axis."""
+    """A checkpoint's tensor: ours fused, then transposed, stacked and given a batch axis."""
 
-    parts: dict[str, Shape]
+    copies: tuple[dict[str, Shape], ...]  # the tensors that each fuses; one copy unless `stacked`
     transposed: bool
+    stacked: bool
     batched: bool
 
     @property
-    def shape(self) -> Shape:
-        shape, *others = self.parts.values()
+    def parts(self) -> dict[str, Shape]:
+        return {key: shape for copy in self.copies for key, shape in copy.items()}
+
+    @property
+    def copy_shape(self) -> Shape:
+        shape, *others = self.copies[0].values()
         if others:
-            shape = (sum(part[0] for part in self.parts.values()), *shape[1:])
-        shape = shape[::-1] if self.transposed else shape
+            shape = (shape[0] + sum(other[0] for other in others), *shape[1:])
+        return shape[::-1] if self.transposed else shape
+
+    @property
+    def shape(self) -> Shape:
+        shape = (len(self.copies), *self.copy_shape) if self.stacked else self.copy_shape
         return (1, *shape) if self.batched else shape
 
 
@@ -146,15 +155,39 @@ class Renamer:
 
 
 def _stored(key: str, parts: dict[str, Shape], layout: Layout) -> Stored:
-    (first, shape), *others = parts.items()
+    stacked = _contains(key, layout.stacked)
+    copies = _by_copy(parts) if stacked else (parts,)
+    (first, shape), *others = copies[0].items()
     for other, other_shape in others:
         both = f"the rename rules map both `{first}` and `{other}` to `{key}`"
         if not _contains(key, layout.fused):
-            raise WeightsError(f"{both}; if it joins them, list it under `fused`")
+            hint = "if it joins them, list it under `fused`"
+            if not stacked and _indices(first) != _indices(other):
+                hint += ", or under `stacked` if it has an axis for them"
+            raise WeightsError(f"{both}; {hint}")
         if not (shape and other_shape) or shape[1:] != other_shape[1:]:
             raise WeightsError(f"{both}, but their shapes cannot be joined along axis 0")
+    for copy in copies[1:]:
+        if list(copy.values()) != list(copies[0].values()):
+            message = f"`{key}` stacks `{first}` and `{next(iter(copy))}`"
+            raise WeightsError(f"{message}, but those copies differ in shape")
     transposed = len(shape) == 2 and _contains(key, layout.transposed)
-    return Stored(parts, transposed, _contains(key, layout.batched))
+    return Stored(copies, transposed, stacked, _contains(key, layout.batched))
+
+
+def _by_copy(parts: dict[str, Shape]) -> tuple[dict[str, Shape], ...]:
+    """Groups our keys by the first index in which they differ."""
+    for indices in zip(*map(_indices, parts), strict=False):
+        copies: dict[str, dict[str, Shape]] = {}
+        for index, (key, shape) in zip(indices, parts.items(), strict=True):
+            copies.setdefault(index, {})[key] = shape
+        if len(copies) > 1:
+            return tuple(copies.values())
+    return (parts,)
+
+
+def _indices(key: str) -> list[str]:
+    return [segment for segment in key.split(".") if segment.isdecimal()]
 
 
 def _contains(key: str, choices: tuple[str, ...]) -> bool:

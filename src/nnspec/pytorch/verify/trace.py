@@ -176,6 +176,7 @@ class _Reader(fx.Interpreter):
             )
             for path, weight in module.named_parameters(remove_duplicate=False)
         }
+        self.saved = module.state_dict().keys()
 
     def get_attr(self, target: Any, args: Any, kwargs: Any) -> Any:
         return _on_meta(self.fetch_attr(target))
@@ -236,7 +237,7 @@ class _Reader(fx.Interpreter):
             self.trace.inputs.append(self.trace.steps.pop())
             return port
         if node.op == "get_attr":
-            return self.parameters.get(str(target)) or self._step(f"the tensor `{target}`", result)
+            return self._read_tensor(str(target), result)
         if is_control(target):
             return self._read_control(node, args, result)
         operands = _ports_in((args, tuple(kwargs.values())))
@@ -268,6 +269,12 @@ class _Reader(fx.Interpreter):
             or self._read_call(plain, args, kwargs, result)
             or self._step(f"`{name}`", result, None, operands)
         )
+
+    def _read_tensor(self, path: str, tensor: Any) -> Any:
+        if path not in self.parameters and path in self.saved:
+            op = Parameter.of(shape=tuple(tensor.shape), buffer=True)
+            self.parameters[path] = self._step(f"the buffer `{path}`", tensor, op, (), path)
+        return self.parameters.get(path) or self._step(f"the tensor `{path}`", tensor)
 
     def _read_control(self, node: fx.Node, args: Any, result: Any) -> Traced:
         function: Any = node.target

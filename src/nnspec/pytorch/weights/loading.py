@@ -144,9 +144,12 @@ def unwrapped(module: nn.Module) -> nn.Module:
 
 
 def _packed(ours: Tensors, stored: Stored) -> torch.Tensor:
-    parts = [ours[key] for key in stored.parts]
-    value = torch.cat(parts) if len(parts) > 1 else parts[0]
-    value = value.T.contiguous() if stored.transposed else value
+    copies = []
+    for keys in stored.copies:
+        parts = [ours[key] for key in keys]
+        copy = torch.cat(parts) if len(parts) > 1 else parts[0]
+        copies.append(copy.T.contiguous() if stored.transposed else copy)
+    value = torch.stack(copies) if stored.stacked else copies[0]
     return value[None] if stored.batched else value
 
 

@@ -170,14 +170,12 @@ def match(arrangement: Arrangement, state: State, config: Config) -> Match:
 
 def unpacked(value: torch.Tensor, stored: Stored) -> dict[str, torch.Tensor]:
     """Our tensors, as views of the checkpoint's."""
-    if value.shape != stored.shape:
-        value = value.reshape(stored.shape)
-    value = value[0] if stored.batched else value
-    value = value.T if stored.transposed else value
-    if len(stored.parts) == 1:
-        return dict.fromkeys(stored.parts, value)
-    pieces = value.split([shape[0] for shape in stored.parts.values()])  # type: ignore[no-untyped-call]
-    return dict(zip(stored.parts, pieces, strict=True))
+    copies = value.reshape(len(stored.copies), *stored.copy_shape)
+    ours: dict[str, torch.Tensor] = {}
+    for parts, copy in zip(stored.copies, copies.mT if stored.transposed else copies, strict=True):
+        pieces = copy.split([shape[0] for shape in parts.values()]) if len(parts) > 1 else [copy]
+        ours.update(zip(parts, pieces, strict=True))
+    return ours
 
 
 def filled(filling: Filling, dtype: torch.dtype) -> torch.Tensor:
