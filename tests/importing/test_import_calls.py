@@ -39,7 +39,32 @@ def assign(x, m):
     return y
 
 
+def best_rows(x, m):
+    rows = x.flatten(2)
+    best = rows.max(-1).values.topk(2, dim=1).indices
+    gathered = rows.gather(1, best[..., None].repeat(1, 1, rows.shape[-1])).detach()
+    samples = torch.arange(len(x))
+    return gathered + rows[samples[:, None], best] + rows[samples, best[:, 0]][:, None]
+
+
+def route(x, m):
+    odds, chosen = x.softmax(-1).topk(2)
+    gates = torch.zeros_like(x).scatter(-1, chosen, odds / odds.sum(-1, keepdim=True))
+    return gates + F.one_hot(chosen, 6).sum(-2)
+
+
+def filtered(x, m):
+    spectrum = torch.view_as_real(torch.fft.rfft2(x, norm="ortho")) * m.w[:, :2]
+    return torch.fft.irfft2(torch.view_as_complex(spectrum), s=x.shape[2:], norm="ortho")
+
+
 CALLS = {
+    "best rows": best_rows,
+    "routing": route,
+    "spectrum": filtered,
+    "cells": lambda x, m: (9 * x).long() % 4 + torch.div(x.argsort(1), 2, rounding_mode="floor"),
+    "sorted with the batch moved": lambda x, m: x.transpose(0, 2).sort(0)[0].transpose(0, 2),
+    "tiles of a folded batch": lambda x, m: x.flatten(0, 1).repeat(1, 2, 1).view(len(x), -1),
     "clamp": lambda x, m: x.clamp(-1, 0.5) + x.clamp_min(0.1) + F.hardtanh(x) + F.relu6(x),
     "tensor bounds": lambda x, m: x.clamp(-m.w[0].abs(), m.w[1].abs()),
     "extremes": lambda x, m: torch.min(2**x, x.exp() - 1).min(1)[0] + x.min(1)[1],

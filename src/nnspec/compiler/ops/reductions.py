@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.ops.arguments import (
     Dim,
@@ -16,7 +16,7 @@ from nnspec.compiler.ops.aten import Arguments, AtenCall, single
 from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
 from nnspec.core.tensors import Dtype, Tensor
 
-Order = Annotated[Number, "The order of the norm: 2 is the length, `inf` the largest magnitude."]
+Order = Annotated[Number, "The order of the norm: 2 is the length, `.inf` the largest magnitude."]
 
 
 class Cumsum(Op):
@@ -68,7 +68,7 @@ class Reduction(Op, abstract=True):
 class Mean(Reduction):
     """The mean over some axes."""
 
-    traced_as = ("mean",)
+    traced_as: ClassVar[tuple[str, ...]] = ("mean",)
 
     def infer(self, inputs: Inputs) -> Tensor:
         return self.reduced(floating(inputs[0]), "float")

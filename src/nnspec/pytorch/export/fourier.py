@@ -22,8 +22,9 @@ class Spectrum(NamedTuple):
 def _tables(x: Tensor, dim: int, length: int, results: int, scale: Tensor) -> Spectrum:
     """exp(2πi jk / length) × scale, for each position j along `dim` and each result k."""
     places = torch.arange(x.shape[dim], device=x.device)[:, None]
-    turns = places * torch.arange(results, device=x.device) % length
-    angles = turns.to(x.dtype) * (tau / _number(length, x))
+    period = torch.full((), length, device=x.device)
+    turns = places * torch.arange(results, device=x.device) % period
+    angles = turns.to(x.dtype) * (tau / period.to(x.dtype))
     weights = scale * (places < length).to(x.dtype)  # a longer signal is cut
     return Spectrum(angles.cos() * weights, angles.sin() * weights)
 

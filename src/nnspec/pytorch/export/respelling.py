@@ -6,6 +6,7 @@
 - `scatter` from a tensor that is larger than the indices.
 - `sort` with `stable`, `cumprod`, `pow` of several dtypes, and rounding of integers.
 - `atan2`, which it gets wrong on the axes.
+- `%` and `//` by a dynamic size.
 - `bernoulli`, which ONNX's tools take for a function of its input, and fold.
 - Real FFTs, in fourier.py.
 - `rrelu`, which in evaluation mode is a plain leaky one.
@@ -131,6 +132,12 @@ def _bernoulli(x: Tensor) -> Tensor:
     return (torch.rand_like(x) < x).to(x.dtype)
 
 
+def _divided(function: Callable[..., Tensor], x: Tensor, other: Any) -> Tensor:
+    if isinstance(other, torch.SymInt):
+        other = torch.full((), other, device=x.device).to(x.dtype)
+    return function(x, other)
+
+
 SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.clamp: _clamp,
     torch.stack: _stack,
@@ -141,6 +148,8 @@ SPELLINGS: dict[Any, Callable[..., Any]] = {
     Tensor.argsort: _argsort,
     Tensor.cumprod: _cumprod,
     torch.pow: _pow,
+    **dict.fromkeys((Tensor.__mod__, Tensor.remainder), partial(_divided, torch.remainder)),
+    Tensor.__floordiv__: partial(_divided, torch.floor_divide),
     torch.bernoulli: _bernoulli,
     **TRANSFORMS,
     torch.atan2: _atan2,

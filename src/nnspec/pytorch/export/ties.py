@@ -26,7 +26,7 @@ def is_ranking(node: fx.Node) -> bool:
     if node.target is not operator.getitem:
         return False
     source, part = node.args
-    return getattr(source, "target", None) in RANKINGS and part == 1
+    return bool(getattr(source, "target", None) in RANKINGS and part == 1)
 
 
 def is_decision(node: fx.Node) -> bool:
