@@ -105,7 +105,7 @@ blocks:
       allowed:  {op: BestGroups}
       best:     {op: TopK, k: chosen, label: "Choose the best {chosen}"}
       picked:   {op: Gather, from: [affinity, best.indices], dim: -1, label: Their unbiased scores}
-      unit:     {op: Normalize, p: 1, dim: -1, eps: 1e-20, label: Make them sum to 1}
+      unit:     {op: SumToOne}
       shares:   {op: Mul, other: routed_gain, label: Scale the shares}
     outputs: {indices: best.indices, shares}
 
@@ -122,6 +122,14 @@ blocks:
       mask:    {op: Scatter, from: [closed, best.indices], dim: -2, value: 0, label: Open the chosen}
       masked:  {op: Add, from: [grouped, mask]}
       flat:    {op: Flatten, start_dim: -2, label: Out of groups}
+
+  SumToOne:
+    label: Divide by their sum
+    poster: {draw: box, kind: math}
+    nodes:
+      sum:    {op: Sum, dim: -1, keepdim: true}
+      safe:   {op: Add, other: 1e-20}
+      shares: {op: Div, from: [x, safe]}
 
   Stretch:
     label: Stretch the slow rotations (YaRN)

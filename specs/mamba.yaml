@@ -97,7 +97,7 @@ blocks:
       a:    {op: Neg}
 
   StateStep:
-    label: One step of the state
+    label: Update and read the state
     doc: h = exp(Δ A) h + Δ x B, and y = h C
     inputs:
       x:     {label: Signal x}
@@ -128,6 +128,8 @@ weights:
     ssm: ""
     norm: backbone.norm_f
   aliases: {lm_head.weight: table}
+  layouts:
+    original: {rename: {table: backbone.embedding.weight}}   # the authors' own files
   config:
     hidden_size:        {value: embed, identifies: true}
     model_type:         "'mamba'"

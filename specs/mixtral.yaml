@@ -32,7 +32,7 @@ blocks:
       router:  {op: Linear, out_features: expert_count, bias: false, weight_init: normal, weight_std: 0.02, label: Score each expert}
       best:    {op: TopK, k: chosen, label: "Choose the best {chosen}"}
       shares:  {op: Softmax, from: best.values, dim: -1, label: Shares of the chosen}
-      experts: {op: SwiGLU, from: x, experts: expert_count, route: [best.indices, shares]}
+      experts: {op: SwiGLU, from: x, experts: expert_count, route: [best.indices, shares], label: Experts}
 
 weights:
   rename:              # name here: name in Mistral's files for transformers

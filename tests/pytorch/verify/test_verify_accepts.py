@@ -34,6 +34,8 @@ def test_the_bundled_specs_are_found_and_check():
 
 @pytest.mark.parametrize("checked", BUNDLED.models, ids=lambda model: model.name)
 def test_every_bundled_variant_verifies(checked):
+    if checked.spec.name == "deepseek":  # each of its 14,848 experts would be traced
+        checked = nnspec.load("deepseek", checked.variant, depth=4).checked
     assert nnspec.Architecture(checked).verify().parameters == checked.parameters
 
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from support.published import FAULT, Float64, assert_sound, loaded, logits, parameters, token_ids
@@ -84,6 +86,18 @@ def test_it_equals_transformers_from_its_files_which_hold_each_expert_apart(orac
     assert distance(arch, oracle, tmp_path) < FLOAT64_LIMIT
     with pytest.raises(nnspec.WeightsError, match="would fit with `--set open_groups=2`"):
         loaded(nnspec.load("deepseek", **SMALL | {"open_groups": 3}), tmp_path)
+
+
+def test_it_passes_over_the_extra_layer_but_refuses_float8_weights(oracle, tmp_path):
+    arch, extra = nnspec.load("deepseek", **SMALL), "model.layers.61.eh_proj.weight"
+    torch.save(oracle.state_dict() | {extra: torch.ones(2, 2)}, tmp_path / "model.pt")
+    config = {"hidden_size": 32, "rope_theta": 10000, "rope_scaling": YARN}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert arch.load_weights(arch.build(), tmp_path).ignored == (extra,)
+    config["quantization_config"] = {"quant_method": "fp8"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(nnspec.WeightsError, match="quant_method is"):
+        arch.load_weights(arch.build(), tmp_path, strict=False)
 
 
 def test_it_equals_transformers_without_yarn(tmp_path):

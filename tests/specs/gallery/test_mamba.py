@@ -46,6 +46,12 @@ def test_it_equals_transformers_at_any_length(oracle, tmp_path, length):
     assert distance(nnspec.load("mamba", **SMALL), oracle, tmp_path, length) < FLOAT64_LIMIT
 
 
+def test_it_loads_the_authors_name_for_the_table(oracle):
+    state = oracle.state_dict()
+    state["backbone.embedding.weight"] = state.pop("backbone.embeddings.weight")
+    assert distance(nnspec.load("mamba", **SMALL), oracle, state) < FLOAT64_LIMIT
+
+
 @pytest.mark.parametrize(
     "edit",
     [

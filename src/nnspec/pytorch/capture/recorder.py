@@ -40,6 +40,7 @@ SMALL = 1 << 16  # a constant with at most this many elements keeps its value
 PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 DRAW_SEED = 7919  # not that of the example inputs, which noise would otherwise equal
 TRAINING_SWITCHES = {"train": False, "training": False, "use_input_stats": False, "dropout_p": 0.0}
 
@@ -241,6 +242,8 @@ class _Recorder(LightDispatchMode):
         if self.steady:
             args, kwargs = _as_in_evaluation(func, args, kwargs)
         result = func(*args, **kwargs)
+        if name in UNINITIALISED:  # whatever the memory held would differ from run to run
+            result.zero_()
         if not flatten(result) and not written:
             return result  # a question about a size or a type
         if not schema(func).is_mutable and any(result is operand for operand in operands):

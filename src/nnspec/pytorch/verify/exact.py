@@ -58,11 +58,28 @@ def _check_steps(module: nn.Module, captured: TracedGraph, expected: Expanded) -
     steps = list(match.expanded.steps)
     inner = [(part, traced) for traced, own in match.steps.items() for x in own for part in x.inner]
     for part, traced in inner:
+        # Tracing walks all that it is given, which is slow with thousands of experts.
+        shared = (str(x.target) for x in traced.context.values() if isinstance(x, fx.Node))
+        needed = _only(module, [part.stored, *shared])
         for training in (False, True):
-            inside = trace_call(module, partial(_call_part, module, part, traced.context), training)
+            inside = trace_call(needed, partial(_call_part, module, part, traced.context), training)
             found = _check_steps(module, inside, Expanded(expected.model, training, part))
         steps += found
     return steps
+
+
+def _only(module: nn.Module, paths: list[str]) -> nn.Module:
+    """A module that holds those parts of `module`, under the same paths."""
+    root = nn.Module()
+    for path in paths:
+        *parents, name = path.split(".")
+        holder = root
+        for parent in parents:
+            if not hasattr(holder, parent):
+                holder.add_module(parent, nn.Module())
+            holder = holder.get_submodule(parent)
+        setattr(holder, name, attrgetter(path)(module))
+    return root
 
 
 def _call_part(

@@ -9,6 +9,8 @@ import torch
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.ops.sources import Parameter
 from nnspec.core.diagnostics import Diagnostic, Fault, VerificationError, listing
 from nnspec.core.tensors import show_shape
 from nnspec.pytorch.build import load_module
@@ -48,6 +50,7 @@ class _Comparison:
         self.expected = self.runner.expected
         self.keys.check(self.expected)
         self.inputs = example_inputs(self.expected)
+        _draw_buffers(self.built, self.expected)
         sensitise(self.built, *self.inputs)
         held = (x.device for x in self.keys.held.values() if not x.is_meta)
         self.device = next(held, torch.device("cpu"))
@@ -131,6 +134,14 @@ class _Comparison:
 
     def warn(self, what: str) -> None:
         self.warnings.append(not_compared(what, self.model.graph.definition.span))
+
+
+def _draw_buffers(built: nn.Module, expected: Expanded) -> None:
+    """Their starting values, often zeros, would hide how they are used."""
+    generator = torch.Generator().manual_seed(0)
+    for step in expected.steps:
+        if isinstance(step.op, Parameter) and step.op.buffer and step.owner:
+            built.get_buffer(step.owner).uniform_(0.2, 0.6, generator=generator)
 
 
 @contextmanager
