@@ -57,14 +57,20 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
 
 @_needs("torch", "importing a module")
 def from_module(
-    model: nn.Module, example: Example, *, name: str | None = None, follow_branches: bool = False
+    model: nn.Module,
+    example: Example,
+    *,
+    name: str | None = None,
+    follow_branches: bool = False,
+    strict: bool = False,
 ) -> Imported:
     """Writes a spec for `model`, and checks that the two give the same outputs.
 
     `example` is a batch: a tensor, a tuple of them, or a dict of keyword arguments. The result
-    is an `Architecture` that also has the spec's `text`, and `save(path)`.
+    is an `Architecture` that also has the spec's `text`, and `save(path)`. What has no op
+    becomes an opaque node, or with `strict` an error.
     """
     from nnspec.imported import Imported
     from nnspec.importing.pipeline import import_module
 
-    return Imported(*import_module(model, example, name, follow_branches))
+    return Imported(*import_module(model, example, name, follow_branches, strict))

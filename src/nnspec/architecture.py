@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -112,6 +112,11 @@ class Architecture:
         return self.checked.flops
 
     @property
+    def opaque(self) -> list[str]:
+        """The paths of the nodes that the spec only describes. It is empty if the spec is whole."""
+        return list(self.checked.opaque)
+
+    @property
     def warnings(self) -> list[Diagnostic]:
         from nnspec.compiler.resolve.lints import lint
 
@@ -176,13 +181,19 @@ class Architecture:
 
     @needs("torch", "building a model")
     def build(
-        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+        self,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        opaque: Mapping[str, Callable[..., Any]] | None = None,
     ) -> torch.nn.Module:
-        """Runs `source()` and returns a new model, in training mode."""
-        from nnspec.pytorch.build import load_module
+        """Runs `source()` and returns a new model, in training mode.
 
-        model: torch.nn.Module = load_module(self.source()).build(device, dtype)
-        return model
+        `opaque` gives the module or function for each path in `self.opaque`.
+        """
+        from nnspec.pytorch.build import build
+
+        return build(self.checked, self.source(), device, dtype, opaque or {})
 
     @needs("torch", "optimising")
     def optimize(

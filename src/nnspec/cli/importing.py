@@ -40,6 +40,7 @@ class InputOption(NamedTuple):
 @options.output("A .yaml file. Default: print the spec.")
 @options.arguments
 @options.flag("--follow-branches", help="Where code tests its input, keep the path taken.")
+@options.flag("--strict", help="Fail, and write nothing, if anything would be opaque.")
 @options.force
 def import_model(
     target: str,
@@ -47,6 +48,7 @@ def import_model(
     output: Path | None,
     arguments: Texts,
     follow_branches: bool,
+    strict: bool,
     force: bool,
 ) -> None:
     """Write a spec for an existing PyTorch model, and prove it."""
@@ -61,7 +63,9 @@ def import_model(
     name = output.stem if output else None
     with prints_to_stderr():
         module = load_callable(target, keywords)
-        arch = from_module(module, _example(wanted), name=name, follow_branches=follow_branches)
+        arch = from_module(
+            module, _example(wanted), name=name, follow_branches=follow_branches, strict=strict
+        )
     for note in arch.notes:
         print(f"note: {visible(note)}", file=sys.stderr)
     if output is None:
@@ -69,7 +73,10 @@ def import_model(
     else:
         lines = count(len(arch.text.splitlines()), "line")
         arch.save(output, force=force)
-        print(f"wrote {visible(output)}: {lines}, with the same outputs as {target}")
+        proof = f"with the same outputs as {target}"
+        if arch.opaque:
+            proof = f"equal to {target} but for {count(len(arch.opaque), 'opaque node')}"
+        print(f"wrote {visible(output)}: {lines}, {proof}")
 
 
 def _inputs(texts: Texts) -> list[InputOption]:

@@ -6,12 +6,34 @@ import copyreg
 import hashlib
 import linecache
 import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from types import ModuleType
 from typing import Any
 
+from torch import nn
+
 from nnspec.compiler.codegen.module import MARK
-from nnspec.core.diagnostics import NnspecError
+from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError, listing
+
+
+def build(
+    checked: Model, source: str, device: Any, dtype: Any, opaque: Mapping[str, Callable[..., Any]]
+) -> nn.Module:
+    if unknown := [path for path in opaque if path not in checked.opaque]:
+        raise NnspecError(f"{checked.name} has no opaque node {listing(unknown, 'or')}")
+    missing = [path for path in checked.opaque if path not in opaque]
+    if missing and str(device) != "meta":  # where nothing is computed
+        wanted = [f"  {path}: {dict(checked.opaque[path].arguments)['source']}" for path in missing]
+        head = (
+            f"{checked.name} needs a module for each opaque node, in `build(opaque={{path: ...}})`"
+        )
+        raise NnspecError("\n".join([head, *wanted]))
+    model: nn.Module = load_module(source).build(device, dtype)
+    for path, inner in opaque.items():
+        setattr(model.get_submodule(path), "inner", inner)  # noqa: B010
+    return model
 
 
 def load_module(source: str) -> ModuleType:

@@ -26,6 +26,7 @@ KINDS = {
     "math": Kind("Arithmetic", "#64748b", 0.2),
     "layout": Kind("Reshape or slice", "#8894a5", 0.08),
     "weights": Kind("Parameter or constant", "#8c6d46", 0.16),
+    "opaque": Kind("Opaque: not written out, not proved", "#b91c1c", 0.12),
 }
 MARKS = {"added": "#009e73", "changed": "#0072b2", "removed": "#d55e00"}
 

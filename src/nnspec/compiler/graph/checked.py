@@ -109,7 +109,7 @@ class Call:
         if isinstance(self.target, Graph):
             counts = self.target.counts
         else:
-            total = trainable = 0
+            total = trainable = self.target.unlisted_parameters
             for weight in self.target.weights(self.operands).values():
                 size = prod(map(int, weight.shape)) if weight.trained else 0
                 total += size
@@ -383,6 +383,29 @@ class Model:
         """What it returns in training mode: the outputs that are not `none`."""
         values = {name: self.graph.value(wire) for name, wire in self.graph.outputs.items()}
         return {name: value for name, value in values.items() if value is not None}
+
+    @cached_property
+    def opaque(self) -> dict[str, Call]:
+        """The call of each opaque node, by its module's path."""
+        holders = set()
+        for graph in self.graph.descendants():
+            targets = (call.target for node in graph.nodes.values() for call in set(node.calls))
+            if any(x in holders if isinstance(x, Graph) else x.kind == "opaque" for x in targets):
+                holders.add(graph)
+
+        def inside(graph: Graph, prefix: str) -> Iterator[tuple[str, Call]]:
+            for node in graph.nodes.values() if graph in holders else ():
+                for index, call in enumerate(node.calls):
+                    if isinstance(call.target, Graph):
+                        yield from inside(call.target, f"{node.path(prefix, index)}.")
+                    elif call.target.kind == "opaque":
+                        yield node.path(prefix, index), call
+
+        return dict(inside(self.graph, ""))
+
+    def is_opaque(self, key: str) -> bool:
+        """Whether a state-dict key belongs to a module that was given for an opaque node."""
+        return key.startswith(tuple(f"{path}." for path in self.opaque))
 
     def siblings(self) -> list[Model]:
         """It and the spec's other variants, under the same overrides."""

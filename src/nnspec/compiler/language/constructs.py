@@ -32,6 +32,14 @@ class Claims:
         self.by_block = {name: block.params for name, block in imported.items()}
         self.by_block |= {key.text: _param_names(x) for key, x in section(document, "blocks")}
 
+    def texts(self, node: Mapping) -> tuple[str, ...]:
+        """The arguments of this node that are plain text, and no expressions."""
+        op = node.get("op")
+        is_opaque = isinstance(op, Scalar) and op.text == "Opaque"
+        if is_opaque and "Opaque" not in self.by_block and "Opaque" not in CUSTOM_ARGUMENTS:
+            return ("source", "reason")
+        return ("equation",)
+
     def constructs(self, node: Mapping) -> list[str]:
         """Which of the construct keys mean the construct on this node."""
         op = node.get("op")

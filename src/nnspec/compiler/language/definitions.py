@@ -68,6 +68,7 @@ class NodeDef:
     otherwise: Reference | None = None
     expect: Formula | None = None
     prose: Prose = field(default_factory=Prose)
+    texts: tuple[str, ...] = ()  # the arguments that are plain text
     experts: Formula | None = None
     route: tuple[Reference, ...] = ()
     scan: tuple[Reference, ...] = ()

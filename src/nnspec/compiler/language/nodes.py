@@ -88,15 +88,15 @@ def check_reference(reference: Reference, known: Collection[str], nodes: Mapping
     raise Fault("unknown-reference", f"`{name[:60]}` is not a reference", span, hint)
 
 
-def read_argument(key: Scalar, item: Item) -> Argument:
+def read_argument(key: Scalar, item: Item, texts: Collection[str] = ()) -> Argument:
     if isinstance(item, Scalar) and item.empty:
         if " " in key.text:
             message = f"an unquoted comma ends the value before `{key.text}`"
             raise Fault("needs-quotes", message, key.span, QUOTE_HINT)
         hint = "put a space after the colon" if ":" in key.text else QUOTE_HINT
         raise Fault("needs-quotes", f"`{key.text}` has no value", key.span, hint)
-    if key.text == "equation":
-        text = as_scalar(item, "`equation`").text
+    if key.text in texts:
+        text = as_scalar(item, f"`{key.text}`").text
         return Argument(key.span, Formula(Const(text), item.span, text))
     return Argument(key.span, formula(item))
 
@@ -109,7 +109,10 @@ def read_node(key: Scalar, item: Item, claims: Claims) -> NodeDef:
         raise Fault("wrong-structure", message, key.span, hint)
     node = NodeDef(name, key.span, formula_at(item, "op"), prose=prose_of(item))
     own_keys = [*keys.NODE_KEYS, *claims.constructs(item)]
-    node.arguments = {k.text: read_argument(k, v) for k, v in item if k.text not in own_keys}
+    node.texts = claims.texts(item)
+    node.arguments = {
+        k.text: read_argument(k, v, node.texts) for k, v in item if k.text not in own_keys
+    }
     if not item.entries.keys().isdisjoint(keys.CONSTRUCT_KEYS):
         _read_constructs(node, item.without(*node.arguments))
     if (use := item.get("use")) is not None:

@@ -25,6 +25,7 @@ from nnspec.compiler.ops import (  # noqa: F401
     linear,
     logic,
     normalization,
+    opaque,
     padding,
     patches,
     pooling,

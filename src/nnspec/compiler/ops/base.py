@@ -232,6 +232,11 @@ class Op:
         """Whether `module` can make it with these arguments."""
         return not self.inline
 
+    @property
+    def unlisted_parameters(self) -> int:
+        """The number of its parameters that `weights` cannot name."""
+        return 0
+
     def in_evaluation(self) -> "Op":
         """What a trace in evaluation mode shows, where its code asks for the mode."""
         return self

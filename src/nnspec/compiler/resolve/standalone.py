@@ -35,7 +35,7 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.resolve.model import resolve
 from nnspec.core.diagnostics import NnspecError, Source, SpecError
 
-_NOT_EXPRESSIONS = ("use", "from", "each", "else", "equation")
+_NOT_EXPRESSIONS = ("use", "from", "each", "else")
 
 
 def resolved_text(model: Model) -> str:
@@ -99,7 +99,10 @@ class _Writer:
             elif key.text == "outputs":
                 parts |= _outputs(as_mapping(item, "`outputs`"), list(block.nodes)[-1])
             elif key.text == "shared" and isinstance(item, Mapping):
-                parts["shared"] = {name.text: self.fields(entry, ()) for name, entry in item}
+                parts["shared"] = {
+                    name.text: self.fields(entry, (), self.spec.shared[name.text])
+                    for name, entry in item
+                }
             elif key.text == "params" and isinstance(item, Mapping):
                 parts["params"] = self.defaults(item)
             elif key.text == "inputs" and block is self.model.graph.definition:
@@ -142,7 +145,7 @@ class _Writer:
         for key, item in as_mapping(node, "a node"):
             if key.text in TEXT_KEYS:
                 self.mention_in_text(item)
-            if key.text in (*TEXT_KEYS, *_NOT_EXPRESSIONS, *wiring):
+            if key.text in (*TEXT_KEYS, *_NOT_EXPRESSIONS, *wiring, *(read.texts if read else ())):
                 written[key.text] = _as_written(item)
             else:
                 written[key.text] = self.expressions(item, params)

@@ -10,5 +10,7 @@ constants   tensors that no input reaches
 assignment  writes to a slice
 builder     adds the steps, given axes as the module's code has them
 batch       follows the batch through code that moves it or folds other axes into it
+branches    inputs that may take the other side of a test of their values
+partial     translates round what has no op; `regions` finds those stretches of the run
 notes       what the spec leaves out
 """

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from torch import nn
 
-from nnspec.core.diagnostics import NnspecError
+from nnspec.core.diagnostics import count
+from nnspec.importing.modules.branches import value_tests
 from nnspec.importing.modules.translate import located
 from nnspec.importing.recover.steps import Program
 from nnspec.pytorch.capture import Captured
@@ -13,16 +14,22 @@ DROP_RATES = {"StochasticDepth": "p", "DropPath": "drop_prob"}  # by the usual n
 
 
 def branch_notes(captured: Captured, follow: bool) -> list[str]:
-    """Where the code tests its input's values. Unless `follow` is set, that is an error."""
-    tests = [read for read in captured.reads if read.from_inputs]
-    if tests and not follow:
-        raise NnspecError(
-            f"the code {located(tests[0].stack, tests[0].line)} depends on the values of its input,"
-            " and a spec cannot branch; to import only the path that the example takes, pass"
-            " --follow-branches (`follow_branches=True`)"
-        )
-    places = dict.fromkeys(located(test.stack, line=None) for test in tests)
-    return [f"Only the example's path is followed {place}." for place in places]
+    """Where the code tests its input's values."""
+    places = list(dict.fromkeys(located(test.stack, line=None) for test in value_tests(captured)))
+    if follow:
+        return [f"Only the example's path is followed {place}." for place in places]
+    if not places:
+        return []
+    more = f" and {count(len(places) - 1, 'other place')}" if len(places) > 1 else ""
+    return [
+        f"The code tests its input {places[0]}{more}. What is written held for every input tried."
+    ]
+
+
+def opaque_notes(program: Program) -> list[str]:
+    steps = [step.arguments for step in program.steps if step.op_name == "Opaque"]
+    found = dict.fromkeys(f"Opaque: {step['source']}, as {step['reason']}." for step in steps)
+    return [*found, "The size is fixed, and all but the opaque nodes is proved."] if found else []
 
 
 def training_notes(captured: Captured) -> list[str]:
@@ -36,7 +43,7 @@ def training_notes(captured: Captured) -> list[str]:
 
 def weight_notes(program: Program, module: nn.Module) -> list[str]:
     """The weights that the spec lacks, and those that only a checkpoint can fill."""
-    used = {key for step in program.steps for key in step.weights.values()}
+    used = {key for step in program.steps for key in (*step.weights.values(), *step.hidden_keys)}
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tied = {id(tensors[key]) for key in used & tensors.keys()}
     unused = [key for key, tensor in tensors.items() if id(tensor) not in tied]
@@ -45,6 +52,8 @@ def weight_notes(program: Program, module: nn.Module) -> list[str]:
     notes = []
     if unused:
         notes.append(f"Left out, as no output needs it: {_first_of(unused)}.")
+    if program.output_folds:
+        notes.append("Every output has the batch first, which the module's do not.")
     if blank:
         notes.append(f"Zero until weights are loaded: {_first_of(blank)}.")
     return notes

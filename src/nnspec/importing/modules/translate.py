@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fractions import Fraction
 from functools import cache
 from math import prod
 from typing import Any
@@ -47,6 +48,7 @@ from nnspec.importing.modules.layers import unfolded
 from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.recover.steps import (
     Program,
+    Scope,
     ScopedPort,
     ScopedStep,
     common_scope,
@@ -62,6 +64,7 @@ from nnspec.pytorch.capture import (
     overwritten,
     plain_name,
 )
+from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 from nnspec.pytorch.private import OpOverload
 
@@ -69,16 +72,19 @@ Place = tuple[str, str, Line | None, int]  # tells a node from the others, in an
 
 
 def batch_axes(captured: Captured, other: Captured) -> dict[Place, int]:
-    """Where the module stretches constants over the batch, from runs at two batch sizes."""
+    """The one axis of each call that follows the batch, from runs at two batch sizes."""
     shapes = {place: facts(node).shape or () for place, node in _places(other)}
-    return {
-        place: axis
-        for place, node in _places(captured)
-        for axis, sizes in enumerate(
-            zip(facts(node).shape or (), shapes.get(place, ()), strict=False)
-        )
-        if len(set(sizes)) > 1
-    }
+    ratio = Fraction((facts(other.inputs[0]).shape or (1,))[0], BATCH)
+    found = {}
+    for place, node in _places(captured):
+        pairs = list(zip(facts(node).shape or (), shapes.get(place, ()), strict=False))
+        moved = [axis for axis, (size, other_size) in enumerate(pairs) if size != other_size]
+        squeezed = len(pairs) < len(facts(node).shape or ())
+        if len(moved) == 1 and pairs[moved[0]][0] * ratio == pairs[moved[0]][1]:
+            found[place] = moved[0]
+        elif squeezed and place in shapes and (facts(node).shape or (0,))[0] == BATCH:
+            found[place] = 0  # a bare `squeeze()` takes a batch of 1 away
+    return found
 
 
 def _places(captured: Captured) -> Iterator[tuple[Place, fx.Node]]:
@@ -91,22 +97,34 @@ def _places(captured: Captured) -> Iterator[tuple[Place, fx.Node]]:
 
 
 def translate(captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> Program:
-    return _Translator(captured, module, axes).run()
+    return Translator(captured, module, axes).run()
 
 
-class _Translator:
+class UntranslatedError(NnspecError):
+    """A call that has no op."""
+
+    def __init__(self, node: fx.Node, why: str, advice: str = "") -> None:
+        known = facts(node)
+        what = f"`{op_name(node)}`" if isinstance(node.target, OpOverload) else "an assignment"
+        super().__init__(
+            f"cannot import {what} {located(known.stack, known.line)}: it {why}{advice}"
+        )
+        self.reason = f"{what} {why}"
+
+
+class Translator:
     def __init__(self, captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> None:
         self.captured, self.add = captured, Builder()
         self.keys = module.state_dict(keep_vars=True)
         self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
         self.values = Values(captured, self.saved)
         self.axes = {node: axes[place] for place, node in _places(captured) if place in axes}
+        self.output_folds: dict[str, Any] = {}
+        self.scopes = {call: scope_of(*call) for call in captured.calls}
         # A failure counts only if an output needs the node.
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
 
     def run(self) -> Program:
-        calls = {call for node in self.captured.graph.nodes for call in facts(node).stack}
-        scopes = {call: scope_of(call.path, call.module, call.number) for call in calls}
         inputs = []
         for node in self.captured.inputs:
             shape, dtype = (facts(node).shape or ())[1:], dtype_of(facts(node).dtype)
@@ -114,22 +132,34 @@ class _Translator:
             self.done[node] = Operand(Port(inputs[-1]), Fold())
         for node in self.captured.graph.nodes:
             if node.op == "call_function":
-                self.add.scope = tuple(scopes[call] for call in facts(node).stack)
-                try:
-                    self.done[node] = self._node(node)
-                except NnspecError as error:
-                    self.done[node] = error
+                self.visit(node)
         self.add.scope = self.add.scope[:1]
         outputs = {name: self._output(name, node) for name, node in self.captured.outputs.items()}
-        program = Program(inputs, self.add.steps, outputs)
+        program = Program(inputs, self.add.steps, outputs, self.output_folds)
         program.prune()
         return program
 
+    def scopes_of(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
+        return tuple(self.scopes[call] for call in stack)
+
+    def visit(self, node: fx.Node) -> None:
+        self.add.scope = self.scopes_of(facts(node).stack)
+        try:
+            self.done[node] = self._node(node)
+        except NnspecError as error:
+            self.done[node] = error
+        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
+            self.done[node] = UntranslatedError(node, "has no op for these arguments")
+
     def _output(self, name: str, node: fx.Node) -> ScopedPort:
-        x = self._operand(node)
-        if x.fold != Fold() or not x.port.tensor.batched:
+        x = self.operand(node)
+        if x.fold is None:  # all samples share it
+            return self.add.emit("Unbatch", [x], None)[0].port
+        if not x.port.tensor.batched:
             what = f"the output `{name}`" if name else "the output"
-            raise NnspecError(f"{what} is not one result for each sample, with the batch first")
+            raise NnspecError(f"{what} only repeats a constant for each sample")
+        if x.fold != Fold():
+            self.output_folds[name] = x.fold
         return x.port
 
     def _node(self, node: fx.Node) -> Operand | list[Operand]:
@@ -145,7 +175,9 @@ class _Translator:
                 result = way(node)
                 break
             except InexpressibleError as error:
-                failures.append(NnspecError(_refusal(node, error)))
+                mixes = isinstance(error, MixesSamplesError)
+                advice = "" if mixes else "; to add an op, see docs/custom-ops.md"
+                failures.append(UntranslatedError(node, str(error), advice))
             except NnspecError as error:
                 failures.append(error)
         else:
@@ -175,7 +207,7 @@ class _Translator:
         elif isinstance(node.target, OpOverload):
             result = self._aten(node)
         else:
-            result = assigned(self.add, self._operand(args[0]), self._operand(args[1]), *args[2:])
+            result = assigned(self.add, self.operand(args[0]), self.operand(args[1]), *args[2:])
         is_complex = known.dtype is not None and known.dtype.is_complex
         if is_complex and not isinstance(result, list):
             raise InexpressibleError("makes a complex tensor, which only an FFT can")
@@ -193,7 +225,7 @@ class _Translator:
                 continue
             inside = dict.fromkeys(x for x in node.graph.nodes if call in facts(x).stack)
             taken = (x for own in inside for x in own.all_input_nodes if x not in inside)
-            operands = [self._operand(x) for x in dict.fromkeys(taken) if x.op != "get_attr"]
+            operands = [self.operand(x) for x in dict.fromkeys(taken) if x.op != "get_attr"]
             given = {
                 name: mapped(getattr(call.module, name), lambda x: x) for name in kind.op_fields
             }
@@ -249,9 +281,7 @@ class _Translator:
         weights = {k: v for k, v in nodes.items() if k in kind.aten_weights}
         if found is None or not all(self._is_own(kind, *pair) for pair in weights.items()):
             raise _NotClaimedError
-        operands = [
-            self._operand(x) for k, v in nodes.items() if k not in weights for x in items(v)
-        ]
+        operands = [self.operand(x) for k, v in nodes.items() if k not in weights for x in items(v)]
         if kind.axis_argument and found.get(kind.axis_argument, ()) == ():
             found[kind.axis_argument] = tuple(range(operands[0].rank))
 
@@ -289,7 +319,7 @@ class _Translator:
     ) -> Operand | list[Operand]:
         asked = _parameters(function)
         takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
-        look_up = self._value if call.name in SPECTRAL else self._operand
+        look_up = self._value if call.name in SPECTRAL else self.operand
         chosen = {
             key: mapped(value, lambda x: look_up(x) if isinstance(x, fx.Node) else x)
             for key, value in given.items()
@@ -310,7 +340,7 @@ class _Translator:
     def _value(self, node: fx.Node) -> Operand | list[Operand]:
         return self._attribute(node) if node.op == "get_attr" else self._result(node)
 
-    def _operand(self, node: fx.Node) -> Operand:
+    def operand(self, node: fx.Node) -> Operand:
         if isinstance(result := self._value(node), list):
             raise InexpressibleError("takes a complex tensor; work on its `real` and `imag`")
         return result
@@ -348,15 +378,6 @@ def _layer_of(node: fx.Node) -> object:
         return node
     given = arguments(node)
     return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
-
-
-def _refusal(node: fx.Node, error: InexpressibleError) -> str:
-    known = facts(node)
-    what = f"`{op_name(node)}`" if isinstance(node.target, OpOverload) else "an assignment"
-    advice = (
-        "" if isinstance(error, MixesSamplesError) else "; to add an op, see docs/custom-ops.md"
-    )
-    return f"cannot import {what} {located(known.stack, known.line)}: it {error}{advice}"
 
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:

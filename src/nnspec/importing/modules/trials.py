@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import fx, nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import BATCH
+from nnspec.importing.modules.branches import Variation
 from nnspec.pytorch.capture import Captured, RunError, capture
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.modules import typical_weight
@@ -27,6 +28,7 @@ class Trial:
     inputs: list[torch.Tensor]
     weights: dict[str, torch.Tensor]  # in place of the module's own
     captured: Captured
+    variation: Variation | None = None  # what was done to the inputs
 
 
 class Subject:
@@ -56,10 +58,17 @@ class Subject:
         ]
         return (names + ["x"] * len(self.example))[: len(self.example)]
 
-    def run(self, shapes: list[Shape], batch: int, weights: dict[str, torch.Tensor]) -> Trial:
+    def run(
+        self,
+        shapes: list[Shape],
+        batch: int,
+        weights: dict[str, torch.Tensor],
+        variation: Variation | None = None,
+    ) -> Trial:
         inputs = self._inputs(shapes, batch)
-        given = dict(zip(self.names, inputs, strict=True)) if self.keywords else inputs
-        captured = capture(self.module, given, weights=weights, float64=True)
+        if variation:
+            inputs = list(map(variation, inputs))
+        captured = capture(self.module, self._arguments(inputs), weights=weights, float64=True)
         # Each run would otherwise keep its own float64 copy of the weights.
         captured.attributes = {
             key: tensor
@@ -67,7 +76,26 @@ class Subject:
             if not (isinstance(tensor, nn.Parameter) and tensor.is_floating_point())
             or key.startswith("_constant")
         }
-        return Trial(inputs, weights, captured)
+        return Trial(inputs, weights, captured, variation)
+
+    def _arguments(self, inputs: list[torch.Tensor]) -> Any:
+        return dict(zip(self.names, inputs, strict=True)) if self.keywords else inputs
+
+    def varied(self, trial: Trial, variation: Variation | None) -> Trial:
+        return self.run(self.shapes, len(trial.inputs[0]), trial.weights, variation)
+
+    def values_in(self, trial: Trial, names: Collection[str]) -> dict[str, torch.Tensor]:
+        """Some tensors of a run, by the names of their nodes, from running it again."""
+        found = {}
+
+        def keep(node: fx.Node, tensor: torch.Tensor) -> None:
+            if node.name in names:
+                found[node.name] = tensor.clone()
+
+        if names:
+            given = self._arguments(trial.inputs)
+            capture(self.module, given, weights=trial.weights, float64=True, observe=keep)
+        return found
 
     def _inputs(self, shapes: list[Shape], batch: int) -> list[torch.Tensor]:
         """Different samples, made of the example's values so that indices stay in range."""
@@ -110,7 +138,7 @@ class Subject:
             # Integers and fixed tables are part of the design, and stay as they are.
             return {key: drawn[key].data for key in own if own[key].is_floating_point()}
 
-    def other_sizes(self, weights: dict[str, torch.Tensor]) -> list[Trial]:
+    def other_sizes(self, like: Trial) -> list[Trial]:
         """Runs at the first way of changing the size that the module accepts.
 
         One size is a round one. Another is odd, to show any padding that follows the size.
@@ -123,7 +151,7 @@ class Subject:
                     for shape, own in zip(self.shapes, axes, strict=True)
                 ]
                 try:
-                    trials.append(self.run(shapes, BATCH, weights))
+                    trials.append(self.run(shapes, BATCH, like.weights, like.variation))
                 except RunError:
                     continue
             if trials:

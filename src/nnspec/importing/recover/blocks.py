@@ -185,6 +185,8 @@ def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
         if any(isinstance(x, Reading) for x in items(value))
     ]
     tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
+    if step.op_name == "Opaque":  # its text can be no param
+        tables += [step.arguments["source"], step.arguments["reason"]]
     return NodeKey(name, None, (step.op_name, *common, *formulas, *tables))
 
 

@@ -63,6 +63,8 @@ def _hint(part: Part, body: Body, words: int) -> str:
         return "layers" if part.repeats and not path else snake(class_name(part.calls[0].scope))
     step = part.step
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
+    if step.op_name == "Opaque":
+        return snake(step.arguments["source"].removesuffix(".forward").rpartition(".")[2])
     if step.name or own:
         return legal(step.name or own)
     if step.weights and not path:  # a layer's weights, used without calling it

@@ -41,6 +41,7 @@ class Facts:
     from_inputs: bool
     from_weights: bool  # parameters or buffers
     value: torch.Tensor | None = None  # kept if it is small and depends on neither
+    function: str = ""  # the one that holds `line`
 
     @property
     def path(self) -> str:
@@ -55,6 +56,8 @@ class Read(NamedTuple):
     stack: tuple[ModuleCall, ...]
     line: Line | None
     from_inputs: bool
+    position: int  # the number of nodes before it
+    outcome: str  # what Python saw
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Captured:
     results: dict[str, torch.Tensor] = field(default_factory=dict)  # the outputs' values
     attributes: dict[str, torch.Tensor] = field(default_factory=dict)  # by get_attr target
     calls: dict[ModuleCall, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
+    arguments: dict[ModuleCall, list[fx.Node]] = field(default_factory=dict)  # by position
     reads: list[Read] = field(default_factory=list)
 
 

@@ -112,6 +112,27 @@ def _as_in_evaluation(func: OpOverload, args: Any, kwargs: Any) -> tuple[Any, An
     return args, kwargs
 
 
+def _in_float32_if_need_be(func: OpOverload, args: Any, kwargs: Any) -> Any:
+    """Some kernels have no float64 form."""
+
+    def cast(old: torch.dtype, new: torch.dtype) -> Callable[[torch.Tensor], torch.Tensor]:
+        return lambda x: x.to(new) if x.dtype == old else x
+
+    try:
+        return func(*args, **kwargs)
+    except RuntimeError as error:
+        if schema(func).is_mutable:
+            raise
+        args, kwargs = tree_map_only(
+            torch.Tensor, cast(torch.float64, torch.float32), (args, kwargs)
+        )
+        try:
+            result = func(*args, **kwargs)
+        except RuntimeError:
+            raise error from None
+        return tree_map_only(torch.Tensor, cast(torch.float32, torch.float64), result)
+
+
 def _widened(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype.is_floating_point else dtype
 
@@ -137,13 +158,15 @@ def same_draws() -> Iterator[None]:
         yield
 
 
-def _current_line() -> Line | None:
+def _current_place() -> tuple[Line | None, str]:
+    """The innermost line outside torch, and the name of its function."""
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code is not capture.__code__:
-        if not frame.f_code.co_filename.startswith(PLUMBING):
-            return Line(frame.f_code.co_filename, frame.f_lineno)
+        code = frame.f_code
+        if not code.co_filename.startswith(PLUMBING):
+            return Line(code.co_filename, frame.f_lineno), code.co_qualname.rpartition(">.")[2]
         frame = frame.f_back
-    return None
+    return None, ""
 
 
 def _failure(module: nn.Module, error: BaseException) -> str:
@@ -204,11 +227,13 @@ class _Recorder(LightDispatchMode):
         for storage, contents in self.backups:
             storage.copy_(contents)
 
-    def enter(self, module: nn.Module, _: Any) -> None:
+    def enter(self, module: nn.Module, args: Any) -> None:
         if (path := self.paths.get(id(module))) is not None:
             self.stack += (ModuleCall(path, module, self.counts[path]),)
             self.counts[path] += 1
             self.captured.calls[self.stack[-1]] = {}
+            known = (x for x in flatten(args).values() if x in self.bound)
+            self.captured.arguments[self.stack[-1]] = [self.bound[x][0] for x in known]
 
     def leave(self, module: nn.Module, _: Any, returned: Any) -> None:
         if self.stack and self.stack[-1].module is module:
@@ -217,10 +242,11 @@ class _Recorder(LightDispatchMode):
             self.captured.calls[self.stack[-1]] = nodes
             self.stack = self.stack[:-1]
 
-    def note_read(self, how: str, tensor: torch.Tensor) -> None:
-        node = self._node(self._used(tensor))
-        read = Read(how, node, self.stack, _current_line(), facts(node).from_inputs)
-        self.captured.reads.append(read)
+    def note_read(self, how: str, tensor: torch.Tensor, outcome: object) -> None:
+        node, position = self._node(self._used(tensor)), len(self.captured.graph.nodes)
+        line, varies = _current_place()[0], facts(node).from_inputs
+        seen = str(outcome) if varies else ""
+        self.captured.reads.append(Read(how, node, self.stack, line, varies, position, seen))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
@@ -232,16 +258,20 @@ class _Recorder(LightDispatchMode):
         args, kwargs = _mapped((args, kwargs), self._argument)
         operands = list(flatten((args, kwargs)).values())
         if name in DISPATCHED_READS:
+            outcome = func(*args, **kwargs)
             for operand in operands:
-                self.note_read("bool" if name == "is_nonzero" else name, operand)
-            return func(*args, **kwargs)
+                self.note_read("bool" if name == "is_nonzero" else name, operand, outcome)
+            return outcome
         node_args, node_kwargs = _mapped((args, kwargs), self._recorded)
         written = _written(func, args, kwargs)
         for tensor in written:
             self._back_up(tensor)
         if self.steady:
             args, kwargs = _as_in_evaluation(func, args, kwargs)
-        result = func(*args, **kwargs)
+        if self.float64:
+            result = _in_float32_if_need_be(func, args, kwargs)
+        else:
+            result = func(*args, **kwargs)
         if name in UNINITIALISED:  # whatever the memory held would differ from run to run
             result.zero_()
         if not flatten(result) and not written:
@@ -339,7 +369,8 @@ class _Recorder(LightDispatchMode):
         sources = [facts(source) for source in node.all_input_nodes]
         from_inputs |= any(source.from_inputs for source in sources)
         from_weights |= any(source.from_weights for source in sources)
-        known = Facts(None, None, self.stack, _current_line(), from_inputs, from_weights)
+        line, function = _current_place()
+        known = Facts(None, None, self.stack, line, from_inputs, from_weights, function=function)
         if tensor is not None:
             kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
             value = tensor.clone() if kept else None
@@ -371,8 +402,9 @@ class _PythonCalls(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in UNDISPATCHED_READS:
             with unrecorded():
-                self.recorder.note_read(name, args[0])
-                return func(*args, **kwargs)
+                outcome = func(*args, **kwargs)
+                self.recorder.note_read(name, args[0], outcome)
+                return outcome
         if self.recorder.float64 and isinstance(kwargs.get("dtype"), torch.dtype):
             kwargs = {**kwargs, "dtype": _widened(kwargs["dtype"])}
         return func(*args, **kwargs)

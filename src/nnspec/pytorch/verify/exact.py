@@ -144,6 +144,8 @@ def _check_state(model: Model, module: nn.Module, expected: Expanded) -> None:
         else:
             continue
         raise mismatch(f"the module {problem}", _owner_span(key, expected))
-    if extra := next((key for key in state if key not in wanted), None):
+    if extra := next(
+        (key for key in state if key not in wanted and not model.is_opaque(key)), None
+    ):
         message = f"the module has `{extra}`, which the spec lacks"
         raise mismatch(message, _owner_span(extra, expected))

@@ -133,7 +133,7 @@ def _weights_of(model: Model, module: nn.Module) -> Tensors:
             "an optimised copy has merged its weights, so it can neither save nor load any"
             "\n  hint: use the original model, and optimise it again after loading"
         )
-    return state
+    return {key: tensor for key, tensor in state.items() if not model.is_opaque(key)}
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
