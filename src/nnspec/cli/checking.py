@@ -48,9 +48,7 @@ def _label(model: Model) -> str:
 def check(targets: Texts, settings: Texts, form: str, strict: bool) -> None:
     """Check the shapes of every variant, or of the one named."""
     models, diagnostics = _findings(targets, settings)
-    passed = [
-        f"{_label(model)}: ok, {cost_text(model.counts, model.flops)}" for model in models
-    ]
+    passed = [f"{_label(model)}: ok, {cost_text(model.counts, model.flops)}" for model in models]
     finish(diagnostics, form, passed, strict)
 
 

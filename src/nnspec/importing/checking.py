@@ -71,25 +71,31 @@ def check(
     return worst
 
 
-def stand_in_for(
-    boundaries: Sequence[Boundary], values: Mapping[str, torch.Tensor]
-) -> Callable[..., list[torch.Tensor]]:
-    """Gives what the module's own code gave for the same inputs, and refuses any others."""
+Recorded = tuple[list[torch.Tensor], list[torch.Tensor]]  # what some code took, and gave
 
+
+def recorded_calls(
+    boundaries: Sequence[Boundary], values: Mapping[str, torch.Tensor]
+) -> list[Recorded]:
     def side(entries: list[tuple[str, Fold | None]]) -> list[torch.Tensor]:
         return [_batch_first(values[name], fold, BATCH) for name, fold in entries]
 
-    waiting = [(side(operands), side(results)) for operands, results in boundaries]
+    return [(side(operands), side(results)) for operands, results in boundaries]
 
-    def stand_in(*inputs: torch.Tensor) -> list[torch.Tensor]:
-        for place, (taken, given) in enumerate(waiting):
+
+class StandIn:
+    """Gives what the module's own code gave for the same inputs, and refuses any others."""
+
+    def __init__(self, recorded: list[Recorded]) -> None:
+        self.waiting = list(recorded)
+
+    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        for place, (taken, given) in enumerate(self.waiting):
             pairs = zip(inputs, taken, strict=False)
             if len(inputs) == len(taken) and all(_difference(*x) <= TOLERANCE for x in pairs):
-                del waiting[place]
+                del self.waiting[place]
                 return given
         raise MismatchError("an opaque node gets other inputs than the module's code does")
-
-    return stand_in
 
 
 def _batch_first(real: torch.Tensor, fold: Fold | None, batch: int) -> torch.Tensor:

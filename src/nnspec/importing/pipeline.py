@@ -19,7 +19,7 @@ from torch import nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
-from nnspec.importing.checking import check, stand_in_for
+from nnspec.importing.checking import StandIn, check, recorded_calls
 from nnspec.importing.modules.branches import deciding_tests, path_of, value_tests, variations
 from nnspec.importing.modules.notes import (
     branch_notes,
@@ -30,7 +30,7 @@ from nnspec.importing.modules.notes import (
 from nnspec.importing.modules.partial import translate_around
 from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.scopes import scope_of
-from nnspec.importing.modules.translate import batch_axes, located, translate
+from nnspec.importing.modules.translate import Place, batch_axes, located, translate
 from nnspec.importing.modules.trials import Example, Subject, Trial
 from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.sizes import SizeBoundError
@@ -58,13 +58,16 @@ def import_module(
     except Exception:  # a fault of ours is no reason to withhold the picture either
         if strict:
             raise
+    if job.varied:
+        with suppress(Exception):
+            return job.partial(lambda regions: [], job.paths()[0], [job.main, *job.varied])
     try:
-        return job.partial(job.deciding_regions)
+        return job.partial(job.deciding_regions, job.main, [job.main])
     except Exception as error:
         reason = f"a finer translation failed: {_first_line(error)}"
     with suppress(Exception):
-        return job.partial(lambda found: found.top_level(reason))
-    return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
+        return job.partial(lambda regions: regions.top_level(reason), job.main, [job.main])
+    return job.partial(lambda regions: [regions.everything(reason)], job.main, [job.main])
 
 
 def _first_line(error: Exception) -> str:
@@ -79,17 +82,23 @@ class _Import:
         if not self.own.captured.outputs:
             raise NnspecError("the module returns no tensor")
         self.main = subject.sensitive_run()
-        self.tests_values = bool(value_tests(self.main.captured) or value_tests(self.own.captured))
         self.follow_branches, self.varied = follow_branches, list[Trial]()
-        if self.tests_values and not follow_branches:
+        if value_tests(self.main.captured) and not follow_branches:
             for variation in variations(self.main.inputs):
                 with suppress(RunError):  # the module refuses such inputs
                     self.varied.append(subject.varied(self.main, variation))
 
-    def whole(self) -> Proved:
-        """Tries each path that a run took, the longest first, since a shortcut is not general."""
+    def paths(self) -> list[Trial]:
+        """A run of each path that was taken. The longest is first, as a shortcut is not general."""
         paths = {path_of(trial.captured): trial for trial in reversed([self.main, *self.varied])}
-        *first, last = (paths[path] for path in sorted(paths, key=len, reverse=True))
+        return [paths[path] for path in sorted(paths, key=len, reverse=True)]
+
+    def axes(self, trial: Trial) -> dict[Place, int]:
+        own = self.subject.varied(self.own, trial.variation) if trial.variation else self.own
+        return batch_axes(trial.captured, own.captured)
+
+    def whole(self) -> Proved:
+        *first, last = self.paths()
         try:
             for trial in first:
                 with suppress(NnspecError):
@@ -103,8 +112,7 @@ class _Import:
             raise
 
     def along(self, trial: Trial) -> Proved:
-        own = self.own if trial is self.main else self.subject.varied(self.own, trial.variation)
-        axes = batch_axes(trial.captured, own.captured)
+        axes = self.axes(trial)
         program = translate(trial.captured, self.module, axes)
         origin, trials = self.origin(program, trial), [self.own, self.main, *self.varied]
 
@@ -132,22 +140,30 @@ class _Import:
         tests = deciding_tests(self.main.captured, [trial.captured for trial in self.varied])
         return [regions.of_test(test, "it branches on the values of its input") for test in tests]
 
-    def partial(self, given: Callable[[Regions], list[Region]]) -> Proved:
+    def partial(
+        self, given: Callable[[Regions], list[Region]], chosen: Trial, trials: list[Trial]
+    ) -> Proved:
         """Each opaque node must get what the module's code got, and then gives what that gave."""
-        axes = batch_axes(self.main.captured, self.own.captured)
-        program, boundaries = translate_around(self.main.captured, self.module, axes, given)
-        origin = self.origin(program, self.main)
+        found = {x: translate_around(x.captured, self.module, self.axes(x), given) for x in trials}
+        program = found[chosen].program
+        origin = self.origin(program, chosen)
         origin = replace(origin, notes=[*opaque_notes(program), *origin.notes])
         text, checked = recover_spec([program], origin)
-        names = {name for boundary in boundaries for side in boundary for name, _ in side}
-        stand_in = stand_in_for(boundaries, self.subject.values_in(self.main, names))
-        trials = [self.main] if boundaries else [self.own, self.main, *self.varied]
+        if not checked.opaque:
+            trials = [self.own, self.main, *self.varied]
+        recorded = []
+        for trial, (_, boundaries) in found.items():
+            names = {name for boundary in boundaries for side in boundary for name, _ in side}
+            recorded += recorded_calls(boundaries, self.subject.values_in(trial, names))
+        stand_in = StandIn(recorded)
         difference = check(checked, self.module, trials, program.output_folds, stand_in)
         return Proved(checked, text, list(origin.notes), difference)
 
     def origin(self, program: Program, trial: Trial) -> Origin:
         module = self.module
-        notes = branch_notes(trial.captured, self.follow_branches) + training_notes(trial.captured)
+        notes = training_notes(trial.captured)
+        if not any(step.op_name == "Opaque" for step in program.steps):
+            notes += branch_notes(trial.captured, self.follow_branches)
         return Origin(
             root=scope_of("", module),
             source=f"{type(module).__module__}.{type(module).__name__}",

@@ -36,6 +36,14 @@ def build(
     return model
 
 
+def refuse_opaque(checked: Model, purpose: str) -> None:
+    if checked.opaque:
+        first = next(iter(checked.opaque))
+        raise NnspecError(
+            f"{purpose} needs a whole spec, and `{first}` of {checked.name} is opaque"
+        )
+
+
 def load_module(source: str) -> ModuleType:
     name = f"nnspec_generated_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
     if name not in sys.modules:

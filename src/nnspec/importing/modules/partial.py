@@ -105,8 +105,8 @@ class _PartialTranslator(Translator):
             return type(region.call.module).__name__
         depth = len(self.regions.stack(region))
         own = (facts(x) for x in self.regions.members(region) if len(facts(x).stack) == depth)
-        first = next(own, None)
-        return first.function if first and first.function else type(self.module).__name__
+        first = next(own, facts(self.regions.members(region)[0]))
+        return first.function or type(self.module).__name__
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""

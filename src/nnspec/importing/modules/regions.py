@@ -162,6 +162,9 @@ class Regions:
         found = [x if self.closed(x).end == x.end else self.closed(x) for x in wholes]
         return self.joined(x for x in found if self.results(x))
 
+    def everything(self, reason: str) -> Region:
+        return Region(0, len(self.nodes) - 1, reason)
+
     def _calls_at(self, depth: int) -> list[ModuleCall]:
         stacks = (facts(node).stack for node in self.nodes if node in self.varying)
         return list(dict.fromkeys(stack[depth] for stack in stacks if len(stack) > depth))

@@ -23,7 +23,7 @@ Example = torch.Tensor | Sequence[torch.Tensor] | Mapping[str, torch.Tensor]
 STRIDE = 32  # the step that most image models can take
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     inputs: list[torch.Tensor]
     weights: dict[str, torch.Tensor]  # in place of the module's own

@@ -9,6 +9,7 @@ from torch import nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError, listing
+from nnspec.pytorch.build import refuse_opaque
 from nnspec.pytorch.modules import example_inputs
 from nnspec.pytorch.optimize.check import check
 from nnspec.pytorch.optimize.layers import read_batch_norm
@@ -75,6 +76,7 @@ def optimize(
     It is traced in `module`'s place, once the two are proved alike, because passes rely on what
     generated code promises: it overwrites no tensor, and refuses sizes that are built into it.
     """
+    refuse_opaque(model, "optimising")
     names = _wanted_outputs(model, outputs)
     verify(model, module)
     state = module.state_dict()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.definitions import Text
-from nnspec.core.diagnostics import RenderError, listing, plural, suggest
+from nnspec.core.diagnostics import RenderError, count, listing, plural, suggest
 from nnspec.renderers.numbers import cost_text, counting_notes
 from nnspec.renderers.poster.content import Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
@@ -73,12 +73,27 @@ def _counting(model: Model) -> str:
 
 def _variant(model: Model, with_table: bool) -> Poster:
     cost = cost_text(model.counts, model.flops)
-    subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}."]))
+    subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}.", _opaque_share(model)]))
     poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[_counting(model)])
     poster.source, poster.fingerprint = _source(model), fingerprint([model])
     if with_table and len(models := model.siblings()) > 1:
         poster.table = variant_table(models, model, {})
     return poster
+
+
+def _opaque_share(model: Model) -> str:
+    calls = list(model.opaque.values())
+    if not calls:
+        return ""
+    costs = {
+        "parameters": (sum(x.parameters for x in calls), model.parameters),
+        "FLOPs": (sum(x.flops for x in calls), model.flops),
+    }
+    shares = [
+        f"{1 - part / whole:.0%} of its {what}" for what, (part, whole) in costs.items() if whole
+    ]
+    nodes = count(len(calls), "opaque node")
+    return f"It has {nodes}; {' and '.join(shares) or 'the other steps'} are written out."
 
 
 def _family(model: Model) -> Poster:

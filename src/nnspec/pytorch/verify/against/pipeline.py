@@ -13,7 +13,7 @@ from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.core.diagnostics import Diagnostic, Fault, VerificationError, listing
 from nnspec.core.tensors import show_shape
-from nnspec.pytorch.build import load_module
+from nnspec.pytorch.build import load_module, refuse_opaque
 from nnspec.pytorch.sensitive import sensitise
 from nnspec.pytorch.verify.against.keys import find_keys
 from nnspec.pytorch.verify.against.ours import SpecRun, SpecRunner, example_inputs, with_both_signs
@@ -35,6 +35,7 @@ from nnspec.pytorch.verify.against.verdict import Compared, Verdict, not_compare
 
 def compare(model: Model, source: str, module: nn.Module, training: bool = True) -> Compared:
     """`source` is the spec's generated code. Raises `VerificationError` at the first difference."""
+    refuse_opaque(model, "running it beside other code")
     try:
         return _Comparison(model, source, module).run(training)
     except Fault as fault:

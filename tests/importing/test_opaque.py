@@ -1,0 +1,104 @@
+"""What has no op, or branches, still gets a spec, and all around it is proved."""
+
+import pytest
+import torch
+from torch import nn
+
+import nnspec
+from nnspec.importing.modules import partial
+
+
+class Bessel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Parameter(torch.rand(4, 4))
+
+    def forward(self, x, shift):
+        return torch.special.i0(shift + x @ self.mix)
+
+
+class Around(nn.Module):
+    def __init__(self, middle):
+        super().__init__()
+        self.first, self.middle, self.last = nn.Linear(4, 4), middle, nn.Linear(4, 2)
+
+    def forward(self, x):
+        return self.last(self.middle(self.first(x), x))
+
+
+class Branching(nn.Module):
+    def forward(self, x, raw):
+        return x.tanh() if raw.sum() > 0 else x.relu()
+
+
+class Shortcut(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x, mask):
+        return self.fc(x) if mask.all() else self.fc(x) * mask[..., None]
+
+
+def centred(x, raw):
+    return x - x.mean(0)
+
+
+def test_a_module_without_an_op_is_one_node_and_build_takes_it():
+    module, x = Around(Bessel()), torch.rand(3, 4)
+    arch = nnspec.from_module(module, x)
+    assert arch.opaque == ["middle"]
+    assert (arch.parameters, arch.flops) == (20 + 16 + 10, 32 + 32 + 16)
+    with pytest.raises(nnspec.NnspecError, match="middle: Bessel"):
+        arch.build()
+    model = arch.build(opaque={"middle": module.middle})
+    arch.load_weights(model, module.state_dict())
+    torch.testing.assert_close(model(x), module(x))
+    arch.verify(model)
+
+
+def test_a_function_that_mixes_samples_is_opaque_under_its_name_and_the_poster_says_so():
+    arch = nnspec.from_module(Around(centred), torch.rand(1, 4))
+    assert arch.opaque == ["centred"]
+    assert "`mean` mixes the samples" in arch.text
+    assert "It has 1 opaque node; 100% of its parameters" in arch.svg()
+    assert nnspec.loads(arch.resolved()).opaque == arch.opaque
+
+
+def test_a_branch_with_no_general_path_is_opaque_and_strict_refuses_it():
+    module, x = Around(Branching()), torch.rand(1, 4)
+    assert nnspec.from_module(module, x).opaque == ["middle"]
+    with pytest.raises(nnspec.NnspecError, match="depends on the values of its input"):
+        nnspec.from_module(module, x, strict=True)
+
+
+def test_the_path_that_suits_all_inputs_is_kept_though_the_example_takes_a_shortcut():
+    module, x = Shortcut(), torch.rand(2, 5, 4)
+    arch = nnspec.from_module(module, (x, torch.ones(2, 5, dtype=torch.bool)), strict=True)
+    arch.load_weights(model := arch.build(), module.state_dict())
+    mask = torch.rand(2, 5) < 0.5
+    torch.testing.assert_close(model(x, mask), module(x, mask))
+
+
+def test_results_whose_number_depends_on_values_are_drawn():
+    class Detect(Around):
+        def forward(self, x):
+            return [scores[scores > 0] for scores in self.first(x)]
+
+    arch = nnspec.from_module(Detect(None), torch.rand(1, 4))
+    assert "per_sample: false" in arch.text
+    assert "first: " in arch.text
+
+
+def test_a_fault_before_an_opaque_node_is_not_hidden_by_it(monkeypatch):
+    class Careless(partial.Translator):
+        def visit(self, node):
+            if "tanh" in node.name:
+                node.target = torch.ops.aten.sigmoid.default
+            visit(self, node)
+
+    visit = partial.Translator.visit
+    monkeypatch.setattr(partial.Translator, "visit", Careless.visit)
+    module = Around(Bessel())
+    module.first = nn.Sequential(module.first, nn.Tanh())
+    assert "Sigmoid" not in nnspec.from_module(module, torch.rand(1, 4)).text
