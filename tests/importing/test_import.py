@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 import yaml
 from click.testing import CliRunner
+from support.importing import import_whole
 from torch import nn
 
 import nnspec
@@ -102,28 +103,28 @@ def assert_same(arch, module, *inputs):
 
 
 def test_a_network_is_written_as_a_person_would_write_it():
-    arch = nnspec.from_module(Net(), torch.rand(1, 3, 8, 8))
+    arch = import_whole(Net(), torch.rand(1, 3, 8, 8))
     assert arch.text.replace(f"{__name__}.", "") == NET
     assert arch.warnings == []
 
 
 def test_the_saved_spec_takes_the_original_weights_at_other_sizes(tmp_path):
     module = Net()
-    file = nnspec.from_module(module, torch.rand(1, 3, 8, 8)).save(tmp_path / "net.yaml")
+    file = import_whole(module, torch.rand(1, 3, 8, 8)).save(tmp_path / "net.yaml")
     assert_same(nnspec.load(file), module, torch.randn(3, 3, 21, 14))
 
 
 def test_the_module_is_left_as_it_was():
     module = nn.Sequential(nn.Conv1d(2, 3, 1), nn.BatchNorm1d(3), nn.Dropout()).train()
     before = copy.deepcopy(module.state_dict())
-    nnspec.from_module(module, torch.rand(1, 2, 5))
+    import_whole(module, torch.rand(1, 2, 5))
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
     assert all(part.training for part in module.modules())
 
 
 def test_a_module_that_is_called_twice_is_shared():
     module = Wrap(lambda m, a, b: m.tower(a) - m.tower(b), tower=Unit(2, 3, 2))
-    arch = nnspec.from_module(module, (torch.rand(1, 2, 6, 6), torch.rand(1, 2, 6, 6)))
+    arch = import_whole(module, (torch.rand(1, 2, 6, 6), torch.rand(1, 2, 6, 6)))
     assert [entry["op"] for entry in yaml.safe_load(arch.text)["shared"].values()] == ["Unit"]
     assert arch.parameters == sum(weight.numel() for weight in module.parameters())
     assert_same(arch, module, torch.randn(2, 2, 7, 9), torch.randn(2, 2, 7, 9))
@@ -132,14 +133,14 @@ def test_a_module_that_is_called_twice_is_shared():
 def test_a_tied_table_is_one_parameter():
     module = nn.Sequential(nn.Embedding(7, 4), nn.Tanh(), nn.Linear(4, 7, bias=False))
     module[2].weight = module[0].weight
-    arch = nnspec.from_module(module, torch.randint(7, (1, 5)))
+    arch = import_whole(module, torch.randint(7, (1, 5)))
     assert arch.parameters == 28
     assert_same(arch, module, torch.randint(7, (2, 9)))
 
 
 def test_a_saved_buffer_is_loaded_but_not_trained():
     module = Wrap(lambda m, x: x - m.mean, mean=nn.Buffer(torch.tensor([0.25, 0.5, 2.0])))
-    arch, x = nnspec.from_module(module, torch.rand(1, 3)), torch.randn(2, 3)
+    arch, x = import_whole(module, torch.rand(1, 3)), torch.randn(2, 3)
     fresh = arch.build()
     assert not any(weight.requires_grad for weight in fresh.parameters())
     torch.testing.assert_close(fresh(x), module(x))
@@ -155,7 +156,7 @@ def test_sizes_that_the_code_reads_are_read_by_the_spec():
         return F.interpolate(image, (2 * height, width + 1))
 
     module = Wrap(forward, mix=nn.Linear(3, 3))
-    arch = nnspec.from_module(module, torch.rand(1, 3, 6, 6))
+    arch = import_whole(module, torch.rand(1, 3, 6, 6))
     assert arch.notes == []
     assert_same(arch, module, torch.randn(2, 3, 5, 11))
 
@@ -171,7 +172,7 @@ def test_sizes_that_the_code_reads_are_read_by_the_spec():
 )
 def test_a_size_that_the_spec_cannot_follow_is_fixed(function):
     module = Wrap(function, unit=nn.Identity())
-    arch = nnspec.from_module(nn.Sequential(module, nn.Sigmoid()), torch.rand(1, 2, 32, 32))
+    arch = import_whole(nn.Sequential(module, nn.Sigmoid()), torch.rand(1, 2, 32, 32))
     assert arch.notes[0].startswith("The size is fixed")
     x = torch.randn(2, 2, 32, 32)
     torch.testing.assert_close(arch.build()(x), module(x).sigmoid())
@@ -183,11 +184,11 @@ def test_an_unknown_op_is_named_with_its_module_and_line():
     module = nn.Sequential(nn.ReLU(), Wrap(lambda m, x: x.lgamma()))
     where = r"`lgamma` in `1` \(Wrap\) at .*test_import.py:\d+: .*docs/custom-ops.md"
     with pytest.raises(nnspec.NnspecError, match=where):
-        nnspec.from_module(module, torch.rand(1, 4))
+        import_whole(module, torch.rand(1, 4))
 
 
 def test_an_unknown_op_that_no_output_needs_is_harmless():
-    arch = nnspec.from_module(Wrap(lambda m, x: (x.lgamma(), x.relu())[1]), torch.rand(1, 4))
+    arch = import_whole(Wrap(lambda m, x: (x.lgamma(), x.relu())[1]), torch.rand(1, 4))
     assert [node["op"] for node in yaml.safe_load(arch.text)["nodes"].values()] == ["ReLU"]
 
 
@@ -215,7 +216,7 @@ def test_a_registered_op_stands_for_its_module(tmp_path, monkeypatch):
             return inputs[0]
 
     module = nn.Sequential(nn.Linear(4, 3), __import__("gamma_layer").Gamma(2.5))
-    arch = nnspec.from_module(module, torch.rand(1, 4))
+    arch = import_whole(module, torch.rand(1, 4))
     assert "{op: Gamma, shift: 2.5}" in arch.text
     assert_same(arch, module, torch.randn(2, 4))
 
@@ -223,16 +224,16 @@ def test_a_registered_op_stands_for_its_module(tmp_path, monkeypatch):
 def test_a_branch_on_values_is_refused_unless_it_is_followed():
     module = Wrap(lambda m, x: x.relu() if x.max() > 0 else x.tanh())
     with pytest.raises(nnspec.NnspecError, match=r"test_import.py:\d+ depends on the values"):
-        nnspec.from_module(module, torch.rand(1, 4))
-    arch = nnspec.from_module(module, torch.rand(1, 4), follow_branches=True)
+        import_whole(module, torch.rand(1, 4))
+    arch = import_whole(module, torch.rand(1, 4), follow_branches=True)
     assert arch.text.startswith("# Only the example's path is followed in Wrap.")
 
 
 def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatch):
     module = Wrap(lambda m, x: x + m.gain * x.square(), gain=nn.Parameter(torch.zeros(4)))
     monkeypatch.setitem(translate.COMPOSITES, "square", lambda call, self: self)
-    with pytest.raises(nnspec.NnspecError, match=r"failed its check.*\n.*differs"):
-        nnspec.from_module(module, torch.rand(1, 4))
+    with pytest.raises(nnspec.NnspecError, match="differs from the module's"):
+        import_whole(module, torch.rand(1, 4))
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatc
 )
 def test_bad_input_is_explained(module, example, message):
     with pytest.raises(nnspec.NnspecError, match=message):
-        nnspec.from_module(module, example)
+        import_whole(module, example)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from math import inf, prod
 import pytest
 import torch
 import torch.nn.functional as F
+from support.importing import import_whole
 from torch import nn
 
 import nnspec
@@ -23,7 +24,7 @@ class Function(nn.Module):
 
 
 def assert_imports(module, *shape):
-    arch = nnspec.from_module(module, torch.randn(1, *shape))
+    arch = import_whole(module, torch.randn(1, *shape))
     module, model = module.double().eval(), arch.build(dtype=torch.float64).eval()
     arch.load_weights(model, module.state_dict())
     x = 2 * torch.randn(5, *shape, dtype=torch.float64)
@@ -179,4 +180,4 @@ def test_the_batch_is_followed_through_random_layouts(seed):
 )
 def test_a_call_that_mixes_samples_is_refused_by_name(name, function):
     with pytest.raises(nnspec.NnspecError, match=rf"`{name}` in Function at .*py:\d+: it mixes"):
-        nnspec.from_module(Function(function), torch.randn(1, 4, 5, 6))
+        import_whole(Function(function), torch.randn(1, 4, 5, 6))

@@ -5,9 +5,9 @@ import timm
 import torch
 import torchvision
 from libreyolo.models.yolo9.nn import LibreYOLO9Model
+from support.importing import import_whole
 from transformers import BertConfig, BertModel
 
-import nnspec
 from nnspec.pytorch.capture import flatten
 
 
@@ -22,7 +22,7 @@ def assert_same(arch, module, *inputs):
 
 def test_resnet_50_is_one_block_and_four_repeats():
     module = torchvision.models.resnet50()
-    arch = nnspec.from_module(module, torch.rand(1, 3, 8, 8))
+    arch = import_whole(module, torch.rand(1, 3, 8, 8))
     assert len(arch.text.splitlines()) < 100
     assert arch.text.count("{op: Bottleneck, repeat:") == 4
     assert arch.parameters == 25_557_032
@@ -31,7 +31,7 @@ def test_resnet_50_is_one_block_and_four_repeats():
 
 def test_yolo9_keeps_its_size_free():
     module = LibreYOLO9Model("t")
-    arch = nnspec.from_module(module, torch.rand(1, 3, 64, 64))
+    arch = import_whole(module, torch.rand(1, 3, 64, 64))
     assert len(arch.text.splitlines()) < 400
     assert_same(arch, module, torch.rand(2, 3, 96, 32))
 
@@ -40,7 +40,7 @@ def test_bert_takes_any_length_and_a_mask():
     sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32}
     module = BertModel(BertConfig(vocab_size=50, num_hidden_layers=3, **sizes))
     example = (torch.randint(50, (1, 8)), torch.tensor([[1] * 6 + [0] * 2]))
-    arch = nnspec.from_module(module, example, follow_branches=True)
+    arch = import_whole(module, example, follow_branches=True)
     assert "{op: BertLayer, " in arch.text
     mask = torch.arange(11) < torch.tensor([[11], [4], [7]])
     assert_same(arch, module, torch.randint(50, (3, 11)), mask.long())
@@ -48,7 +48,7 @@ def test_bert_takes_any_length_and_a_mask():
 
 def test_dense_layers_are_one_repeat():
     module = torchvision.models.DenseNet(4, (3, 4), 8)
-    arch = nnspec.from_module(module, torch.rand(1, 3, 16, 16))
+    arch = import_whole(module, torch.rand(1, 3, 16, 16))
     assert "denseblock2:       {op: DenseLayer, repeat: 4}" in arch.text
     assert_same(arch, module, torch.randn(2, 3, 20, 24))
 
@@ -66,5 +66,5 @@ SMALL = {
 @pytest.mark.parametrize("name", SMALL)
 def test_a_small_model_imports_with_equal_outputs(name):
     module = SMALL[name]()
-    arch = nnspec.from_module(module, torch.rand(1, 3, 32, 32))
+    arch = import_whole(module, torch.rand(1, 3, 32, 32))
     assert_same(arch, module, torch.randn(3, 3, 32, 32))

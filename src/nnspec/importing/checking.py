@@ -33,12 +33,11 @@ def check(
     checked: Model,
     module: nn.Module,
     trials: list[Trial],
-    folds: Mapping[str, Fold],
     stand_in: Callable[..., Any] | None = None,
 ) -> float:
     """The largest relative difference. Weights get in through the spec's own rules.
 
-    `folds` are those of the module's outputs, and `stand_in` runs in each opaque node.
+    `stand_in` runs in each opaque node.
     """
     device = trials[0].inputs[0].device
     # Loading weights is what takes a model off the meta device.
@@ -63,7 +62,6 @@ def check(
         if len(found) != len(expected):
             raise MismatchError(f"the module returns other outputs {where}")
         for ours, (name, theirs) in zip(found.values(), expected.items(), strict=True):
-            theirs = _batch_first(theirs, folds.get(name), len(trial.inputs[0]))
             if not (gap := _difference(ours, theirs)) <= TOLERANCE:
                 what = f"`{name}`" if name else "the output"
                 raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}")

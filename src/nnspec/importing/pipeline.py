@@ -133,7 +133,7 @@ class _Import:
 
     def proved(self, programs: list[Program], origin: Origin, trials: list[Trial]) -> Proved:
         text, checked = recover_spec(programs, origin)
-        difference = check(checked, self.module, trials, programs[0].output_folds)
+        difference = check(checked, self.module, trials)
         return Proved(checked, text, list(origin.notes), difference)
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
@@ -156,7 +156,7 @@ class _Import:
             names = {name for boundary in boundaries for side in boundary for name, _ in side}
             recorded += recorded_calls(boundaries, self.subject.values_in(trial, names))
         stand_in = StandIn(recorded)
-        difference = check(checked, self.module, trials, program.output_folds, stand_in)
+        difference = check(checked, self.module, trials, stand_in)
         return Proved(checked, text, list(origin.notes), difference)
 
     def origin(self, program: Program, trial: Trial) -> Origin:

@@ -11,6 +11,7 @@ from itertools import islice
 import onnxruntime
 import pytest
 import torch
+from support.importing import import_whole
 from support.random_ops import DTYPES, GENERATORS, REFUSALS, REWRITTEN, require
 from support.tensors import assert_same, default_dtype, random_tensor, randomised, seeded
 from torch import nn
@@ -39,8 +40,8 @@ UNCOUNTED = {torch.ops.aten._trilinear: bilinear_flops}
 
 
 def test_every_primitive_has_a_generator():
-    # The other two mix the samples, and have test_across_the_batch.py.
-    assert sorted([*GENERATORS, "AcrossBatch", "Unbatch"]) == sorted(PRIMITIVES)
+    # The others have test_across_the_batch.py and test_opaque.py.
+    assert sorted([*GENERATORS, "AcrossBatch", "Unbatch", "Opaque"]) == sorted(PRIMITIVES)
 
 
 @pytest.mark.parametrize("name", GENERATORS)
@@ -156,10 +157,10 @@ def test_random_calls_are_imported(name):
         model = randomised(nnspec.loads(json.dumps(spec)).build(dtype=torch.float64))
         if draw.not_imported:
             with pytest.raises(nnspec.NnspecError, match="cannot import"):
-                nnspec.from_module(model, tuple(inputs.values()))
+                import_whole(model, tuple(inputs.values()))
             continue
         try:
-            imported = nnspec.from_module(model, tuple(inputs.values()))
+            imported = import_whole(model, tuple(inputs.values()))
             twin = imported.build(dtype=torch.float64).eval()
             imported.load_weights(twin, model.state_dict())
             assert_same(*(tree_leaves(seeded(m, *inputs.values())) for m in (twin, model)))

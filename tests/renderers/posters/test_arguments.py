@@ -52,7 +52,7 @@ def same(one, other):
     return True
 
 
-@pytest.mark.parametrize("name", [name for name, op in PRIMITIVES.items() if op.op_fields])
+@pytest.mark.parametrize("name", [name for name in GENERATORS if PRIMITIVES[name].op_fields])
 def test_calls_that_read_the_same_give_the_same_result(name, write):
     """Changes one argument at a time. Every other base has a label, which replaces the title."""
     draws = [GENERATORS[name](random.Random(f"{name} {seed}"), name) for seed in range(DRAWS)]

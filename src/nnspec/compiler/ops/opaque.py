@@ -16,7 +16,6 @@ class Opaque(Layer):
     kind, helper, stretches = "opaque", "Opaque", True
     arity = (0, None)
     aten = ()
-    shape_arguments = ("shapes", "dtypes")
 
     source: Annotated[str, "The class or function that computes it, as plain text."]
     shapes: Annotated[

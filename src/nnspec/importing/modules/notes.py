@@ -52,8 +52,6 @@ def weight_notes(program: Program, module: nn.Module) -> list[str]:
     notes = []
     if unused:
         notes.append(f"Left out, as no output needs it: {_first_of(unused)}.")
-    if program.output_folds:
-        notes.append("Every output has the batch first, which the module's do not.")
     if blank:
         notes.append(f"Zero until weights are loaded: {_first_of(blank)}.")
     return notes

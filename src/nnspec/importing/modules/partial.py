@@ -11,7 +11,12 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import Fold, Operand
 from nnspec.importing.modules.regions import Region, Regions
-from nnspec.importing.modules.translate import Place, Translator, UntranslatedError
+from nnspec.importing.modules.translate import (
+    Place,
+    Translator,
+    UntranslatedError,
+    is_output_layout,
+)
 from nnspec.importing.recover.steps import Program, ScopedStep
 from nnspec.pytorch.capture import Captured, facts
 from nnspec.pytorch.dtypes import dtype_of
@@ -72,7 +77,17 @@ class _PartialTranslator(Translator):
             return self.visit(node)
         super().visit(node)
         failure = self.done[node]
-        if isinstance(failure, NnspecError) and node in self.regions.needed & self.regions.varying:
+        if (
+            node in self.regions.outputs
+            and isinstance(failure, Operand)
+            and not is_output_layout(failure)
+        ):
+            failure = NnspecError("its result does not have one row for each sample")
+        if (
+            isinstance(failure, NnspecError)
+            and node in self.regions.needed
+            and node in self.regions.varying
+        ):
             reason = failure.reason if isinstance(failure, UntranslatedError) else str(failure)
             floor = self.made[-1].end + 1 if self.made else 0
             self._add_opaque(self.regions.around(node, reason, floor))
@@ -104,9 +119,11 @@ class _PartialTranslator(Translator):
         if region.call:
             return type(region.call.module).__name__
         depth = len(self.regions.stack(region))
-        own = (facts(x) for x in self.regions.members(region) if len(facts(x).stack) == depth)
-        first = next(own, facts(self.regions.members(region)[0]))
-        return first.function or type(self.module).__name__
+        members = [facts(x) for x in self.regions.members(region)]
+        inner = (x.stack[depth].module for x in members if len(x.stack) > depth)
+        if classes := list(dict.fromkeys(type(part).__name__ for part in inner)):
+            return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
+        return members[0].function or type(self.module).__name__
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""

@@ -41,6 +41,8 @@ class Regions:
         self.position = {node: position for position, node in enumerate(self.nodes)}
         self.needed = set(reachable(captured.outputs.values(), value_sources))
         self.varying = {x for x in self.nodes if facts(x).from_inputs and x not in fixed}
+        self.outputs = set(captured.outputs.values())
+        self.varying |= self.outputs & axes.keys()  # a constant, given once for each sample
         self.spans: dict[ModuleCall, list[int]] = {}
         for position, node in enumerate(self.nodes):
             for call in facts(node).stack if node.op == "call_function" else ():
@@ -59,7 +61,8 @@ class Regions:
             return None
         if known.dtype is None or known.dtype.is_complex:
             return None
-        return Fold(axis, 1, known.shape[axis] // BATCH)
+        fold = Fold(axis, 1, known.shape[axis] // BATCH)
+        return None if node in self.outputs and fold != Fold() else fold
 
     def members(self, region: Region) -> list[fx.Node]:
         stretch = self.nodes[region.start : region.end + 1]

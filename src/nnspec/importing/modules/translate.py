@@ -119,7 +119,6 @@ class Translator:
         self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
         self.values = Values(captured, self.saved)
         self.axes = {node: axes[place] for place, node in _places(captured) if place in axes}
-        self.output_folds: dict[str, Any] = {}
         self.scopes = {call: scope_of(*call) for call in captured.calls}
         # A failure counts only if an output needs the node.
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
@@ -135,7 +134,7 @@ class Translator:
                 self.visit(node)
         self.add.scope = self.add.scope[:1]
         outputs = {name: self._output(name, node) for name, node in self.captured.outputs.items()}
-        program = Program(inputs, self.add.steps, outputs, self.output_folds)
+        program = Program(inputs, self.add.steps, outputs)
         program.prune()
         return program
 
@@ -155,11 +154,9 @@ class Translator:
         x = self.operand(node)
         if x.fold is None:  # all samples share it
             return self.add.emit("Unbatch", [x], None)[0].port
-        if not x.port.tensor.batched:
+        if not is_output_layout(x):
             what = f"the output `{name}`" if name else "the output"
-            raise NnspecError(f"{what} only repeats a constant for each sample")
-        if x.fold != Fold():
-            self.output_folds[name] = x.fold
+            raise NnspecError(f"{what} is not one result for each sample, with the batch first")
         return x.port
 
     def _node(self, node: fx.Node) -> Operand | list[Operand]:
@@ -378,6 +375,11 @@ def _layer_of(node: fx.Node) -> object:
         return node
     given = arguments(node)
     return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
+
+
+def is_output_layout(x: Operand) -> bool:
+    """Whether a spec's model could return it as the module does."""
+    return x.fold is None or (x.fold == Fold() and x.port.tensor.batched)
 
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:

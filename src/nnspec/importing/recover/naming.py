@@ -64,7 +64,9 @@ def _hint(part: Part, body: Body, words: int) -> str:
     step = part.step
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
     if step.op_name == "Opaque":
-        return snake(step.arguments["source"].removesuffix(".forward").rpartition(".")[2])
+        return snake(
+            step.arguments["source"].removesuffix(".forward").rpartition(".")[2].partition(",")[0]
+        )
     if step.name or own:
         return legal(step.name or own)
     if step.weights and not path:  # a layer's weights, used without calling it

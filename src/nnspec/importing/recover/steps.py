@@ -104,8 +104,6 @@ class Program:
     inputs: list[ScopedStep]
     steps: list[ScopedStep]
     outputs: dict[str, ScopedPort]
-    # Where the source has the batch, for each output that does not have it first and alone.
-    output_folds: dict[str, Any] = field(default_factory=dict)
 
     def prune(self) -> None:
         """Drops the steps that no output needs."""

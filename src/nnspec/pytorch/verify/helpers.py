@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import cache
 from inspect import unwrap
+from types import CodeType
 from typing import Any
 
 from nnspec.compiler.codegen.module import helper_source
@@ -42,5 +43,10 @@ def _function(definition: Any) -> Any:
 
 def _behaviour(definition: Any) -> object:
     function = _function(definition)
-    code, bases = function.__code__, getattr(definition, "__bases__", ())
-    return bases, code.co_code, code.co_consts, code.co_names, function.__defaults__
+    return getattr(definition, "__bases__", ()), _steps(function.__code__), function.__defaults__
+
+
+def _steps(code: CodeType) -> object:
+    """What code does, whichever lines it stands on."""
+    constants = [_steps(x) if isinstance(x, CodeType) else x for x in code.co_consts]
+    return code.co_code, constants, code.co_names
