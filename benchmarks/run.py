@@ -12,11 +12,12 @@ from checkpoints import checkpoints
 from importing import importing, sweep
 from models import models
 from photos import photos
+from sequences import sequences
 from sizes import calls, sizes
 
 JOBS = (
     *(tool.commands, tool.live, sizes, calls, tool.preview, tool.building),
-    *(models, checkpoints, photos, tool.exporting, against, importing, sweep),
+    *(models, sequences, checkpoints, photos, tool.exporting, against, importing, sweep),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}
 

@@ -32,7 +32,7 @@ def process(*command, cwd=None):
     return job
 
 
-def race(jobs, rounds=5, warm_up=True, tidy=False, in_order=False):
+def race(jobs, rounds=5, warm_up=True, tidy=False, in_order=False, clock=time.perf_counter):
     """The median cost of each job, after a round that warms the disk cache.
 
     The order is shuffled, since a job pays for the caches and memory that the last one left.
@@ -43,10 +43,10 @@ def race(jobs, rounds=5, warm_up=True, tidy=False, in_order=False):
         for name, job in order if in_order else rng.sample(order, len(order)):
             if tidy:
                 gc.collect()
-            start = time.perf_counter()
+            start = clock()
             result = job()
             memory = result.megabytes if isinstance(result, Cost) else 0
-            costs[name].append((time.perf_counter() - start, memory))
+            costs[name].append((clock() - start, memory))
     return {
         name: Cost(*map(statistics.median, zip(*found[warm_up:], strict=True)))
         for name, found in costs.items()

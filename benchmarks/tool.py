@@ -21,6 +21,8 @@ def commands(folder):
         "diff yolo9:t yolo9-p2:t",
         *(f"render yolo9:t -o x.{suffix}" for suffix in ("svg", "png", "pdf", "html", "dot")),
         "verify yolo9:t",
+        "check deepseek:v3",
+        "render deepseek:v3 -o x.svg",
         "list",
         "schema",
     ):

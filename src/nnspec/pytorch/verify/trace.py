@@ -270,7 +270,7 @@ class _Reader(fx.Interpreter):
             or self._step(f"`{name}`", result, None, operands)
         )
 
-    def _read_tensor(self, path: str, tensor: Any) -> Any:
+    def _read_tensor(self, path: str, tensor: Any) -> Traced:
         if path not in self.parameters and path in self.saved:
             op = Parameter.of(shape=tuple(tensor.shape), buffer=True)
             self.parameters[path] = self._step(f"the buffer `{path}`", tensor, op, (), path)
