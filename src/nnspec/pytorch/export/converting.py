@@ -14,9 +14,11 @@ from onnxscript import ir
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.graph.expanded import Expanded
+from nnspec.compiler.graph.expanded import Expanded, Part
 from nnspec.compiler.ops.batch import AcrossBatch
-from nnspec.core.diagnostics import NnspecError
+from nnspec.compiler.ops.control import Scan
+from nnspec.core.diagnostics import NnspecError, listing
+from nnspec.core.tensors import axes_of
 from nnspec.pytorch.export.names import output_names, rename
 from nnspec.pytorch.export.respelling import Respelled
 from nnspec.pytorch.export.tidying import tidy
@@ -33,6 +35,8 @@ class Converted(NamedTuple):
 
 def convert(model: Model, module: nn.Module, dynamic_sizes: bool) -> Converted:
     outputs = output_names(model)
+    if dynamic_sizes:
+        _refuse_free_scans(model)
     with TRACING, _quietly():
         with Respelled():
             exported = _export(model, module, dynamic_sizes)
@@ -45,6 +49,20 @@ def convert(model: Model, module: nn.Module, dynamic_sizes: bool) -> Converted:
     rename(exported.model.graph, list(model.graph.inputs), outputs)
     values = {step: value.name for step, value in results.items()}
     return Converted(exported.model, exported.exported_program, values)
+
+
+def _refuse_free_scans(model: Model, part: Part | None = None) -> None:
+    """The exporter writes a scan out step by step, which builds its length in."""
+    for step in Expanded(model, part=part).steps:
+        if isinstance(step.op, Scan):
+            length = step.inputs[0].shape[step.op.dim - 1]
+            if free := [axis.name for axis in axes_of(length) if not axis.pinned]:
+                raise NnspecError(
+                    f"the length of the scan `{step.path}` follows {listing(free)}, and in ONNX a "
+                    f"scan has one length; export without dynamic sizes, at the length you need"
+                )
+        if step.inner:
+            _refuse_free_scans(model, step.inner[0])
 
 
 def _export(model: Model, module: nn.Module, dynamic_sizes: bool) -> Any:

@@ -17,10 +17,26 @@ from torch.fx import Node
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.differences import disagreement
-from nnspec.pytorch.optimize.program import Program, evaluate, is_draw, is_tensor, name_of, value_of
+from nnspec.pytorch.optimize.program import (
+    BATCH,
+    Program,
+    bodies_of,
+    evaluate,
+    example,
+    is_draw,
+    is_tensor,
+    name_of,
+    value_of,
+)
+from nnspec.pytorch.optimize.tracing import assemble_bodies
+from nnspec.pytorch.private import tree_map_only
 
 
-def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> None:
+def check(original: Program, optimized: Program, inputs: Sequence[Any]) -> None:
+    for node in optimized.graph.nodes:  # each body alone, since one input reaches few experts
+        if bodies := bodies_of(node):
+            for before, after in zip(bodies_of(node.meta["origin"]), bodies, strict=True):
+                check(before, after, _inputs_for(before))
     origins = {
         node: node.meta["origin"]
         for node in optimized.graph.nodes
@@ -45,14 +61,30 @@ def check(original: Program, optimized: Program, inputs: Sequence[Tensor]) -> No
             _overwrite(found, value)
 
 
-def _steps(program: Program, inputs: Sequence[Tensor]) -> Generator[tuple[Node, Any]]:
+def _inputs_for(body: Program) -> list[Any]:
+    """Two samples. Integers are 0, which is an index into anything."""
+    generator = torch.Generator().manual_seed(0)
+
+    def made(like: Tensor) -> Tensor:
+        noise = torch.rand(
+            [2 if size == BATCH else size for size in like.shape], generator=generator
+        )
+        return noise.to(body.device, like.dtype)
+
+    placeholders = body.graph.find_nodes(op="placeholder")
+    return [tree_map_only(Tensor, made, example(node)) for node in placeholders]
+
+
+def _steps(program: Program, inputs: Sequence[Any]) -> Generator[tuple[Node, Any]]:
     """Runs a program, and gives each node with its result."""
     given = iter(inputs)
     values: dict[Node, Any] = {}
     readers = {node: len(node.users) for node in program.graph.nodes}
     for node in program.graph.nodes:
         if node.op == "placeholder":
-            values[node] = next(given).clone()
+            values[node] = tree_map_only(Tensor, Tensor.clone, next(given))
+        elif bodies_of(node):
+            values[node] = assemble_bodies(node)
         elif node.op == "get_attr":
             values[node] = value_of(node)
         elif node.op != "output":

@@ -87,8 +87,7 @@ def optimize(
     with torch.no_grad(), torch.autocast(original.device.type, enabled=False):
         program = original.copy()
         keep_outputs(program, names)
-        for rewrite in PORTABLE if portable else PORTABLE + NATIVE:
-            rewrite(program)
+        _rewrite(program, PORTABLE if portable else PORTABLE + NATIVE)
         inputs = example_inputs(model, _smallest_batch(program), program.dtype, program.device)
         check(original, program, inputs)
         fast = assemble(program, module)
@@ -96,9 +95,18 @@ def optimize(
     return fast if portable else without_autocast(fast, program.device)
 
 
+def _rewrite(program: Program, passes: Sequence[Pass]) -> None:
+    for rewrite in passes:
+        rewrite(program)
+    for body in program.bodies():  # their inputs come from the copy, not from its caller
+        _rewrite(body, [rewrite for rewrite in passes if rewrite is not seal_boundary])
+
+
 def _smallest_batch(program: Program) -> int:
     """BatchNorm without running statistics may refuse a lone sample."""
-    return 2 if any(read_batch_norm(node) is None for node in program.find("batch_norm")) else 1
+    if any(read_batch_norm(node) is None for node in program.find("batch_norm")):
+        return 2
+    return max(map(_smallest_batch, program.bodies()), default=1)
 
 
 def _wanted_outputs(model: Model, outputs: Sequence[str] | None) -> list[str]:

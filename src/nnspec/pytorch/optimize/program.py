@@ -35,7 +35,13 @@ class Program:
         for node in self.graph.nodes:
             copies[node] = graph.node_copy(node, copies.__getitem__)
             copies[node].meta["origin"] = node
+            if bodies := bodies_of(node):
+                copies[node].meta["bodies"] = [body.copy() for body in bodies]
         return Program(graph, self.dtype, self.device, self.pinned)
+
+    def bodies(self) -> list[Program]:
+        """The programs that its own experts and scans run."""
+        return [body for node in self.graph.nodes for body in bodies_of(node)]
 
     def find(self, *names: str) -> Iterator[Node]:
         """The calls with one of these names, or all calls. New nodes go just before each."""
@@ -109,7 +115,20 @@ def name_of(node: Any) -> str:
 
 def is_draw(node: Node) -> bool:
     """Whether it gives other values on every run, so that no pass may fold or merge it."""
-    return name_of(node) in DRAW_CALLS
+    if name_of(node) == "getitem":  # a result of a scan
+        return isinstance(operand(node), Node) and _runs_draws(operand(node))
+    return name_of(node) in DRAW_CALLS or _runs_draws(node)
+
+
+def _runs_draws(node: Node) -> bool:
+    bodies = (body for source in node.all_input_nodes for body in bodies_of(source))
+    return any(is_draw(step) for body in bodies for step in body.graph.nodes)
+
+
+def bodies_of(node: Node) -> list[Program]:
+    """The experts, or the cell of a scan, that a node holds. Most hold none."""
+    bodies: list[Program] = node.meta.get("bodies", [])
+    return bodies
 
 
 def arguments(node: Node, **defaults: Any) -> list[Any]:
