@@ -65,7 +65,7 @@ IN_THE_MODULE = {
     "patched model": (
         put("forward", lambda m: lambda image, other: type(m).forward(m, image, -other)),
         "window",
-        "the result of `neg`",
+        "the result of Neg",
     ),
 }
 
