@@ -102,6 +102,7 @@ class BlockDef:
     inputs: dict[str, Input] = field(default_factory=dict)
     nodes: dict[str, NodeDef] = field(default_factory=dict)
     outputs: dict[str, Reference] = field(default_factory=dict)
+    output_conditions: dict[str, Formula] = field(default_factory=dict)  # each `when`, by output
     prose: Prose = field(default_factory=Prose)
     hints: dict[str, str] = field(default_factory=dict)
     imported: bool = False  # so it cannot see the model's params

@@ -135,7 +135,13 @@ def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str, keys: lis
         entries[key.text] = Entry(key, node)
         if key.text == after:
             entries |= new
-    outputs = _redirect(section(graph, "outputs"), after, last)
+    outputs = section(graph, "outputs")
+    for key, output in list(outputs):
+        if not isinstance(output, Mapping):
+            output = _redirect(output, after, last)
+        elif (source := output.get("from")) is not None:
+            output = output.setting("from", _redirect(source, after, last))
+        outputs = Mapping(outputs.entries | {key.text: Entry(key, output)}, outputs.span)
     return graph.setting("nodes", Mapping(entries, nodes.span)).setting("outputs", outputs)
 
 

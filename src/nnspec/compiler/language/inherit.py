@@ -41,10 +41,26 @@ def inherit(parent: Mapping, child: Mapping) -> Mapping:
 
 
 def without_stale_outputs(graph: Mapping, changes: Mapping) -> Mapping:
-    """If `changes` replaced the nodes, the old last node is no longer the default output."""
+    """If `changes` replaced the nodes, the old last node is no longer the default output.
+
+    An inherited output with a `when` goes with its node too: it is an extra that few children want.
+    """
     outputs = graph.get("outputs")
-    implied = isinstance(outputs, Mapping) and any(key.implied for key, _ in outputs)
-    return graph.without("outputs") if implied and "nodes" in changes else graph
+    if not isinstance(outputs, Mapping) or "nodes" not in changes:
+        return graph
+    if any(key.implied for key, _ in outputs):
+        return graph.without("outputs")
+    if "outputs" in changes:
+        return graph
+    known = {*input_names(graph), *section(graph, "nodes").entries}
+    stale = [
+        key.text
+        for key, item in outputs
+        if isinstance(item, Mapping)
+        and isinstance(source := item.get("from"), Scalar)
+        and source.text.partition(".")[0] not in known
+    ]
+    return graph.setting("outputs", outputs.without(*stale))
 
 
 def _without_defaults_that_read(graph: Mapping, gone: set[str]) -> Mapping:

@@ -71,6 +71,10 @@ BLOCK_INPUT_KEYS = {
     "many": "If true, this last input is the list of all the tensors that the caller has left.",
     "optional": "If true, a caller may leave it out, and it is then `none`.",
 }
+OUTPUT_KEYS = {
+    "from": "The reference that it returns.",
+    "when": "If false, the graph has no such output.",
+}
 EDIT_KEYS = {
     "set": "Keys to overwrite. Setting `op` first clears the old arguments.",
     "insert": "Nodes to add after the target. Whatever read the target reads the last of them.",

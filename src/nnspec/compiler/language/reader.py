@@ -191,6 +191,10 @@ class Reader:
             raise Fault("missing-key", f"`{block.name}` needs an output", outputs.span)
         for key, item in outputs:
             with self.reporting():
+                if isinstance(item, Mapping):
+                    check_keys(item, keys.OUTPUT_KEYS, "an output")
+                    block.output_conditions[key.text] = formula(_required(item, "when"))
+                    item = _required(item, "from")
                 reference = read_reference(item)
                 check_reference(reference, known, nodes)
                 if not (key.text in known or (key.text.isascii() and key.text.isdigit())):

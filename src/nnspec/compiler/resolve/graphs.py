@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnspec.compiler.graph.checked import Graph, Node, Prose, Wire, replaced
+from nnspec.compiler.graph.checked import Graph, Node, Prose, Wire, called_by, replaced
 from nnspec.compiler.graph.modes import EACH, REPEAT, SINGLE, SKIPPED, Mode
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.language.expressions import Reference, names_in, reads_in
 from nnspec.compiler.resolve.calls import items_of, spread, takes_nothing
-from nnspec.compiler.resolve.control import ControlWalk
+from nnspec.compiler.resolve.control import ControlWalk, check_gathering
 from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.problems import Place
 from nnspec.compiler.resolve.reporter import wires_of, wiring_span
@@ -56,7 +56,12 @@ class GraphWalk(ControlWalk):
                 raise over_limit(message, node.span)
         self.place, scope.index = Place(f"`{graph.name}`", graph.name), None
         for name, reference in block.outputs.items():
-            graph.outputs[name] = self.attempt(None, lambda r: scope.follow(r)[0], reference)
+            when = block.output_conditions.get(name)
+            if when is None or self.attempt(True, self.flag, when, "when", scope):
+                graph.outputs[name] = self.attempt(None, lambda r: scope.follow(r)[0], reference)
+        if block.output_conditions and not graph.outputs:
+            message = f"`{graph.name}` needs an output, but every `when` is false"
+            self.report(Fault("missing-key", message, when.span if when else block.span))
         if self.resolver.has_training_nodes and not self.failed:
             self.attempt(None, self.check_output_in_evaluation)
         graph.prose = self.attempt(Prose(), scope.prose, block.prose)
@@ -71,6 +76,7 @@ class GraphWalk(ControlWalk):
         if node.when is not None and not self.flag(node.when, "when", self.scope):
             return self.skipped(node, SKIPPED)
         built = self.built(node)
+        check_gathering(built, self.graph)
         if self.flag(node.training_only, "training_only", self.scope) and built.calls:
             built.training_only = self.resolver.has_training_nodes = True
         elif self.resolver.has_training_nodes and built.calls:
@@ -95,9 +101,9 @@ class GraphWalk(ControlWalk):
         return built
 
     def check_reads_in_evaluation(self, node: Node) -> None:
-        written, target = node.definition, node.calls[0].target
+        written = node.definition
         wires: list[Wire | None] = [*node.reads()]
-        if getattr(target, "rereads", False):
+        if any(getattr(call.target, "rereads", False) for call in set(node.calls)):
             formulas = (given.formula for given in written.arguments.values())
             wires += [self.graph.read_wires.get(x) for f in formulas for x in reads_in(f.expr)]
         for wire in wires:
@@ -107,11 +113,8 @@ class GraphWalk(ControlWalk):
                 )
                 hint = f"give `{node.name}` `training_only: true`, or read only what evaluation has"
                 raise Fault("training-only", message, wiring_span(written), hint)
-        if (
-            node.mode not in (SINGLE, EACH)
-            and isinstance(target, Graph)
-            and target.training_outputs
-        ):
+        lacking = any(block.training_outputs for block in called_by([node]))
+        if lacking and node.mode not in (SINGLE, EACH):
             message = f"`{node.mode.name}` cannot run a block with a training-only output"
             raise Fault("training-only", message, written.span)
 

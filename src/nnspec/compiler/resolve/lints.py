@@ -122,6 +122,7 @@ def _block_parts(block: BlockDef) -> Iterator[Part]:
     for given in block.inputs.values():
         yield from (given.label, given.shape, given.max_shape)
     yield from (part for node in block.nodes.values() for part in _node_parts(node))
+    yield from block.output_conditions.values()
     yield from _prose_parts(block.prose)
 
 

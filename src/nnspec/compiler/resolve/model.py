@@ -301,7 +301,7 @@ class ModelWalk(GraphWalk):
             span = next(iter(graph.definition.outputs.values())).span
             raise Fault("missing-input", "every output of the model is `none`", span)
         for name, wanted in expect.outputs.items():
-            value = graph.value(graph.outputs[name])
+            value = graph.value(graph.outputs.get(name))
             if value is not None:
                 self.attempt(None, self.expect, wanted.formula, f"the output `{name}`", value)
         for key, formula in expect.budgets.items():

@@ -204,8 +204,8 @@ class _Comparison:
             return
         declared, found = self.model.graph.definition.outputs, self.trace.output
         wanted = self.expected.outputs
-        if len(declared) == 1:
-            found = dict.fromkeys(declared, found)
+        if len(self.model.graph.outputs) == 1:
+            found = dict.fromkeys(self.model.graph.outputs, found)
         elif not isinstance(found, dict) or found.keys() != wanted.keys():
             span = next(iter(declared.values())).span
             raise mismatch(f"the module must return a dict of {', '.join(wanted)}", span)
