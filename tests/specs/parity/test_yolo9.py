@@ -1,7 +1,9 @@
 import pytest
 import torch
+from libreyolo.models.yolo9.nn import LibreYOLO9Model
 from support import oracles
-from support.sensitive import FLOAT64_LIMIT, difference, images
+from support.published import loaded
+from support.sensitive import FLOAT64_LIMIT, difference, images, sensitise
 
 import nnspec
 
@@ -64,3 +66,43 @@ def test_yolo9_t_equals_libreyolo_at_full_size(oracle):
 def test_a_wrong_spec_is_far_from_libreyolo(load, oracle, edit):
     arch = load(f"extends: yolo9\nedits:\n  {edit}")
     assert oracle.distance(arch, images(1, 64, WIDTH)) > FLOAT32_LIMIT
+
+
+def with_aux(size):
+    return LibreYOLO9Model(size).enable_aux()
+
+
+@pytest.mark.parametrize("size", "tsmc")
+def test_the_auxiliary_branch_has_libreyolos_parameters_and_adds_no_inference_cost(size):
+    arch = nnspec.load(f"yolo9:{size}", aux=True)
+    trained = (weight for weight in with_aux(size).parameters() if weight.requires_grad)
+    assert arch.parameters == sum(weight.numel() for weight in trained)
+    assert arch.flops == nnspec.load(f"yolo9:{size}").flops
+
+
+@torch.no_grad()
+def test_the_auxiliary_branch_equals_libreyolos_and_runs_in_training_alone(load):
+    batch = images(2, 64, WIDTH)
+    reference = sensitise(with_aux("t").double(), batch).train()
+    b3, b4, spp, b5 = reference.backbone(batch, return_b5=True)
+    wanted = {
+        "raw": reference.head(list(reference.neck(b3, b4, spp))),
+        "aux": reference.aux_head(list(reference.aux(b3, b4, b5))),
+    }
+
+    def trained(arch):
+        return loaded(arch, reference.state_dict()).train()
+
+    model = trained(nnspec.load("yolo9:t", aux=True, decode=False))
+    assert difference(model(batch), wanted) < FLOAT64_LIMIT
+    assert model.eval()(batch).keys() == {"raw"}
+    edit = "aux_neck: {set: {from: [backbone.b3, backbone.b4, backbone.spp]}}"
+    wrong = load(f"extends: yolo9\nedits:\n  {edit}", aux=True, decode=False)
+    assert difference(trained(wrong)(batch), wanted) > FLOAT32_LIMIT
+
+
+@pytest.mark.parametrize("spec", ["yolo9", "yolo9-p2", "yolo9-se", "yolo9-e2e"])
+def test_the_auxiliary_branch_verifies_in_every_child(spec):
+    arch = nnspec.load(spec, aux=True, depth=1)
+    assert not arch.warnings and arch.parameters > nnspec.load(spec, depth=1).parameters
+    arch.verify()
