@@ -2,7 +2,8 @@
 
 It applies to a graph that is one long path with nested skips, each at a smaller size than
 the one before. A skip may pass through boxes (a feature pyramid's laterals), and chains may
-hang off the way back up (its outputs). Any other graph is left to the layered layout.
+hang off the way back up (its outputs). One chain may feed many boxes of the path (a diffusion
+model's timestep), and runs down the middle. Any other graph is left to the layered layout.
 """
 
 from __future__ import annotations
@@ -25,20 +26,25 @@ class Ladder(NamedTuple):
     turn: int  # the last box of the way down
     rungs: dict[int, tuple[int, list[Box]]]  # by where each leaves: where it arrives, and its boxes
     tails: dict[int, list[Box]]
+    condition: list[Box]  # the chain down the middle, if there is one
 
 
 def find_ladder(section: Section) -> Ladder | None:
     feeds: dict[Box, list[Box]] = {box: [] for box in section.boxes}
     readers: dict[Box, list[Box]] = {box: [] for box in section.boxes}
-    for source, target, port in section.edges:
-        if port or source in feeds[target]:
+    for source, target, _ in section.edges:
+        if source in feeds[target]:
             return None
         feeds[target].append(source)
         readers[source].append(target)
+    condition = _condition(feeds, readers)
+    conditioned = readers[condition[-1]] if condition else []
+    for box in conditioned:
+        feeds[box].remove(condition[-1])
     depths: dict[Box, int] = {}
     for box in section.boxes:
         depths[box] = max((depths[other] + 1 for other in feeds[box]), default=0)
-    path = [max(section.boxes, key=depths.__getitem__)]
+    path = [max((box for box in section.boxes if box not in condition), key=depths.__getitem__)]
     while feeds[path[-1]]:
         path.append(max(feeds[path[-1]], key=depths.__getitem__))
     path.reverse()
@@ -59,9 +65,10 @@ def find_ladder(section: Section) -> Ladder | None:
             rungs[number] = places[branches[0]], chain
         elif chain:
             tails[number] = chain
-    used = (
-        len(path) + sum(len(chain) for _, chain in rungs.values()) + sum(map(len, tails.values()))
-    )
+    laterals = sum(len(chain) for _, chain in rungs.values())
+    if condition and (laterals or not places.keys() >= set(conditioned)):
+        return None
+    used = len(path) + laterals + sum(map(len, tails.values())) + len(condition)
     ends, sizes = [end for end, _ in rungs.values()], [prod(path[start].level) for start in rungs]
     nested = all(a > b for values in (ends, sizes) for a, b in pairwise(values))
     if len(rungs) < 2 or used < len(section.boxes) or not nested or max(rungs) + 1 >= ends[-1]:
@@ -70,7 +77,18 @@ def find_ladder(section: Section) -> Ladder | None:
     inner = range(max(rungs) + 1, ends[-1])
     smallest = [n for n in inner if prod(path[n].level) == min(prod(path[m].level) for m in inner)]
     turn = min([smallest[len(smallest) // 2], *(number - 1 for number in tails)])
-    return Ladder(path, turn, rungs, tails) if turn > max(rungs) and turn + 1 < ends[-1] else None
+    return Ladder(path, turn, rungs, tails, condition) if turn > max(rungs) else None
+
+
+def _condition(feeds: dict[Box, list[Box]], readers: dict[Box, list[Box]]) -> list[Box]:
+    """A plain chain from a source, whose end more boxes read than a path and a skip explain."""
+    for source in (box for box in feeds if not feeds[box]):
+        chain = [source]
+        while len(following := readers[chain[-1]]) == 1 and len(feeds[following[0]]) == 1:
+            chain += following
+        if len(following) > 2 and all(box.form == "box" for box in following):
+            return chain
+    return []
 
 
 def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Diagram:
@@ -86,6 +104,10 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
         face = faces[box]
         rects[box] = Rect(x - face.width // 2, middle - face.height // 2, face.width, face.height)
 
+    for box in ladder.condition:
+        put(box, right // 2, y + faces[box].height // 2)
+        y = rects[box].bottom + ROW_GAP
+    gaps: dict[Box, int] = {}  # the middle of the gap above each row
     for down, up in rows:
         rung = ladder.rungs.get(down, (0, []))[1] if down is not None else []
         tail = ladder.tails.get(up, []) if up is not None else []
@@ -93,6 +115,7 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
         height = max(faces[box].height for box in (*rails.values(), *rung, *tail))
         for x, box in rails.items():
             put(box, x, y + height // 2)
+            gaps[box] = y - ROW_GAP // 2
         for number, box in enumerate(rung, 1):
             put(box, number * (width + LINK), y + height // 2)
         x = right + width // 2
@@ -102,10 +125,14 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
         spans.append((next(iter(rails.values())).level, y, y + height))
         y += height + ROW_GAP
     diagram = Diagram([Shape(box, faces[box], rects[box]) for box in section.boxes])
+    taps = [edge for edge in section.edges if edge.source in ladder.condition[-1:]]
     diagram.routes = [
-        Route(edge, _link(rects[edge.source], rects[edge.target])) for edge in section.edges
+        Route(edge, _link(rects[edge.source], rects[edge.target]))
+        for edge in section.edges
+        if edge not in taps
     ]
     _number_operands(diagram, section.edges, {path[end] for end, _ in ladder.rungs.values()})
+    _add_taps(diagram, taps, rects, gaps)
     _add_bands(diagram, spans)
     return diagram
 
@@ -116,7 +143,8 @@ def _rows(ladder: Ladder) -> list[tuple[int | None, int | None]]:
     # The first box of the way up shares the bottom row only if it is still at that size.
     same_size = path[ladder.turn].level == path[ladder.turn + 1].level
     anchors = [(start, end) for start, (end, _) in ladder.rungs.items()]
-    anchors.append((ladder.turn, ladder.turn + 1 if same_size else ladder.turn))
+    beside = same_size and ladder.turn + 1 < anchors[-1][1]
+    anchors.append((ladder.turn, ladder.turn + 1 if beside else ladder.turn))
     down, up = 0, len(path) - 1
     for start, end in anchors:
         stretch: list[tuple[int | None, int | None]] = []
@@ -142,6 +170,21 @@ def _link(a: Rect, b: Rect) -> list[tuple[int, int]]:
     if x != other_x:
         return [(a.right, y), (other_x, y), (other_x, b.bottom)]
     return [(x, a.bottom), (x, b.y)] if y < other_y else [(x, a.y), (x, b.bottom)]
+
+
+def _add_taps(
+    diagram: Diagram, taps: list[Edge], rects: dict[Box, Rect], gaps: dict[Box, int]
+) -> None:
+    """Wires that share a trunk down the middle, and enter their boxes from above."""
+    forks = []
+    for edge in taps:
+        source, target, y = rects[edge.source], rects[edge.target], gaps[edge.target]
+        trunk, centre = source.centre[0], target.centre[0]
+        x = centre + target.width // 4 if centre < trunk else centre - target.width // 4
+        points = [(trunk, source.bottom), (trunk, y), (x, y), (x, target.y)]
+        diagram.routes.append(Route(edge, points))
+        forks.append((trunk, y))
+    diagram.dots += sorted(set(sorted(forks)[:-1]))  # the lowest wire only turns a corner
 
 
 def _number_operands(diagram: Diagram, edges: list[Edge], joins: set[Box]) -> None:
