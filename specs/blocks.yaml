@@ -56,7 +56,7 @@ blocks:
       fc2: {op: Linear, out_features: out, bias: bias}
 
   MultiHeadAttention:
-    label: "{'Cross' if context.given else 'Self'}-attention"
+    label: "{'Cross' if context.given else 'Causal self' if causal else 'Self'}-attention"
     doc: Each token gathers from the tokens of a context, or else from its own (Vaswani et al., 2017).
     params: {heads, bias: true, causal: false, dropout: 0.0}
     inputs: {x, context: {optional: true}, mask: {optional: true}}

@@ -56,6 +56,8 @@ def subtotals_text(counts: Counts) -> str:
 def cost_text(counts: Counts, flops: int) -> str:
     """`2.04 M parameters · 7.79 GFLOPs`, or `46.7 B parameters (12.9 B active) · …`"""
     weights = f"{parameters_text(counts.total)} parameters" if counts.total else "No parameters"
+    if counts.total == 1:
+        weights = "1 parameter"
     weights += subtotals_text(counts)
     return f"{weights} · {flops_text(flops)}" if flops else weights
 

@@ -39,6 +39,8 @@ _USUAL_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
     "model.pt",
+    "diffusion_pytorch_model.safetensors",
+    "diffusion_pytorch_model.safetensors.index.json",
 )
 _WRAPPERS = ("state_dict", "model", "model_state_dict", "module")
 _WRAPPER_DEPTH = 5  # a dict may hold itself
