@@ -141,7 +141,9 @@ def _expression(expr: Expr, name: Namer) -> tuple[str, int]:
         return f"{other} is None" if symbol == "==" else f"{other} is not None", level
     if symbol == "**":
         simple = all(isinstance(operand, Const | Name) for operand in operands)
-        return f"{part(0, ATOM)}{'**' if simple else ' ** '}{part(1, level)}", level
+        if simple:  # a negative exponent needs no brackets
+            return f"{part(0, ATOM)}**{part(1)}", level
+        return f"{part(0, ATOM)} ** {part(1, level)}", level
     if symbol in PRECEDENCE:
         left = part(0, level + 1 if symbol in COMPARISONS else level)
         return f"{left} {symbol} {part(1, level + 1)}", level
