@@ -51,7 +51,8 @@ blocks:
     notes: [Fast waves tell neighbouring steps apart; slow ones tell early from late.]
     inputs: {step: {label: Timestep}}
     nodes:
-      rates:  {op: Frequencies, count: channels // 2, base: 10000 ** (channels / (channels - 2))}   # ends at 1 / 10000
+      rates:  {op: Frequencies, count: channels // 2, base: 10000 ** (channels / (channels - 2)),
+               doc: From 1 down to 1 / 10000}
       angles: {op: Mul, from: [step, rates]}
       sin:    {op: Sin}
       cos:    {op: Cos, from: angles}

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from diffusers import UNet2DModel
+from support.posters import Picture
 from support.published import FAULT, Float64, assert_sound, loaded, parameters
 from support.sensitive import FLOAT64_LIMIT, difference, images, sensitise
 
@@ -68,6 +69,15 @@ def test_a_saved_folder_loads_unless_its_config_has_other_groups(reference, tmp_
     assert distance(loaded(nnspec.load("ddpm", **SMALL), tmp_path), reference) < FLOAT64_LIMIT
     with pytest.raises(nnspec.WeightsError, match="groups=4"):
         loaded(nnspec.load("ddpm", channels=8, groups=2), tmp_path)
+
+
+def test_it_is_drawn_as_a_u_with_the_time_between_its_sides():
+    nodes = Picture(nnspec.load("ddpm").svg()).nodes
+    areas = {name.rpartition("/")[2]: node.area for name, node in nodes.items()}
+    for level in "1234":
+        down, up = areas[f"down{level}"], areas[f"up{level}"]
+        assert down.top + down.bottom == pytest.approx(up.top + up.bottom, abs=1)
+        assert down.right < (areas["time"].left + areas["time"].right) / 2 < up.left
 
 
 @pytest.mark.hub
