@@ -1,0 +1,103 @@
+"""Builds a config's module, in float32 and evaluation mode, with random weights and no cache."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.configs.reading import Config, Fields
+
+Changes = Mapping[str, Any]  # by dotted name, such as `text_config.hidden_size`
+LARGE = 1 << 22  # numbers in a new tensor, beyond which it is taken for a weight
+
+
+def changed(config: Config, changes: Changes) -> Config:
+    """Fields that were not written down still follow the others, as the library derives them."""
+    fields, completed = copy.deepcopy(config.fields), config.completed() if changes else {}
+    for name, value in changes.items():
+        *path, last = name.split(".")
+        holder, whole = fields, completed
+        for part in path:
+            if not isinstance(whole.get(part), dict):
+                raise NnspecError(f"the config has no sub-config `{part}`, for `{name}`")
+            whole = whole[part]
+            if not isinstance(holder.get(part), dict):
+                holder[part] = copy.deepcopy(whole)
+            holder = holder[part]
+        holder[last] = value
+    return Config(config.model_class, fields)
+
+
+def sections(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Fields]]:
+    """The config and each dict within it, with the prefix of its fields' dotted names."""
+    yield prefix, fields
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from sections(value, f"{prefix}{name}.")
+
+
+def build(config: Config, changes: Changes | None = None, *, meta: bool = False) -> nn.Module:
+    """With `meta`, parameters are on the meta device, while buffers have their values."""
+    try:
+        config = changed(config, changes or {})
+        with _parameters_on_meta() if meta else nullcontext():
+            module = _constructed(config)
+    except NnspecError:
+        raise
+    except Exception as error:  # whatever the library's own code raises
+        name = config.model_class.__name__
+        raise NnspecError(f"{name} does not build from this config: {error}") from error
+    return module.eval()
+
+
+def _constructed(config: Config) -> nn.Module:
+    module: nn.Module
+    if config.is_diffusers:
+        module = config.model_class.from_config(config.fields)
+    else:
+        settings = config.transformers_config()
+        _for_one_pass(settings)
+        module = config.model_class(settings)
+    return module
+
+
+def _for_one_pass(settings: Any) -> None:
+    settings.dtype = torch.float32
+    if hasattr(settings, "use_cache"):
+        settings.use_cache = False
+    for name in settings.sub_configs:
+        if hasattr(part := getattr(settings, name, None), "sub_configs"):
+            _for_one_pass(part)
+
+
+@contextmanager
+def _parameters_on_meta() -> Iterator[None]:
+    def moved(module: nn.Module, name: str, weight: nn.Parameter) -> nn.Parameter | None:
+        if weight.is_meta and type(weight) is nn.Parameter:
+            return None  # so that a tied weight stays one object
+        return nn.Parameter(weight.to("meta"), weight.requires_grad)
+
+    with nn.modules.module.register_module_parameter_registration_hook(moved), _LargeOnMeta():
+        yield
+
+
+class _LargeOnMeta(TorchFunctionMode):
+    """A weight is made before it is registered, and one of them may be too large for memory."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.empty, torch.zeros, torch.randn, torch.rand):
+            blank = func(*args, **kwargs | {"device": "meta"})
+            # A large table of positions starts as zeros too, but has only two axes.
+            if blank.numel() > LARGE and (func is not torch.zeros or blank.dim() > 2):
+                return blank
+        return func(*args, **kwargs)

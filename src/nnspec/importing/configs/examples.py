@@ -1,0 +1,159 @@
+"""Keyword inputs for a module of transformers or diffusers, from its `forward` and its config."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.configs.building import sections
+
+Inputs = dict[str, Tensor]
+LENGTH, DECODER_LENGTH, FRAMES, SAMPLES, SIDE = 10, 7, 52, 2000, 64
+WORDS = range(5, 100)  # special tokens lie at either end of a vocabulary
+
+
+def example_inputs(module: nn.Module, names: Iterable[str] | None = None) -> Inputs:
+    """A batch of 1 for these arguments, or for the likeliest ones. The module is not run."""
+    maker = _Maker(module)
+    return maker.inputs(list(names or next(maker.choices())))
+
+
+def accepted_inputs(module: nn.Module) -> Inputs:
+    """The fullest set of inputs on which the module runs."""
+    maker, failures = _Maker(module), []
+    for names in maker.choices():
+        try:
+            inputs = maker.inputs(names)
+            with torch.no_grad():
+                module(**inputs)
+            return inputs
+        except Exception as error:  # whatever the library's own code raises
+            failures.append(f"with {', '.join(names)}: {type(error).__name__}: {error}")
+    raise NnspecError(f"{type(module).__name__} does not run {failures[0]}")
+
+
+class _Maker:
+    def __init__(self, module: Any) -> None:
+        self.module, self.random = module, torch.Generator().manual_seed(0)
+        self.is_diffusers = isinstance(module.config, dict)
+        self.parts = dict(sections(module.config if self.is_diffusers else module.config.to_dict()))
+        self.parameters = inspect.signature(module.forward).parameters
+        self.makers: dict[str, Callable[[], Tensor]] = {
+            "input_ids": lambda: self.words(LENGTH),
+            "decoder_input_ids": lambda: self.words(DECODER_LENGTH),
+            "pixel_values": self.pixels,
+            "pixel_values_videos": self.pixels,
+            "input_features": self.audio_features,
+            "input_values": self.audio_samples,
+            "past_values": self.series,
+        }
+        if self.is_diffusers:
+            self.makers = {
+                "sample": self.latents,
+                "hidden_states": self.latents,
+                "timestep": lambda: torch.tensor([7]),
+                "encoder_hidden_states": self.context,
+                "class_labels": lambda: torch.tensor([1]),
+            }
+
+    def choices(self) -> Iterator[list[str]]:
+        """Sets of arguments: all that can be made, and then fewer."""
+        known = [name for name in self.makers if name in self.parameters]
+        if "pixel_values" in known and "pixel_values_videos" in known:
+            known.remove("pixel_values_videos")
+        if self.is_diffusers:
+            if not self.field("num_class_embeds", "num_embeds_ada_norm"):
+                known = [name for name in known if name != "class_labels"]
+            if not self.field("cross_attention_dim", "joint_attention_dim"):
+                known = [name for name in known if name != "encoder_hidden_states"]
+        if not known:
+            kind, names = type(self.module).__name__, ", ".join(list(self.parameters)[:4])
+            raise NnspecError(f"no example can be made for {kind}, which takes {names}")
+        main = getattr(self.module, "main_input_name", None)
+        main = main if main in known else known[0]
+        known.sort(key=lambda name: name != main)
+        decoder = [name for name in known if name == "decoder_input_ids"]
+        tried = []
+        for names in (
+            known,
+            *([main, x, *decoder] for x in known),
+            *([x, *decoder] for x in known),
+        ):
+            names = list(dict.fromkeys(names))
+            if names not in tried:
+                tried.append(names)
+                if "input_ids" in names and "attention_mask" in self.parameters:
+                    yield [names[0], "attention_mask", *names[1:]]
+                yield names
+
+    def inputs(self, names: list[str]) -> Inputs:
+        made = {name: self.makers[name]() for name in names if name != "attention_mask"}
+        placeholder = self.field("image_token_id", "image_token_index")
+        if placeholder is not None and {"input_ids", "pixel_values"} <= made.keys():
+            marks = torch.full((1, self.image_tokens(made["pixel_values"])), placeholder)
+            made["input_ids"] = torch.cat([marks, made["input_ids"]], 1)
+        if "attention_mask" in names:
+            made["attention_mask"] = torch.ones_like(made["input_ids"])
+        return {name: made[name] for name in names}
+
+    def image_tokens(self, pixels: Tensor) -> int:
+        """How many places in the text an image's features take."""
+        with torch.no_grad():
+            found = self.module.get_image_features(pixels.to(self.module.device))
+        features = getattr(found, "pooler_output", found)[0]
+        return int(features.numel() // features.shape[-1])
+
+    def field(self, *names: str, part: str = "") -> Any:
+        """The first that is set, in a sub-config whose name has `part` before any other."""
+        ordered = sorted(self.parts, key=lambda prefix: part not in prefix)
+        found = (self.parts[prefix].get(name) for prefix in ordered for name in names)
+        return next((value for value in found if value is not None), None)
+
+    def floats(self, *shape: int) -> Tensor:
+        return torch.randn(1, *shape, generator=self.random)
+
+    def words(self, length: int) -> Tensor:
+        stop = min(WORDS.stop, self.field("vocab_size", part="text") or WORDS.stop)
+        return torch.randint(min(WORDS.start, stop - 1), stop, (1, length), generator=self.random)
+
+    def pixels(self) -> Tensor:
+        size = self.field("image_size", "img_size", "crop_size", part="vision") or 2 * SIDE
+        sides = size if isinstance(size, list | tuple) else (size, size)
+        frames = self.parts[""].get("num_frames") or self.parts[""].get("frames_per_clip")
+        channels = self.field("num_channels", "in_chans", part="vision") or 3
+        return self.floats(*([frames] if frames else []), channels, *sides)
+
+    def audio_features(self) -> Tensor:
+        names = "num_mel_bins", "feature_projection_input_dim", "input_feat_per_channel"
+        bins = self.field(*names, "feature_size", "input_dim", part="audio") or 80
+        positions = self.field("max_source_positions", part="audio")
+        if positions and self.field("num_mel_bins"):  # convolutions halve a fixed number of frames
+            return self.floats(bins, 2 * positions)
+        return self.floats(FRAMES, bins)
+
+    def audio_samples(self) -> Tensor:
+        if bins := self.parts[""].get("num_mel_bins"):
+            return self.floats(self.field("max_length") or FRAMES, bins)
+        if self.field("codebook_size"):  # a codec's sound has channels
+            return self.floats(self.field("audio_channels") or 1, SAMPLES)
+        return self.floats(SAMPLES)
+
+    def series(self) -> Tensor:
+        channels = self.field("num_input_channels")
+        return self.floats(
+            self.field("context_length") or FRAMES, *([channels] if channels else [])
+        )
+
+    def latents(self) -> Tensor:
+        size = self.field("sample_size") or SIDE
+        sides = size if isinstance(size, list | tuple) else (size, size)
+        return self.floats(self.field("in_channels"), *sides)
+
+    def context(self) -> Tensor:
+        width = self.field("caption_channels", "cross_attention_dim", "joint_attention_dim")
+        return self.floats(DECODER_LENGTH, width)

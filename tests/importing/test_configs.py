@@ -1,0 +1,86 @@
+"""From a config to a module and its inputs."""
+
+import json
+
+import pytest
+import torch
+
+from nnspec import NnspecError
+from nnspec.importing.configs.building import build
+from nnspec.importing.configs.examples import example_inputs
+from nnspec.importing.configs.reading import config_of, read_config
+from nnspec.importing.configs.shrinking import small_model
+
+transformers = pytest.importorskip("transformers")
+
+
+def count(module):
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def test_a_folder_gives_the_class_that_it_names(tmp_path):
+    transformers.GPT2Config(architectures=["GPT2LMHeadModel"]).save_pretrained(tmp_path)
+    module = build(read_config(str(tmp_path)), meta=True)
+    assert type(module) is transformers.GPT2LMHeadModel
+    assert count(module) == 124_439_808  # the published figure, with the head tied
+    assert all(weight.is_meta for weight in module.parameters())
+    assert list(example_inputs(module)) == ["input_ids", "attention_mask"]
+
+
+def test_a_huge_model_has_real_buffers_and_no_weights():
+    module = build(config_of({"model_type": "deepseek_v3"}), meta=True)
+    assert count(module) > 6e11
+    assert not module.rotary_emb.inv_freq.is_meta
+
+
+def test_a_change_reaches_a_sub_config_and_what_derives_from_it():
+    config = config_of({"model_type": "clip", "text_config": {"num_hidden_layers": 1}})
+    module = build(config, {"vision_config.num_hidden_layers": 3}, meta=True)
+    assert len(module.text_model.encoder.layers) == 1
+    assert len(module.vision_model.encoder.layers) == 3
+    llama = build(config_of({"model_type": "llama"}), {"hidden_size": 64}, meta=True)
+    assert (llama.config.head_dim, llama.config.use_cache) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("fields", "inputs"),
+    [
+        ({"model_type": "t5"}, "input_ids attention_mask decoder_input_ids"),
+        ({"model_type": "whisper"}, "input_features decoder_input_ids"),
+        ({"model_type": "llava"}, "input_ids attention_mask pixel_values"),
+        ({"model_type": "mamba2"}, "input_ids attention_mask"),
+        ({"_class_name": "DiTTransformer2DModel"}, "hidden_states timestep class_labels"),
+    ],
+)
+def test_a_small_model_runs(fields, inputs):
+    small = small_model(config_of(fields))
+    assert list(small.inputs) == inputs.split()
+    assert count(small.module) < 1e6
+    assert torch.isfinite(small.module(**small.inputs)[0]).all()
+
+
+def test_every_kind_of_layer_remains():
+    small = small_model(config_of({"model_type": "gemma3_text"}))
+    assert small.module.config.layer_types == ["sliding_attention", "full_attention"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{", "is not valid JSON"),
+        ("[]", "is not a config of transformers or diffusers"),
+        (json.dumps({"model_type": "own", "auto_map": {}}), "never runs a repository's own code"),
+        (json.dumps({"_class_name": "DDPMPipeline"}), "which is not a model of diffusers"),
+    ],
+)
+def test_a_bad_config_is_explained(tmp_path, text, message):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(NnspecError, match=message):
+        read_config(str(tmp_path))
+
+
+def test_a_pipeline_lists_its_parts(tmp_path):
+    (tmp_path / "unet").mkdir()
+    (tmp_path / "unet/config.json").write_text("{}")
+    with pytest.raises(NnspecError, match="these folders of it have one: unet"):
+        read_config(str(tmp_path))
