@@ -48,7 +48,7 @@ def build(config: Config, changes: Changes | None = None, *, meta: bool = False)
     try:
         config = changed(config, changes or {})
         with _parameters_on_meta() if meta else nullcontext():
-            module = _constructed(config)
+            module: nn.Module = _constructed(config)
     except NnspecError:
         raise
     except Exception as error:  # whatever the library's own code raises
@@ -57,15 +57,12 @@ def build(config: Config, changes: Changes | None = None, *, meta: bool = False)
     return module.eval()
 
 
-def _constructed(config: Config) -> nn.Module:
-    module: nn.Module
+def _constructed(config: Config) -> Any:
     if config.is_diffusers:
-        module = config.model_class.from_config(config.fields)
-    else:
-        settings = config.transformers_config()
-        _for_one_pass(settings)
-        module = config.model_class(settings)
-    return module
+        return config.model_class.from_config(config.fields)
+    settings = config.transformers_config()
+    _for_one_pass(settings)
+    return config.model_class(settings)
 
 
 def _for_one_pass(settings: Any) -> None:
@@ -79,7 +76,7 @@ def _for_one_pass(settings: Any) -> None:
 
 @contextmanager
 def _parameters_on_meta() -> Iterator[None]:
-    def moved(module: nn.Module, name: str, weight: nn.Parameter) -> nn.Parameter | None:
+    def moved(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
         if weight.is_meta and type(weight) is nn.Parameter:
             return None  # so that a tied weight stays one object
         return nn.Parameter(weight.to("meta"), weight.requires_grad)

@@ -72,8 +72,8 @@ class _Maker:
             if not self.field("cross_attention_dim", "joint_attention_dim"):
                 known = [name for name in known if name != "encoder_hidden_states"]
         if not known:
-            kind, names = type(self.module).__name__, ", ".join(list(self.parameters)[:4])
-            raise NnspecError(f"no example can be made for {kind}, which takes {names}")
+            kind, taken = type(self.module).__name__, ", ".join(list(self.parameters)[:4])
+            raise NnspecError(f"no example can be made for {kind}, which takes {taken}")
         main = getattr(self.module, "main_input_name", None)
         main = main if main in known else known[0]
         known.sort(key=lambda name: name != main)

@@ -30,13 +30,12 @@ class Config:
         if self.is_diffusers:
             parameters = inspect.signature(self.model_class.__init__).parameters.values()
             defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-            return _copied(defaults) | self.fields
-        return _copied(self.transformers_config().to_dict())
+            return dict(_copied(defaults)) | self.fields
+        return dict(_copied(self.transformers_config().to_dict()))
 
     def transformers_config(self) -> Any:
         known = importlib.import_module("transformers").CONFIG_MAPPING
-        kind = self.fields.get("model_type")
-        config_class = known[kind] if kind in known else self.model_class.config_class
+        config_class = known[self.fields["model_type"]]
         return config_class.from_dict(_copied(self.fields))  # it writes into what it is given
 
 

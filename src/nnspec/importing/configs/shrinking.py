@@ -165,7 +165,7 @@ def _vocabularies(parts: dict[str, Fields]) -> dict[str, Any]:
 
 
 def _limited(parts: dict[str, Fields]) -> dict[str, Any]:
-    changes = {}
+    changes: dict[str, Any] = {}
     for pattern, most in LIMITS.items():
         found = _found(parts, pattern)
         changes |= _replaced(found, dict.fromkeys(_distinct(found, most), most))
