@@ -11,6 +11,10 @@ NEW_VALUES = {
     "when": [True, False],
     "size": [[4, 4], "image.shape[2:]", ["rows", "columns"]],
     "op": ["Tanh", "SiLU", "Sin"],
+    "times": [1, 2],
+    "frozen": [True, False],
+    "training_only": [True, False],
+    "along": [1, 2],
     "label": ["Something"],
 }
 

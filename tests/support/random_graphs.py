@@ -25,10 +25,10 @@ SHARED = {
 }
 
 
-def random_spec(seed):
+def random_spec(seed, author=None):
     torch.manual_seed(seed)
     with default_dtype(torch.float64), torch.no_grad():
-        return _Author(random.Random(seed)).model()
+        return (author or Author)(random.Random(seed)).model()
 
 
 def random_inputs(spec, batch=2):
@@ -53,7 +53,7 @@ def readable(name):
     return "." not in name and name not in ("i", "len")
 
 
-class _Author:
+class Author:
     def __init__(self, rng):
         self.rng = rng
         params = {"rows": rng.choice([4, 6]), "columns": rng.choice([4, 6, 8])}
@@ -82,19 +82,30 @@ class _Author:
     def nodes(self, frame, count, depth, kinds=None):
         nodes = {}
         for _ in range(12 * count):
-            free = [n for n in NAMES if n not in frame.values and (depth or n not in SHARED)]
-            name, node = self.rng.choice(free), self.node(frame, depth, kinds)
-            trial = Oracle(self.spec, self.oracle.weights, sizes=range(1, 5000))
-            trial.built = dict(self.oracle.built)
-            after = SimpleNamespace(**vars(frame) | {"values": dict(frame.values)})
-            try:
-                trial.node(name, node, after)
-            except ORACLE_REFUSALS:
-                continue
-            self.oracle, frame.values, nodes[name] = trial, after.values, node
-            if len(nodes) == count:
+            nodes |= self.kept(self.proposal(frame, depth, kinds), frame)
+            if len(nodes) >= count:
                 break
         return nodes or {"same": {"op": "Identity", "from": [next(iter(frame.values))]}}
+
+    def free_names(self, frame, depth):
+        return [n for n in NAMES if n not in frame.values and (depth or n not in SHARED)]
+
+    def proposal(self, frame, depth, kinds):
+        name = self.rng.choice(self.free_names(frame, depth))
+        return {name: self.node(frame, depth, kinds)}
+
+    def kept(self, nodes, frame):
+        """All of `nodes` if the oracle can run them, and otherwise none."""
+        trial = Oracle(self.spec, self.oracle.weights, sizes=range(1, 5000))
+        trial.built = dict(self.oracle.built)
+        after = SimpleNamespace(**vars(frame) | {"values": dict(frame.values)})
+        try:
+            for name, node in nodes.items():
+                trial.node(name, node, after)
+        except ORACLE_REFUSALS:
+            return {}
+        self.oracle, frame.values = trial, after.values
+        return nodes
 
     def outputs(self, frame, nodes, count):
         picks = [list(nodes)[-1], *(self.reference(frame) for _ in range(count - 1))]
@@ -102,11 +113,15 @@ class _Author:
 
     def block(self, outer, depth):
         """Writes a new block, for some of the values at hand."""
+        sources = [self.reference(outer) for _ in range(self.rng.choice([1, 1, 2, 2, 3]))]
+        given = [self.oracle.follow(wire, outer) for wire in sources]
+        return self.block_for(sources, given, depth), sources
+
+    def block_for(self, sources, given, depth, finish=lambda block, frame: None):
+        """`finish` may add to the block once it has its nodes and outputs."""
         rng, name = self.rng, f"Part{len(self.examples)}"
-        sources = [self.reference(outer) for _ in range(rng.choice([1, 1, 2, 2, 3]))]
         self.examples[name] = sources
-        inputs = dict(zip(["x", "skip", "mask"], sources, strict=False))
-        values = {own: self.oracle.follow(wire, outer) for own, wire in inputs.items()}
+        values = dict(zip(["x", "skip", "mask"], given, strict=False))
         declared = {
             own: {"optional": value is None or (own != "x" and rarely(rng, 0.6))}
             for own, value in values.items()
@@ -118,13 +133,14 @@ class _Author:
         frame = SimpleNamespace(params=params, values=values, prefix=f"{name} draft.")
         before = self.oracle
         nodes = self.nodes(frame, rng.randint(1, 6), depth + 1)
-        self.oracle = before
         outputs = self.outputs(frame, nodes, rng.choice([1, 1, 1, 2, 2]))
         block = {"params": defaults, "inputs": declared, "nodes": nodes, "outputs": outputs}
+        finish(block, frame)
+        self.oracle = before
         self.spec["blocks"][name] = block
         if rarely(rng, 0.25):
             self.spec["shared"][name.lower()] = {"op": name, "out": "width"}
-        return name, sources
+        return name
 
     def reference(self, frame, lists=0.3):
         """Usually a recent value, and usually a tensor in it."""

@@ -111,6 +111,8 @@ def test_verify_catches_a_planted_fault(load, text, old, new, message):
         (HEADS, "body.main", "body.side", "`head` runs in evaluation, which lacks"),
         (HEADS, "[head, again, body.side]", "[again]", "gives nothing in evaluation"),
         (LOOP, "4, times", "5, times", "changes from 4 to 5 in one run"),
+        (FUSION, "[a, b]}", "[a, b], repeat: 2}", "`repeat` cannot fill `xs`, the `many` input"),
+        (FUSION, "from: [a, b]", "each: [a, b]", "`each` cannot fill `xs`"),
     ],
 )
 def test_a_mistake_gets_its_line_and_its_cause(load, text, old, new, message):
@@ -138,6 +140,20 @@ def test_a_mistake_gets_its_line_and_its_cause(load, text, old, new, message):
 def test_diff_names_a_changed_construct(load, text, old, new, detail):
     found = compare(load(text).checked, load(text.replace(old, new)).checked)
     assert any(detail in change.details for change in found.changes)
+
+
+def test_calls_that_loop_an_op_with_several_results_keep_their_own_counts(load):
+    arch = load("""
+        inputs: {x: [2, 3]}
+        nodes: {once: {op: Loop, n: 1}, thrice: {op: Loop, n: 3}}
+        blocks:
+          Loop:
+            params: {n}
+            nodes:
+              parts: {op: Chunk, chunks: 1, dim: 1, times: n}
+              last:  {op: Tanh, from: parts.0}
+    """)
+    assert arch.verify().steps == 1 + 3 + 2
 
 
 @pytest.mark.parametrize("op", ["Scale", "chosen"])

@@ -57,6 +57,15 @@ def test_a_fault_in_an_expert_that_no_token_picks_is_caught(load, monkeypatch):
         arch.optimize(model, portable=True)
 
 
+def test_a_model_without_weights_or_float_inputs_is_optimised(load):
+    arch = load("""
+        inputs: {ids: {shape: [4, 3], dtype: int}}
+        nodes: {gain: {op: Constant, value: 0.5, shape: [3]}, y: {op: Mul, from: [ids, gain]}}
+    """)
+    ids = torch.ones(2, 4, 3, dtype=torch.long)
+    torch.testing.assert_close(arch.optimize(arch.build())(ids), ids / 2)
+
+
 def test_a_scan_that_draws_noise_is_optimised_and_stays_random(load):
     arch = load(RECURRENCE.replace("op: Mul, other: 2", "op: RandnLike"))
     fast, inputs = arch.optimize(arch.build()), inputs_for(arch)

@@ -125,7 +125,9 @@ class Grouping:
         exprs = tuple(given.formula.expr for given in self.entry(node).arguments.values())
         wires = [graph.read_wires.get(read) for expr in exprs for read in reads_in(expr)]
         ranks = [[tensor.rank for tensor in tensors(graph.value(wire))] for wire in wires]
-        same = copies[:1] if len(set(copies)) == 1 else copies
+        # Copies of an op with several results are written out, so their number is in the code.
+        written_out = isinstance(node.calls[0].target, Op) and node.calls[0].gives_several
+        same = copies[:1] if len(set(copies)) == 1 and not written_out else copies
         scan = (node.control, stretched_states(node, graph)) if node.mode is SCAN else None
         return node.wires, node.items, same, exprs, ranks, scan
 

@@ -61,7 +61,7 @@ class ForwardWriter:
         self.site: CodeSite | None = None  # of the last op written
         self.viewed = {name for graph in self.graphs for name in passed_as_views(graph)}
         late = self.training_steps()
-        for step in (step for step in writer.steps if step not in late):
+        for step in (step for step in writer.steps if step not in late or not step.node.calls):
             self.flows.named[step.name] = self.write(step)
         if late or self.graphs[0].training_outputs:
             ending = ["if not self.training:", f"{INDENT}return {self.returned(training=False)}"]
@@ -70,7 +70,10 @@ class ForwardWriter:
             self.flows.named[step.name] = self.write(step)
 
     def training_steps(self) -> list[Member]:
-        """They come last, which is safe since nothing else reads them."""
+        """They come last, which is safe since nothing else reads them.
+
+        An unbuilt node among them is written early too, for its empty list of copies.
+        """
         graph = self.graphs[0]
         return [
             step

@@ -288,8 +288,9 @@ class Graph:
 
     @cached_property
     def training_outputs(self) -> list[str]:
-        """The outputs that are `None` in evaluation mode."""
-        return [name for name, wire in self.outputs.items() if self.is_training_only(wire)]
+        """The outputs that are `None` in evaluation mode alone."""
+        lacking = (name for name, wire in self.outputs.items() if self.is_training_only(wire))
+        return [name for name in lacking if self.value(self.outputs[name]) is not None]
 
     @cached_property
     def result(self) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
-from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, replaced
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, called_by, replaced
 from nnspec.compiler.graph.modes import EXPERTS, SCAN, TIMES
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
@@ -16,7 +16,7 @@ from nnspec.compiler.resolve.reporter import Feed, wires_of, wiring_span
 from nnspec.compiler.resolve.scope import UNKNOWN, AlreadyReported
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, count, listing
-from nnspec.core.tensors import Bundle, Tensor, Value, common, fixed, show_shape, tensors
+from nnspec.core.tensors import Bundle, Tensor, Value, common, fixed, item_at, show_shape, tensors
 
 
 class ControlWalk(Caller):
@@ -165,6 +165,32 @@ class ControlWalk(Caller):
                 raise Fault("shape-mismatch", f"{names} have {lengths} steps", node.scan[0].span)
             common(sequence.shape[dim - 1], sequences[0].shape[dim - 1])
         return dim
+
+
+def check_gathering(node: Node, graph: Graph) -> None:
+    """A `many` input is gathered once, from `from`. What takes its place must be a list already."""
+    if not any(x.many for block in called_by([node]) for x in block.definition.inputs.values()):
+        return
+    for index, call in enumerate(node.calls):
+        block = call.target
+        if not isinstance(block, Graph) or not call.inputs or call.inputs[-1] is None:
+            continue
+        name, declared = list(block.definition.inputs.items())[-1]
+        if not declared.many:
+            continue
+        place = len(call.inputs) - 1
+        if node.control:
+            given = None
+        elif node.mode.gathers and place == 0:
+            given = graph.value(node.items[index])
+        elif node.mode.chains and index and replaced(before := node.calls[index - 1]) > place:
+            given = item_at(before.result, (place,) if before.gives_several else ())
+        else:
+            continue
+        if not isinstance(given, Bundle) or given.items != tuple(tensors(call.inputs[-1])):
+            message = f"`{node.mode.name}` cannot fill `{name}`, the `many` input of `{block.name}`"
+            hint = "call it from a block that has plain inputs"
+            raise Fault("bad-value", message, wiring_span(node.definition), hint)
 
 
 def _tensors(feeds: list[Feed], span: Span, taker: str) -> list[Tensor]:

@@ -83,6 +83,9 @@ def optimize(
     if any(weight.is_meta for weight in state.values()):
         raise NnspecError("a model on the meta device has no weights to optimise; load some first")
     blank.eval().requires_grad_(False).load_state_dict(state, assign=True)
+    # A model without weights keeps its dtype in a buffer that is not saved.
+    for name, buffer in module.named_buffers(recurse=False):
+        setattr(blank, name, buffer)
     original = trace(model, blank)
     with torch.no_grad(), torch.autocast(original.device.type, enabled=False):
         program = original.copy()
