@@ -9,11 +9,12 @@ from pathlib import Path
 import tool
 from against import against
 from checkpoints import checkpoints
-from importing import importing, sweep
+from importing import importing
 from models import models
 from photos import photos
 from sequences import sequences
 from sizes import calls, sizes
+from sweep.command import sweep
 
 JOBS = (
     *(tool.commands, tool.live, sizes, calls, tool.preview, tool.building),
@@ -23,6 +24,9 @@ BENCHMARKS = {job.__name__: job for job in JOBS}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)
+    options = []
+    if names[0] == "sweep":  # the only one that takes any
+        names, options = names[:1], names[1:]
     if not set(names) <= BENCHMARKS.keys():
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
     # pip compiles what it installs, the peers included, but not a checkout in editable mode.
@@ -33,4 +37,4 @@ if __name__ == "__main__":
             subprocess.run([sys.executable, __file__, name], check=True)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            BENCHMARKS[names[0]](Path(folder))
+            BENCHMARKS[names[0]](Path(folder), *options)
