@@ -80,7 +80,7 @@ def _compare_resized(arch, module, example):
     growth = {"height": 3, "width": 1, "frames": 2, "length": 3}
     sizes = {name: size * growth[name] for name, size in _size_params(arch).items()}
     inputs = nnspec.loads(arch.text, **sizes).checked.graph.inputs
-    _compare(arch, module, example, [x.tensor.shape for x in inputs.values()])
+    _compare(arch, module, example, [x.shape for x in inputs.values()])
 
 
 def _compare(arch, module, example, shapes=None):

@@ -7,9 +7,9 @@ CHECKS = {"batch": "Batch of 3", "resized": "Other size", "verifies": "Verifies"
 
 def line(row):
     if not row["runs"]:
-        return f"{row['name']:<46}passed over: {row['error'][:120]}"
+        return f"{row['name']:<45} passed over: {row['error'][:120]}"
     if "error" in row and not row.get("drawn"):
-        return f"{row['name']:<46}FAILS: {row['error']}"
+        return f"{row['name']:<45} FAILS: {row['error']}"
     size = "free" if row["free"] else "fixed"
     facts = [f"{row['lines']:5} lines", f"{row['seconds']:5.1f} s", f"{size} size"]
     if row["parameters"] != row["original_parameters"]:
@@ -18,7 +18,7 @@ def line(row):
     facts += [
         f"{name}: {row[name]}" for name in (*CHECKS, "error") if isinstance(row.get(name), str)
     ]
-    return f"{row['name']:<46}{', '.join(facts)}"
+    return f"{row['name']:<45} {', '.join(facts)}"
 
 
 def table(sets):
