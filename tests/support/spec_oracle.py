@@ -354,11 +354,8 @@ class Oracle:
         self.set_up(path, inner.params)
         results = self.graph(block, inner.params, inputs, f"{path}.")
         leading = list(results.values())
-        if any(map(is_marked, tensors_in(leading))) and caller.keys() & LOOPS:
-            in_training = self.evaluate(caller.get("training_only", False), frame)
-            require(in_training or not any(map(all_marked, leading)), "a loop needs every result")
-            self.unsure = True
-            leading = marked(leading, False) if in_training else leading
+        lacking = any(map(is_marked, tensors_in(leading)))
+        require(not (lacking and caller.keys() & LOOPS), "a loop needs every result")
         return named(leading, results) if len(leading) > 1 else leading[0], feeds, leading
 
     def primitive(self, op, path, xs, arguments):

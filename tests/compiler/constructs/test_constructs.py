@@ -42,6 +42,14 @@ def test_training_only_nodes_run_in_training_alone_and_cost_no_inference(load):
     assert arch.checked.counts.training_only == 15 + 4
 
 
+def test_a_list_lacks_its_training_only_part_however_deep_it_is_passed(load):
+    wrapped = HEADS.replace("{op: Body}", "{op: Wrap}") + "  Wrap: {nodes: {all: {op: Body}}}\n"
+    arch = load(wrapped.replace("[head, again, body.side]", "[head, again, body]"))
+    assert [x and x.shape for x in arch.checked.outputs["body"].items] == [(5,), None]
+    with pytest.raises(nnspec.SpecError, match="`head` runs in evaluation"):
+        load(wrapped.replace("body.main", "body.side"))
+
+
 def test_a_block_takes_any_number_of_inputs(load):
     model, (a, b, c) = load(FUSION).build(), torch.randn(3, 2, 3)
     first, second = model.two.weight, model.three.weight

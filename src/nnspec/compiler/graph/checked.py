@@ -97,6 +97,12 @@ class Call:
         return int(self.target.flops(self.operands, tensors(self.result)[0]))
 
     @property
+    def result_in_evaluation(self) -> Value:
+        if not isinstance(self.target, Graph):
+            return self.result
+        return _packed(self.target.outputs_in_evaluation)
+
+    @property
     def gives_several(self) -> bool:
         """Whether its result is a list of its own making, which its code unpacks."""
         if isinstance(self.target, Graph):
@@ -266,36 +272,54 @@ class Graph:
             wire = source and Wire(source.name, source.path + wire.path)
         return wire
 
-    def is_training_only(self, wire: Wire | None, wholly: bool = True) -> bool:
-        """Whether all of what a wire carries, or else any of it, is missing in evaluation mode."""
+    def value_in_evaluation(self, wire: Wire | None) -> Value:
+        """With `None` in place of whatever only training computes."""
         wire = self.origin(wire)
         node = self.nodes.get(wire.name.partition(".")[0]) if wire else None
         if wire is None or node is None or not node.calls:
-            return False
+            return self.value(wire)
         if node.training_only:
-            return True
-        calls, path = node.calls[-1:], wire.path
-        if node.mode.gathers:
-            calls, path = (node.calls[path[0] :][:1], path[1:]) if path else (node.calls, path)
-        missing = []
-        for block in (call.target for call in calls):
-            if not isinstance(block, Graph) or not block.training_outputs:
-                missing.append(False)
-                continue
-            names = list(block.outputs)[path[0] :][:1] if path else block.outputs
-            missing += [name in block.training_outputs for name in names]
-        return all(missing) if wholly else any(missing)
+            return None
+        if not any(block.lacks_in_evaluation for block in called_by([node])):
+            return self.value(wire)
+        # Only a lone call or `each` may run such a block.
+        results = [call.result_in_evaluation for call in node.calls]
+        value = (
+            Bundle(tuple(results), getattr(node.result, "names", ()))
+            if node.mode.gathers
+            else results[0]
+        )
+        for index in wire.path:
+            value = None if value is None else item_at(value, (index,))
+        return value
+
+    def is_training_only(self, wire: Wire | None, wholly: bool = True) -> bool:
+        """Whether all of what a wire carries, or else any of it, is missing in evaluation mode."""
+        value, left = self.value(wire), self.value_in_evaluation(wire)
+        if left is value or left is None:
+            return left is not value
+        return len(tensors(left)) < len(tensors(value)) and not (wholly and tensors(left))
+
+    @cached_property
+    def lacks_in_evaluation(self) -> bool:
+        """Whether any part of an output is training-only."""
+        return any(self.is_training_only(wire, wholly=False) for wire in self.outputs.values())
+
+    @cached_property
+    def outputs_in_evaluation(self) -> dict[str, Value]:
+        return {
+            name: None if name in self.training_outputs else self.value_in_evaluation(wire)
+            for name, wire in self.outputs.items()
+        }
 
     @cached_property
     def training_outputs(self) -> list[str]:
         """The outputs that are `None` in evaluation mode alone."""
-        lacking = (name for name, wire in self.outputs.items() if self.is_training_only(wire))
-        return [name for name in lacking if self.value(self.outputs[name]) is not None]
+        return [name for name, wire in self.outputs.items() if self.is_training_only(wire)]
 
     @cached_property
     def result(self) -> Value:
-        values = tuple(map(self.value, self.outputs.values()))
-        return values[0] if len(values) == 1 else Bundle(values, tuple(self.outputs))
+        return _packed({name: self.value(wire) for name, wire in self.outputs.items()})
 
     @cached_property
     def flops(self) -> int:
@@ -320,6 +344,11 @@ class Graph:
     def descendants(self) -> list[Graph]:
         """Every distinct graph from here down, each after those that it calls."""
         return innermost_first(self, Graph.children)
+
+
+def _packed(outputs: dict[str, Value]) -> Value:
+    values = tuple(outputs.values())
+    return values[0] if len(values) == 1 else Bundle(values, tuple(outputs))
 
 
 def called_by(nodes: Iterable[Node]) -> list[Graph]:
@@ -376,8 +405,8 @@ class Model:
     @property
     def outputs(self) -> dict[str, Value]:
         """What the module returns in evaluation mode."""
-        missing = self.graph.training_outputs
-        return {name: value for name, value in self.all_outputs.items() if name not in missing}
+        values = self.graph.outputs_in_evaluation
+        return {name: value for name, value in values.items() if value is not None}
 
     @property
     def all_outputs(self) -> dict[str, Value]:

@@ -77,6 +77,8 @@ class GraphWalk(ControlWalk):
             return self.skipped(node, SKIPPED)
         built = self.built(node)
         check_gathering(built, self.graph)
+        if self.resolver.has_training_nodes:
+            self.check_loop_in_evaluation(built)
         if self.flag(node.training_only, "training_only", self.scope) and built.calls:
             built.training_only = self.resolver.has_training_nodes = True
         elif self.resolver.has_training_nodes and built.calls:
@@ -113,10 +115,12 @@ class GraphWalk(ControlWalk):
                 )
                 hint = f"give `{node.name}` `training_only: true`, or read only what evaluation has"
                 raise Fault("training-only", message, wiring_span(written), hint)
-        lacking = any(block.training_outputs for block in called_by([node]))
+
+    def check_loop_in_evaluation(self, node: Node) -> None:
+        lacking = any(block.lacks_in_evaluation for block in called_by([node]))
         if lacking and node.mode not in (SINGLE, EACH):
             message = f"`{node.mode.name}` cannot run a block with a training-only output"
-            raise Fault("training-only", message, written.span)
+            raise Fault("training-only", message, node.definition.span)
 
     def check_output_in_evaluation(self) -> None:
         graph = self.graph
