@@ -8,7 +8,7 @@ arch.verify(model)
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nnspec.core.diagnostics import (
     Diagnostic,
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
     from nnspec.architecture import Architecture, load, loads
     from nnspec.imported import Imported
-    from nnspec.importing.modules.trials import Example
 
 __all__ = [
     "Architecture",
@@ -58,7 +57,7 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
 @_needs("torch", "importing a module")
 def from_module(
     model: nn.Module,
-    example: Example,
+    example: Any,
     *,
     name: str | None = None,
     follow_branches: bool = False,
@@ -66,11 +65,11 @@ def from_module(
 ) -> Imported:
     """Writes a spec for `model`, and checks that the two give the same outputs.
 
-    `example` is a batch: a tensor, a tuple of them, or a dict of keyword arguments. The result
+    `example` is a tensor, a tuple of arguments, or a dict of keyword arguments. The result
     is an `Architecture` that also has the spec's `text`, and `save(path)`. What has no op
     becomes an opaque node, or with `strict` an error.
     """
     from nnspec.imported import Imported
-    from nnspec.importing.pipeline import import_module
+    from nnspec.importing.pipeline import Options, import_module
 
-    return Imported(*import_module(model, example, name, follow_branches, strict))
+    return Imported(*import_module(model, example, Options(name, follow_branches, strict)))

@@ -14,7 +14,7 @@ from nnspec.compiler.language.loader import SUFFIXES
 from nnspec.core.diagnostics import NnspecError, count, visible
 
 if TYPE_CHECKING:
-    from nnspec.importing.modules.trials import Example
+    from torch import Tensor
 
 
 _SIZE = r"[1-9][0-9]{0,8}"
@@ -93,7 +93,7 @@ def _inputs(texts: Texts) -> list[InputOption]:
     return found
 
 
-def _example(inputs: list[InputOption]) -> "Example":
+def _example(inputs: list[InputOption]) -> "list[Tensor] | dict[str, Tensor]":
     import torch
 
     generator, tensors = torch.Generator().manual_seed(0), []

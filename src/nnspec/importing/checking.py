@@ -4,103 +4,156 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from nnspec.compiler.codegen import generate_source
 from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.language.layouts import RENAMED
+from nnspec.compiler.resolve.renaming import arrange
 from nnspec.core.diagnostics import NnspecError
-from nnspec.core.tensors import show_shape
-from nnspec.importing.modules.batch import BATCH, Fold
+from nnspec.core.tensors import show_shape, tensors, without_ones
+from nnspec.importing.modules.batch import Fold
 from nnspec.importing.modules.partial import Boundary
-from nnspec.importing.modules.trials import Trial
+from nnspec.importing.modules.saved import Saved
+from nnspec.importing.modules.trials import Subject, Trial, Weights
 from nnspec.pytorch.build import build
 from nnspec.pytorch.capture import flatten
 from nnspec.pytorch.capture.recorder import same_draws
 from nnspec.pytorch.differences import largest, largest_gap
+from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.weights.loading import load_weights
+from nnspec.pytorch.weights.matching import fits
 
-TOLERANCE = 1e-8  # of an output's largest value
+TOLERANCE = 1e-8  # of an output's largest value, in float64
 
 
 class MismatchError(NnspecError):
     """The spec that was made is not the module."""
 
 
-def check(
-    checked: Model,
-    module: nn.Module,
-    trials: list[Trial],
-    stand_in: Callable[..., Any] | None = None,
-) -> float:
-    """The largest relative difference. Weights get in through the spec's own rules.
+class Proof(NamedTuple):
+    """What a spec is held against."""
 
-    `stand_in` runs in each opaque node.
-    """
-    device = trials[0].inputs[0].device
+    subject: Subject
+    saved: Saved
+    trials: list[Trial]
+    folds: Mapping[str, Fold]  # of the module's outputs
+    stand_in: Callable[..., Any] | None = None  # runs in each opaque node
+
+
+def precision(subject: Subject, trials: Sequence[Trial]) -> torch.dtype:
+    """The coarsest type in which the module computes anything."""
+    if not subject.float64:
+        return typical_weight(subject.module).dtype
+    return torch.float32 if any(trial.captured.narrowed for trial in trials) else torch.float64
+
+
+def tolerance(dtype: torch.dtype) -> float:
+    """About half of the digits."""
+    return TOLERANCE if dtype == torch.float64 else float(torch.finfo(dtype).eps ** 0.5)
+
+
+def built(checked: Model, proof: Proof, weights: Weights, dtype: torch.dtype) -> nn.Module:
+    """The weights get in through the spec's own rules."""
+    device = proof.trials[0].inputs[0].device
     # Loading weights is what takes a model off the meta device.
     start = "meta" if checked.weights() else device
-    opaque = dict.fromkeys(checked.opaque, stand_in) if stand_in else {}
-    model = build(checked, generate_source(checked), start, torch.float64, opaque).eval()
-    loaded, worst = None, 0.0
+    opaque = dict.fromkeys(checked.opaque, proof.stand_in) if proof.stand_in else {}
+    model = build(checked, generate_source(checked), start, dtype, opaque)
+    _load(checked, model, proof, weights)
+    return model.to(device).eval()
+
+
+def _load(checked: Model, model: nn.Module, proof: Proof, weights: Weights) -> None:
+    state = proof.saved.state_with(weights)
+    load_weights(checked, model, state, strict=True, names=RENAMED, ema=False, check_config=False)
+
+
+def check(checked: Model, proof: Proof) -> float:
+    """The largest relative difference, which is NaN if the module has no values to compare."""
+    subject, trials = proof.subject, proof.trials
+    if not subject.has_values:
+        check_shapes(checked, proof)
+        return nan
+    allowed = tolerance(precision(subject, trials))
+    dtype = torch.float64 if subject.float64 else precision(subject, trials)
+    loaded, worst = trials[0].weights, 0.0
+    model = built(checked, proof, loaded, dtype)
     for trial in trials:
         if trial.weights is not loaded:
-            state = {key: trial.weights.get(key, x) for key, x in module.state_dict().items()}
-            load_weights(
-                checked, model, state, strict=True, names="renamed", ema=False, check_config=False
-            )
-            model, loaded = model.to(device), trial.weights
+            _load(checked, model, proof, loaded := trial.weights)
         where = "for inputs of " + " and ".join(show_shape(x.shape) for x in trial.inputs)
         try:
             with torch.no_grad(), same_draws():
-                found = flatten(model(*trial.inputs))
+                found = flatten(model(*subject.batch_first(trial)))
         except (RuntimeError, ValueError, IndexError) as error:
             raise MismatchError(f"the spec's model fails {where}: {error}") from None
         expected = trial.captured.results
         if len(found) != len(expected):
             raise MismatchError(f"the module returns other outputs {where}")
         for ours, (name, theirs) in zip(found.values(), expected.items(), strict=True):
-            if not (gap := _difference(ours, theirs)) <= TOLERANCE:
+            fold = proof.folds.get(name)
+            theirs = batch_first(theirs, fold and fold.of_batch(trial.batch))
+            if not (gap := _difference(ours, theirs)) <= allowed:
                 what = f"`{name}`" if name else "the output"
                 raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}")
             worst = max(worst, gap)
     return worst
 
 
-Recorded = tuple[list[torch.Tensor], list[torch.Tensor]]  # what some code took, and gave
+def check_shapes(checked: Model, proof: Proof) -> None:
+    """Of the outputs at the example's size, and of each weight under its key. Nothing is built."""
+    trial = proof.trials[0]
+    outputs = [x for value in checked.outputs.values() for x in tensors(value)]
+    for ours, (name, theirs) in zip(outputs, trial.captured.results.items(), strict=True):
+        fold = proof.folds.get(name)
+        theirs = batch_first(theirs, fold and fold.of_batch(trial.batch))
+        wanted = without_ones(tuple(map(int, ours.shape)))
+        if wanted not in (without_ones(theirs.shape[1:]), without_ones(theirs.shape)):
+            raise MismatchError(f"the output `{name}` has another shape than the module's")
+    state, prefix = proof.saved.state_with({}), checked.spec.layouts[RENAMED].key_start
+    shapes = {key: tuple(map(int, weight.shape)) for key, weight in checked.weights().items()}
+    learned = {key for key, weight in checked.weights().items() if weight.trained}
+    for key, stored in arrange(checked, RENAMED, shapes).tensors.items():
+        if prefix + key not in state:
+            if not learned.isdisjoint(stored.parts):
+                raise MismatchError(f"the module has no `{key}`")
+        elif not fits(key, tuple(state[prefix + key].shape), stored.shape):
+            raise MismatchError(f"`{key}` has another shape than the module's")
 
 
-def recorded_calls(
-    boundaries: Sequence[Boundary], values: Mapping[str, torch.Tensor]
-) -> list[Recorded]:
-    def side(entries: list[tuple[str, Fold | None]]) -> list[torch.Tensor]:
-        return [_batch_first(values[name], fold, BATCH) for name, fold in entries]
-
-    return [(side(operands), side(results)) for operands, results in boundaries]
-
-
-class StandIn:
+def stand_in_for(
+    boundaries: Sequence[Boundary], values: Mapping[str, torch.Tensor], batch: int, allowed: float
+) -> Callable[..., list[torch.Tensor]]:
     """Gives what the module's own code gave for the same inputs, and refuses any others."""
 
-    def __init__(self, recorded: list[Recorded]) -> None:
-        self.waiting = list(recorded)
+    def side(entries: list[tuple[str, Fold | None]]) -> list[torch.Tensor]:
+        return [batch_first(values[name], fold) for name, fold in entries]
 
-    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        for place, (taken, given) in enumerate(self.waiting):
-            pairs = zip(inputs, taken, strict=False)
-            if len(inputs) == len(taken) and all(_difference(*x) <= TOLERANCE for x in pairs):
-                del self.waiting[place]
+    waiting = [(side(operands), side(results)) for operands, results in boundaries]
+
+    def same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
+        shared = ours.numel() == batch * theirs.numel()  # an input that has no batch
+        return _difference(ours[0] if shared else ours, theirs) <= allowed
+
+    def stand_in(*inputs: torch.Tensor) -> list[torch.Tensor]:
+        for place, (taken, given) in enumerate(waiting):
+            if len(inputs) == len(taken) and all(map(same, inputs, taken)):
+                del waiting[place]
                 return given
         raise MismatchError("an opaque node gets other inputs than the module's code does")
 
+    return stand_in
 
-def _batch_first(real: torch.Tensor, fold: Fold | None, batch: int) -> torch.Tensor:
+
+def batch_first(real: torch.Tensor, fold: Fold | None) -> torch.Tensor:
     """A tensor of the module's, as a spec has it."""
-    if fold is None or fold == Fold():
+    if fold is None or fold == Fold() or real.dim() <= fold.axis:
         return real
-    split = torch.unflatten(real, fold.axis, (fold.outer, batch, -1)).movedim(fold.axis + 1, 0)
+    split = torch.unflatten(real, fold.axis, (fold.outer, fold.batch, -1)).movedim(fold.axis + 1, 0)
     rest = split.flatten(fold.axis + 1, fold.axis + 2)
     return rest if fold.rest > 1 else rest.squeeze(fold.axis + 1)
 

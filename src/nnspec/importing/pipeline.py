@@ -3,6 +3,7 @@
 Each way is tried in turn, and the first whose spec passes its check is kept:
 
     whole      every call has an op, on the one path that suits all the inputs that were tried
+    one by one the same, from a run of one sample, for code that loops over its batch
     partial    what has no op, or depends on a test of values, is opaque
     outline    each of the model's own parts is opaque
     closed     the model is one opaque node
@@ -10,32 +11,35 @@ Each way is tried in turn, and the first whose spec passes its check is kept:
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
-from nnspec.importing.checking import StandIn, check, recorded_calls
-from nnspec.importing.modules.branches import deciding_tests, path_of, value_tests, variations
-from nnspec.importing.modules.notes import (
-    branch_notes,
-    opaque_notes,
-    training_notes,
-    weight_notes,
-)
+from nnspec.importing.checking import Proof, check, precision, stand_in_for, tolerance
+from nnspec.importing.modules import notes
+from nnspec.importing.modules.branches import deciding_tests
+from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
 from nnspec.importing.modules.regions import Region, Regions
+from nnspec.importing.modules.runs import Runs
+from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
-from nnspec.importing.modules.translate import Place, batch_axes, located, translate
-from nnspec.importing.modules.trials import Example, Subject, Trial
+from nnspec.importing.modules.translate import located, translate
+from nnspec.importing.modules.trials import Trial
+from nnspec.importing.modules.wrappers import initialised, runnable
 from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
-from nnspec.pytorch.capture import RunError
+from nnspec.importing.stepping import training_difference
+
+log = logging.getLogger(__name__)
 
 
 class Proved(NamedTuple):
@@ -45,29 +49,80 @@ class Proved(NamedTuple):
     difference: float
 
 
-def import_module(
-    module: nn.Module,
-    example: Example,
-    name: str | None = None,
-    follow_branches: bool = False,
-    strict: bool = False,
-) -> Proved:
-    job = _Import(Subject(module, example), name, follow_branches)
+class Options(NamedTuple):
+    name: str | None = None
+    follow_branches: bool = False
+    strict: bool = False
+
+
+@dataclass
+class Draft:
+    """A spec that has passed its check, with all that it was made from."""
+
+    programs: list[Program]  # at each size that its formulas were fitted to
+    origin: Origin
+    proof: Proof
+    proved: Proved
+
+
+def import_module(module: nn.Module, example: Any, options: Options) -> Proved:
+    with prepared(module, example, options) as runs:
+        return with_training_notes(drafted(runs, options), runs)
+
+
+@contextmanager
+def prepared(module: nn.Module, example: Any, options: Options) -> Iterator[Runs]:
+    if not isinstance(module, nn.Module):
+        raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    with runnable(module) as inner:
+        arguments = as_arguments(inner, example)
+    module = initialised(module, arguments)
+    state = module.state_dict(keep_vars=True)
+    with runnable(module) as inner:
+        log.info("running %s", type(inner).__name__)
+        given = Example(inner, arguments).with_numbers_as_inputs(inner)
+        yield Runs(inner, given, Saved(inner, state), options.follow_branches)
+
+
+def drafted(runs: Runs, options: Options) -> Draft:
+    job = _Import(runs, options.name)
     try:
         return job.whole()
     except Exception:  # a fault of ours is no reason to withhold the picture either
-        if strict:
+        if runs.main.batch > 1:
+            with suppress(Exception):
+                return _Import(runs.of_one_sample(), options.name).whole()
+        if options.strict:
             raise
-    if job.varied:
-        with suppress(Exception):
-            return job.partial(lambda regions: [], job.paths()[0], [job.main, *job.varied])
+    log.info("finding the parts that have no op")
     try:
-        return job.partial(job.deciding_regions, job.main, [job.main])
+        return job.partial(job.deciding_regions)
     except Exception as error:
         reason = f"a finer translation failed: {_first_line(error)}"
     with suppress(Exception):
-        return job.partial(lambda regions: regions.top_level(reason), job.main, [job.main])
-    return job.partial(lambda regions: [regions.everything(reason)], job.main, [job.main])
+        return job.partial(lambda found: found.top_level(reason))
+    return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
+
+
+def with_training_notes(draft: Draft, runs: Runs) -> Proved:
+    """Says so at the head of the spec, if a step of training is not the module's."""
+    proved = draft.proved
+    if proved.checked.opaque or not runs.subject.has_values or not runs.saved.tensors:
+        return proved
+    log.info("comparing a step of training")
+    trial = min(draft.proof.trials, key=lambda x: (not x.weights, sum(i.numel() for i in x.inputs)))
+    training = runs.training
+    if runs.training_failure:
+        note = f"Training was not compared, since {runs.training_failure}."
+    elif not training.outputs:
+        note = "In training the module returns other outputs, which the spec does not have."
+    elif why := training_difference(proved.checked, draft.proof, trial, training.outputs):
+        note = f"Training is not as in the module: {why}."
+    else:
+        return proved
+    origin = replace(draft.origin, notes=[*draft.origin.notes, note])
+    text, checked = recover_spec(draft.programs, origin)
+    return Proved(checked, text, list(origin.notes), proved.difference)
 
 
 def _first_line(error: Exception) -> str:
@@ -75,100 +130,87 @@ def _first_line(error: Exception) -> str:
 
 
 class _Import:
-    def __init__(self, subject: Subject, name: str | None, follow_branches: bool) -> None:
-        # Run the module as it is, and then with weights that hide no branch.
-        self.subject, self.module, self.name = subject, subject.module, name
-        self.own = subject.own_run()
-        if not self.own.captured.outputs:
-            raise NnspecError("the module returns no tensor")
-        self.main = subject.sensitive_run()
-        self.follow_branches, self.varied = follow_branches, list[Trial]()
-        if value_tests(self.main.captured) and not follow_branches:
-            for variation in variations(self.main.inputs):
-                with suppress(RunError):  # the module refuses such inputs
-                    self.varied.append(subject.varied(self.main, variation))
+    def __init__(self, runs: Runs, name: str | None) -> None:
+        self.runs, self.subject, self.name = runs, runs.subject, name
 
-    def paths(self) -> list[Trial]:
-        """A run of each path that was taken. The longest is first, as a shortcut is not general."""
-        paths = {path_of(trial.captured): trial for trial in reversed([self.main, *self.varied])}
-        return [paths[path] for path in sorted(paths, key=len, reverse=True)]
-
-    def axes(self, trial: Trial) -> dict[Place, int]:
-        own = self.subject.varied(self.own, trial.variation) if trial.variation else self.own
-        return batch_axes(trial.captured, own.captured)
-
-    def whole(self) -> Proved:
-        *first, last = self.paths()
+    def whole(self) -> Draft:
+        """Tries each path that a run took, the longest first, since a shortcut is not general."""
+        *first, last = self.runs.paths()
         try:
             for trial in first:
                 with suppress(NnspecError):
                     return self.along(trial)
             return self.along(last)
         except NnspecError as error:
-            if tests := deciding_tests(self.main.captured, [x.captured for x in self.varied]):
+            others = [trial.captured for trial in self.runs.varied]
+            if tests := deciding_tests(self.runs.main.captured, others):
                 where = located(tests[0].stack, tests[0].line)
                 message = f"the code {where} depends on the values of its input"
                 raise NnspecError(f"{message}, and no one path suits them all") from error
             raise
 
-    def along(self, trial: Trial) -> Proved:
-        axes = self.axes(trial)
-        program = translate(trial.captured, self.module, axes)
-        origin, trials = self.origin(program, trial), [self.own, self.main, *self.varied]
+    def along(self, trial: Trial) -> Draft:
+        runs, setting = self.runs, self.runs.setting(trial)
+        program = runs.saved.rekeyed(translate(trial.captured, setting))
+        drafted_with = partial(self.checked, trial=trial)
 
         # Recover a spec that follows the input's size, if there is one.
         why = "the module takes no other size that was tried"
-        if resized := self.subject.other_sizes(trial):
+        fitted, held_out = runs.other_sizes(trial)
+        if fitted:
             try:
-                others = [translate(other.captured, self.module, axes) for other in resized]
-                return self.proved([program, *others], origin, [*trials, *resized])
+                others = [runs.saved.rekeyed(translate(x.captured, setting)) for x in fitted]
+                return drafted_with([program, *others], [*runs.usual, *fitted, *held_out])
             except SizeBoundError as error:
                 why = str(error)
             except NnspecError:
                 why = "the module changes with the size in a way that a spec cannot follow"
 
         # Otherwise, recover one for the example's size alone.
-        origin = replace(origin, notes=[*origin.notes, f"The size is fixed: {why}."])
-        return self.proved([program], origin, trials)
-
-    def proved(self, programs: list[Program], origin: Origin, trials: list[Trial]) -> Proved:
-        text, checked = recover_spec(programs, origin)
-        difference = check(checked, self.module, trials)
-        return Proved(checked, text, list(origin.notes), difference)
+        return drafted_with([program], runs.usual, [f"The size is fixed: {why}."])
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
-        tests = deciding_tests(self.main.captured, [trial.captured for trial in self.varied])
+        tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])
         return [regions.of_test(test, "it branches on the values of its input") for test in tests]
 
-    def partial(
-        self, given: Callable[[Regions], list[Region]], chosen: Trial, trials: list[Trial]
-    ) -> Proved:
+    def partial(self, given: Callable[[Regions], list[Region]]) -> Draft:
         """Each opaque node must get what the module's code got, and then gives what that gave."""
-        found = {x: translate_around(x.captured, self.module, self.axes(x), given) for x in trials}
-        program = found[chosen].program
-        origin = self.origin(program, chosen)
-        origin = replace(origin, notes=[*opaque_notes(program), *origin.notes])
-        text, checked = recover_spec([program], origin)
-        if not checked.opaque:
-            trials = [self.own, self.main, *self.varied]
-        recorded = []
-        for trial, (_, boundaries) in found.items():
-            names = {name for boundary in boundaries for side in boundary for name, _ in side}
-            recorded += recorded_calls(boundaries, self.subject.values_in(trial, names))
-        stand_in = StandIn(recorded)
-        difference = check(checked, self.module, trials, stand_in)
-        return Proved(checked, text, list(origin.notes), difference)
+        runs, main = self.runs, self.runs.main
+        program, boundaries = translate_around(main.captured, runs.setting(main), given)
+        names = {name for boundary in boundaries for side in boundary for name, _ in side}
+        values, allowed = self.subject.values_in(main, names), precision(self.subject, [main])
+        stand_in = stand_in_for(boundaries, values, main.batch, tolerance(allowed))
+        trials, remarks = [main] if boundaries else runs.usual, notes.opaque_notes(program)
+        return self.checked([runs.saved.rekeyed(program)], trials, remarks, main, stand_in)
 
-    def origin(self, program: Program, trial: Trial) -> Origin:
-        module = self.module
-        notes = training_notes(trial.captured)
-        if not any(step.op_name == "Opaque" for step in program.steps):
-            notes += branch_notes(trial.captured, self.follow_branches)
-        return Origin(
-            root=scope_of("", module),
+    def checked(
+        self,
+        programs: list[Program],
+        trials: list[Trial],
+        remarks: Sequence[str] = (),
+        trial: Trial | None = None,
+        stand_in: Callable[..., Any] | None = None,
+    ) -> Draft:
+        """`trial` is the run that the first program was made from."""
+        runs, subject, module = self.runs, self.subject, self.subject.module
+        origin = Origin(
+            root=scope_of(runs.saved.path(""), module),
             source=f"{type(module).__module__}.{type(module).__name__}",
-            input_names=self.subject.names,
-            saved_keys=list(module.state_dict()),
+            input_names=subject.example.names,
+            saved_keys=list(runs.saved.state),
             title=self.name,
-            notes=notes + weight_notes(program, module),
+            notes=[
+                *remarks,
+                *notes.branch_notes((trial or runs.main).captured, runs.follow_branches),
+                *notes.input_notes(subject, trials),
+                *notes.proof_notes(subject, trials, precision(subject, trials)),
+                *notes.draw_notes(runs.training),
+                *notes.weight_notes(programs[0], runs.saved),
+            ],
         )
+        log.info("writing the spec")
+        text, checked = recover_spec(programs, origin)
+        log.info("comparing its outputs with the module's")
+        proof = Proof(subject, runs.saved, trials, programs[0].output_folds, stand_in)
+        difference = check(checked, proof)
+        return Draft(programs, origin, proof, Proved(checked, text, list(origin.notes), difference))

@@ -99,6 +99,7 @@ CONFIG_KEYS = {
 }
 WEIGHTS_KEYS = {
     **LAYOUT_KEYS,
+    "prefix": "A wrapper's part of every key, such as `model`. Saving adds it; loading allows it.",
     "layouts": "Other layouts of the checkpoint, by name, each laid over the rules above.",
 }
 CONSTANT_KEYS = {

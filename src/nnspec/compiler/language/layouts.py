@@ -118,6 +118,7 @@ class Layout:
     constants: dict[str, Constant] = field(default_factory=dict)
     aliases: dict[str, Alias] = field(default_factory=dict)
     config: tuple[ConfigRule, ...] = ()
+    key_start: str = ""  # `prefix` with its dot, which the other rules leave out
 
     def expressions(self) -> Iterator[Formula | Text | None]:
         yield from (rule.replacement for rule in self.rename)

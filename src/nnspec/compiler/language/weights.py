@@ -88,7 +88,10 @@ def _layout(rules: Mapping) -> Layout:
         for key, item in _kept(section(rules, "aliases"))
     }
     config = tuple(map(read_config_rule, _kept(section(rules, "config"))))
-    return Layout(rename, ignore, transposed, fused, stacked, batched, constants, aliases, config)
+    prefix = rules.get("prefix")
+    start = "" if prefix is None else _key(as_scalar(prefix, "`prefix`")) + "."
+    lists = ignore, transposed, fused, stacked, batched
+    return Layout(rename, *lists, constants, aliases, config, start)
 
 
 def _kept(mapping: Mapping) -> list[Entry]:

@@ -368,6 +368,16 @@ class Dropout3d(Dropout):
         return image(inputs[0], 3)
 
 
+class StochasticDepth(Dropout):
+    """Zeroes whole samples while training. On a residual branch, it skips the branch."""
+
+    helper = "StochasticDepth"
+    aten = ()
+
+    def trailing_axes(self) -> int | None:
+        return None
+
+
 class AlphaDropout(Dropout):
     """Dropout that keeps the mean and the variance, for use with SELU."""
 

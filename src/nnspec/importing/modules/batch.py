@@ -7,14 +7,13 @@ that is 1. A tensor that is the same for every sample has no such axis, and keep
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import prod
-from typing import NamedTuple
 
 from nnspec.core.tensors import Dtype, Shape
 from nnspec.importing.recover.steps import ScopedPort
 
-BATCH = 2  # the batch size of the runs that are translated
+BATCH = 2  # the fewest samples that show where the batch is
 
 
 class InexpressibleError(Exception):
@@ -26,12 +25,14 @@ class MixesSamplesError(InexpressibleError):
         super().__init__("mixes the samples of a batch, which no spec can do")
 
 
-class Fold(NamedTuple):
+@dataclass(frozen=True)
+class Fold:
     """Where the batch is in a real tensor."""
 
     axis: int = 0
     outer: int = 1
     inner: int = 1
+    batch: int = field(default=BATCH, compare=False)  # its size, in the run that this is from
 
     @property
     def rest(self) -> int:
@@ -39,7 +40,10 @@ class Fold(NamedTuple):
         return self.outer * self.inner
 
     def at(self, axis: int) -> Fold:
-        return self._replace(axis=axis)
+        return replace(self, axis=axis)
+
+    def of_batch(self, batch: int) -> Fold:
+        return replace(self, batch=batch)
 
     @property
     def is_alone(self) -> bool:
@@ -52,7 +56,7 @@ class Fold(NamedTuple):
 
     def real(self, written: Shape) -> Shape:
         after = written[self.axis :] if self.is_alone else written[self.axis + 1 :]
-        return (*written[: self.axis], self.rest * BATCH, *after)
+        return (*written[: self.axis], self.rest * self.batch, *after)
 
     def reshaped(self, old: Shape, new: Shape) -> Fold:
         """A reshape keeps the batch's place in the flattened order."""
@@ -61,7 +65,7 @@ class Fold(NamedTuple):
         for axis in range(len(new)):
             lead, trail = prod(new[:axis]), prod(new[axis + 1 :])
             if before % lead == 0 and after % trail == 0:
-                return Fold(axis, before // lead, after // trail)
+                return Fold(axis, before // lead, after // trail, self.batch)
         raise MixesSamplesError
 
 

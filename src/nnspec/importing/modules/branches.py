@@ -12,16 +12,16 @@ from nnspec.pytorch.capture import Captured, Read, op_name
 Variation = Callable[[Tensor], Tensor]
 
 
-def _is_mask(x: Tensor) -> bool:
+def is_mask(x: Tensor) -> bool:
     return not x.is_floating_point() and x.dim() > 1 and bool(((x == 0) | (x == 1)).all())
 
 
 def _unpadded(x: Tensor) -> Tensor:
-    return torch.ones_like(x) if _is_mask(x) else x
+    return torch.ones_like(x) if is_mask(x) else x
 
 
 def _padded(x: Tensor) -> Tensor:
-    if not _is_mask(x) or x.shape[-1] < 2:
+    if not is_mask(x) or x.shape[-1] < 2:
         return x
     mask = torch.ones_like(x)
     mask[-1, ..., -max(1, x.shape[-1] // 3) :] = 0

@@ -13,7 +13,6 @@ from nnspec.core import limits
 from nnspec.core.diagnostics import Fault
 from nnspec.core.tensors import Dtype, Shape
 from nnspec.importing.modules.batch import (
-    BATCH,
     Fold,
     InexpressibleError,
     MixesSamplesError,
@@ -31,7 +30,8 @@ MOST_NUMBERS = 16 * limits.LIST_ITEMS  # in one constant, which is written in se
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, batch: int) -> None:
+        self.batch = batch
         self.steps: list[ScopedStep] = []
         self.scope: tuple[Scope, ...] = ()
 
@@ -91,6 +91,8 @@ class Builder:
         if x.fold is None and x.shape[:1] == (1,):
             results = self.emit(name, [self.reshape(x, x.shape[1:]), *rest], None, **arguments)
             return [self.reshape(part, (1, *part.shape)) for part in results]
+        if x.fold is None and x.port.tensor.batched:  # PyTorch's layers take a lone sample too
+            return self.emit(name, operands, None, **arguments)
         if x.fold and x.fold.axis:
             raise MixesSamplesError
         if x.fold != Fold():
@@ -119,6 +121,14 @@ class Builder:
         fold = x.fold and x.fold.reshaped(x.shape, real)
         return self.emit("Reshape", [x], fold, shape=fold.written(real) if fold else real)[0]
 
+    def refolded(self, x: Operand, axis: int | None) -> Operand:
+        """With one sample, the batch may be said to be on any axis, or on none."""
+        fold = None if axis is None else Fold(axis, 1, x.shape[axis], batch=1)
+        shape = fold.written(x.shape) if fold else x.shape
+        if shape == x.port.tensor.shape:
+            return Operand(x.port, fold)
+        return self.emit("Reshape", [x], fold, shape=shape)[0]
+
     def unsqueeze(self, x: Operand, dim: int) -> Operand:
         axis = dim % (x.rank + 1)
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
@@ -139,7 +149,7 @@ class Builder:
         added = len(shape) - x.rank
         fold = x.fold and x.fold.at(x.fold.axis + added)
         if fold is None and batch_axis is not None:
-            fold = Fold(batch_axis, 1, shape[batch_axis] // BATCH)
+            fold = Fold(batch_axis, 1, shape[batch_axis] // self.batch, self.batch)
             x = self._beside(x, fold, batch_axis - added)
         elif batch_axis is not None and fold and fold.axis != batch_axis:
             raise MixesSamplesError

@@ -31,9 +31,10 @@ class Values:
         self.attributes = captured.attributes
         self.known: dict[fx.Node, Any] = {}
         self.fixed: set[fx.Node] = set()
+        unknown = {*saved, *(key for key, x in self.attributes.items() if x.is_meta)}
         for node in captured.graph.nodes:
             random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            varies = node.op == "placeholder" or node.target in saved or random
+            varies = node.op == "placeholder" or node.target in unknown or random
             if not varies and self.fixed.issuperset(value_sources(node)):
                 self.fixed.add(node)
 
@@ -93,17 +94,19 @@ def _is_causal_mask(value: torch.Tensor) -> bool:
 def is_weight(tensor: torch.Tensor) -> bool:
     """Whether a saved tensor is loaded. Tables of indices and masks are part of the design."""
     learned = isinstance(tensor, nn.Parameter)
+    if tensor.is_meta:  # there are no values to write out
+        return True
     return tensor.is_floating_point() and (learned or not _is_causal_mask(tensor))
 
 
 def parameter_arguments(tensor: torch.Tensor) -> dict[str, Any]:
     """A saved tensor starts as the module's does, if that takes little room."""
-    values, trained = tensor.detach().flatten(), isinstance(tensor, nn.Parameter)
-    found = {"shape": tuple(tensor.shape), "trained": trained}
-    first = tuple(float(f"{value:.7g}") for value in values[:FEW].tolist())
-    if first and values.isfinite().all():
+    values, learned = tensor.detach().flatten(), isinstance(tensor, nn.Parameter)
+    found = {"shape": tuple(tensor.shape), "buffer": not learned}
+    if len(values) and not values.is_meta and values.isfinite().all():
+        first = tuple(float(f"{value:.7g}") for value in values[:FEW].tolist())
         if (values == values[0]).all():
             return found | {"init": first[0]}
-        if not trained and len(values) <= FEW:
+        if not tensor.requires_grad and len(values) <= FEW:
             return found | {"init": first}
-    return found | ({"init": "normal", "std": 0.02} if trained else {})
+    return found | ({"init": "normal", "std": 0.02} if learned else {})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import BATCH, Fold, InexpressibleError, Operand
+from nnspec.importing.modules.batch import Fold, InexpressibleError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
 from nnspec.importing.modules.layouts import matmul, transpose
 
@@ -46,7 +46,7 @@ def unfolded(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) ->
     assert x.fold
     if x.fold.axis or x.fold.outer > 1:
         raise InexpressibleError("has something other than the batch in its first axis")
-    result = layer(call.add.move(call.add.reshape(x, (BATCH, -1, *x.shape[1:])), 1, 2))
+    result = layer(call.add.move(call.add.reshape(x, (x.fold.batch, -1, *x.shape[1:])), 1, 2))
     return call.add.reshape(call.add.move(result, 2, 1), call.shape)
 
 

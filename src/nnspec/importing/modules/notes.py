@@ -1,16 +1,21 @@
-"""Tells the user what an imported spec leaves out."""
+"""Tells the user what an imported spec leaves out, or builds in."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import torch
 from torch import nn
 
-from nnspec.core.diagnostics import count
+from nnspec.compiler.language.expressions import literal
+from nnspec.core.diagnostics import count, listing
 from nnspec.importing.modules.branches import value_tests
+from nnspec.importing.modules.saved import Saved
+from nnspec.importing.modules.training import Training
 from nnspec.importing.modules.translate import located
+from nnspec.importing.modules.trials import Subject, Trial
 from nnspec.importing.recover.steps import Program
 from nnspec.pytorch.capture import Captured
-
-DROP_RATES = {"StochasticDepth": "p", "DropPath": "drop_prob"}  # by the usual names of the class
 
 
 def branch_notes(captured: Captured, follow: bool) -> list[str]:
@@ -32,29 +37,52 @@ def opaque_notes(program: Program) -> list[str]:
     return [*found, "The size is fixed, and all but the opaque nodes is proved."] if found else []
 
 
-def training_notes(captured: Captured) -> list[str]:
-    """What evaluation mode does not show."""
-    for call in captured.calls:
-        attribute = DROP_RATES.get(type(call.module).__name__, "")
-        if getattr(call.module, attribute, 0):
-            return ["Stochastic depth, which acts only in training, is left out."]
-    return []
+def input_notes(subject: Subject, trials: Sequence[Trial]) -> list[str]:
+    notes, named = [], list(zip(subject.example.names, subject.batch_axes, strict=True))
+    if settings := subject.example.settings:
+        built_in = ", ".join(f"{name}={literal(value)}" for name, value in settings.items())
+        notes.append(f"Built in: {built_in}.")
+    if moved := [name for name, axis in named if axis != 0]:
+        notes.append(f"Every input has the batch first, unlike the module's {listing(moved)}.")
+    if all(trial.batch == 1 for trial in trials):
+        notes.append("It is proved for one sample, and treats each sample of a batch that way.")
+    return notes
 
 
-def weight_notes(program: Program, module: nn.Module) -> list[str]:
-    """The weights that the spec lacks, and those that only a checkpoint can fill."""
+def proof_notes(subject: Subject, trials: Sequence[Trial], precision: torch.dtype) -> list[str]:
+    if not subject.has_values:
+        return ["Shapes and keys are checked, but no numbers: the module is on the meta device."]
+    if precision == torch.float64:
+        return []
+    kernels = sorted({name for trial in trials for name in trial.captured.narrowed})
+    subject_of = listing(kernels) if kernels else "the module"
+    name = str(precision).removeprefix("torch.")
+    return [f"It is proved in {name}, since {subject_of} cannot run in float64."]
+
+
+def draw_notes(training: Training) -> list[str]:
+    places = list(dict.fromkeys(located(draw.stack, None) for draw in training.other_draws))
+    return [f"Left out: the random numbers that training draws {place}." for place in places[:1]]
+
+
+def weight_notes(program: Program, saved: Saved) -> list[str]:
+    """The weights that the spec lacks, and those that no checkpoint, or only one, can fill."""
     used = {key for step in program.steps for key in (*step.weights.values(), *step.hidden_keys)}
-    tensors = dict(module.named_parameters(remove_duplicate=False))
+    held = ((saved.keys.get(name, name), x) for name, x in saved.tensors.items())
+    tensors = {key: x for key, x in held if isinstance(x, nn.Parameter)}
     tied = {id(tensors[key]) for key in used & tensors.keys()}
     unused = [key for key, tensor in tensors.items() if id(tensor) not in tied]
-    sources = (step for step in program.steps if step.op_name == "Parameter")
-    blank = [step.weights[""] for step in sources if "init" not in step.arguments]
-    notes = []
-    if unused:
-        notes.append(f"Left out, as no output needs it: {_first_of(unused)}.")
-    if blank:
-        notes.append(f"Zero until weights are loaded: {_first_of(blank)}.")
-    return notes
+    sources = [x for x in program.steps if x.op_name == "Parameter" and "init" not in x.arguments]
+    notes = {
+        "Left out, as no output needs it": unused,
+        "In none of the module's checkpoints": [key for key in saved.unsaved if key in used],
+        "Zero until weights are loaded": [x.weights[""] for x in sources if x.weights],
+        "Zero, as it has no values on the meta device": [x.name for x in sources if not x.weights],
+    }
+    found = [f"{what}: {_first_of(keys)}." for what, keys in notes.items() if keys]
+    if program.output_folds:
+        found.append("Every output has the batch first, which the module's do not.")
+    return found
 
 
 def _first_of(keys: list[str]) -> str:

@@ -11,12 +11,7 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import Fold, Operand
 from nnspec.importing.modules.regions import Region, Regions
-from nnspec.importing.modules.translate import (
-    Place,
-    Translator,
-    UntranslatedError,
-    is_output_layout,
-)
+from nnspec.importing.modules.translate import Setting, Translator, UntranslatedError
 from nnspec.importing.recover.steps import Program, ScopedStep
 from nnspec.pytorch.capture import Captured, facts
 from nnspec.pytorch.dtypes import dtype_of
@@ -35,24 +30,22 @@ class Partial(NamedTuple):
 
 
 def translate_around(
-    captured: Captured,
-    module: nn.Module,
-    axes: Mapping[Place, int],
-    given: Callable[[Regions], list[Region]],
+    captured: Captured, setting: Setting, given: Callable[[Regions], list[Region]]
 ) -> Partial:
     """`given` picks the regions that are opaque even if their calls have ops."""
-    first = _PartialTranslator(captured, module, axes)
+    first = _PartialTranslator(captured, setting)
     partial = first.translate(first.regions.joined(given(first.regions)))
     joined = first.regions.joined(first.made)
     if joined == first.made:
         return partial
-    return _PartialTranslator(captured, module, axes).translate(joined)
+    return _PartialTranslator(captured, setting).translate(joined)
 
 
 class _PartialTranslator(Translator):
-    def __init__(self, captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> None:
-        super().__init__(captured, module, axes)
-        self.module, self.regions = module, Regions(captured, self.values.fixed, self.axes)
+    def __init__(self, captured: Captured, setting: Setting) -> None:
+        super().__init__(captured, setting)
+        folds = dict(zip(captured.inputs, setting.folds, strict=True))
+        self.regions = Regions(captured, self.values.fixed, self.axes, folds, setting.batch)
         self.made: list[Region] = []
         self.waiting: list[Region] = []
         self.steps: dict[ScopedStep, tuple[Region, Boundary]] = {}
@@ -78,12 +71,6 @@ class _PartialTranslator(Translator):
         super().visit(node)
         failure = self.done[node]
         if (
-            node in self.regions.outputs
-            and isinstance(failure, Operand)
-            and not is_output_layout(failure)
-        ):
-            failure = NnspecError("its result does not have one row for each sample")
-        if (
             isinstance(failure, NnspecError)
             and node in self.regions.needed
             and node in self.regions.varying
@@ -101,6 +88,7 @@ class _PartialTranslator(Translator):
         if not (results := regions.results(region)):
             return
         nodes = [x for x in regions.operands(region) if isinstance(self.done.get(x), Operand)]
+        self.reader = None
         operands = [self.operand(x) for x in nodes]
         folds = [regions.fold(x) for x in results]
         arguments = {"source": self._source(region), **_described(results, folds)}
@@ -110,7 +98,7 @@ class _PartialTranslator(Translator):
         made = self.add.emit("Opaque", operands, None, **arguments, reason=region.reason)
         self.add.scope = outer
         for node, fold, result in zip(results, folds, made, strict=True):
-            self.done[node] = Operand(result.port, fold or Fold())
+            self.done[node] = Operand(result.port, fold or Fold(batch=self.setting.batch))
         entering = [(x.name, operand.fold) for x, operand in zip(nodes, operands, strict=True)]
         leaving = [(x.name, fold) for x, fold in zip(results, folds, strict=True)]
         self.steps[made[0].port.step] = region, Boundary(entering, leaving)
@@ -123,11 +111,11 @@ class _PartialTranslator(Translator):
         inner = (x.stack[depth].module for x in members if len(x.stack) > depth)
         if classes := list(dict.fromkeys(type(part).__name__ for part in inner)):
             return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
-        return members[0].function or type(self.module).__name__
+        return members[0].function or type(members[0].stack[0].module).__name__
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""
-        parameters = dict(self.module.named_parameters(remove_duplicate=False))
+        parameters = {key: x for key, x in self.keys.items() if isinstance(x, nn.Parameter)}
         used = (key for step in program.steps for key in step.weights.values())
         counted = {id(parameters[key]) for key in used if key in parameters}
         for step, region in regions.items():

@@ -17,7 +17,7 @@ from torch import fx
 from torch.utils.flop_counter import FlopCounterMode
 
 from nnspec.core.walks import reachable
-from nnspec.importing.modules.batch import BATCH, Fold
+from nnspec.importing.modules.batch import Fold
 from nnspec.importing.modules.constants import value_sources
 from nnspec.pytorch.capture import Captured, Read, facts
 from nnspec.pytorch.capture.record import ModuleCall
@@ -33,10 +33,15 @@ class Region:
 
 class Regions:
     def __init__(
-        self, captured: Captured, fixed: set[fx.Node], axes: Mapping[fx.Node, int]
+        self,
+        captured: Captured,
+        fixed: set[fx.Node],
+        axes: Mapping[fx.Node, int],
+        inputs: Mapping[fx.Node, Fold | None],
+        batch: int,
     ) -> None:
         """`axes` says where each node has the batch, if just one axis follows the batch size."""
-        self.captured, self.axes = captured, axes
+        self.captured, self.axes, self.inputs, self.batch = captured, axes, inputs, batch
         self.nodes = [node for node in captured.graph.nodes if node.op != "output"]
         self.position = {node: position for position, node in enumerate(self.nodes)}
         self.needed = set(reachable(captured.outputs.values(), value_sources))
@@ -55,13 +60,15 @@ class Regions:
     def fold(self, node: fx.Node) -> Fold | None:
         """Where it has the batch, if it has a like share for each sample."""
         if node.op == "placeholder":
-            return Fold()
+            return self.inputs[node] or Fold(batch=self.batch)
         known, axis = facts(node), self.axes.get(node)
-        if axis is None or not known.shape or not all(known.shape) or known.shape[axis] % BATCH:
+        if axis is None or not known.shape or not all(known.shape):
+            return None
+        if known.shape[axis] % self.batch:
             return None
         if known.dtype is None or known.dtype.is_complex:
             return None
-        fold = Fold(axis, 1, known.shape[axis] // BATCH)
+        fold = Fold(axis, 1, known.shape[axis] // self.batch, self.batch)
         return None if node in self.outputs and fold != Fold() else fold
 
     def members(self, region: Region) -> list[fx.Node]:
@@ -198,4 +205,4 @@ class Regions:
                 except Exception:  # it needs values, or has no kernel here
                     continue
         total: int = counter.get_total_flops()
-        return total // BATCH
+        return total // self.batch

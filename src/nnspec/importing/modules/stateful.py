@@ -23,7 +23,7 @@ def _layer(
         raise InexpressibleError("has something other than the batch in its batch axis")
     if any(x.port.step.op_name != "Parameter" for x in weights):
         raise InexpressibleError("has weights that are computed")
-    results = call.add.emit(name, operands, Fold(), **arguments)
+    results = call.add.emit(name, operands, operands[0].fold, **arguments)
     step = results[0].port.step
     keys = checked_op(name, arguments).weights(step.inputs)
     step.weights = {key: x.port.step.weights[""] for key, x in zip(keys, weights, strict=True)}

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from math import prod
-from typing import Any
+from math import inf, prod
+from typing import Any, NamedTuple
 
 from torch import fx, nn
 
@@ -28,7 +26,6 @@ from nnspec.importing.modules import (
 )
 from nnspec.importing.modules.assignment import assigned
 from nnspec.importing.modules.batch import (
-    BATCH,
     Fold,
     InexpressibleError,
     MixesSamplesError,
@@ -45,7 +42,10 @@ from nnspec.importing.modules.constants import (
     value_sources,
 )
 from nnspec.importing.modules.layers import unfolded
+from nnspec.importing.modules.places import Place
+from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
+from nnspec.importing.modules.training import Training
 from nnspec.importing.recover.steps import (
     Program,
     Scope,
@@ -66,38 +66,22 @@ from nnspec.pytorch.capture import (
 )
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
-from nnspec.pytorch.private import OpOverload
-
-Place = tuple[str, str, Line | None, int]  # tells a node from the others, in any run of a module
+from nnspec.pytorch.private import AnyBatchNorm, OpOverload
 
 
-def batch_axes(captured: Captured, other: Captured) -> dict[Place, int]:
-    """The one axis of each call that follows the batch, from runs at two batch sizes."""
-    shapes = {place: facts(node).shape or () for place, node in _places(other)}
-    ratio = Fraction((facts(other.inputs[0]).shape or (1,))[0], BATCH)
-    found = {}
-    for place, node in _places(captured):
-        pairs = list(zip(facts(node).shape or (), shapes.get(place, ()), strict=False))
-        moved = [axis for axis, (size, other_size) in enumerate(pairs) if size != other_size]
-        squeezed = len(pairs) < len(facts(node).shape or ())
-        if len(moved) == 1 and pairs[moved[0]][0] * ratio == pairs[moved[0]][1]:
-            found[place] = moved[0]
-        elif squeezed and place in shapes and (facts(node).shape or (0,))[0] == BATCH:
-            found[place] = 0  # a bare `squeeze()` takes a batch of 1 away
-    return found
+class Setting(NamedTuple):
+    """What is known of a run, beside its graph."""
+
+    saved: Saved
+    batch: int
+    folds: Sequence[Fold | None]  # of its inputs
+    axes: Mapping[Place, int]  # where each call has the batch
+    training: Training
+    output_axes: Mapping[str, int] = {}  # the same, if the run has only one sample
 
 
-def _places(captured: Captured) -> Iterator[tuple[Place, fx.Node]]:
-    seen: Counter[tuple[str, str, Line | None]] = Counter()
-    for node in captured.graph.nodes:
-        if node.op == "call_function":
-            key = op_name(node), facts(node).path, facts(node).line
-            seen[key] += 1
-            yield (*key, seen[key]), node
-
-
-def translate(captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> Program:
-    return Translator(captured, module, axes).run()
+def translate(captured: Captured, setting: Setting) -> Program:
+    return Translator(captured, setting).run()
 
 
 class UntranslatedError(NnspecError):
@@ -113,36 +97,43 @@ class UntranslatedError(NnspecError):
 
 
 class Translator:
-    def __init__(self, captured: Captured, module: nn.Module, axes: Mapping[Place, int]) -> None:
-        self.captured, self.add = captured, Builder()
-        self.keys = module.state_dict(keep_vars=True)
+    def __init__(self, captured: Captured, setting: Setting) -> None:
+        self.captured, self.setting, self.add = captured, setting, Builder(setting.batch)
+        self.keys = {name: setting.saved.tensors[name] for name in setting.saved.keys}
         self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
-        self.values = Values(captured, self.saved)
-        self.axes = {node: axes[place] for place, node in _places(captured) if place in axes}
+        self.values, self.places = Values(captured, self.saved), places(captured)
+        self.axes = {x: setting.axes[at] for x, at in self.places.items() if at in setting.axes}
+        self.reader: fx.Node | None = None  # the call that is being translated
+        self.without_batch = False  # whether it gets its operands as plain tensors
+        self.trained: dict[tuple[fx.Node, str], Operand] = {}
+        self.output_folds: dict[str, Fold] = {}
         self.scopes = {call: scope_of(*call) for call in captured.calls}
         # A failure counts only if an output needs the node.
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
 
     def run(self) -> Program:
         inputs = []
-        for node in self.captured.inputs:
-            shape, dtype = (facts(node).shape or ())[1:], dtype_of(facts(node).dtype)
-            inputs.append(ScopedStep(None, [], Tensor(shape, dtype)))
-            self.done[node] = Operand(Port(inputs[-1]), Fold())
+        for node, fold in zip(self.captured.inputs, self.setting.folds, strict=True):
+            real, dtype = facts(node).shape or (), dtype_of(facts(node).dtype)
+            inputs.append(ScopedStep(None, [], Tensor(fold.written(real) if fold else real, dtype)))
+            self.done[node] = self._with_batch(Operand(Port(inputs[-1]), fold))
         for node in self.captured.graph.nodes:
             if node.op == "call_function":
                 self.visit(node)
-        self.add.scope = self.add.scope[:1]
+        self.add.scope, self.reader = self.add.scope[:1], self.captured.graph.output_node()
         outputs = {name: self._output(name, node) for name, node in self.captured.outputs.items()}
-        program = Program(inputs, self.add.steps, outputs)
+        program = Program(inputs, self.add.steps, outputs, self.output_folds)
         program.prune()
+        for step in program.steps:
+            if frozen := self._frozen(step.weights.values()):
+                step.frozen = frozen == {True}
         return program
 
     def scopes_of(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
         return tuple(self.scopes[call] for call in stack)
 
     def visit(self, node: fx.Node) -> None:
-        self.add.scope = self.scopes_of(facts(node).stack)
+        self.add.scope, self.reader = self.scopes_of(facts(node).stack), node
         try:
             self.done[node] = self._node(node)
         except NnspecError as error:
@@ -152,12 +143,46 @@ class Translator:
 
     def _output(self, name: str, node: fx.Node) -> ScopedPort:
         x = self.operand(node)
-        if x.fold is None:  # all samples share it
-            return self.add.emit("Unbatch", [x], None)[0].port
-        if not is_output_layout(x):
-            what = f"the output `{name}`" if name else "the output"
-            raise NnspecError(f"{what} is not one result for each sample, with the batch first")
+        if name in self.setting.output_axes:
+            axis = self.setting.output_axes[name]
+            x = x if x.fold and x.fold.axis == axis else self.add.refolded(x, axis)
+        fold, emit = x.fold, self.add.emit
+        if fold is None:
+            return x.port if x.port.tensor.batched else emit("Unbatch", [x], None)[0].port
+        if not x.port.tensor.batched:
+            x = self._for_each_sample(x)
+        if fold.axis and fold.is_alone and self.setting.folds[0] == Fold():
+            order = [*range(2, x.rank + 1)]
+            order.insert(fold.axis, 1)
+            moved = emit("Permute", emit("AcrossBatch", [x], None), None, dims=(0, *order))
+            return emit("Unbatch", moved, None)[0].port
+        if fold != Fold():
+            self.output_folds[name] = fold
         return x.port
+
+    def _for_each_sample(self, x: Operand) -> Operand:
+        """A choice between a constant and itself, since only an input brings the batch's size."""
+        emit, first = self.add.emit, self.operand(self.captured.inputs[0])
+        flat = emit("Reshape", [first], None, shape=(-1,))
+        never = emit("Gt", emit("Select", flat, None, dim=1, index=0), None, other=inf)
+        return emit("Choose", [*never, x, x], x.fold)[0]
+
+    def _with_batch(self, result: Any) -> Any:
+        """In a run of one sample, what is left without a batch is said to have it first."""
+        if self.setting.batch > 1:
+            return result
+        if isinstance(result, list):
+            return list(map(self._with_batch, result))
+        lacks = result.fold is None and result.port.tensor.batched and result.rank
+        return self.add.refolded(result, 0) if lacks else result
+
+    def _as_one_sample(self, node: fx.Node) -> Operand | list[Operand]:
+        """A call that loops over the batch, or indexes it, mixes nothing if there is one sample."""
+        self.without_batch = True
+        try:
+            return self._call(node)
+        finally:
+            self.without_batch = False
 
     def _node(self, node: fx.Node) -> Operand | list[Operand]:
         is_fixed = facts(node).shape is not None and node in self.values.fixed
@@ -166,10 +191,12 @@ class Translator:
             ways.append(self._written_out)
         if node.target is overwritten:
             ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
+        if self.setting.batch == 1:
+            ways.append(self._as_one_sample)
         failures: list[NnspecError] = []
         for way in ways:
             try:
-                result = way(node)
+                result: Operand | list[Operand] = self._with_batch(way(node))
                 break
             except InexpressibleError as error:
                 mixes = isinstance(error, MixesSamplesError)
@@ -239,6 +266,10 @@ class Translator:
         call = CallSite(
             name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node)
         )
+        if rate := self.setting.training.rates.get(self.places[node]):
+            given["dropout_p"] = rate
+        if name == "batch_norm" and isinstance(layer := known.stack[-1].module, AnyBatchNorm):
+            given["momentum"] = layer.momentum  # the call passes `None` as 0
         sources = value_sources(node)
         if name == "index" and self._numbers_samples(given["indices"][0]):
             given["indices"] = (None, *given["indices"][1:])
@@ -268,7 +299,7 @@ class Translator:
         """Whether it is the index by which each sample picks itself."""
         if node is None or node not in self.values.fixed or self.axes.get(node) != 0:
             return False
-        return bool(self.values[node].flatten().tolist() == list(range(BATCH)))
+        return bool(self.values[node].flatten().tolist() == list(range(self.setting.batch)))
 
     def _claimed(self, kind: type[Op], call: CallSite, given: dict[str, Any]) -> list[Operand]:
         nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
@@ -278,6 +309,10 @@ class Translator:
         weights = {k: v for k, v in nodes.items() if k in kind.aten_weights}
         if found is None or not all(self._is_own(kind, *pair) for pair in weights.items()):
             raise _NotClaimedError
+        if len(self._frozen(str(node.target) for node in weights.values())) > 1:
+            raise _NotClaimedError  # a layer is frozen whole or not at all
+        if "momentum" in kind.op_fields and given.get("momentum", 0) is None:
+            found["momentum"] = None
         operands = [self.operand(x) for k, v in nodes.items() if k not in weights for x in items(v)]
         if kind.axis_argument and found.get(kind.axis_argument, ()) == ():
             found[kind.axis_argument] = tuple(range(operands[0].rank))
@@ -303,6 +338,10 @@ class Translator:
         wanted = checked_op(step.op_name, step.arguments).weights(inputs)
         if wanted.keys() - {"num_batches_tracked"} != keys.keys() - {"num_batches_tracked"}:
             raise _NotClaimedError
+
+    def _frozen(self, keys: Iterable[str]) -> set[bool]:
+        weights = (self.keys.get(key) for key in keys)
+        return {not x.requires_grad for x in weights if isinstance(x, nn.Parameter)}
 
     def _is_own(self, kind: type[Op], role: str, node: fx.Node) -> bool:
         """Whether a tensor is a saved one, which is only ever this weight of this layer."""
@@ -340,24 +379,41 @@ class Translator:
     def operand(self, node: fx.Node) -> Operand:
         if isinstance(result := self._value(node), list):
             raise InexpressibleError("takes a complex tensor; work on its `real` and `imag`")
-        return result
+        result = self._as_trained(node, result)
+        return self.add.refolded(result, None) if self.without_batch else result
+
+    def _as_trained(self, node: fx.Node, x: Operand) -> Operand:
+        """With what training mode does on the way to the call that reads it."""
+        if node not in self.places or self.reader is None:
+            return x
+        wire, scope = (self.places[node], self.places[self.reader]), self.add.scope
+        done = ""
+        for kind, given, origin in self.setting.training.additions.get(wire, ()):
+            done += f"{kind}{given}"
+            if (node, done) not in self.trained:
+                self.add.scope = tuple(scope_of(*call) for call in origin.stack)
+                self.trained[node, done] = self.add.emit(kind, [x], x.fold, **given)[0]
+            x, self.add.scope = self.trained[node, done], scope
+        return x
 
     def _attribute(self, node: fx.Node) -> Operand:
         key = str(node.target)
         name = "" if key.startswith("_constant") else key.rpartition(".")[2]
-        if key not in self.saved:
+        if node in self.values.fixed:
             x = constant(self.add, self.values[node])
             x.port.step.name = name
             return x
         if node not in self.done:
-            x = self.done[node] = self.add("Parameter", **parameter_arguments(self.saved[key]))
-            x.port.step.weights, x.port.step.name = {"": key}, name
+            tensor = self.saved[key] if key in self.saved else self.captured.attributes[key]
+            x = self.done[node] = self.add("Parameter", **parameter_arguments(tensor))
+            x.port.step.weights, x.port.step.name = {"": key} if key in self.saved else {}, name
         operand = self.done[node]
         assert isinstance(operand, Operand)
         # It belongs to the innermost call that holds all of its uses.
         step = operand.port.step
         step.scope = common_scope(step.scope, self.add.scope)
-        return operand
+        dtype = dtype_of(facts(node).dtype)
+        return operand if dtype == "float" else self.add("To", operand, dtype=dtype)
 
 
 class _NotClaimedError(Exception):
@@ -377,9 +433,7 @@ def _layer_of(node: fx.Node) -> object:
     return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
 
 
-def is_output_layout(x: Operand) -> bool:
-    """Whether a spec's model could return it as the module does."""
-    return x.fold is None or (x.fold == Fold() and x.port.tensor.batched)
+
 
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:

@@ -12,7 +12,6 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.language.loader import read_spec
 from nnspec.compiler.language.printing import spec_text
 from nnspec.compiler.resolve import resolve
-from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.recover.blocks import find_blocks
 from nnspec.importing.recover.naming import distinct, legal
 from nnspec.importing.recover.params import write_settings
@@ -47,13 +46,22 @@ def _recovered(programs: Sequence[Program], origin: Origin, pinned: Sequence[int
     for index in pinned:
         _pin(program, program.inputs[index])
     if not program.steps:
-        raise NnspecError("the module only returns its input")
+        _add_identity(program, origin)
     inputs = distinct([legal(name) for name in origin.input_names])
     outputs = distinct([_output_name(key) for key in program.outputs])
     blocks = find_blocks(grow(program, origin.root), inputs, outputs)
     write_settings(blocks)
     text = spec_text(spec_data(blocks, origin), origin.notes)
     return Recovered(text, resolve(read_spec(text)))
+
+
+def _add_identity(program: Program, origin: Origin) -> None:
+    """A spec needs a node, even if the model only returns its input."""
+    name, port = next(iter(program.outputs.items()))
+    step = ScopedStep(None, [port], port.tensor, (origin.root,))
+    step.set_op("Identity")
+    step.other_results = port.step.other_results
+    program.steps, program.outputs[name] = [step], Port(step)
 
 
 def _output_name(key: str) -> str:

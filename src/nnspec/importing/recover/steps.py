@@ -60,6 +60,7 @@ class ScopedStep(Step):
 
     scope: tuple[Scope, ...] = ()  # outermost first
     weights: dict[str, str] = field(default_factory=dict)  # the source's key for each of ours
+    frozen: bool | None = None  # whether its parameters are, if it has any
     hidden_keys: Sequence[str] = ()  # of the weights inside an opaque step
     name: str = ""  # what the author calls it, if it is not a module
     other_results: Sequence[Tensor | Bundle] = ()  # at the other input sizes that were tried
@@ -104,6 +105,8 @@ class Program:
     inputs: list[ScopedStep]
     steps: list[ScopedStep]
     outputs: dict[str, ScopedPort]
+    # Where the source has the batch, for each output in which the spec has it elsewhere.
+    output_folds: dict[str, Any] = field(default_factory=dict)
 
     def prune(self) -> None:
         """Drops the steps that no output needs."""

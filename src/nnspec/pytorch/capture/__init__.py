@@ -13,6 +13,7 @@ tensor read that node; one that returns nothing counts as returning what it wrot
 leaves out trailing arguments that have their defaults; `arguments(node)` fills them in.
 """
 
+from nnspec.pytorch.capture.nesting import flatten
 from nnspec.pytorch.capture.record import (
     Captured,
     Facts,
@@ -21,7 +22,6 @@ from nnspec.pytorch.capture.record import (
     RunError,
     arguments,
     facts,
-    flatten,
     op_name,
     plain_name,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +41,7 @@ class Facts:
     from_weights: bool  # parameters or buffers
     value: torch.Tensor | None = None  # kept if it is small and depends on neither
     function: str = ""  # the one that holds `line`
+    tracks_gradients: bool = True  # false under the module's own `no_grad`
 
     @property
     def path(self) -> str:
@@ -70,6 +70,8 @@ class Captured:
     calls: dict[ModuleCall, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
     arguments: dict[ModuleCall, list[fx.Node]] = field(default_factory=dict)  # by position
     reads: list[Read] = field(default_factory=list)
+    parameters: set[str] = field(default_factory=set)  # the attributes that learn
+    narrowed: set[str] = field(default_factory=set)  # the ops that have no float64 kernel
 
 
 class RunError(NnspecError):
@@ -99,23 +101,6 @@ def arguments(node: fx.Node) -> dict[str, Any]:
     """Every argument of an ATen call by name, in the schema's order, defaults included."""
     assert isinstance(node.target, OpOverload)
     return named_arguments(node.target, node.args, node.kwargs)
-
-
-def flatten(value: Any, name: str = "") -> dict[str, torch.Tensor]:
-    """The tensors in nested containers, under names such as `raw.0`. A lone one has the name ''."""
-    if isinstance(value, torch.Tensor):
-        return {name: value}
-    parts: Mapping[Any, Any] = {}
-    if isinstance(value, Mapping):
-        parts = value
-    elif dataclasses.is_dataclass(value):
-        parts = {x.name: getattr(value, x.name, None) for x in dataclasses.fields(value)}
-    elif isinstance(value, list | tuple):
-        parts = dict(zip(getattr(value, "_fields", range(len(value))), value, strict=True))
-    found: dict[str, torch.Tensor] = {}
-    for key, part in parts.items():
-        found |= flatten(part, f"{name}.{key}" if name else str(key))
-    return found
 
 
 def named_arguments(

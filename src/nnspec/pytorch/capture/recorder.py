@@ -22,6 +22,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nnspec.pytorch.capture.borrowing import borrowed
+from nnspec.pytorch.capture.kernels import META, in_float32, on_meta
+from nnspec.pytorch.capture.nesting import flatten, map_leaves
 from nnspec.pytorch.capture.record import (
     Captured,
     Facts,
@@ -30,11 +32,11 @@ from nnspec.pytorch.capture.record import (
     Read,
     RunError,
     facts,
-    flatten,
     named_arguments,
 )
+from nnspec.pytorch.capture.steady import as_in_evaluation, settle_draw
 from nnspec.pytorch.capture.views import Place, overlap, overwritten, place_of
-from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, tree_map_only, unrecorded
+from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, unrecorded
 
 SMALL = 1 << 16  # a constant with at most this many elements keeps its value
 PLUMBING = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parent}{os.sep}")
@@ -42,7 +44,6 @@ UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 DRAW_SEED = 7919  # not that of the example inputs, which noise would otherwise equal
-TRAINING_SWITCHES = {"train": False, "training": False, "use_input_stats": False, "dropout_p": 0.0}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
 Adjuster = Callable[[torch.Tensor], torch.Tensor]
@@ -77,8 +78,12 @@ def capture(
         for key, original, stand_in in loans:
             recorder.stand_ins[original] = stand_in
             recorder.keys[stand_in] = key
-        stack.enter_context(_settings(float64))
+            recorder.has_meta |= stand_in.is_meta
+            if original.requires_grad:
+                recorder.captured.parameters.add(key)
+        stack.enter_context(settings(float64))
         stack.enter_context(torch.inference_mode())
+        stack.enter_context(torch.enable_grad())  # so that the module's own `no_grad` shows
         stack.callback(recorder.undo_writes)
         stack.enter_context(register_module_forward_pre_hook(recorder.enter))
         stack.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
@@ -102,43 +107,13 @@ def _written(func: OpOverload, args: Any, kwargs: Any) -> list[torch.Tensor]:
     return list(flatten([named[name] for name in targets]).values())
 
 
-def _as_in_evaluation(func: OpOverload, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    named = named_arguments(func, args, kwargs)
-    changes = {name: off for name, off in TRAINING_SWITCHES.items() if name in named}
-    if "running_mean" in named and named["running_mean"] is None:
-        return args, kwargs  # it uses the batch's statistics in both modes
-    if changes:
-        return (), named | changes
-    return args, kwargs
-
-
-def _in_float32_if_need_be(func: OpOverload, args: Any, kwargs: Any) -> Any:
-    """Some kernels have no float64 form."""
-
-    def cast(old: torch.dtype, new: torch.dtype) -> Callable[[torch.Tensor], torch.Tensor]:
-        return lambda x: x.to(new) if x.dtype == old else x
-
-    try:
-        return func(*args, **kwargs)
-    except RuntimeError as error:
-        if schema(func).is_mutable:
-            raise
-        args, kwargs = tree_map_only(
-            torch.Tensor, cast(torch.float64, torch.float32), (args, kwargs)
-        )
-        try:
-            result = func(*args, **kwargs)
-        except RuntimeError:
-            raise error from None
-        return tree_map_only(torch.Tensor, cast(torch.float32, torch.float64), result)
-
-
 def _widened(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype.is_floating_point else dtype
 
 
 @contextmanager
-def _settings(float64: bool) -> Iterator[None]:
+def settings(float64: bool) -> Iterator[None]:
+    """The default type, attention in its parts, and repeatable draws."""
     dtype, fast = torch.get_default_dtype(), torch.backends.mha.get_fastpath_enabled()
     try:
         torch.set_default_dtype(torch.float64 if float64 else dtype)
@@ -194,8 +169,9 @@ class _Recorder(LightDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.observe, self.decompose, self.float64 = observe, decompose, float64
         self.adjust: Adjuster | None = None
-        self.steady = False
+        self.steady = self.has_meta = False
         self.captured = Captured()
+        self.last_read: torch.Tensor | None = None
         self.paths = {id(part): path for path, part in module.named_modules()}
         self.stack: tuple[ModuleCall, ...] = ()
         self.counts: Counter[str] = Counter()
@@ -208,19 +184,28 @@ class _Recorder(LightDispatchMode):
 
     def take(self, inputs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
         """Copies of the inputs as arguments and keywords, each with its placeholder."""
-        given = (inputs,) if isinstance(inputs, torch.Tensor) else inputs
-        given = tree_map_only(torch.Tensor, lambda x: self._used(x).clone(), given)
-        for name, tensor in flatten(given).items():
+
+        def placed(name: str, leaf: Any) -> Any:
+            if not isinstance(leaf, torch.Tensor):
+                return leaf
+            tensor = self._used(leaf).clone()
             node = self.captured.graph.placeholder(name if name.isidentifier() else f"x{name}")
             self._bind(node, tensor, from_inputs=True)
             self.captured.inputs.append(node)
+            return tensor
+
+        given = map_leaves((inputs,) if isinstance(inputs, torch.Tensor) else inputs, placed)
         return ((), given) if isinstance(given, Mapping) else (given, {})
 
     def finish(self, returned: Any) -> Captured:
+        """If no tensor is returned, the outputs are the last one that Python read."""
         found = self.captured
-        found.results = {name: self._used(x).clone() for name, x in flatten(returned).items()}
-        found.outputs = {name: self._node(self._used(x)) for name, x in flatten(returned).items()}
+        tensors = flatten(returned) or flatten(returned, objects=True) or flatten(self.last_read)
+        found.results = {name: self._used(x).clone() for name, x in tensors.items()}
+        found.outputs = {name: self._node(self._used(x)) for name, x in tensors.items()}
         self._describe(found.graph.output(found.outputs), None)
+        if self.last_read is not None and tensors.get("") is self.last_read:
+            found.reads = [read for read in found.reads if read.node is not found.outputs[""]]
         return found
 
     def undo_writes(self) -> None:
@@ -246,6 +231,8 @@ class _Recorder(LightDispatchMode):
         node, position = self._node(self._used(tensor)), len(self.captured.graph.nodes)
         line, varies = _current_place()[0], facts(node).from_inputs
         seen = str(outcome) if varies else ""
+        if varies:
+            self.last_read = tensor
         self.captured.reads.append(Read(how, node, self.stack, line, varies, position, seen))
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -267,11 +254,8 @@ class _Recorder(LightDispatchMode):
         for tensor in written:
             self._back_up(tensor)
         if self.steady:
-            args, kwargs = _as_in_evaluation(func, args, kwargs)
-        if self.float64:
-            result = _in_float32_if_need_be(func, args, kwargs)
-        else:
-            result = func(*args, **kwargs)
+            args, kwargs = as_in_evaluation(func, args, kwargs)
+        result = self._run(func, args, kwargs, operands, written)
         if name in UNINITIALISED:  # whatever the memory held would differ from run to run
             result.zero_()
         if not flatten(result) and not written:
@@ -279,7 +263,34 @@ class _Recorder(LightDispatchMode):
         if not schema(func).is_mutable and any(result is operand for operand in operands):
             result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
         node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
+        if self.steady and isinstance(result, torch.Tensor):
+            settle_draw(node, result)
         self._bind_results(node, written if result is None else result, written)
+        return result
+
+    def _run(
+        self,
+        func: OpOverload,
+        args: Any,
+        kwargs: Any,
+        operands: list[torch.Tensor],
+        written: list[torch.Tensor],
+    ) -> Any:
+        if self.has_meta and any(x.is_meta for x in operands):
+            if written:
+                return written[0]  # there are no values to write
+            varies = any(facts(self._node(x)).from_inputs for x in operands)
+            return on_meta(func, args, kwargs, blank=varies)
+        try:
+            return func(*args, **kwargs)
+        except RuntimeError as error:
+            if not self.float64 or schema(func).is_mutable:
+                raise
+            try:
+                result = in_float32(func, args, kwargs)
+            except RuntimeError:
+                raise error from None
+        self.captured.narrowed.add(func.overloadpacket.__name__)
         return result
 
     def _bind_results(self, node: fx.Node, result: Any, written: list[torch.Tensor]) -> None:
@@ -297,6 +308,8 @@ class _Recorder(LightDispatchMode):
     def _argument(self, value: Any) -> Any:
         if isinstance(value, torch.dtype) and self.float64:
             return _widened(value)
+        if self.has_meta and isinstance(value, torch.device) and value == META:
+            return torch.device("cpu")  # what is made beside a weight still has values
         return self._used(value) if isinstance(value, torch.Tensor) else value
 
     def _recorded(self, value: Any) -> Any:
@@ -370,7 +383,8 @@ class _Recorder(LightDispatchMode):
         from_inputs |= any(source.from_inputs for source in sources)
         from_weights |= any(source.from_weights for source in sources)
         line, function = _current_place()
-        known = Facts(None, None, self.stack, line, from_inputs, from_weights, function=function)
+        origin = self.stack, line, from_inputs, from_weights
+        known = Facts(None, None, *origin, None, function, torch.is_grad_enabled())
         if tensor is not None:
             kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
             value = tensor.clone() if kept else None

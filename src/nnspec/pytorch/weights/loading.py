@@ -114,6 +114,7 @@ def save_weights(
         state |= {key: _packed(ours, alias).clone() for key, alias in arrangement.aliases.items()}
         for key, (constant, filling) in arrangement.constants.items():
             state[key] = filled(filling, torch_dtype(constant.dtype))
+        state = {model.spec.layouts[names].key_start + key: x for key, x in state.items()}
     if path is not None:
         write_checkpoint(Path(path).expanduser(), state, metadata, config_of(arrangement.claims))
     return state

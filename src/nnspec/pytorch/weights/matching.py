@@ -10,7 +10,7 @@ import torch
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.layouts import AUTO, OWN, Filling
+from nnspec.compiler.language.layouts import AUTO, OWN, RENAMED, Filling
 from nnspec.compiler.resolve.renaming import Arrangement, Shapes, Stored, arrange
 from nnspec.core.diagnostics import NnspecError, WeightsError, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
@@ -98,7 +98,8 @@ def best_match(
     arrangements, broken = arrange_each(model, tried, shapes)
     matches = []
     for arrangement in arrangements:
-        bare = max(_unwrappings(state), key=lambda keys: len(keys.keys() & arrangement.tensors))
+        options = _unwrappings(state, model.spec.layouts[RENAMED].key_start)
+        bare = max(options, key=lambda keys: len(keys.keys() & arrangement.tensors))
         matches.append(match(arrangement, bare, config))
     if not matches:
         raise broken[0]
@@ -121,8 +122,11 @@ def best_match(
     return best
 
 
-def _unwrappings(state: State) -> Iterator[State]:
+def _unwrappings(state: State, start: str) -> Iterator[State]:
     """The keys under each wrapper in turn, since a model may itself have a node named `model`."""
+    if start and all(str(key).startswith(start) for key in state):
+        yield {str(key).removeprefix(start): value for key, value in state.items()}
+    yield {str(key): value for key, value in state.items()}
     state = {uncompiled_key(str(key)): value for key, value in state.items()}
     yield state
     while prefix := next((p for p in _WRAPPERS if any(key.startswith(p) for key in state)), None):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from math import isclose
 from typing import NamedTuple
 
 import torch
@@ -18,11 +19,13 @@ from nnspec.compiler.language.evaluate import show
 from nnspec.compiler.ops.activations import RReLU
 from nnspec.compiler.ops.conversions import Detach
 from nnspec.compiler.ops.draws import Draw
+from nnspec.compiler.ops.normalization import StochasticDepth
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.compiler.ops.recurrent import Recurrent
 from nnspec.core.diagnostics import Diagnostic
 from nnspec.core.walks import reachable
 from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.capture.steady import sample_drops
 from nnspec.pytorch.private import AnyBatchNorm
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.keys import Keys
@@ -67,7 +70,10 @@ def check_training_calls(verdict: Verdict, needed: Collection[SpecStep]) -> None
     # Both runs have one seed, so their values have already shown these draws to be alike.
     for name, number in Counter(x.op.traced_as[0] for x in steps if isinstance(x.op, Draw)).items():
         drawn.update([call for call in calls if plain_name(call) == name][:number])
+    skips = [skip for skip in sample_drops(verdict.theirs.captured) if skip.draw in feeding]
+    drawn.update(skip.draw for skip in skips)
     drops = [drop for call in calls if call not in drawn and (drop := _drop(call))]
+    drops += [Drop(skip.result, skip.rate) for skip in skips]
     for step in steps:
         if isinstance(step.op, Recurrent):
             _check_recurrent(verdict, step)
@@ -115,12 +121,14 @@ def _partner(verdict: Verdict, step: SpecStep, drops: list[Drop]) -> Drop:
         found += [drop for drop in drops if "dropout_p" in arguments(drop.call)]
     if not found:
         raise fault_at(step, "the module drops nothing here")
-    drop = next((drop for drop in found if drop.rate == rate), found[0])
+    drop = min(found, key=lambda drop: abs(drop.rate - rate))
     see = f"see {describe(drop.call)}"
-    if drop.rate != rate:
+    if not isclose(drop.rate, rate, rel_tol=1e-6):  # a rate may have been through float32
         sides = f"{show(drop.rate)} in the module, but {show(rate)} in the spec"
         raise fault_at(step, f"`{name}` is {sides}; {see}")
-    if matches and plain_name(drop.call) not in step.op.aten_names():
+    of_samples = plain_name(drop.call) in ("mul", "div")
+    same_kind = plain_name(drop.call) in step.op.aten_names()
+    if matches and not (of_samples if isinstance(step.op, StochasticDepth) else same_kind):
         raise fault_at(step, f"the module has another kind of dropout; {see}")
     return drop
 

@@ -1,0 +1,155 @@
+"""Finds how a module can be run: where its inputs have the batch, and which sizes it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from nnspec.core.tensors import Shape
+from nnspec.importing.modules.batch import BATCH
+from nnspec.importing.modules.branches import is_mask
+from nnspec.importing.modules.examples import Example
+from nnspec.importing.modules.trials import Subject, Trial
+from nnspec.pytorch.capture import RunError
+from nnspec.pytorch.differences import disagreement
+
+STRIDE = 32  # the step that most image models can take
+BatchAxes = tuple[int | None, ...]
+Resize = Callable[[int, int], int]  # of an axis, from its size and its turn among the axes
+
+
+def first_run(module: nn.Module, example: Example) -> tuple[Subject, Trial]:
+    """With the module's own weights. Raises the module's error if it refuses the example itself."""
+    subject = Subject(module, example, _batch_axes(module, example))
+    for way in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
+        for batch in (1, BATCH + 1) if way.has_batch else (1,):  # some squeeze a batch of 1 away
+            with suppress(RunError):
+                return way, way.run(way.shapes, batch, {})
+    as_given = Subject(module, example, (None,) * len(example.tensors), float64=False, noisy=False)
+    return as_given, as_given.run(as_given.shapes, 1, {})
+
+
+def _batch_axes(module: nn.Module, example: Example) -> BatchAxes:
+    """The first guess under which a sample's results do not depend on its neighbours."""
+    shapes = [tuple(x.shape) for x in example.tensors]
+    first = tuple(0 if shape else None for shape in shapes)
+    if all(shape[:1] in ((), (1,)) for shape in shapes):
+        return first
+    guesses = [first, _matching(shapes, 0), _matching(shapes, 1)]
+    running = []
+    for guess in dict.fromkeys(guesses):
+        subject = Subject(module, example, guess, float64=False)
+        with suppress(RunError):
+            if subject.has_batch and _keeps_samples_apart(subject):
+                return guess
+            running.append(guess)
+    return first if first in running else (None,) * len(shapes)
+
+
+def _matching(shapes: list[Shape], axis: int) -> BatchAxes:
+    """That axis, in the inputs where it has the size that it has in the first."""
+    size = next((shape[axis] for shape in shapes if len(shape) > axis), None)
+    return tuple(axis if shape[axis : axis + 1] == (size,) else None for shape in shapes)
+
+
+def _keeps_samples_apart(subject: Subject) -> bool:
+    fewer, more = (subject.run(subject.shapes, n, {}).captured.results for n in (2, 3))
+    for name in fewer.keys() & more.keys():
+        few, many = fewer[name], more[name]
+        if few.dim() != many.dim() or disagreement(many[tuple(map(slice, few.shape))], few):
+            return False
+    return len(fewer) < len(more) or any(x.shape != more[name].shape for name, x in fewer.items())
+
+
+class OtherSizes(NamedTuple):
+    fitted: list[Trial]  # formulas are made from these
+    held_out: list[Trial]  # and must then hold for these
+
+
+def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
+    """Runs at the first way of changing the size that the module accepts.
+
+    They are wide and tall, so that no axis is taken for another, and odd as well as round, to
+    show any padding that follows the size.
+    """
+    for axes in _resizable(subject):
+
+        def first_of(*ways: Resize, axes: list[list[int]] = axes) -> list[Trial]:
+            for resize in ways:
+                shapes = [
+                    tuple(resize(n, own.index(a)) if a in own else n for a, n in enumerate(shape))
+                    for shape, own in zip(like.shapes, axes, strict=True)
+                ]
+                with suppress(RunError):
+                    return [subject.again(like, shapes=shapes)]
+            return []
+
+        if fitted := first_of(_wide) + first_of(_tall_and_odd, _tall):
+            for group in _apart(subject, axes):
+                fitted += first_of(_wide, axes=group)
+            return OtherSizes(fitted, first_of(_unseen_and_odd, _unseen))
+    return OtherSizes([], [])
+
+
+def _resizable(subject: Subject) -> Iterator[list[list[int]]]:
+    """Axes to change together, in each input: an image's sides, or a sequence's length."""
+    options = []
+    for x, axis in zip(subject.samples, subject.batch_axes, strict=True):
+        if axis is None and subject.has_batch:
+            options.append([[]])
+        elif x.dim() > 2:
+            options.append([list(range(1, x.dim()))])
+        elif x.dim() == 1 and x.is_floating_point() and len(subject.samples) > 1:
+            options.append([[], [0]])
+        else:
+            options.append([[axis] for axis in range(x.dim())] or [[]])
+    # All inputs at once, and then the first alone, as for an image with a prompt of fixed size.
+    for turn in range(max(map(len, options))):
+        if any(axes := [own[min(turn, len(own) - 1)] for own in options]):
+            yield axes
+    if options[0][0] and any(own[0] for own in options[1:]):
+        yield [options[0][0], *([] for _ in options[1:])]
+
+
+def _apart(subject: Subject, axes: list[list[int]]) -> Iterator[list[list[int]]]:
+    """Each later input alone, with the masks that follow it, since its size may be its own."""
+    groups: list[list[int]] = []
+    for index, x in enumerate(subject.samples):
+        follows = groups and is_mask(torch.stack([x, x])) and x.shape == subject.shapes[index - 1]
+        if follows:
+            groups[-1].append(index)
+        elif axes[index]:
+            groups.append([index])
+    for group in groups[1:3]:
+        yield [own if index in group else [] for index, own in enumerate(axes)]
+
+
+def _stepped(size: int, steps: int) -> int:
+    if size >= 8 * STRIDE:  # a smaller run is quicker
+        size = size % STRIDE + size // (2 * STRIDE) * STRIDE
+    return size + steps * min(size, STRIDE)
+
+
+def _wide(size: int, turn: int) -> int:
+    return _stepped(size, turn + 1)
+
+
+def _tall(size: int, turn: int) -> int:
+    return _stepped(size, (2, 0, 1)[turn % 3])
+
+
+def _tall_and_odd(size: int, turn: int) -> int:
+    return _stepped(size, 0) + (5, 1, 3)[turn % 3]
+
+
+def _unseen(size: int, turn: int) -> int:
+    return _stepped(size, (3, 1, 0)[turn % 3])
+
+
+def _unseen_and_odd(size: int, turn: int) -> int:
+    return _stepped(size, 0) + (2, 7, 4)[turn % 3]

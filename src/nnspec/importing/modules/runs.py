@@ -1,0 +1,117 @@
+"""The runs that an import is made from and held against. Each is made when it is first needed."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from contextlib import suppress
+from functools import cached_property
+
+from torch import nn
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.modules.batch import BATCH
+from nnspec.importing.modules.branches import path_of, value_tests, variations
+from nnspec.importing.modules.examples import Example
+from nnspec.importing.modules.places import batch_axes
+from nnspec.importing.modules.probing import OtherSizes, first_run, other_sizes
+from nnspec.importing.modules.saved import Saved
+from nnspec.importing.modules.training import Training, compare_modes
+from nnspec.importing.modules.translate import Setting
+from nnspec.importing.modules.trials import Trial, Weights
+from nnspec.pytorch.capture import RunError
+
+log = logging.getLogger(__name__)
+
+
+class Runs:
+    def __init__(
+        self, module: nn.Module, example: Example, saved: Saved, follow_branches: bool
+    ) -> None:
+        # Run the module as it is, and then with weights that hide no branch.
+        self.saved, self.follow_branches = saved, follow_branches
+        self.subject, self.own = first_run(module, example)
+        if not self.own.captured.outputs:
+            raise NnspecError("the module returns no tensor, and reads none")
+        self.main = self._sensitive_run()
+        self.varied = self._varied()
+        self.batched: list[Trial] = []  # of several samples, if `main` has only one
+        self.training_failure = ""
+        self.sizes: dict[int, OtherSizes] = {}
+
+    def _sensitive_run(self) -> Trial:
+        subject = self.subject
+        for batch in (BATCH, 1) if subject.has_batch else (1,):
+            with suppress(RunError):
+                return subject.run(subject.shapes, batch, self._weights(batch))
+        with suppress(RunError):
+            return subject.again(self.own, batch=BATCH if subject.has_batch else 1)
+        return self.own
+
+    def _weights(self, batch: int) -> Weights:
+        try:
+            return self.subject.sensitive_weights(batch)
+        except Exception as error:  # whatever the module's own code raises
+            raise RunError(str(error)) from error
+
+    def _varied(self) -> list[Trial]:
+        found = []
+        tests_values = value_tests(self.main.captured) or value_tests(self.own.captured)
+        if tests_values and not self.follow_branches:
+            log.info("trying inputs that may take other branches")
+            for variation in variations(self.main.inputs):
+                with suppress(RunError):  # the module refuses such inputs
+                    found.append(self.subject.again(self.main, variation=variation))
+        return found
+
+    def of_one_sample(self) -> Runs:
+        """A spec from these must still equal the batched runs, if those have the same outputs."""
+        single = copy.copy(self)
+        single.main, single.sizes = self.subject.again(self.main, batch=1), {}
+        single.varied = [self.subject.again(trial, batch=1) for trial in self.varied]
+        if self.main.captured.results.keys() == single.main.captured.results.keys():
+            single.batched = [self.main, *self.varied]
+        return single
+
+    @property
+    def usual(self) -> list[Trial]:
+        """All that are of the example's size."""
+        return [self.own, self.main, *self.varied, *self.batched]
+
+    def paths(self) -> list[Trial]:
+        """A run for each path that was taken, the longest first."""
+        paths = {path_of(trial.captured): trial for trial in reversed([self.main, *self.varied])}
+        return [paths[path] for path in sorted(paths, key=len, reverse=True)]
+
+    def other_sizes(self, like: Trial) -> OtherSizes:
+        if id(like) not in self.sizes:
+            log.info("trying other input sizes")
+            self.sizes[id(like)] = other_sizes(self.subject, like)
+        return self.sizes[id(like)]
+
+    @cached_property
+    def training(self) -> Training:
+        longest = self.paths()[0]
+        try:
+            trained = self.subject.again(longest, training=True)
+        except RunError as error:
+            self.training_failure = f"the module then raises {type(error.__cause__).__name__}"
+            return Training()
+        return compare_modes(longest.captured, trained.captured)
+
+    def setting(self, trial: Trial) -> Setting:
+        """For translating `trial`, and the same run at other sizes."""
+        own = self.own
+        if trial.variation:
+            own = self.subject.again(own, variation=trial.variation)
+        axes = batch_axes(trial.captured, trial.batch, own.captured, own.batch)
+        folds = self.subject.folds(trial.batch)
+        return Setting(self.saved, trial.batch, folds, axes, self.training, self._output_axes())
+
+    def _output_axes(self) -> dict[str, int]:
+        found = {}
+        for name, many in self.batched[0].captured.results.items() if self.batched else ():
+            pairs = zip(many.shape, self.main.captured.results[name].shape, strict=False)
+            if moved := [axis for axis, (size, single) in enumerate(pairs) if size != single]:
+                found[name] = moved[0]
+        return found
