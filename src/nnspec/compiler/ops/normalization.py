@@ -320,7 +320,7 @@ class Dropout(Layer):
     """Zeroes random elements while training."""
 
     kind = "activation"
-    aten = ("dropout",)
+    aten: ClassVar[tuple[str, ...]] = ("dropout",)
     neutral_options: ClassVar = {"train": False}
     training_only = True
 

@@ -102,7 +102,8 @@ def _titles(module: nn.Module, paths: list[str], by_position: bool) -> dict[str,
 
 def _parameter_names(module: nn.Module) -> list[str]:
     if isinstance(module, torch.jit.ScriptModule):
-        return [argument.name for argument in module.forward.schema.arguments[1:]]
+        method: Any = module.forward
+        return [argument.name for argument in method.schema.arguments[1:]]
     parameters = inspect.signature(module.forward).parameters.values()
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 

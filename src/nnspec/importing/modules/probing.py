@@ -98,7 +98,7 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
 
 def _resizable(subject: Subject) -> Iterator[list[list[int]]]:
     """Axes to change together, in each input: an image's sides, or a sequence's length."""
-    options = []
+    options: list[list[list[int]]] = []
     for x, axis in zip(subject.samples, subject.batch_axes, strict=True):
         if axis is None and subject.has_batch:
             options.append([[]])

@@ -46,8 +46,6 @@ class Regions:
         self.position = {node: position for position, node in enumerate(self.nodes)}
         self.needed = set(reachable(captured.outputs.values(), value_sources))
         self.varying = {x for x in self.nodes if facts(x).from_inputs and x not in fixed}
-        self.outputs = set(captured.outputs.values())
-        self.varying |= self.outputs & axes.keys()  # a constant, given once for each sample
         self.spans: dict[ModuleCall, list[int]] = {}
         for position, node in enumerate(self.nodes):
             for call in facts(node).stack if node.op == "call_function" else ():

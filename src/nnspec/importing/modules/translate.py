@@ -42,7 +42,7 @@ from nnspec.importing.modules.constants import (
     value_sources,
 )
 from nnspec.importing.modules.layers import unfolded
-from nnspec.importing.modules.places import Place
+from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.modules.training import Training
@@ -431,9 +431,6 @@ def _layer_of(node: fx.Node) -> object:
         return node
     given = arguments(node)
     return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
-
-
-
 
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:
