@@ -66,8 +66,7 @@ class Regions:
             return None
         if known.dtype is None or known.dtype.is_complex:
             return None
-        fold = Fold(axis, 1, known.shape[axis] // self.batch, self.batch)
-        return None if node in self.outputs and fold != Fold() else fold
+        return Fold(axis, 1, known.shape[axis] // self.batch, self.batch)
 
     def members(self, region: Region) -> list[fx.Node]:
         stretch = self.nodes[region.start : region.end + 1]
