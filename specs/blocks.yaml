@@ -103,15 +103,6 @@ blocks:
       image:     {op: Reshape, shape: "x.shape[1:]"}
       sum:       {op: Add, from: [x, image]}
 
-  StochasticDepth:
-    label: Stochastic depth
-    doc: Drops the whole branch of a sample with probability {p}, while training
-    params: {p}
-    nodes:
-      whole: {op: Reshape, shape: [1, -1]}
-      drop:  {op: Dropout1d, p: p}
-      back:  {op: Reshape, shape: "x.shape[1:]"}
-
   # These three change the shape: they are the plumbing that attention needs.
   Tokens:
     label: Flatten to tokens

@@ -42,7 +42,7 @@ nodes:
 
 edits:
   DecoderBlock:           {set: {params: {sparse}, label: "{'Sparse' if sparse else 'Dense'} decoder block"}}
-  DecoderBlock.attention: {set: {op: LatentAttention}}
+  DecoderBlock.attention: {set: {op: LatentAttention, from: [norm1, turn]}}
   DecoderBlock.mlp:       {set: {op: Mixture if sparse else SwiGLU}}
   SwiGLU:                 {set: {params: {hidden: hidden}}}
   Rotate.x:               {insert: {paired: {op: EvensFirst}}}

@@ -15,7 +15,7 @@ params:
   context: 1024        # the most tokens that it takes
   length: 1024         # the number that shapes and FLOPs are given for; at most context
   dropout: 0.0
-  attention_dropout: dropout
+  attention_dropout: 0.0
   hidden: 4 * embed
 
 variants:
@@ -32,7 +32,8 @@ nodes:
   position:  {op: Embedding, num_embeddings: context, embedding_dim: embed, weight_init: normal, weight_std: 0.02, label: Position embedding}
   placed:    {op: Add, from: [tokens, position]}
   drop:      {op: Dropout, when: dropout > 0, p: dropout}
-  layers:    {op: TransformerBlock, repeat: depth, heads: heads, hidden: hidden, act: TanhGELU, causal: true, dropout: dropout, attention_dropout: attention_dropout}
+  mask:      {op: CausalMask, from: positions}
+  layers:    {op: TransformerBlock, from: [drop, mask], repeat: depth, heads: heads, hidden: hidden, act: TanhGELU, dropout: dropout, attention_dropout: attention_dropout}
   norm:      {op: LayerNorm}
   columns:   {op: Transpose, from: table, dim0: 1, dim1: 2}
   logits:    {op: MatMul, from: [norm, columns], label: Score every token}

@@ -34,7 +34,8 @@ nodes:
   tokens:    {op: Lookup, from: [table, ids], label: Embed each token}
   positions: {op: Positions, from: ids, limit: context}
   turn:      {op: RotaryAngles}
-  layers:    {op: DecoderBlock, from: [tokens, turn], repeat: depth}
+  mask:      {op: CausalMask, from: positions}
+  layers:    {op: DecoderBlock, from: [tokens, turn, mask], repeat: depth}
   norm:      {op: RMSNorm, eps: eps}
   head:
     <<: &linear {op: Linear, bias: false, weight_init: normal, weight_std: 0.02}
@@ -51,10 +52,10 @@ poster:
 blocks:
   DecoderBlock:
     label: Decoder block
-    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}}
+    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}, mask: {label: Causal mask, optional: true}}
     nodes:
       norm1:     {op: RMSNorm, eps: eps}
-      attention: {op: GroupedAttention, from: [norm1, turn]}
+      attention: {op: GroupedAttention, from: [norm1, turn, mask]}
       sum1:      {op: Add, from: [x, attention]}
       norm2:     {op: RMSNorm, eps: eps}
       mlp:       {op: SwiGLU}
@@ -64,19 +65,28 @@ blocks:
     label: "{'Multi-head' if kv_heads == heads else 'Grouped-query'} attention"
     poster: {kind: attention}
     notes: ["{heads} query heads share {kv_heads} heads of keys and values, so a cache of those is {heads // kv_heads} times smaller."]
-    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}}
+    inputs: {x: {label: Tokens}, turn: {label: Cos and sin}, mask: {label: Causal mask, optional: true}}
     nodes:
       q_proj:   {<<: *linear, from: x, out_features: heads * head_width, label: Linear Q}
       q_heads:  {op: SplitHeads, heads: heads}
       q:        {op: Rotate, from: [q_heads, turn]}
       k_proj:   {<<: *linear, from: x, out_features: kv_heads * head_width, label: Linear K}
       k_heads:  {op: SplitHeads, heads: kv_heads}
-      k:        {op: Rotate, from: [k_heads, turn]}
+      k_turned: {op: Rotate, from: [k_heads, turn]}
+      k:        {op: ShareHeads}
       v_proj:   {<<: *linear, from: x, out_features: kv_heads * head_width, label: Linear V}
-      v:        {op: SplitHeads, heads: kv_heads}
-      mixed:    {op: Attend, from: [q, k, v], causal: true, group: heads // kv_heads}
+      v_heads:  {op: SplitHeads, heads: kv_heads}
+      v:        {op: ShareHeads}
+      mixed:    {op: Attend, from: [q, k, v, mask], causal: not mask.given, group: heads // k.channels}
       merged:   {op: MergeHeads}
       o_proj:   {<<: *linear, out_features: embed, label: Linear output}
+
+  ShareHeads:
+    label: Repeat each head {heads // kv_heads} times
+    nodes:
+      single: {op: Unflatten, dim: 1, unflattened_size: [kv_heads, 1]}
+      copies: {op: Expand, shape: [-1, heads // kv_heads, -1, -1]}
+      flat:   {op: Flatten, start_dim: 1, end_dim: 2}
 
   RotaryAngles:
     label: Rotary angles

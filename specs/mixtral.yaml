@@ -15,7 +15,11 @@ variants:
   8x7b: {extends: 8b, vocabulary: 32000, rope_base: 1000000, expert_count: 8, chosen: 2}
 
 edits:
-  DecoderBlock.mlp: {set: {op: SparseMixture}}
+  DecoderBlock.mlp:   {set: {op: SparseMixture}}
+  # Attention hides later keys and shares heads by itself, which is quicker.
+  mask:               {set: {when: false, else: none}}
+  GroupedAttention.k: {set: {when: false}}
+  GroupedAttention.v: {set: {when: false}}
 
 poster:
   table: [embed, depth, heads, kv_heads, hidden, expert_count, chosen, vocabulary, rope_base]

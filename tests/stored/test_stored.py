@@ -84,3 +84,13 @@ def test_the_documented_modules_are_still_there():
 
     assert all(callable(name) for name in (Bundle, Caption, CustomOp, OpFault, Tensor, Weight))
     assert callable(draw_page) and "not yet" in draw_waiting_page("not yet")
+
+
+@pytest.mark.parametrize(
+    ("parent", "target"),
+    [("gpt2", "mask"), ("llama", "mask"), ("llama", "GroupedAttention.k_turned")],
+)
+def test_a_child_of_a_bundled_spec_still_finds_the_node_that_it_edits(parent, target):
+    edit = "{insert: {halved: {op: Mul, other: 0.5}}}"
+    child = nnspec.loads(f"name: child\nextends: {parent}\nedits:\n  {target}: {edit}\n")
+    assert "halved" in child.resolved()

@@ -179,3 +179,9 @@ def bilinear(rng, name):
     arguments = {"out_features": rng.randint(1, 4)} | some(rng, bias=[True, False])
     inputs = [(sizes, dtype(rng, "float")) for sizes in shapes]
     return Draw(arguments, inputs, lambda: nn.Bilinear(first, second, **arguments))
+
+
+@generates("StochasticDepth", StochasticDepth="in evaluation it makes no call")
+def stochastic_depth(rng, name):
+    arguments = some(rng, p=[0, 0.2, 1, 1.5])
+    return float_layer("Dropout", arguments, shape(rng), dtype(rng))

@@ -374,6 +374,9 @@ class StochasticDepth(Dropout):
     helper = "StochasticDepth"
     aten = ()
 
+    def caption(self, inputs: Inputs) -> Caption:
+        return super().caption(inputs)._replace(title="Stochastic depth")
+
     def trailing_axes(self) -> int | None:
         return None
 

@@ -266,8 +266,6 @@ class Translator:
         call = CallSite(
             name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node)
         )
-        if rate := self.setting.training.rates.get(self.places[node]):
-            given["dropout_p"] = rate
         if name == "batch_norm" and isinstance(layer := known.stack[-1].module, AnyBatchNorm):
             given["momentum"] = layer.momentum  # the call passes `None` as 0
         sources = value_sources(node)
@@ -311,6 +309,8 @@ class Translator:
             raise _NotClaimedError
         if len(self._frozen(str(node.target) for node in weights.values())) > 1:
             raise _NotClaimedError  # a layer is frozen whole or not at all
+        if self.reader and (rate := self.setting.training.rates.get(self.places[self.reader])):
+            found["dropout_p"] = rate
         if "momentum" in kind.op_fields and given.get("momentum", 0) is None:
             found["momentum"] = None
         operands = [self.operand(x) for k, v in nodes.items() if k not in weights for x in items(v)]
