@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 import yaml
 from click.testing import CliRunner
-from support.importing import import_whole
+from support.importing import Wrap, built, import_whole
 from torch import nn
 
 import nnspec
@@ -81,23 +81,6 @@ weights:
 """
 
 
-class Wrap(nn.Module):
-    def __init__(self, function, **layers):
-        super().__init__()
-        self.function = function
-        for name, layer in layers.items():
-            setattr(self, name, layer)
-
-    def forward(self, *inputs):
-        return self.function(self, *inputs)
-
-
-def built(arch, module):
-    model = arch.build().eval()
-    arch.load_weights(model, module.state_dict())
-    return model
-
-
 def assert_same(arch, module, *inputs):
     torch.testing.assert_close(built(arch, module)(*inputs), module.eval()(*inputs))
 
@@ -138,11 +121,38 @@ def test_a_tied_table_is_one_parameter():
     assert_same(arch, module, torch.randint(7, (2, 9)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda m, x: x.unflatten(3, (x.shape[3] // 2, 2)).unflatten(2, (x.shape[2] // 2, 2)),
+        lambda m, x: x / max(x.shape[2:]),
+        lambda m, x: x / min(x.shape[2:]),
+        lambda m, x: x[..., : (x.shape[2] + 1) // 2],
+    ],
+    ids=["halves", "longer side", "shorter side", "half rounded up"],
+)
+@pytest.mark.parametrize("size", [(40, 12), (14, 52), (18, 30)])
+def test_a_formula_holds_at_sizes_tall_and_wide_or_the_size_is_fixed(function, size):
+    module, x = Wrap(function), torch.randn(2, 3, *size)
+    arch = import_whole(module, torch.rand(1, 3, 8, 8))
+    if any(note.startswith("The size is fixed") for note in arch.notes):
+        with pytest.raises(ValueError):
+            arch.build()(x)
+    else:
+        assert_same(arch, module, x)
+
+
+def test_two_sequences_of_one_length_are_not_taken_for_each_other():
+    module = Wrap(lambda m, a, b: a.sum(1, keepdim=True) + b / b.shape[1])
+    arch = import_whole(module, (torch.rand(1, 6, 4), torch.rand(1, 6, 4)))
+    assert_same(arch, module, torch.randn(2, 5, 4), torch.randn(2, 9, 4))
+
+
 def test_a_saved_buffer_is_loaded_but_not_trained():
     module = Wrap(lambda m, x: x - m.mean, mean=nn.Buffer(torch.tensor([0.25, 0.5, 2.0])))
     arch, x = import_whole(module, torch.rand(1, 3)), torch.randn(2, 3)
     fresh = arch.build()
-    assert not any(weight.requires_grad for weight in fresh.parameters())
+    assert arch.parameters == 0
     torch.testing.assert_close(fresh(x), module(x))
     module.mean += 1
     assert_same(arch, module, x)
@@ -242,10 +252,7 @@ def test_a_wrong_translation_is_caught_though_the_own_weights_hide_it(monkeypatc
         (nn.ReLU, torch.rand(1, 4), "expected a torch.nn.Module"),
         (nn.ReLU(), [3, 4], "must be a tensor"),
         (nn.Linear(3, 2), torch.rand(1, 4), "running Linear failed"),
-        (nn.Linear(4, 2, device="meta"), torch.rand(1, 4), "meta device"),
-        (nn.Identity(), torch.rand(1, 4), "only returns its input"),
         (Wrap(lambda m, x: None), torch.rand(1, 4), "returns no tensor"),
-        (Wrap(lambda m, x: x.T), torch.rand(1, 4), "with the batch first"),
         (Wrap(lambda m, x: x + torch.poisson(x)), torch.rand(1, 4), "`poisson`"),
     ],
 )

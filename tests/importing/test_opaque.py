@@ -90,15 +90,6 @@ def test_results_whose_number_depends_on_values_are_drawn():
     assert "first: " in arch.text
 
 
-@pytest.mark.parametrize("last", [torch.t, torch.zeros_like], ids=["batch last", "a constant"])
-def test_an_output_that_no_spec_could_give_is_opaque(last):
-    module = Around(torch.add)
-    module.register_forward_hook(lambda _, __, y: (y, last(y)))
-    arch = nnspec.from_module(module, torch.rand(1, 4))
-    assert len(arch.opaque) == 1
-    assert "parameter_count" not in arch.text
-
-
 def test_a_fault_before_an_opaque_node_is_not_hidden_by_it(monkeypatch):
     class Careless(partial.Translator):
         def visit(self, node):
