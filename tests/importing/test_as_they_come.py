@@ -212,7 +212,9 @@ def test_lazy_layers_are_sized_in_a_copy():
 
 def test_a_module_on_the_meta_device_gives_the_spec_of_a_real_one():
     def make():
-        return nn.Sequential(nn.Embedding(9, 8), nn.TransformerEncoderLayer(8, 2, 12, batch_first=True))
+        return nn.Sequential(
+            nn.Embedding(9, 8), nn.TransformerEncoderLayer(8, 2, 12, batch_first=True)
+        )
 
     with torch.device("meta"):
         module = make()

@@ -17,7 +17,10 @@ def about_training(arch):
 
 
 def test_a_plain_average_of_statistics_is_kept():
-    module, x = nn.Sequential(nn.Conv2d(3, 2, 1), nn.BatchNorm2d(2, momentum=None)), torch.randn(4, 3, 8, 8)
+    module, x = (
+        nn.Sequential(nn.Conv2d(3, 2, 1), nn.BatchNorm2d(2, momentum=None)),
+        torch.randn(4, 3, 8, 8),
+    )
     arch = import_whole(module, torch.rand(1, 3, 8, 8))
     model = built(arch, module).train()
     model(x), module(x)
@@ -27,7 +30,9 @@ def test_a_plain_average_of_statistics_is_kept():
 @pytest.mark.parametrize("need_weights", [True, False])
 def test_the_dropout_inside_attention_is_kept(need_weights):
     attention = nn.MultiheadAttention(4, 2, dropout=0.3, batch_first=True)
-    module = Wrap(lambda m, x: m.attention(x, x, x, need_weights=need_weights)[0], attention=attention)
+    module = Wrap(
+        lambda m, x: m.attention(x, x, x, need_weights=need_weights)[0], attention=attention
+    )
     arch = import_whole(module, torch.rand(1, 5, 4))
     assert "p: 0.3" in arch.text
     assert about_training(arch) == []
@@ -84,7 +89,9 @@ def test_frozen_weights_stay_frozen(frozen):
     for key, weight in module.named_parameters():
         weight.requires_grad_(frozen not in key)
     arch = import_whole(module, torch.rand(1, 4))
-    assert arch.trainable_parameters == sum(x.numel() for x in module.parameters() if x.requires_grad)
+    assert arch.trainable_parameters == sum(
+        x.numel() for x in module.parameters() if x.requires_grad
+    )
     assert about_training(arch) == []
     if frozen == "0.":
         assert yaml.safe_load(arch.text)["nodes"]["layers"]["frozen"] == "i == 0"

@@ -23,5 +23,3 @@ def built(arch, module):
     model = arch.build().eval()
     arch.load_weights(model, module.state_dict())
     return model
-
-

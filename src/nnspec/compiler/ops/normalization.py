@@ -320,7 +320,7 @@ class Dropout(Layer):
     """Zeroes random elements while training."""
 
     kind = "activation"
-    aten: ClassVar[tuple[str, ...]] = ("dropout",)
+    aten = ("dropout",)
     neutral_options: ClassVar = {"train": False}
     training_only = True
 
@@ -368,17 +368,23 @@ class Dropout3d(Dropout):
         return image(inputs[0], 3)
 
 
-class StochasticDepth(Dropout):
+class StochasticDepth(Layer):
     """Zeroes whole samples while training. On a residual branch, it skips the branch."""
 
-    helper = "StochasticDepth"
-    aten = ()
+    kind, helper = "activation", "StochasticDepth"
+    training_only = True
+
+    p: Annotated[Fraction, "The probability of dropping."] = 0.5
+
+    @property
+    def is_random(self) -> bool:
+        return self.p > 0
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        return floating(inputs[0])
 
     def caption(self, inputs: Inputs) -> Caption:
-        return super().caption(inputs)._replace(title="Stochastic depth")
-
-    def trailing_axes(self) -> int | None:
-        return None
+        return Caption("Stochastic depth", (f"p={show(self.p)}",), told=("p",))
 
 
 class AlphaDropout(Dropout):

@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from math import prod
 
-from nnspec.core.tensors import Dtype, Shape
+from nnspec.core.tensors import BatchSize, Dtype, Shape
 from nnspec.importing.recover.steps import ScopedPort
 
 BATCH = 2  # the fewest samples that show where the batch is
@@ -22,7 +22,7 @@ class InexpressibleError(Exception):
 
 class MixesSamplesError(InexpressibleError):
     def __init__(self) -> None:
-        super().__init__("mixes the samples of a batch, which no spec can do")
+        super().__init__("mixes the samples of a batch in a way that no op does")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,9 @@ class Operand:
 
     @property
     def shape(self) -> Shape:
-        return self.fold.real(self.port.tensor.shape) if self.fold else self.port.tensor.shape
+        written = self.port.tensor.shape
+        sizes = tuple(BATCH if isinstance(size, BatchSize) else size for size in written)
+        return self.fold.real(sizes) if self.fold else sizes
 
     @property
     def rank(self) -> int:

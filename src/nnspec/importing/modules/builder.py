@@ -129,6 +129,14 @@ class Builder:
             return Operand(x.port, fold)
         return self.emit("Reshape", [x], fold, shape=shape)[0]
 
+    def across(self, x: Operand) -> Operand:
+        """One tensor for all samples, which has the batch where the real one does."""
+        if not x.fold:
+            return x
+        if not x.fold.is_alone:
+            raise MixesSamplesError
+        return self.move(self.emit("AcrossBatch", [x], None)[0], 0, x.fold.axis)
+
     def unsqueeze(self, x: Operand, dim: int) -> Operand:
         axis = dim % (x.rank + 1)
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))

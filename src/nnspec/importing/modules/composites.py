@@ -115,7 +115,7 @@ def _limited(
 @translates(COMPOSITES, "max min")
 def _extreme(call: CallSite, self: Operand, other: Operand | None = None) -> Operand:
     if other is None:
-        raise MixesSamplesError
+        return call.add(f"A{call.name}", self, dim=tuple(range(self.rank)))
     return call.add("Maximum" if call.name == "max" else "Minimum", self, other)
 
 

@@ -40,7 +40,7 @@ def _batch_axes(module: nn.Module, example: Example) -> BatchAxes:
     first = tuple(0 if shape else None for shape in shapes)
     if all(shape[:1] in ((), (1,)) for shape in shapes):
         return first
-    guesses = [first, _matching(shapes, 0), _matching(shapes, 1)]
+    guesses = [_matching(shapes, 0), first, _matching(shapes, 1)]
     running = []
     for guess in dict.fromkeys(guesses):
         subject = Subject(module, example, guess, float64=False)

@@ -6,7 +6,7 @@ The two runs are lined up by `Place`. Each addition lies on a wire that both of 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -63,7 +63,8 @@ def compare_modes(evaluated: Captured, trained: Captured) -> Training:
         for operand in node.all_input_nodes if place in known else ():
             source, chain = before_additions(operand)
             if source in stopped and facts(node).tracks_gradients:
-                chain.insert(0, Addition("Detach", {}, facts(node)))
+                shared = tuple(call for call in facts(node).stack if call in facts(source).stack)
+                chain.insert(0, Addition("Detach", {}, replace(facts(node), stack=shared)))
             if chain and source in place_of:
                 found.additions[place_of[source], place] = chain
     found.outputs = _common_outputs(

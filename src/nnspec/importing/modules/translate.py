@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -104,7 +104,7 @@ class Translator:
         self.values, self.places = Values(captured, self.saved), places(captured)
         self.axes = {x: setting.axes[at] for x, at in self.places.items() if at in setting.axes}
         self.reader: fx.Node | None = None  # the call that is being translated
-        self.without_batch = False  # whether it gets its operands as plain tensors
+        self.respelt: Callable[[fx.Node, Operand], Operand] | None = None  # for its operands
         self.trained: dict[tuple[fx.Node, str], Operand] = {}
         self.output_folds: dict[str, Fold] = {}
         self.scopes = {call: scope_of(*call) for call in captured.calls}
@@ -152,10 +152,7 @@ class Translator:
         if not x.port.tensor.batched:
             x = self._for_each_sample(x)
         if fold.axis and fold.is_alone and self.setting.folds[0] == Fold():
-            order = [*range(2, x.rank + 1)]
-            order.insert(fold.axis, 1)
-            moved = emit("Permute", emit("AcrossBatch", [x], None), None, dims=(0, *order))
-            return emit("Unbatch", moved, None)[0].port
+            return emit("Unbatch", [self.add.across(x)], None)[0].port
         if fold != Fold():
             self.output_folds[name] = fold
         return x.port
@@ -176,13 +173,24 @@ class Translator:
         lacks = result.fold is None and result.port.tensor.batched and result.rank
         return self.add.refolded(result, 0) if lacks else result
 
-    def _as_one_sample(self, node: fx.Node) -> Operand | list[Operand]:
-        """A call that loops over the batch, or indexes it, mixes nothing if there is one sample."""
-        self.without_batch = True
+    def _with_operands(
+        self, respelt: Callable[[fx.Node, Operand], Operand], node: fx.Node
+    ) -> Operand | list[Operand]:
+        self.respelt = respelt
         try:
             return self._call(node)
         finally:
-            self.without_batch = False
+            self.respelt = None
+
+    def _respellings(self, node: fx.Node) -> list[Callable[[fx.Node, Operand], Operand]]:
+        """Ways round an op that works along the batch."""
+        if self.setting.batch == 1:  # it can mix nothing, so the batch is like any other axis
+            return [lambda _, x: self.add.refolded(x, None)]
+        first = node.all_input_nodes[:1]
+        return [
+            lambda source, x: x if source in first else self.add.across(x),
+            lambda _, x: self.add.across(x),
+        ]
 
     def _node(self, node: fx.Node) -> Operand | list[Operand]:
         is_fixed = facts(node).shape is not None and node in self.values.fixed
@@ -191,8 +199,7 @@ class Translator:
             ways.append(self._written_out)
         if node.target is overwritten:
             ways.reverse()  # a mask that is filled in patch by patch is plainer as numbers
-        if self.setting.batch == 1:
-            ways.append(self._as_one_sample)
+        ways += [partial(self._with_operands, respelt) for respelt in self._respellings(node)]
         failures: list[NnspecError] = []
         for way in ways:
             try:
@@ -380,7 +387,7 @@ class Translator:
         if isinstance(result := self._value(node), list):
             raise InexpressibleError("takes a complex tensor; work on its `real` and `imag`")
         result = self._as_trained(node, result)
-        return self.add.refolded(result, None) if self.without_batch else result
+        return self.respelt(node, result) if self.respelt else result
 
     def _as_trained(self, node: fx.Node, x: Operand) -> Operand:
         """With what training mode does on the way to the call that reads it."""

@@ -42,15 +42,23 @@ def borrowed(
     # Hooks, weights and caches live in containers, which a run may change in place.
     containers = [x for held in attributes for x in held.values() if _is_container(x)]
     saved: list[tuple[Any, Any]] = [(x, x.copy()) for x in (*attributes, *containers)]
+    swapped = []  # TorchScript keeps its weights and modes outside those containers
+    modes = {part: part.training for part in module.modules()}
     try:
         module.eval()
         for part in module.modules():
             for table in weight_tables(part):
                 for name, tensor in list(table.items()):
                     if id(tensor) in loans:
+                        swapped.append((table, name, tensor))
                         table[name] = loans[id(tensor)].stand_in
         yield list(loans.values())
     finally:
+        for table, name, tensor in swapped:
+            table[name] = tensor
+        for part, training in modes.items():
+            if isinstance(part, torch.jit.ScriptModule):
+                part.training = training
         for container, contents in saved:
             container.clear()
             (container.extend if isinstance(container, list) else container.update)(contents)
