@@ -59,6 +59,7 @@ class Options(NamedTuple):
 class Draft:
     """A spec that has passed its check, with all that it was made from."""
 
+    runs: Runs
     programs: list[Program]  # at each size that its formulas were fitted to
     origin: Origin
     proof: Proof
@@ -67,7 +68,7 @@ class Draft:
 
 def import_module(module: nn.Module, example: Any, options: Options) -> Proved:
     with prepared(module, example, options) as runs:
-        return with_training_notes(drafted(runs, options), runs)
+        return with_training_notes(drafted(runs, options))
 
 
 @contextmanager
@@ -85,16 +86,21 @@ def prepared(module: nn.Module, example: Any, options: Options) -> Iterator[Runs
 
 
 def drafted(runs: Runs, options: Options) -> Draft:
+    guessed = _Import(runs, options.name) if runs.has_constructs else None
+    if guessed:  # experts and loops are guesses, so the run as it was comes next
+        with suppress(Exception):
+            return guessed.whole_or_one_by_one()
+        runs = runs.without_constructs()
     job = _Import(runs, options.name)
     try:
-        return job.whole()
+        return job.whole_or_one_by_one()
     except Exception:  # a fault of ours is no reason to withhold the picture either
-        if runs.main.batch > 1:
-            with suppress(Exception):
-                return _Import(runs.of_one_sample(), options.name).whole()
         if options.strict:
             raise
     log.info("finding the parts that have no op")
+    if guessed:
+        with suppress(Exception):
+            return guessed.partial(guessed.deciding_regions)
     try:
         return job.partial(job.deciding_regions)
     except Exception as error:
@@ -104,9 +110,9 @@ def drafted(runs: Runs, options: Options) -> Draft:
     return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
 
 
-def with_training_notes(draft: Draft, runs: Runs) -> Proved:
+def with_training_notes(draft: Draft) -> Proved:
     """Says so at the head of the spec, if a step of training is not the module's."""
-    proved = draft.proved
+    proved, runs = draft.proved, draft.runs
     if proved.checked.opaque or not runs.subject.has_values or not runs.saved.tensors:
         return proved
     log.info("comparing a step of training")
@@ -132,6 +138,15 @@ def _first_line(error: Exception) -> str:
 class _Import:
     def __init__(self, runs: Runs, name: str | None) -> None:
         self.runs, self.subject, self.name = runs, runs.subject, name
+
+    def whole_or_one_by_one(self) -> Draft:
+        try:
+            return self.whole()
+        except Exception:
+            if self.runs.main.batch > 1:
+                with suppress(Exception):
+                    return _Import(self.runs.of_one_sample(), self.name).whole()
+            raise
 
     def whole(self) -> Draft:
         """Tries each path that a run took, the longest first, since a shortcut is not general."""
@@ -213,4 +228,6 @@ class _Import:
         log.info("comparing its outputs with the module's")
         proof = Proof(subject, runs.saved, trials, programs[0].output_folds, stand_in)
         difference = check(checked, proof)
-        return Draft(programs, origin, proof, Proved(checked, text, list(origin.notes), difference))
+        return Draft(
+            runs, programs, origin, proof, Proved(checked, text, list(origin.notes), difference)
+        )

@@ -23,14 +23,16 @@ BatchAxes = tuple[int | None, ...]
 Resize = Callable[[int, int], int]  # of an axis, from its size and its turn among the axes
 
 
-def first_run(module: nn.Module, example: Example) -> tuple[Subject, Trial]:
+def first_run(module: nn.Module, example: Example, constructs: bool) -> tuple[Subject, Trial]:
     """With the module's own weights. Raises the module's error if it refuses the example itself."""
-    subject = Subject(module, example, _batch_axes(module, example))
+    subject = Subject(module, example, _batch_axes(module, example), constructs=constructs)
     for way in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
         for batch in (1, BATCH + 1) if way.has_batch else (1,):  # some squeeze a batch of 1 away
             with suppress(RunError):
                 return way, way.run(way.shapes, batch, {})
-    as_given = Subject(module, example, (None,) * len(example.tensors), float64=False, noisy=False)
+    as_given = replace(
+        subject, batch_axes=(None,) * len(example.tensors), float64=False, noisy=False
+    )
     return as_given, as_given.run(as_given.shapes, 1, {})
 
 

@@ -26,11 +26,16 @@ log = logging.getLogger(__name__)
 
 class Runs:
     def __init__(
-        self, module: nn.Module, example: Example, saved: Saved, follow_branches: bool
+        self,
+        module: nn.Module,
+        example: Example,
+        saved: Saved,
+        follow_branches: bool,
+        constructs: bool = True,
     ) -> None:
         # Run the module as it is, and then with weights that hide no branch.
         self.saved, self.follow_branches = saved, follow_branches
-        self.subject, self.own = first_run(module, example)
+        self.subject, self.own = first_run(module, example, constructs)
         if not self.own.captured.outputs:
             raise NnspecError("the module returns no tensor, and reads none")
         self.main = self._sensitive_run()
@@ -63,6 +68,14 @@ class Runs:
                 with suppress(RunError):  # the module refuses such inputs
                     found.append(self.subject.again(self.main, variation=variation))
         return found
+
+    @property
+    def has_constructs(self) -> bool:
+        return self.main.has_constructs
+
+    def without_constructs(self) -> Runs:
+        subject = self.subject
+        return Runs(subject.module, subject.example, self.saved, self.follow_branches, False)
 
     def of_one_sample(self) -> Runs:
         """A spec from these must still equal the batched runs, if those have the same outputs."""

@@ -29,6 +29,7 @@ class Trial:
     weights: Weights  # in place of the module's own
     captured: Captured
     variation: Variation | None = None  # what was done to the inputs
+    has_constructs: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Subject:
     batch_axes: tuple[int | None, ...]  # of each input, if it has one
     float64: bool = True
     noisy: bool = True  # a blank example would hide most faults
+    constructs: bool = False  # whether the experts and loops of each run are rewritten as such
 
     @property
     def samples(self) -> list[torch.Tensor]:
@@ -73,6 +75,7 @@ class Subject:
         if variation:
             inputs = list(map(variation, inputs))
         captured = self._capture(inputs, weights, training=training)
+        folded = False
         # Each run would otherwise keep its own float64 copy of the weights.
         captured.attributes = {
             key: tensor
@@ -80,7 +83,7 @@ class Subject:
             if not (isinstance(tensor, nn.Parameter) and tensor.is_floating_point())
             or key.startswith("_constant")
         }
-        return Trial(shapes, batch, inputs, weights, captured, variation)
+        return Trial(shapes, batch, inputs, weights, captured, variation, folded)
 
     def again(self, trial: Trial, **changes: Any) -> Trial:
         """Takes the arguments of `run` that are to differ."""
