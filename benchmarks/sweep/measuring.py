@@ -46,7 +46,9 @@ def measure(name, strict=False, checks=False, specs=None):
 
 
 def _one_line(error):
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:400]
+    text = f"{type(error).__name__}: {' '.join(str(error).split())}"[:400]
+    cause = error.__cause__
+    return f"{text} <- {_one_line(cause)}" if cause and str(cause) not in str(error) else text
 
 
 def _verdict(check):

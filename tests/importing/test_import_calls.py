@@ -3,6 +3,7 @@
 import random
 from math import inf, prod
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -59,6 +60,34 @@ def filtered(x, m):
     return torch.fft.irfft2(torch.view_as_complex(spectrum), s=x.shape[2:], norm="ortho")
 
 
+def written(*writes, start=torch.clone):
+    """A call that makes each write, a pair of an index and a function of the input, in turn."""
+
+    def call(x, m):
+        y = start(x)
+        for index, value in writes:
+            y[index(x) if callable(index) else index] = value(x) if callable(value) else value
+        return y
+
+    return call
+
+
+def written_through_other_views(x, m):
+    y = x.clone()
+    part = y[:, :2]
+    y.transpose(2, 3)[:, 1:, :3] = x[:, :3, :, :3].mT.exp()
+    return part * 2
+
+
+def rotated(x, m):
+    angles = torch.outer(torch.arange(8.0), torch.tensor([1, 0.5, 0.125])).to(x.dtype)
+    turns = torch.polar(torch.ones_like(angles), angles + m.w[0, :3])[:5].unsqueeze(0)
+    pairs = torch.view_as_complex(x.reshape(*x.shape[:3], 3, 2))
+    return torch.view_as_real(pairs * turns - pairs.conj_physical() * 2j / 3).flatten(3)
+
+
+AT, ROWS, COLUMNS = numpy.s_, torch.tensor([[3], [0]]), torch.tensor([4, -3, 1])
+
 CALLS = {
     "best rows": best_rows,
     "routing": route,
@@ -107,6 +136,73 @@ CALLS = {
     "one-hot": lambda x, m: F.one_hot(x.argmax(1), 4).swapaxes(1, 2) * x[:, :1, :1, :4],
     "own sample": lambda x, m: x[torch.arange(len(x))[:, None], torch.tensor([[2, 0]])],
     "assignment": assign,
+    "complex rotation": rotated,
+    "whole spectrum": lambda x, m: (
+        torch.fft.fftn(x, dim=(1, 2)).real + torch.fft.ifft(torch.fft.fft2(x, norm="ortho")).abs()
+    ),
+    "limited integers": lambda x, m: m.w[x.argsort(3).clamp(1, 3)],
+    "blank": written(
+        (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
+    ),
+    "alternate columns": written(
+        (AT[..., 0::2], lambda x: x[..., :3].sin()),
+        (AT[..., 1::2], lambda x: x[..., 3:].cos()),
+        start=torch.empty_like,
+    ),
+    "alternate rows": written((AT[:, 1:, 0::2], lambda x: x[:, :3, 1:4])),
+    "other views": written_through_other_views,
+    "masked assignment": written(
+        (lambda x: x < 0.1, 0), (lambda x: x[..., 0] > 1, torch.arange(6.0).double())
+    ),
+    "indexed assignment": written(
+        (AT[:, [2, 0]], lambda x: x[:, :2].exp()), (AT[:, ROWS, COLUMNS], 7.0)
+    ),
+    "added rows": lambda x, m: x.index_add(1, ROWS[:, 0], x[:, :2], alpha=2).index_fill(
+        2, ROWS[0], 3
+    ),
+    "several indices": lambda x, m: x[:, ROWS, COLUMNS] + x[:, :2, None, 0][:, :, [-1, 0, 0]],
+    "indices that stand apart": lambda x, m: x[:, ROWS, :, COLUMNS].movedim((2, 0), (0, 3)),
+    "own cells": lambda x, m: x[
+        torch.arange(len(x)), x[:, :, 0, 0].argmax(1), x[:, 0, :, 0].argmax(1)
+    ],
+    "masked scatter": lambda x, m: x.masked_scatter(x >= x.amax(1, keepdim=True), x[:, 0].exp()),
+    "along": lambda x, m: x.take_along_dim(x[..., :1].argsort(2), 2),
+    "diagonals": lambda x, m: (
+        x.diagonal(1, 2, 3).diag_embed() + x.diagonal(-1, 3, 2)[..., None] + m.w.diag()[0]
+    ),
+    "made from numbers": lambda x, m: x * torch.eye(5, 6) + torch.linspace(-1, 3, 6, dtype=x.dtype),
+    "split at": lambda x, m: torch.cat(
+        [*x.tensor_split((1, 1, -2), 3)[::-1], *x.tensor_split(4, 3)[1:]], 3
+    ),
+    "broadcast": lambda x, m: torch.hstack(torch.broadcast_tensors(x[:, :1], m.w[:, None])),
+    "vectors": lambda x, m: (
+        x * torch.dot(m.w.mv(m.w[0]), m.w[:, 1]) + torch.linalg.vecdot(x, m.w[0])[..., None]
+    ),
+    "contraction": lambda x, m: torch.tensordot(x, m.w, ([3, 1], [1, 0])),
+    "distances": lambda x, m: (
+        torch.cdist(x, m.w)
+        + (F.cosine_similarity(x, m.w[0], -1) + F.pairwise_distance(x, m.w[1]))[..., None]
+    ),
+    "errors": lambda x, m: F.mse_loss(x, x.sin(), reduction="none") + F.l1_loss(m.w, m.w.cos()),
+    "blends": lambda x, m: x.lerp(x.sin(), 0.3).lerp(x.cos(), m.w[0]).addcdiv(x, x.exp(), value=2),
+    "logarithms": lambda x, m: (
+        x.abs().log2() + x.exp2().log10() + x.sinh() * x.cosh() + x.logaddexp(m.w[0])
+    ),
+    "towards zero": lambda x, m: (
+        x.trunc() + x.frac() ** 2 + x.fmod(0.7) + (9 * x).long().div(2, rounding_mode="trunc")
+    ),
+    "not finite": lambda x, m: (
+        x * x.log().isnan()
+        + (1 / x.relu()).isinf() * 2.0
+        + x.log().isfinite() * 4.0
+        + x.relu().log().isneginf() * 8.0
+    ),
+    "buckets": lambda x, m: (
+        torch.bucketize(x, torch.tensor([-1.0, 0, 2])) + torch.isin(x.argsort(3), ROWS)
+    ),
+    "differences": lambda x, m: x.diff(2, 2, prepend=x[:, :, :1]),
+    "running extremes": lambda x, m: sum(x.cummax(2)) + sum(x.round().cummin(1)),
+    "padded integers": lambda x, m: F.pad(x.argsort(1), (1, -2, 0, 0, 0, 2, 0, 0), value=7),
 }
 
 

@@ -1,9 +1,12 @@
 """The front end for an `nn.Module`: from runs of it to flat graphs of our ops.
 
 trials      runs the module at several sizes, with its own weights and with sensitive ones
+constructs  rewrites a run, so that what `experts` and `loops` find is one copy of its body;
+            `experts_body` cuts out one expert, and `markers` translates the edges of a body
 scopes      describes each call of a submodule as plain data
 translate   ATen calls to our ops, through each op's `from_aten`
-calls       the tables of the other calls, which `layouts`, `composites` and `layers` fill
+calls       the tables of the other calls, which these fill: `layouts`, `sources`, `indexing`,
+            `products`, `composites` and `layers`
 stateful    recurrent and deformable layers, whose calls spell their weights another way
 spectra     Fourier transforms, and the complex tensors around them
 constants   tensors that no input reaches

@@ -26,7 +26,7 @@ Composite = Callable[..., Operand | list[Operand]]
 Function = TypeVar("Function", bound=Composite)
 LAYOUTS: dict[str, Composite] = {}  # tried first, since the batch decides which op they are
 COMPOSITES: dict[str, Composite] = {}  # tried if no op claims the call
-SPECTRAL: dict[str, Composite] = {}  # the only ones that may take or make a complex tensor
+COMPLEX: dict[str, Composite] = {}  # for the calls that take or make a complex tensor
 
 
 def translates(table: dict[str, Composite], names: str) -> Callable[[Function], Function]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, log, prod
 from typing import Any
 
 from nnspec.compiler.ops.reductions import corrected
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import Fold, InexpressibleError, MixesSamplesError, Operand
+from nnspec.importing.modules.batch import InexpressibleError, MixesSamplesError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
-from nnspec.importing.modules.layouts import matmul
+from nnspec.importing.modules.layouts import cast, matmul, stack
 
 
 @translates(COMPOSITES, "meshgrid")
@@ -42,39 +42,39 @@ def _shuffle(call: CallSite, self: Operand, groups: int) -> Operand:
     return call.add.reshape(call.add.move(grouped, 1, 2), self.shape)
 
 
-def _with(call: CallSite, name: str, x: Operand, other: Operand | float) -> Operand:
+def with_other(call: CallSite, name: str, x: Operand, other: Operand | float) -> Operand:
     return (
         call.add(name, x, other) if isinstance(other, Operand) else call.add(name, x, other=other)
     )
 
 
-def _scaled(call: CallSite, x: Operand | float, by: float) -> Any:
+def scaled(call: CallSite, x: Operand | float, by: float) -> Any:
     return x if by == 1 else call.add("Mul", x, other=by) if isinstance(x, Operand) else x * by
 
 
 @translates(COMPOSITES, "add sub")
 def _add(call: CallSite, self: Operand, other: Operand | float, alpha: float) -> Operand:
-    return _with(call, call.name.capitalize(), self, _scaled(call, other, alpha))
+    return with_other(call, call.name.capitalize(), self, scaled(call, other, alpha))
 
 
 @translates(COMPOSITES, "rsub")
 def _subtract_from(call: CallSite, self: Operand, other: Operand | float, alpha: float) -> Operand:
-    return _with(call, "Add", _scaled(call, self, -alpha), other)
+    return with_other(call, "Add", scaled(call, self, -alpha), other)
 
 
 @translates(COMPOSITES, "addcmul")
 def _add_product(
     call: CallSite, self: Operand, tensor1: Operand, tensor2: Operand, value: float
 ) -> Operand:
-    return call.add("Add", self, _scaled(call, call.add("Mul", tensor1, tensor2), value))
+    return call.add("Add", self, scaled(call, call.add("Mul", tensor1, tensor2), value))
 
 
 @translates(COMPOSITES, "addmm baddbmm")
 def _add_matmul(
     call: CallSite, self: Operand, alpha: float, beta: float, **factors: Operand
 ) -> Operand:
-    product = _scaled(call, matmul(call, *factors.values()), alpha)
-    return call.add("Add", product, _scaled(call, self, beta))
+    product = scaled(call, matmul(call, *factors.values()), alpha)
+    return call.add("Add", product, scaled(call, self, beta))
 
 
 @translates(COMPOSITES, "prelu")
@@ -91,7 +91,7 @@ def _square(call: CallSite, self: Operand) -> Operand:
 
 
 @translates(COMPOSITES, "where")
-def _where(
+def where(
     call: CallSite, condition: Operand, self: Operand | float, other: Operand | float
 ) -> Operand:
     return call.add("Choose", condition, *(call.add.tensor(x, call.dtype) for x in (self, other)))
@@ -100,7 +100,7 @@ def _where(
 @translates(COMPOSITES, "masked_fill")
 def _masked_fill(call: CallSite, self: Operand, mask: Operand, value: Operand | float) -> Operand:
     """With a tensor for its value."""
-    return _where(call, mask, value, self)
+    return where(call, mask, value, self)
 
 
 @translates(COMPOSITES, "clamp clip clamp_min clamp_max")
@@ -108,7 +108,7 @@ def _limited(
     call: CallSite, self: Operand, min: Operand | None = None, max: Operand | None = None
 ) -> Operand:
     for name, bound in (("Maximum", min), ("Minimum", max)):
-        self = self if bound is None else call.add(name, self, call.add.tensor(bound))
+        self = self if bound is None else call.add(name, self, call.add.tensor(bound, call.dtype))
     return self
 
 
@@ -139,67 +139,153 @@ def _weight_norm(call: CallSite, v: Operand, g: Operand, dim: int) -> Operand:
     return call.add("Mul", v, call.add("Div", g, call.add("Norm", v, dim=others, keepdim=True)))
 
 
-@translates(COMPOSITES, "embedding")
-def _lookup(call: CallSite, weight: Operand, indices: Operand) -> Operand:
-    if weight.fold:
-        raise InexpressibleError("picks from a tensor that differs between samples")
-    return call.add.emit("Lookup", [weight, indices], indices.fold)[0]
+@translates(COMPOSITES, "lerp")
+def _lerp(call: CallSite, self: Operand, end: Operand, weight: Operand | float) -> Operand:
+    return call.add("Add", self, with_other(call, "Mul", call.add("Sub", end, self), weight))
 
 
-@translates(COMPOSITES, "index_select")
-def _index_select(call: CallSite, self: Operand, dim: int, index: Operand) -> Operand:
-    axis = dim % self.rank
-    if self.fold and not index.fold:
-        flat = call.add.reshape(index, (-1,))
-        picked = call.add.emit("IndexSelect", [self, flat], self.fold, dim=self.axis(axis))[0]
-        return call.add.reshape(picked, call.shape)
-    rows = _lookup(call, call.add.move(self, axis, 0), index)
-    before = range(index.rank, index.rank + axis)
-    return call.add.permute(rows, [*before, *range(index.rank), *range(before.stop, rows.rank)])
-
-
-@translates(COMPOSITES, "unfold")
-def _windows(
-    call: CallSite, self: Operand, dimension: int, size: int, step: int, gap: int = 1
+@translates(COMPOSITES, "addcdiv")
+def _add_quotient(
+    call: CallSite, self: Operand, tensor1: Operand, tensor2: Operand, value: float
 ) -> Operand:
-    axis, reach = dimension % self.rank, gap * (size - 1) + 1
-    starts = call.add("Arange", end=self.shape[axis] - reach + 1, step=step)
-    offsets = call.add("Arange", end=reach, step=gap)
-    index = call.add("Add", call.add.unsqueeze(starts, 1), offsets)
-    shape = (*self.shape[:axis], *index.shape, *self.shape[axis + 1 :])
-    return call.add.move(_index_select(call._replace(shape=shape), self, axis, index), axis + 1, -1)
+    return call.add("Add", self, scaled(call, call.add("Div", tensor1, tensor2), value))
 
 
-@translates(COMPOSITES, "im2col")
-def _patches(
+@translates(COMPOSITES, "log2 log10")
+def _logarithm(call: CallSite, self: Operand) -> Operand:
+    base = 2 if call.name == "log2" else 10
+    return call.add("Div", call.add("Log", cast(call, self)), other=log(base))
+
+
+@translates(COMPOSITES, "exp2 special_exp2")
+def _power_of_two(call: CallSite, self: Operand) -> Operand:
+    return call.add("Pow", cast(call, self), base=2)
+
+
+@translates(COMPOSITES, "sinh cosh")
+def _hyperbolic(call: CallSite, self: Operand) -> Operand:
+    halves = [call.add("Exp", x) for x in (self, call.add("Neg", self))]
+    return call.add("Div", call.add("Sub" if call.name == "sinh" else "Add", *halves), other=2)
+
+
+@translates(COMPOSITES, "logaddexp")
+def _log_add_exp(call: CallSite, self: Operand, other: Operand) -> Operand:
+    pair = [call.add.expand(x, call.shape, call.batch_axis) for x in (self, other)]
+    return call.add("Logsumexp", stack(call, pair, -1), dim=-1)
+
+
+@translates(COMPOSITES, "trunc fix")
+def truncated(call: CallSite, self: Operand) -> Operand:
+    return call.add("Mul", call.add("Sign", self), call.add("Floor", call.add("Abs", self)))
+
+
+@translates(COMPOSITES, "frac")
+def _fraction(call: CallSite, self: Operand) -> Operand:
+    return call.add("Sub", self, truncated(call, self))
+
+
+@translates(COMPOSITES, "div divide true_divide")
+def _divide(
+    call: CallSite, self: Operand, other: Operand | float, rounding_mode: str | None = None
+) -> Operand:
+    if rounding_mode == "floor":
+        return with_other(call, "FloorDivide", self, other)
+    quotient = with_other(call, "Div", self, other)
+    return cast(call, truncated(call, quotient)) if rounding_mode else quotient
+
+
+@translates(COMPOSITES, "fmod")
+def _fmod(call: CallSite, self: Operand, other: Operand | float) -> Operand:
+    whole = with_other(call, "Mul", _divide(call, self, other, "trunc"), other)
+    return call.add("Sub", self, whole)
+
+
+@translates(COMPOSITES, "isnan")
+def _is_nan(call: CallSite, self: Operand) -> Operand:
+    return call.add("Ne", self, self)
+
+
+@translates(COMPOSITES, "isinf isfinite")
+def _is_infinite(call: CallSite, self: Operand) -> Operand:
+    return call.add("Eq" if call.name == "isinf" else "Lt", call.add("Abs", self), other=inf)
+
+
+@translates(COMPOSITES, "isposinf isneginf")
+def _is_signed_infinity(call: CallSite, self: Operand) -> Operand:
+    return call.add("Eq", self, other=inf if call.name == "isposinf" else -inf)
+
+
+@translates(COMPOSITES, "isin")
+def _is_in(call: CallSite, elements: Operand, test_elements: Operand) -> Operand:
+    choices = call.add.reshape(test_elements, (-1,))
+    return call.add("Any", call.add("Eq", call.add.unsqueeze(elements, -1), choices), dim=-1)
+
+
+@translates(COMPOSITES, "bucketize")
+def _bucketize(call: CallSite, self: Operand, boundaries: Operand, right: bool) -> Operand:
+    passed = call.add("Ge" if right else "Gt", call.add.unsqueeze(self, -1), boundaries)
+    return call.add("Sum", cast(call, passed), dim=-1)
+
+
+@translates(COMPOSITES, "diff")
+def _differences(
     call: CallSite,
     self: Operand,
-    kernel_size: Shape,
-    dilation: Shape,
-    padding: Shape,
-    stride: Shape,
+    n: int,
+    dim: int,
+    prepend: Operand | None = None,
+    append: Operand | None = None,
 ) -> Operand:
-    """For a batch that shares its axis, which `Unfold` cannot take."""
-    x = call.add("ZeroPad2d", self, padding=(padding[1], padding[1], padding[0], padding[0]))
-    for axis in range(2):
-        x = _windows(call, x, axis + 2, kernel_size[axis], stride[axis], dilation[axis])
-    return call.add.reshape(call.add.permute(x, (0, 1, 4, 5, 2, 3)), call.shape)
+    x = call.add("Concat", *filter(None, [prepend, self, append]), dim=dim)
+    for _ in range(n):
+        later, earlier = (
+            call.add("Slice", x, dim=dim, start=1),
+            call.add("Slice", x, dim=dim, stop=-1),
+        )
+        x = call.add("LogicalXor" if x.dtype == "bool" else "Sub", later, earlier)
+    return x
 
 
-@translates(COMPOSITES, "index")
-def _index(call: CallSite, self: Operand, indices: Sequence[Operand | None]) -> Operand:
-    given = [(axis, index) for axis, index in enumerate(indices) if index]
-    if len(given) > 1 or given[0][1].dtype != "int":
-        raise InexpressibleError("has an op only for one tensor of integer indices")
-    axis, index = given[0]
-    if axis == 1 and self.fold == index.fold == Fold():  # `translate` took the samples' numbers out
-        return call.add.emit("Index", [self, index], self.fold)[0]
-    return _index_select(call, self, axis, index)
+@translates(COMPOSITES, "cummax cummin")
+def _running_extreme(call: CallSite, self: Operand, dim: int) -> list[Operand]:
+    """Each position takes the extreme of those up to it, and the last index that has it."""
+    x = call.add.move(self, dim, -1)
+    positions = call.add("Arange", end=x.shape[-1])
+    seen = call.add("Le", positions, call.add.unsqueeze(positions, 1))
+    rows = call.add.unsqueeze(x, -2)
+    rows = call.add("Choose", seen, rows, call.add.unsqueeze(x, -1))
+    values = call.add("Amax" if call.name == "cummax" else "Amin", rows, dim=-1)
+    found = call.add("LogicalAnd", call.add("Eq", rows, call.add.unsqueeze(values, -1)), seen)
+    indices = call.add(
+        "Amax", call.add("Mul", call.add("To", found, dtype="int"), positions), dim=-1
+    )
+    return [call.add.move(result, -1, dim) for result in (values, indices)]
 
 
-@translates(COMPOSITES, "gather")
-def _gather(call: CallSite, self: Operand, dim: int, index: Operand) -> Operand:
-    """From a table that all samples share, by indices that have the batch folded into them."""
-    if self.port.tensor.batched or prod(self.port.tensor.shape) != self.shape[dim]:
-        raise MixesSamplesError
-    return _lookup(call, call.add.reshape(Operand(self.port, None), (-1,)), index)
+@translates(COMPOSITES, "pad constant_pad_nd")
+def _pad(
+    call: CallSite, self: Operand, pad: Shape, mode: str = "constant", value: float | None = None
+) -> Operand:
+    """Of integers, of more than three axes, or with amounts of 0 for the batch's axis."""
+    if mode != "constant":
+        raise InexpressibleError("has no op for these arguments")
+    filling = call.add.tensor(value or 0 if self.dtype == "float" else int(value or 0), self.dtype)
+    for axis, before, after in zip(range(self.rank)[::-1], pad[::2], pad[1::2], strict=False):
+        if before < 0 or after < 0:
+            self = call.add(
+                "Slice", self, dim=axis, start=max(-before, 0), stop=min(after, 0) or None
+            )
+        if before > 0 or after > 0:
+            edge = call.add.expand(filling, (1,) * self.rank)
+            first, last = (
+                [like(call, edge, self, axis, amount)] if amount > 0 else []
+                for amount in (before, after)
+            )
+            self = call.add("Concat", *first, self, *last, dim=axis)
+    return self
+
+
+def like(call: CallSite, x: Operand, model: Operand, axis: int, size: int) -> Operand:
+    """`x` stretched to the shape of `model`, but for one axis."""
+    shape = (*model.shape[:axis], size, *model.shape[axis + 1 :])
+    return call.add.expand(x, shape, model.fold.axis if model.fold else None)

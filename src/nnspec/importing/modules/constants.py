@@ -10,10 +10,12 @@ from torch import fx, nn
 
 from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
+from nnspec.importing.modules.constructs import Marker
 from nnspec.pytorch.capture import Captured, facts, op_name
 from nnspec.pytorch.dtypes import dtype_of
 
 FEW = 16  # a constant of this many numbers is written out, however it was made
+BLANK = ("empty", "empty_like", "new_empty", "empty_strided")
 
 
 def value_sources(node: fx.Node) -> list[fx.Node]:
@@ -35,6 +37,7 @@ class Values:
         for node in captured.graph.nodes:
             random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
             varies = node.op == "placeholder" or node.target in unknown or random
+            varies |= isinstance(node.target, Marker)  # a state that starts fixed does not stay so
             if not varies and self.fixed.issuperset(value_sources(node)):
                 self.fixed.add(node)
 
@@ -46,6 +49,8 @@ class Values:
     def _computed(self, node: fx.Node) -> Any:
         if node.op == "get_attr":
             return self.attributes[str(node.target)]
+        if op_name(node) in BLANK:  # whatever memory held would otherwise reach the spec
+            return torch.zeros(facts(node).shape or (), dtype=facts(node).dtype)
         if facts(node).value is not None:
             return facts(node).value
         sources = value_sources(node)

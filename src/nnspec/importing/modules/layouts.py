@@ -1,14 +1,17 @@
-"""Calls whose op depends on where the batch is: changes of layout, products and new tensors."""
+"""Calls whose op depends on where the batch is: changes of layout, and products."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
+from nnspec.compiler.ops.arithmetic import broadcast
 from nnspec.compiler.ops.equations import parse_equation
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import Fold, InexpressibleError, Operand, written_axis
 from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, CallSite, translates
+from nnspec.importing.recover.steps import items
 
 
 @translates(LAYOUTS, "alias clone contiguous lift_fresh resolve_conj resolve_neg")
@@ -27,6 +30,7 @@ def _detach(call: CallSite, self: Operand) -> Operand:
 @translates(
     LAYOUTS, "view _unsafe_view reshape view_as reshape_as flatten unflatten squeeze unsqueeze"
 )
+@translates(LAYOUTS, "ravel atleast_1d atleast_2d")
 def _reshape(call: CallSite, self: Operand) -> Operand:
     return call.add.reshape(self, call.shape)
 
@@ -53,10 +57,12 @@ def _reverse(call: CallSite, self: Operand) -> Operand:
 
 
 @translates(LAYOUTS, "movedim moveaxis")
-def _move(call: CallSite, self: Operand, source: int, destination: int) -> Operand:
-    if not isinstance(source, int):
-        raise InexpressibleError("moves several axes; write it with `permute`")
-    return call.add.move(self, source, destination)
+def _move(call: CallSite, self: Operand, source: int | Shape, destination: int | Shape) -> Operand:
+    pairs = zip(items(destination), items(source), strict=True)
+    moved = {new % self.rank: old % self.rank for new, old in pairs}
+    rest = (axis for axis in range(self.rank) if axis not in moved.values())
+    order = [moved[axis] if axis in moved else next(rest) for axis in range(self.rank)]
+    return call.add.permute(self, order)
 
 
 @translates(LAYOUTS, "expand expand_as broadcast_to")
@@ -88,16 +94,18 @@ def _repeat(call: CallSite, self: Operand) -> Operand:
 
 
 @translates(COMPOSITES, "repeat_interleave")
-def interleave(call: CallSite, self: Operand, repeats: int, dim: int | None) -> Operand:
-    """Along the axis that holds the batch, which RepeatInterleave cannot take."""
-    if not isinstance(repeats, int) or dim is None:
-        raise InexpressibleError("has an op only with an axis and one number of repeats")
+def interleave(call: CallSite, self: Operand, repeats: int, dim: int | None = None) -> Operand:
+    """Along the axis that holds the batch, or with no axis, which RepeatInterleave cannot take."""
+    if not isinstance(repeats, int):
+        raise InexpressibleError("has an op only for one number of repeats")
+    if dim is None:
+        self, dim = call.add.reshape(self, (-1,)), 0
     after = dim % self.rank + 1
     shape = (*self.shape[:after], repeats, *self.shape[after:])
     return call.add.reshape(call.add.expand(call.add.unsqueeze(self, after), shape), call.shape)
 
 
-@translates(LAYOUTS, "chunk split split_with_sizes")
+@translates(LAYOUTS, "chunk split split_with_sizes unsafe_chunk unsafe_split")
 def split(
     call: CallSite,
     self: Operand,
@@ -109,9 +117,43 @@ def split(
     size, sizes = self.shape[dim], split_sizes or split_size or -(-self.shape[dim] // chunks)
     if isinstance(sizes, int):
         sizes = tuple(min(sizes, size - start) for start in range(0, size, sizes))
+    return _parts(call, self, dim, sizes)
+
+
+@translates(LAYOUTS, "tensor_split")
+def _split_at(
+    call: CallSite, self: Operand, dim: int, sections: int = 0, indices: Shape | None = None
+) -> list[Operand]:
+    size = self.shape[dim]
+    if indices is None:
+        sizes = [len(range(part, size, sections)) for part in range(sections)]
+    else:
+        sizes = [len(range(size)[a:b]) for a, b in pairwise([0, *indices, size])]
+    return _parts(call, self, dim, tuple(sizes))
+
+
+def _parts(call: CallSite, x: Operand, dim: int, sizes: Shape) -> list[Operand]:
+    if 0 in sizes:  # nothing reads an empty part, so any tensor can hold its place
+        parts = iter(_parts(call, x, dim, tuple(filter(None, sizes))))
+        return [next(parts) if size else x for size in sizes]
     if len(set(sizes)) == 1:
-        return call.add.apply("Chunk", [self], {"chunks": len(sizes), "dim": dim})
-    return call.add.apply("Split", [self], {"sizes": sizes, "dim": dim})
+        return call.add.apply("Chunk", [x], {"chunks": len(sizes), "dim": dim})
+    return call.add.apply("Split", [x], {"sizes": sizes, "dim": dim})
+
+
+@translates(LAYOUTS, "broadcast_tensors")
+def _broadcast(call: CallSite, tensors: Sequence[Operand]) -> list[Operand]:
+    shape = tuple(broadcast([x.shape for x in tensors]))
+    fold = call.add.line_up(tensors)[1]
+    return [call.add.expand(x, shape, fold.axis if fold else None) for x in tensors]
+
+
+@translates(LAYOUTS, "hstack vstack")
+def _pile(call: CallSite, tensors: Sequence[Operand]) -> Operand:
+    if call.name == "vstack" and tensors[0].rank == 1:
+        return stack(call, tensors, 0)
+    dim = 1 if call.name == "hstack" and tensors[0].rank > 1 else 0
+    return call.add("Concat", *tensors, dim=dim)
 
 
 @translates(LAYOUTS, "stack")
@@ -139,27 +181,11 @@ def matmul(
         return call.add("MatMul", left, right)
     rows = "m" if left.rank > 1 else ""
     columns = "n" if right.rank > 1 else ""
-    return _einsum(call, f"...{rows}k,...k{columns}->...{rows}{columns}", [left, right])
+    return einsum(call, f"...{rows}k,...k{columns}->...{rows}{columns}", [left, right])
 
 
 @translates(LAYOUTS, "einsum")
-def _einsum(call: CallSite, equation: str, tensors: Sequence[Operand]) -> Operand:
+def einsum(call: CallSite, equation: str, tensors: Sequence[Operand]) -> Operand:
     parsed = parse_equation(equation)
     terms, output = parsed.without_ellipsis([x.rank for x in tensors], parsed.spare_letters)
     return call.add.einsum(list(terms), output, tensors)
-
-
-@translates(LAYOUTS, "zeros zeros_like new_zeros ones ones_like new_ones full full_like new_full")
-@translates(LAYOUTS, "zero fill scalar_tensor")
-def _full(call: CallSite, fill_value: Any = None, value: Any = None, s: Any = None) -> Operand:
-    implied = 1 if call.name in ("ones", "ones_like", "new_ones") else 0
-    filling = next((given for given in (fill_value, value, s) if given is not None), implied)
-    x = call.add.tensor(filling, call.dtype)
-    return call.add.expand(x, call.shape, call.batch_axis)
-
-
-@translates(LAYOUTS, "arange")
-def _arange(call: CallSite, end: float, start: float = 0, step: float = 1) -> Operand:
-    if call.batch_axis is not None:
-        raise InexpressibleError("numbers the samples of a batch, which no spec can do")
-    return call.add("Arange", end=end, start=start, step=step, dtype=call.dtype)

@@ -20,7 +20,9 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor
 from nnspec.importing.modules import (
     composites,  # noqa: F401  (they fill the tables)
+    indexing,  # noqa: F401  (they fill the tables)
     layouts,  # noqa: F401  (they fill the tables)
+    products,  # noqa: F401  (they fill the tables)
     spectra,  # noqa: F401  (they fill the tables)
     stateful,  # noqa: F401  (they fill the tables)
 )
@@ -32,7 +34,7 @@ from nnspec.importing.modules.batch import (
     Operand,
 )
 from nnspec.importing.modules.builder import Builder, checked_op
-from nnspec.importing.modules.calls import COMPOSITES, LAYOUTS, SPECTRAL, CallSite, Composite
+from nnspec.importing.modules.calls import COMPLEX, COMPOSITES, LAYOUTS, CallSite, Composite
 from nnspec.importing.modules.constants import (
     FEW,
     Values,
@@ -41,7 +43,9 @@ from nnspec.importing.modules.constants import (
     parameter_arguments,
     value_sources,
 )
+from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.layers import unfolded
+from nnspec.importing.modules.markers import marked
 from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
@@ -219,8 +223,11 @@ class Translator:
                 step.value = tuple(self.values[node].flatten().tolist())
         return result
 
-    def _written_out(self, node: fx.Node) -> Operand:
-        return constant(self.add, self.values[node], self.axes.get(node))
+    def _written_out(self, node: fx.Node) -> Operand | list[Operand]:
+        value, axis = self.values[node], self.axes.get(node)
+        if value.is_complex():
+            return [constant(self.add, part, axis) for part in (value.real, value.imag)]
+        return constant(self.add, value, axis)
 
     def _call(self, node: fx.Node) -> Operand | list[Operand]:
         known = facts(node)
@@ -237,11 +244,14 @@ class Translator:
             result = parts[args[1]]
         elif isinstance(node.target, OpOverload):
             result = self._aten(node)
+        elif isinstance(node.target, Marker):
+            given = mapped(args, lambda x: self.operand(x) if isinstance(x, fx.Node) else x)
+            result = marked(self.add, node.target, *given)
         else:
             result = assigned(self.add, self.operand(args[0]), self.operand(args[1]), *args[2:])
-        is_complex = known.dtype is not None and known.dtype.is_complex
+        is_complex = _is_complex(node)
         if is_complex and not isinstance(result, list):
-            raise InexpressibleError("makes a complex tensor, which only an FFT can")
+            raise InexpressibleError("has no op for complex tensors")
         if isinstance(result, list) and known.shape is not None and not is_complex:
             result = result[0]
         if isinstance(result, Operand) and result.shape != known.shape:
@@ -283,8 +293,8 @@ class Translator:
         for source in items(list(given.values())):
             if isinstance(source, fx.Node) and source.op != "get_attr" and source in sources:
                 self._result(source)  # the earliest failure is the one to report
-        if name in SPECTRAL:
-            return self._composite(SPECTRAL[name], call, given)
+        if name in COMPLEX and any(map(_is_complex, [node, *sources])):
+            return self._composite(COMPLEX[name], call, given)
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None
@@ -362,7 +372,7 @@ class Translator:
     ) -> Operand | list[Operand]:
         asked = _parameters(function)
         takes_tensors = any(p.kind is p.VAR_KEYWORD for p in asked.values())
-        look_up = self._value if call.name in SPECTRAL else self.operand
+        look_up = self._value if function is COMPLEX.get(call.name) else self.operand
         chosen = {
             key: mapped(value, lambda x: look_up(x) if isinstance(x, fx.Node) else x)
             for key, value in given.items()
@@ -381,6 +391,8 @@ class Translator:
         return result
 
     def _value(self, node: fx.Node) -> Operand | list[Operand]:
+        if node.op == "get_attr" and _is_complex(node) and node in self.values.fixed:
+            return self._written_out(node)
         return self._attribute(node) if node.op == "get_attr" else self._result(node)
 
     def operand(self, node: fx.Node) -> Operand:
@@ -412,7 +424,9 @@ class Translator:
             return x
         if node not in self.done:
             tensor = self.saved[key] if key in self.saved else self.captured.attributes[key]
-            x = self.done[node] = self.add("Parameter", **parameter_arguments(tensor))
+            # Of a stacked weight, the node is one expert's part.
+            given = parameter_arguments(tensor) | {"shape": facts(node).shape}
+            x = self.done[node] = self.add("Parameter", **given)
             x.port.step.weights, x.port.step.name = {"": key} if key in self.saved else {}, name
         operand = self.done[node]
         assert isinstance(operand, Operand)
@@ -430,6 +444,11 @@ class _NotClaimedError(Exception):
 @cache
 def _parameters(function: Composite) -> dict[str, inspect.Parameter]:
     return dict(list(inspect.signature(function).parameters.items())[1:])
+
+
+def _is_complex(node: fx.Node) -> bool:
+    dtype = facts(node).dtype
+    return dtype is not None and dtype.is_complex
 
 
 def _layer_of(node: fx.Node) -> object:
