@@ -7,11 +7,14 @@ from typing import Any
 
 from torch import nn
 
+from nnspec.importing.modules.constructs import Unnamed
 from nnspec.importing.recover.steps import Scope, items
 from nnspec.pytorch.private import count_children
 
 
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
+    if isinstance(module, Unnamed):
+        return Scope(path, number, (module.name, module.identity), module.name)
     kind = type(module)
     return Scope(
         path,

@@ -12,7 +12,10 @@ from torch import fx, nn
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import BATCH, Fold
 from nnspec.importing.modules.branches import Variation
+from nnspec.importing.modules.constructs import rewrite
 from nnspec.importing.modules.examples import Example
+from nnspec.importing.modules.experts import fold_experts
+from nnspec.importing.modules.loops import fold_loops
 from nnspec.pytorch.capture import Captured, capture
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.modules import typical_weight
@@ -75,7 +78,8 @@ class Subject:
         if variation:
             inputs = list(map(variation, inputs))
         captured = self._capture(inputs, weights, training=training)
-        folded = False
+        folders = [lambda run: fold_experts(run, self.module, batch), fold_loops]
+        folded = self.constructs and rewrite(captured, folders)
         # Each run would otherwise keep its own float64 copy of the weights.
         captured.attributes = {
             key: tensor

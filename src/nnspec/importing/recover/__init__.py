@@ -4,6 +4,7 @@ pipeline  `recover_spec`, which runs the rest in this order
 steps     what a front end gives: steps that carry their scopes, names and weights' keys
 sizes     one graph for all input sizes, with formulas for the numbers that vary
 tidy      drops idle steps, and respells reshapes
+constructs  the markers round the one copy of a body that `experts`, `scan` or `times` runs
 tree      groups steps by scope, and finds repeats and shared weights
 blocks    finds one block for the calls of a class; `naming` names things
 params    sets each node's arguments, with params for what differs between calls

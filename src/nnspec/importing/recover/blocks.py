@@ -151,7 +151,9 @@ def _prepare(
 
 
 def _is_wrapper(body: Body) -> bool:
-    return len(body.parts) == 1 and not (body.parts[0].repeats and body.shared)
+    if len(body.parts) != 1 or body.construct:
+        return False
+    return not (body.shared and (body.parts[0].repeats or body.parts[0].construct))
 
 
 def _unified(bodies: list[Body], block_of: dict[Body, Block]) -> list[Block]:
@@ -174,7 +176,8 @@ def _unified(bodies: list[Body], block_of: dict[Body, Block]) -> list[Block]:
 def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
     common = len(part.inputs), len(part.outputs), part.shared
     if part.step is None:
-        return NodeKey(name, block_of[part.calls[0]], (part.repeats, *common))
+        outline = part.construct and part.construct.outline
+        return NodeKey(name, block_of[part.calls[0]], (part.repeats, outline, *common))
     step = part.step
     if isinstance(step.op, Activation) and step.arguments in ({}, {"approximate": "none"}):
         return NodeKey(name, None, (ANY_ACTIVATION, *common))
@@ -277,9 +280,17 @@ def _input_names(block: Block, blocks: list[Block]) -> list[str]:
     """What the first caller calls them, apart from a first that several callers give."""
     caller = next(node for other in blocks for node in other.nodes if node.key.callee is block)
     names, own = [_origin(link) for link in caller.inputs], {node.key.hint for node in block.nodes}
-    if len(names) == 1 or (names and len(block.calls) > 1):
+    names = names[: len(block.calls[0].inputs)]  # a route is no input of the block
+    for place in _states(block):
+        names[place] = "state"
+    if len(names) == 1 or (names and (len(block.calls) > 1 or block.calls[0].construct)):
         names[0] = "x"
     return distinct([f"{name}_in" if name in own else name for name in names])
+
+
+def _states(block: Block) -> range:
+    construct = block.calls[0].construct
+    return construct.op.states() if construct else range(0)
 
 
 def _origin(link: Link) -> str:
@@ -298,4 +309,6 @@ def _name(block: Block, inputs: list[str], outputs: list[str] | None) -> None:
     ):
         node.name = name
     ends = [block.reference(link) for link in block.outputs]
-    block.output_names = outputs or distinct([legal(end) for end in ends])
+    states = [inputs[place] for place in _states(block)]
+    others = distinct([legal(end) for end in ends[len(states) :]], states)
+    block.output_names = outputs or [*states, *others]

@@ -59,6 +59,8 @@ def _hint(part: Part, body: Body, words: int) -> str:
     named = [index for index, segment in enumerate(segments) if not segment.isdigit()]
     if named:
         return legal("_".join(segments[named[-words:][0] :]))
+    if part.construct:
+        return part.construct.op.hint
     if part.step is None:
         return "layers" if part.repeats and not path else snake(class_name(part.calls[0].scope))
     step = part.step

@@ -19,6 +19,7 @@ Column = dict[Body, Any]  # one argument, in each call that has it
 REQUIRED = object()  # the default of a param that has none
 WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim", "shape")
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
+NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis"}
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,11 @@ class _Writer:
         if is_repeat(node):
             counts = {body: len(part.calls) for body, part in node.parts.items()}
             found["repeat"] = self.value(counts, node, "repeat")
+        keys = {b: p.construct.op.settings() for b, p in node.parts.items() if p.construct}
+        for key in next(iter(keys.values()), ()):
+            column = {body: settings[key] for body, settings in keys.items()}
+            if key != "along" or set(column.values()) != {1}:
+                found[key] = self.value(column, node, key)
         for name, default in callee.params.items():
             runs = {
                 b: [c.arguments.get(name) for c in p.calls if name in c.arguments]

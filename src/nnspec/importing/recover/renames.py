@@ -19,6 +19,7 @@ from nnspec.compiler.language.values import as_text
 from nnspec.compiler.resolve.renaming import Renamer
 from nnspec.core.diagnostics import Source, Span
 from nnspec.importing.recover.blocks import Block
+from nnspec.importing.recover.constructs import Routed
 from nnspec.importing.recover.naming import escaped
 from nnspec.importing.recover.params import is_repeat
 from nnspec.importing.recover.tree import Body, Part
@@ -60,6 +61,9 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
         if node.key.callee is None:
             yield from _step_keys(part, start, name)
             continue
+        if part.construct and isinstance(part.construct.op, Routed):
+            yield from _expert_keys(node.key.callee, part, part.construct.op, start, name, shared)
+            continue
         for index, call in enumerate(part.calls):
             if is_repeat(node):
                 container = _down(start, name, call.path.rpartition(".")[0])
@@ -67,6 +71,21 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
             else:
                 here = _down(start, name, call.path)
             yield from _keys(node.key.callee, call, here, shared)
+
+
+def _expert_keys(
+    block: Block, part: Part, op: Routed, above: Key, name: str, shared: dict[object, str]
+) -> Iterator[Key]:
+    """Those of two experts, which are enough to make a rule for all of them the best one."""
+    [call] = part.calls
+    holder = _down(above, name, call.path if op.stacked else call.path.rpartition(".")[0])
+    first = _down(holder, "0", call.path)
+    theirs = first[-1][1]
+    second = (*holder, ("1", theirs and f"{theirs.removesuffix('0')}1"))
+    for key in _keys(block, call, first, shared):
+        yield key
+        if op.experts > 1:
+            yield *second, *key[len(first) :]
 
 
 def _step_keys(part: Part, above: Key, name: str) -> Iterator[Key]:
@@ -169,6 +188,13 @@ def _candidates(key: Key, wrong: int) -> Iterator[Rule]:
         if not ours[0].isdigit():
             yield Rule(ours, theirs)
             yield from _general(ours, theirs)
+            dropped = [
+                n for n, (piece, other) in enumerate(window) if piece.isdigit() and not other
+            ]
+            for place in dropped[-1:]:  # such as the number of an expert, in a stacked checkpoint
+                any_number = _our_key((*window[:place], ("{e}", ""), *window[place + 1 :]))
+                yield Rule(any_number, theirs)
+                yield from _general(any_number, theirs)
 
 
 def _general(ours: str, theirs: str) -> Iterator[Rule]:
@@ -182,8 +208,8 @@ def _general(ours: str, theirs: str) -> Iterator[Rule]:
         yield Rule("".join(left), "".join(right))
 
 
-def ignore_rules(saved: Collection[str], used: Collection[str]) -> list[str]:
-    """For each unused key, its shortest run of segments that is in no used key."""
+def segment_rules(saved: Collection[str], used: Collection[str]) -> list[str]:
+    """For each saved key that is not used, its shortest run of segments that is in no used key."""
     text, found = "\n".join(f".{key}." for key in used), dict[str, None]()
     for key in saved:
         if key not in used and not any(f".{rule}." in f".{key}." for rule in found):

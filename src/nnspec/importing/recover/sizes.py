@@ -10,6 +10,7 @@ from typing import Any
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_offset, exact_ratio
+from nnspec.importing.recover.constructs import Exit
 from nnspec.importing.recover.steps import (
     Program,
     Reading,
@@ -103,7 +104,7 @@ def generalise(program: Program) -> None:
         def read(value: Any, step: ScopedStep = step, position: int = position) -> Any:
             if not isinstance(value, Varying):
                 return value
-            if not PRIMITIVES[step.op_name].rereads:
+            if isinstance(step.op, Exit) or not PRIMITIVES[step.op_name].rereads:
                 raise SizeBoundError(step)
             return _reading(value.values, step, _nearby(program, position))
 

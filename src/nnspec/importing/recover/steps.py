@@ -60,8 +60,8 @@ class ScopedStep(Step):
 
     scope: tuple[Scope, ...] = ()  # outermost first
     weights: dict[str, str] = field(default_factory=dict)  # the source's key for each of ours
+    hidden_keys: Sequence[str] = ()  # of the weights inside an opaque step, or of all experts
     frozen: bool | None = None  # whether its parameters are, if it has any
-    hidden_keys: Sequence[str] = ()  # of the weights inside an opaque step
     name: str = ""  # what the author calls it, if it is not a module
     other_results: Sequence[Tensor | Bundle] = ()  # at the other input sizes that were tried
     reads: list[ScopedPort] = field(default_factory=list)  # whose sizes its arguments read
@@ -88,7 +88,8 @@ class ScopedStep(Step):
         self.op = PRIMITIVES[op_name].of(**arguments)
 
     def update(self, /, **arguments: Any) -> None:
-        self.set_op(self.op_name, **self.arguments | arguments)
+        if self.op is not None:
+            self.op = type(self.op).of(**self.arguments | arguments)
 
     def unset(self, argument: str) -> None:
         kept = {name: value for name, value in self.arguments.items() if name != argument}

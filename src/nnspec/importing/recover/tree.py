@@ -9,6 +9,7 @@ from string import digits
 from typing import Any
 
 from nnspec.compiler.graph.flat import Port
+from nnspec.importing.recover.constructs import Construct, Entry, Exit, Routed
 from nnspec.importing.recover.steps import (
     Program,
     Scope,
@@ -30,7 +31,13 @@ class Part:
     shared: object = None  # equal for the parts that have the same weights
 
     @property
+    def construct(self) -> Construct | None:
+        return self.calls[0].construct if self.calls else None
+
+    @property
     def inputs(self) -> list[ScopedPort]:
+        if self.construct:
+            return self.construct.outer_inputs(self.calls[0].inputs)
         return list(self.step.operands) if self.step else self.calls[0].inputs
 
     @property
@@ -39,14 +46,20 @@ class Part:
 
     @property
     def outputs(self) -> list[ScopedPort]:
+        if self.construct:
+            return self.construct.exit.ports
         return self.step.ports if self.step else self.calls[-1].outputs
 
     def steps(self) -> Iterator[ScopedStep]:
         if self.step:
             yield self.step
+        if self.construct:
+            yield from (port.step for port in self.construct.entries)
         for call in self.calls:
             for part in call.parts:
                 yield from part.steps()
+        if self.construct:
+            yield self.construct.exit
 
 
 @dataclass(eq=False)
@@ -59,6 +72,7 @@ class Body:
     outputs: list[ScopedPort] = field(default_factory=list)
     shared: bool = False  # it is one of several calls with the same weights
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
+    construct: Construct | None = None  # if it stands for every expert, or every turn of a loop
 
     @property
     def path(self) -> str:
@@ -75,8 +89,8 @@ def grow(program: Program, scope: Scope) -> Body:
     """The model's own call, whose scope is given, with all the others inside it."""
     _chain_joins(program)
     root = Body(scope, _parts(program.steps, 1))
-    while len(root.parts) == 1 and root.parts[0].calls:  # a wrapper round the whole model
-        root = root.parts[0].calls[0]
+    while len(root.parts) == 1 and root.parts[0].calls and not root.parts[0].construct:
+        root = root.parts[0].calls[0]  # it was a wrapper round the whole model
     root.inputs = [Port(step) for step in program.inputs]
     root.outputs = list(program.outputs.values())
     uses = program.uses()
@@ -88,6 +102,9 @@ def grow(program: Program, scope: Scope) -> Body:
         body.outputs = [
             port for port in made if any(user not in steps for user in uses.get(port, ()))
         ]
+        if body.construct:
+            body.inputs = list(dict.fromkeys([*body.construct.entries, *body.inputs]))
+            body.outputs = body.construct.results
     _mark_shared(root, program)
     return root
 
@@ -119,10 +136,15 @@ def _parts(steps: list[ScopedStep], depth: int) -> list[Part]:
         key = step.scope[depth] if len(step.scope) > depth else step
         groups[key] = groups.pop(key, [])  # a call goes where it ends, after all that it takes
         groups[key].append(step)
-    parts = []
+    parts: list[Part] = []
     for key, group in groups.items():
         if isinstance(key, ScopedStep):
-            parts.append(Part("", key))
+            if isinstance(key.op, Exit):
+                parts[-1].calls[0].construct = Construct(key, key.op)
+                if isinstance(key.op, Routed) and not key.op.stacked:
+                    parts[-1].path = parts[-1].path.rpartition(".")[0]
+            elif not isinstance(key.op, Entry):
+                parts.append(Part("", key))
             continue
         inner = _parts(group, depth + 1)
         if key.is_container:
@@ -147,7 +169,7 @@ def _mark_shared(root: Body, program: Program) -> None:
         for part in level:
             group = groups.get(part, [])
             own = Counter(key for x in group for s in x.steps() for key in s.weights.values())
-            if len(group) > 1 and all(uses[key] == own[key] for key in own):
+            if len(group) > 1 and not part.construct and all(uses[key] == own[key] for key in own):
                 part.shared = group[0]
                 for call in part.calls:
                     call.shared = True
@@ -197,7 +219,7 @@ def fold_repeats(body: Body, block_of: Mapping[Body, object], is_model: bool) ->
 
 
 def _can_repeat(part: Part) -> bool:
-    plain = not (part.step or part.repeats or part.shared)
+    plain = not (part.step or part.repeats or part.shared or part.construct)
     return plain and len(part.outputs) == 1 and bool(part.inputs)
 
 

@@ -9,9 +9,10 @@ from typing import Any
 from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
 from nnspec.importing.recover.blocks import Block, Node
+from nnspec.importing.recover.constructs import expert_keys
 from nnspec.importing.recover.naming import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED, Formula
-from nnspec.importing.recover.renames import ignore_rules, rename_rules, source_key, weight_keys
+from nnspec.importing.recover.renames import rename_rules, segment_rules, source_key, weight_keys
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.steps import Origin, mapped
 
@@ -33,7 +34,7 @@ def spec_data(blocks: list[Block], origin: Origin) -> Section:
         "source": origin.source,
         **_inputs(model),
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
-        **_graph(model, shared, is_model=True),
+        **_graph(model, shared),
         "blocks": {block.name: _block(block, shared) for block in called},
         "weights": _weights(model, shared, origin.saved_keys),
     }
@@ -86,17 +87,17 @@ def _block(block: Block, shared: SharedNames) -> Section:
         found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
-    return found | _graph(block, shared, is_model=False)
+    return found | _graph(block, shared)
 
 
-def _graph(block: Block, shared: SharedNames, is_model: bool) -> Section:
+def _graph(block: Block, shared: SharedNames) -> Section:
     nodes, above = {}, block.input_names[:1]
     for node in block.nodes:
         nodes[node.name] = _node(node, block, above, shared)
         above = [node.name]
     found: Section = {"nodes": nodes} if nodes else {}
     ends = [block.reference(link) for link in block.outputs]
-    if ends != above or (is_model and block.output_names != above):
+    if ends != above or block.output_names != above:
         named = dict(zip(block.output_names, ends, strict=True))
         found["outputs"] = ends if ends == block.output_names else _one_line(named)
     return found
@@ -107,12 +108,15 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     first, *arguments = settings.items()
     fields: Section = dict([first])
     sources = [block.reference(link) for link in node.inputs]
-    if sources and sources != above:
+    if construct := node.example.construct:
+        wiring = construct.op.wiring(sources).items()
+        fields |= {key: names[0] if len(names) == 1 else names for key, names in wiring}
+    elif sources and sources != above:
         fields["from"] = sources[0] if len(sources) == 1 else sources
     fields.update(arguments)
     if "when" in node.settings:
         fields["when"] = _written(node.settings["when"])
-        if not node.inputs or node.otherwise not in (None, node.inputs[0]):
+        if construct or not node.inputs or node.otherwise not in (None, node.inputs[0]):
             fields["else"] = block.reference(node.otherwise) if node.otherwise else None
     return fields
 
@@ -126,7 +130,12 @@ def _weights(model: Block, shared: SharedNames, saved: Collection[str]) -> Secti
     found: Section = {}
     if rules := rename_rules(keys):
         found["rename"] = {rule.pattern: rule.replacement for rule in rules}
-    if ignored := ignore_rules(saved, {source_key(key) for key in keys}):
+    experts = expert_keys(step for part in model.calls[0].parts for step in part.steps())
+    used = {*map(source_key, keys), *experts.pop("all")}
+    for rule, listed in experts.items():
+        if listed:
+            found[rule] = segment_rules(listed, used.difference(listed))
+    if ignored := segment_rules(saved, used):
         found["ignore"] = ignored
     return found
 
