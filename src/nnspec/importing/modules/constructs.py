@@ -58,6 +58,11 @@ def shape_of(node: fx.Node) -> Shape:
     return facts(node).shape or ()
 
 
+def is_block(call: ModuleCall) -> bool:
+    """Whether its class is the user's. A Sequential or a layer of torch's becomes no block."""
+    return not type(call.module).__module__.startswith(nn.__name__)
+
+
 def shared_stack(nodes: Iterable[fx.Node]) -> Stack:
     """The calls of modules that hold them all."""
     levels = zip(*(facts(node).stack for node in nodes), strict=False)

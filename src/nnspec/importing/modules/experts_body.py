@@ -17,7 +17,14 @@ from torch import fx, nn
 
 from nnspec.core.tensors import Shape
 from nnspec.core.walks import reachable
-from nnspec.importing.modules.constructs import NoMatchError, Rewriter, Stack, aten, shape_of
+from nnspec.importing.modules.constructs import (
+    NoMatchError,
+    Rewriter,
+    Stack,
+    aten,
+    is_block,
+    shape_of,
+)
 from nnspec.pytorch.capture import facts, plain_name
 from nnspec.pytorch.capture.record import ModuleCall
 
@@ -258,8 +265,7 @@ class _Listed(Experts):
         return self._renumbered(str(node.target))
 
     def body_call(self) -> ModuleCall:
-        kind = type(self.own.module)
-        if kind.__module__.startswith(nn.__name__):  # a Sequential or a layer is no block
+        if not is_block(self.own):
             return self.new.unnamed_call(self.first, "Expert", type(self.new.stack[-1].module))
         return self._call(self.own)
 

@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import fx, nn
+from torch import fx
 
 from nnspec.core.tensors import Shape
 from nnspec.core.walks import reachable
@@ -27,11 +27,13 @@ from nnspec.importing.modules.constructs import (
     Rewriter,
     Stack,
     aten,
+    is_block,
     shape_of,
     shared_stack,
 )
 from nnspec.importing.recover.steps import items, mapped
 from nnspec.pytorch.capture import Captured, arguments, facts, plain_name
+from nnspec.pytorch.capture.record import ModuleCall
 
 FEWEST_TURNS = 3  # two like stretches may be chance, and read as well written out
 MOST_REPEATS = 16  # of one call within a turn
@@ -117,15 +119,25 @@ class _Loop:
         self.carried: dict[tuple[fx.Node, int], tuple[fx.Node, Column]] = {}  # by call and operand
         self.body = [x[0] for x in columns if not needed.isdisjoint(x) and self._is_work(x)]
         self.joins, self.lasts = self._uses()
-        if not self.states or not all(facts(new[-1]).from_inputs for _, new in self.states):
+        if not self._is_construct():
             raise NoMatchError
+
+    def _is_construct(self) -> bool:
+        states = {new for _, new in self.states}
+        if not states or not all(facts(new[-1]).from_inputs for new in states):
+            return False
         if self.sequences:
-            if not any(facts(x.whole).from_inputs for x in self.sequences.values()):
-                raise NoMatchError
-        elif self.joins or not set(self.lasts) <= {new for _, new in self.states}:
-            raise NoMatchError
-        elif not any(x.op == "get_attr" for call in self.body for x in call.all_input_nodes):
-            raise NoMatchError
+            return any(facts(x.whole).from_inputs for x in self.sequences.values())
+        weighted = any(x.op == "get_attr" for call in self.body for x in call.all_input_nodes)
+        return weighted and not self.joins and states.issuperset(self.lasts)
+
+    def _body_call(self, new: Rewriter) -> ModuleCall:
+        """A scan always has a block of its own, whose outputs are named after its states."""
+        host, inner = new.stack[-1], shared_stack(self.body)[len(new.stack) :]
+        if inner and not self.sequences and is_block(inner[0]):
+            return inner[0]
+        name = type(host.module).__name__ + ("Step" if self.sequences else "Turn")
+        return new.unnamed_call(host.path, name, facts(self.body[0]).line)
 
     def _is_work(self, column: Column) -> bool:
         """Notes what a call takes. False if the call only takes a step of a sequence."""
@@ -190,17 +202,6 @@ class _Loop:
 
     def rewrite(self, captured: Captured) -> None:
         new = Rewriter(captured, max(self.column).next, shared_stack(self.column))
-        if not self.sequences and len(shared_stack(self.body)) <= len(new.stack):
-            self.call = new.unnamed_call(new.stack[-1].path, "Turn", facts(self.body[0]).line)
-        elif self.sequences or isinstance(
-            shared_stack(self.body)[len(new.stack)].module, nn.Sequential
-        ):
-            name = type(new.stack[-1].module).__name__
-            self.call = new.unnamed_call(
-                new.stack[-1].path, f"{name}Step", facts(self.body[0]).line
-            )
-        else:
-            self.call = shared_stack(self.body)[len(new.stack)]
 
         # What the turns hand on: the states, and a tensor of all steps for each other result.
         states = [column for _, column in self.states]
@@ -246,6 +247,7 @@ class _Loop:
         states: dict[tuple[fx.Node, Column], fx.Node],
     ) -> None:
         """Adds the first turn's calls again, and notes them in `copies`."""
+        call = self._body_call(new)
         for node in self.body:
             # One tensor may be the first value of two states, so it is the place that tells.
             slots = iter(range(len(list(items([node.args, tuple(node.kwargs.values())])))))
@@ -257,7 +259,7 @@ class _Loop:
 
             args = mapped(node.args, operand)
             kwargs = {name: mapped(value, operand) for name, value in node.kwargs.items()}
-            stack: Stack = (*new.stack, self.call, *facts(node).stack[len(new.stack) :])
+            stack: Stack = (*new.stack, call, *facts(node).stack[len(new.stack) :])
             known = replace(facts(node), stack=tuple(dict.fromkeys(stack)))
             if node not in self.steady:
                 known = replace(known, from_inputs=True)

@@ -38,7 +38,7 @@ def _exit(add: Builder, op: Exit, operands: Sequence[Operand], results: list[Ten
 
 
 def _tokens(add: Builder, x: Operand) -> list[Operand]:
-    return [_entry(add, x.port, x.shape[-1:], Fold())]
+    return [_entry(add, x.port, x.shape[-1:], Fold(batch=add.batch))]
 
 
 def _routed(
@@ -52,7 +52,8 @@ def _routed(
     keys: tuple[str, ...],
     transposed: tuple[str, ...],
 ) -> list[Operand]:
-    op = Routed.of(entries=1, experts=experts, stacked=stacked, transposed=transposed)
+    places = tuple(map(keys.index, transposed))
+    op = Routed.of(entries=1, experts=experts, stacked=stacked, transposed=places)
     made = result.port.tensor
     shape = (*choices.port.tensor.shape[:-1], *made.shape)
     step = _exit(add, op, [token, result, choices, shares], [made.with_shape(shape)])

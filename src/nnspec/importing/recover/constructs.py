@@ -50,7 +50,9 @@ class Routed(Exit, abstract=True):
 
     experts: int
     stacked: bool = False  # each of the source's keys holds that weight of every expert
-    transposed: tuple[str, ...] = ()  # the source's keys that hold it transposed
+    transposed: tuple[
+        int, ...
+    ] = ()  # the places, in `hidden_keys`, of those that hold it transposed
 
     def settings(self) -> dict[str, Any]:
         return {"experts": self.experts}
@@ -124,6 +126,6 @@ def expert_keys(steps: Iterable[ScopedStep]) -> dict[str, list[str]]:
     for step in steps:
         if isinstance(step.op, Routed):
             found["all"] += step.hidden_keys
-            found["transposed"] += step.op.transposed
+            found["transposed"] += (step.hidden_keys[place] for place in step.op.transposed)
             found["stacked"] += step.hidden_keys if step.op.stacked else ()
     return found

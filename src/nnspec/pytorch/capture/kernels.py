@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -24,7 +25,22 @@ def in_float32(func: OpOverload, args: Any, kwargs: Any) -> Any:
     return tree_map_only(Tensor, cast(torch.float32, torch.float64), func(*args, **kwargs))
 
 
-def on_meta(func: OpOverload, args: Any, kwargs: Any, blank: bool) -> Any:
+def grouped_product(rows: Tensor, matrices: Tensor, ends: Tensor, *_: Any) -> Tensor:
+    """`_grouped_mm`, in any precision and on the meta device: each run of rows has its matrix."""
+    result = rows.new_zeros(len(rows), matrices.shape[-1])
+    bounds = [] if rows.is_meta else [0, *ends.tolist()]
+    for group, (start, end) in enumerate(pairwise(bounds)):
+        result[start:end] = rows[start:end] @ matrices[group]
+    return result
+
+
+def is_grouped_product(func: OpOverload, args: Any) -> bool:
+    if func.overloadpacket.__name__ != "_grouped_mm":
+        return False
+    return [x.dim() for x in args if isinstance(x, Tensor)] == [2, 3, 1]
+
+
+def on_meta(func: Callable[..., Any], args: Any, kwargs: Any, blank: bool) -> Any:
     """For operands of which some have no values.
 
     With `blank` the results are real zeros. The module's masks, positions and tests of its

@@ -22,7 +22,13 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nnspec.pytorch.capture.borrowing import borrowed
-from nnspec.pytorch.capture.kernels import META, in_float32, on_meta
+from nnspec.pytorch.capture.kernels import (
+    META,
+    grouped_product,
+    in_float32,
+    is_grouped_product,
+    on_meta,
+)
 from nnspec.pytorch.capture.nesting import flatten, map_leaves
 from nnspec.pytorch.capture.record import (
     Captured,
@@ -276,13 +282,15 @@ class _Recorder(LightDispatchMode):
         operands: list[torch.Tensor],
         written: list[torch.Tensor],
     ) -> Any:
+        stands_in = (self.float64 or self.has_meta) and is_grouped_product(func, args)
+        kernel: Callable[..., Any] = grouped_product if stands_in else func
         if self.has_meta and any(x.is_meta for x in operands):
             if written:
                 return written[0]  # there are no values to write
             varies = any(facts(self._node(x)).from_inputs for x in operands)
-            return on_meta(func, args, kwargs, blank=varies)
+            return on_meta(kernel, args, kwargs, blank=varies)
         try:
-            return func(*args, **kwargs)
+            return kernel(*args, **kwargs)
         except RuntimeError as error:
             if not self.float64 or schema(func).is_mutable:
                 raise
