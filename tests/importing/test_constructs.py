@@ -141,6 +141,37 @@ def test_routed_experts(mix, expert, chosen):
     agrees(arch, module, torch.randn(3, 20, WIDTH))
 
 
+def test_choices_that_are_made_one_by_one():
+    class InTurn(Mixture):
+        def forward(self, x):
+            scores = self.router(x).softmax(-1)
+            first = scores.argmax(-1, keepdim=True)
+            second = scores.scatter(-1, first, 0).argmax(-1, keepdim=True)
+            choices = torch.cat([first, second], -1)
+            return self.mix(self, x, choices, scores.gather(-1, choices))
+
+    module = InTurn(added, MLP, count=3)
+    arch = nnspec.from_module(module, torch.rand(1, WIDTH), strict=True)
+    assert "experts: 3" in arch.text
+    agrees(arch, module, torch.randn(9, WIDTH))
+
+
+def test_shares_that_are_read_from_the_scores_of_all_experts():
+    class Sorting(Mixture):
+        def forward(self, x):
+            scores, total = self.router(x).sigmoid(), torch.zeros_like(x)
+            choices = scores.argsort(-1, descending=True)[..., :2]
+            for number, expert in enumerate(self.experts):
+                mask = (choices == number).any(-1)
+                total[mask] += expert(x[mask]) * scores[mask][:, number, None]
+            return total
+
+    module = Sorting(None, MLP, count=5)
+    arch = nnspec.from_module(module, torch.rand(1, 3, WIDTH), strict=True)
+    assert "experts: 5" in arch.text
+    agrees(arch, module, torch.randn(2, 9, WIDTH))
+
+
 def test_the_number_of_experts_and_of_choices_become_params():
     module = nn.Sequential(Mixture(added, MLP, 3, 1), Mixture(added, MLP, 5, 2))
     arch = nnspec.from_module(module, torch.rand(1, 3, WIDTH), strict=True)

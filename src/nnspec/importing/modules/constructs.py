@@ -21,6 +21,7 @@ from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.capture.record import ModuleCall
 
 aten = torch.ops.aten
+JOINS = {"stack", "cat", "concat", "concatenate"}
 Stack = tuple[ModuleCall, ...]
 
 

@@ -17,6 +17,7 @@ from torch import fx, nn
 
 from nnspec.core.walks import reachable
 from nnspec.importing.modules.constructs import (
+    JOINS,
     NO_MATCH,
     ROUTED,
     TOKENS,
@@ -67,6 +68,8 @@ def _chooses(node: fx.Node) -> bool:
     """Whether it holds the places of the best of some scores."""
     if node.op != "call_function" or not shape_of(node) or _is_float(node):
         return False
+    if plain_name(node) in JOINS:  # each choice was made in its turn
+        return all(map(_chooses, node.all_input_nodes))
     maker = _maker(node)
     if plain_name(maker) not in CHOOSERS or not facts(node).from_inputs:
         return False
@@ -87,8 +90,10 @@ class _Mixture:
     """The routing that starts at some choices. Raises `NoMatchError` if none does."""
 
     def __init__(self, choices: fx.Node, module: nn.Module) -> None:
-        self.scores = _maker(choices).all_input_nodes[0]
-        *self.tokens, self.count = shape_of(self.scores)
+        if any(plain_name(user) in JOINS and _chooses(user) for user in choices.users):
+            raise NoMatchError  # they are only some of the choices
+        first = choices.all_input_nodes[0] if plain_name(choices) in JOINS else choices
+        *self.tokens, self.count = shape_of(_maker(first).all_input_nodes[0])
         while len(choices.users) == 1 and plain_name(cut := next(iter(choices.users))) == "slice":
             choices = cut  # the first few of a sort
         self.choices, self.chosen = choices, _size(choices) // prod(self.tokens)

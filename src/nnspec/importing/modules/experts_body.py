@@ -200,7 +200,8 @@ def _tensors(call: fx.Node) -> list[fx.Node]:
 
 def _hull(calls: list[fx.Node]) -> list[fx.Node]:
     """The calls and all that lies between them, in order, and then any activation."""
-    after, node, last = {}, min(calls), max(calls)
+    after: dict[fx.Node, None] = {}
+    node, last = min(calls), max(calls)
     while node <= last:
         if node in calls or any(x in after for x in node.all_input_nodes):
             after[node] = None

@@ -20,6 +20,7 @@ from torch import fx
 from nnspec.core.tensors import Shape
 from nnspec.core.walks import reachable
 from nnspec.importing.modules.constructs import (
+    JOINS,
     NO_MATCH,
     SCANNED,
     STEPS,
@@ -38,7 +39,6 @@ from nnspec.pytorch.capture.record import ModuleCall
 FEWEST_TURNS = 3  # two like stretches may be chance, and read as well written out
 MOST_REPEATS = 16  # of one call within a turn
 CUTS = {"unbind", "split", "split_with_sizes", "chunk", "tensor_split"}
-JOINS = {"stack", "cat", "concat", "concatenate"}
 Column = tuple[fx.Node, ...]  # one call, in each turn
 
 
@@ -186,7 +186,8 @@ class _Loop:
 
     def _uses(self) -> tuple[dict[fx.Node, Column], list[Column]]:
         """The calls that join a result of every turn, and the results whose last one is used."""
-        joins, lasts = {}, {}
+        joins: dict[fx.Node, Column] = {}
+        lasts: dict[Column, None] = {}
         for node, column in self.column.items():
             for user in node.users:
                 if user in self.column or not (user in self.needed or user.op == "output"):

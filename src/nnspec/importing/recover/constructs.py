@@ -26,7 +26,7 @@ class Exit(Op, abstract=True):
 
     entries: int
 
-    def settings(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         """The node's keys that are numbers, and so may become params."""
         raise NotImplementedError
 
@@ -54,7 +54,7 @@ class Routed(Exit, abstract=True):
         int, ...
     ] = ()  # the places, in `hidden_keys`, of those that hold it transposed
 
-    def settings(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         return {"experts": self.experts}
 
     def wiring(self, sources: list[str]) -> dict[str, list[str]]:
@@ -69,7 +69,7 @@ class Scanned(Exit, abstract=True):
     sequences: int
     along: int = 1
 
-    def settings(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         return {"along": self.along}
 
     def wiring(self, sources: list[str]) -> dict[str, list[str]]:
@@ -86,7 +86,7 @@ class Repeated(Exit, abstract=True):
 
     times: int
 
-    def settings(self) -> dict[str, Any]:
+    def numbers(self) -> dict[str, Any]:
         return {"times": self.times}
 
 

@@ -95,7 +95,7 @@ class _Writer:
         if is_repeat(node):
             counts = {body: len(part.calls) for body, part in node.parts.items()}
             found["repeat"] = self.value(counts, node, "repeat")
-        keys = {b: p.construct.op.settings() for b, p in node.parts.items() if p.construct}
+        keys = {b: p.construct.op.numbers() for b, p in node.parts.items() if p.construct}
         for key in next(iter(keys.values()), ()):
             column = {body: settings[key] for body, settings in keys.items()}
             if key != "along" or set(column.values()) != {1}:
