@@ -16,6 +16,8 @@ Inputs = dict[str, Tensor]
 LENGTH, DECODER_LENGTH, FRAMES, SAMPLES, SIDE = 10, 7, 52, 2000, 64
 WORDS = range(5, 100)  # special tokens lie at either end of a vocabulary
 
+FEATURE_MASKS = ("input_features_mask", "feature_attention_mask")
+
 
 def example_inputs(module: nn.Module, names: Iterable[str] | None = None) -> Inputs:
     """A batch of 1 for these arguments, or for the likeliest ones. The module is not run."""
@@ -87,26 +89,36 @@ class _Maker:
             names = list(dict.fromkeys(names))
             if names not in tried:
                 tried.append(names)
+                if "input_features" in names:
+                    names = [*names, *(x for x in FEATURE_MASKS if x in self.parameters)]
                 if "input_ids" in names and "attention_mask" in self.parameters:
                     yield [names[0], "attention_mask", *names[1:]]
                 yield names
 
     def inputs(self, names: list[str]) -> Inputs:
-        made = {name: self.makers[name]() for name in names if name != "attention_mask"}
-        placeholder = self.field("image_token_id", "image_token_index")
-        if placeholder is not None and {"input_ids", "pixel_values"} <= made.keys():
-            marks = torch.full((1, self.image_tokens(made["pixel_values"])), placeholder)
-            made["input_ids"] = torch.cat([marks, made["input_ids"]], 1)
+        made = {name: self.makers[name]() for name in names if name in self.makers}
+        for name in FEATURE_MASKS:
+            if name in names:
+                made[name] = torch.ones(1, self.frames(), dtype=torch.long)
+        for kind, name in (("image", "pixel_values"), ("audio", "input_features")):
+            token = self.field(f"{kind}_token_id", f"{kind}_token_index")
+            if token is not None and {"input_ids", name} <= made.keys():
+                marks = torch.full((1, self.places(kind, made)), token)
+                made["input_ids"] = torch.cat([marks, made["input_ids"]], 1)
         if "attention_mask" in names:
             made["attention_mask"] = torch.ones_like(made["input_ids"])
         return {name: made[name] for name in names}
 
-    def image_tokens(self, pixels: Tensor) -> int:
-        """How many places in the text an image's features take."""
+    def places(self, kind: str, made: Inputs) -> int:
+        """How many places in the text the features of an image or a sound take."""
+        name = f"get_{kind}_features"
+        encode = getattr(self.module.base_model, name, None) or getattr(self.module, name)
+        taken = inspect.signature(encode)
+        given = {k: x.to(self.module.device) for k, x in made.items() if k in taken.parameters}
         with torch.no_grad():
-            found = self.module.get_image_features(pixels.to(self.module.device))
-        features = getattr(found, "pooler_output", found)[0]
-        return int(features.numel() // features.shape[-1])
+            found = encode(**given)
+        features = getattr(found, "pooler_output", found)
+        return sum(part.numel() // part.shape[-1] for part in features)
 
     def field(self, *names: str, part: str = "") -> Any:
         """The first that is set, in a sub-config whose name has `part` before any other."""
@@ -125,16 +137,22 @@ class _Maker:
         size = self.field("image_size", "img_size", "crop_size", part="vision") or 2 * SIDE
         sides = size if isinstance(size, list | tuple) else (size, size)
         frames = self.parts[""].get("num_frames") or self.parts[""].get("frames_per_clip")
+        if "pixel_attention_mask" in self.parameters and "input_ids" in self.parameters:
+            frames = 1  # each text has a list of images
         channels = self.field("num_channels", "in_chans", part="vision") or 3
         return self.floats(*([frames] if frames else []), channels, *sides)
 
     def audio_features(self) -> Tensor:
         names = "num_mel_bins", "feature_projection_input_dim", "input_feat_per_channel"
         bins = self.field(*names, "feature_size", "input_dim", part="audio") or 80
-        positions = self.field("max_source_positions", part="audio")
-        if positions and self.field("num_mel_bins"):  # convolutions halve a fixed number of frames
-            return self.floats(bins, 2 * positions)
-        return self.floats(FRAMES, bins)
+        is_padded = self.field("max_source_positions") or FEATURE_MASKS[0] in self.parameters
+        if is_padded and self.field("num_mel_bins"):
+            return self.floats(bins, self.frames())
+        return self.floats(self.frames(), bins)
+
+    def frames(self) -> int:
+        """Convolutions halve them, to fill a table of positions if there is one."""
+        return int(2 * (self.field("max_source_positions", part="audio") or FRAMES // 2))
 
     def audio_samples(self) -> Tensor:
         if bins := self.parts[""].get("num_mel_bins"):

@@ -19,7 +19,7 @@ from nnspec.importing.configs.reading import Config, Fields
 
 MOST_PARAMETERS = 60_000_000
 STEP = 32  # of widths, which heads and the groups of a norm must divide
-HEADS, HEAD_WIDTH, VOCABULARY, PATCHES = 4, 24, 211, 4
+HEADS, HEAD_WIDTH, VOCABULARY, PATCHES = 4, 32, 211, 4
 
 DEPTH = re.compile(
     r"(\w+_)?(num|n)_(hidden_|single_|decoder_|encoder_)?layers?|(\w+_)?(en|de)coder_layers"
@@ -78,7 +78,7 @@ def small_model(config: Config, most_parameters: int = MOST_PARAMETERS) -> Small
 
 def shrinkings(config: Config) -> Iterator[dict[str, Any]]:
     """Changes by dotted name, the boldest first."""
-    parts = dict(sections(config.completed()))
+    parts = {p: x for p, x in sections(config.completed()) if "per_layer_config." not in p}
     depths = {p + name: x for p, fields in parts.items() for name, x in _depths(fields).items()}
     counts = depths | _vocabularies(parts) | _limited(parts) | _inner_widths(parts)
     tried = []
@@ -150,8 +150,13 @@ def _fewer_layers(fields: Fields, name: str, depth: int) -> dict[str, Any]:
     changes |= {key: [table[layer] for layer in kept] for key, table in tables.items()}
     for key, layers in picks.items():
         changes[key] = [kept.index(n) if n >= 0 else n for n in layers if n in kept or n < 0]
-    # A backbone names its layers, and works these out again when they are missing.
-    return changes | {key: None for key in ("out_features", "stage_names") if fields.get(key)}
+    if own := fields.get("per_layer_config"):
+        changes["per_layer_config"] = {
+            str(kept.index(int(n))): settings for n, settings in own.items() if int(n) in kept
+        }
+    if fields.get("stage_names"):  # a backbone names its layers again when these are missing
+        changes |= {"out_features": None, "stage_names": None}
+    return changes
 
 
 def _vocabularies(parts: dict[str, Fields]) -> dict[str, Any]:

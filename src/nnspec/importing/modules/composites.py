@@ -8,7 +8,7 @@ from typing import Any
 
 from nnspec.compiler.ops.reductions import corrected
 from nnspec.core.tensors import Shape
-from nnspec.importing.modules.batch import InexpressibleError, MixesSamplesError, Operand
+from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
 from nnspec.importing.modules.layouts import cast, matmul, stack
 
