@@ -89,7 +89,9 @@ class Rewriter:
 
     def call(self, like: fx.Node, shape: Shape | None, target: Any, *args: Any) -> fx.Node:
         """A call round the body, whose result has the type of `like`."""
-        known = replace(facts(like), shape=shape, stack=self.stack, line=facts(self.place).line)
+        own = facts(like)
+        origin = replace(facts(self.place), from_inputs=own.from_inputs, stack=self.stack)
+        known = replace(origin, shape=shape, dtype=own.dtype, from_weights=own.from_weights)
         return self.add(known, target, *args)
 
     def reshape(self, node: fx.Node, shape: Shape) -> fx.Node:
