@@ -75,8 +75,10 @@ def _shuffled(names):
 
 def _libreyolo(family):
     own = next(iter(libre.sizes(family).values()))
-    small = [(side, side) for side in (128, 112, 256) if side < max(own)]
-    return _first_that_runs(libre.build(family), [(3, *sides) for sides in (*small, own)])
+    small = [(side, side) for side in (128, 112, 256) if side < max(own)] or [(16, 16)]
+    images = [(channels, *sides) for channels in (3, 4) for sides in (*small, own)]
+    clips = [(frames, 3, *sides) for sides in (*small, own) for frames in (2, 16)]
+    return _first_that_runs(libre.build(family), [*images, *clips])
 
 
 def _transformers_types():

@@ -86,6 +86,20 @@ def rotated(x, m):
     return torch.view_as_real(pairs * turns - pairs.conj_physical() * 2j / 3).flatten(3)
 
 
+def rewritten_by_mask(x, m):
+    y, large = x.clone(), x > 0.5
+    y[large] = 1 - x[large].log() * y[large]
+    y[x[..., 0] < 0] *= 2
+    return y
+
+
+def cropped(x, m):
+    from torchvision.ops import roi_align
+
+    corners = x[:, 0, :3, :4].sigmoid().cumsum(-1)
+    return roi_align(x, list(corners), (2, 3), 1.5, 2).view(len(x), -1)
+
+
 AT, ROWS, COLUMNS = numpy.s_, torch.tensor([[3], [0]]), torch.tensor([4, -3, 1])
 
 CALLS = {
@@ -141,6 +155,12 @@ CALLS = {
         torch.fft.fftn(x, dim=(1, 2)).real + torch.fft.ifft(torch.fft.fft2(x, norm="ortho")).abs()
     ),
     "limited integers": lambda x, m: m.w[x.argsort(3).clamp(1, 3)],
+    "rewritten by a mask": rewritten_by_mask,
+    "crops": cropped,
+    "mean of the batch": lambda x, m: x - x.mean(0),
+    "sum of the batch": lambda x, m: x / x.sum(),
+    "rolled batch": lambda x, m: x.roll(1, 0),
+    "pairs of samples": lambda x, m: (x.flatten(1) @ x.flatten(1).T).sum(1),
     "blank": written(
         (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
     ),
@@ -212,6 +232,18 @@ def test_a_call_imports_with_equal_results(name):
     assert_imports(Function(CALLS[name]), 4, 5, 6)
 
 
+def test_a_large_table_is_written_by_its_pattern():
+    cells = torch.cartesian_prod(torch.arange(18), torch.arange(18))
+    offsets = (cells[:, None] - cells + 17) @ torch.tensor([35, 1])
+    areas = (cells > 8).sum(1)
+    apart = (areas[:, None] != areas) * -4.0
+
+    def call(x, m):
+        return x @ (m.kernel.flatten().repeat(18)[offsets] + apart)
+
+    assert len(assert_imports(Function(call), 324).text) < 4000  # for 2 × 104,976 numbers
+
+
 LAYERS = [
     nn.Conv1d(4, 6, 3, padding="same", dilation=2, bias=False),
     nn.Conv1d(4, 6, 3, padding=1, padding_mode="reflect"),
@@ -225,6 +257,7 @@ LAYERS = [
     nn.AvgPool1d(3, 2, 1, count_include_pad=False),
     nn.Upsample(scale_factor=1.5, mode="linear"),
     nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 6, 3)),
+    nn.utils.parametrizations.spectral_norm(nn.Conv1d(4, 6, 3)),
     nn.ELU(0.5),
     nn.GELU("tanh"),
     nn.LogSoftmax(1),
@@ -266,10 +299,6 @@ def test_the_batch_is_followed_through_random_layouts(seed):
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("mean", lambda x, m: x - x.mean(0)),
-        ("sum", lambda x, m: x / x.sum()),
-        ("roll", lambda x, m: x.roll(1, 0)),
-        ("matmul", lambda x, m: (x.flatten(1) @ x.flatten(1).T).sum(1)),
         ("softmax", lambda x, m: x.flatten(0, 1).softmax(0).view_as(x)),
         ("add", lambda x, m: (x.transpose(0, 1).flatten(0, 1) + x.flatten(0, 1)).view_as(x)),
     ],

@@ -10,7 +10,8 @@ calls       the tables of the other calls, which these fill: `layouts`, `sources
 stateful    recurrent and deformable layers, whose calls spell their weights another way
 spectra     Fourier transforms, and the complex tensors around them
 constants   tensors that no input reaches
-assignment  writes to a slice
+tables      large ones, by their pattern
+assignment  writes to a slice; `masking` finds reads by a mask that are written back
 builder     adds the steps, given axes as the module's code has them
 batch       follows the batch through code that moves it or folds other axes into it
 branches    inputs that may take the other side of a test of their values

@@ -11,6 +11,7 @@ from torch import fx, nn
 from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.importing.modules.constructs import Marker
+from nnspec.importing.modules.tables import table
 from nnspec.pytorch.capture import Captured, facts, op_name
 from nnspec.pytorch.dtypes import dtype_of
 
@@ -87,7 +88,7 @@ def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -
         x = add.reshape(add("Le", positions, add.unsqueeze(positions, 1)), shape)
         x = x if dtype == "bool" else add("To", x, dtype=dtype)
     else:
-        x = add.constant(numbers, shape, dtype)
+        x = table(add, core)
     return x if shape == value.shape else add.expand(x, tuple(value.shape), batch_axis)
 
 

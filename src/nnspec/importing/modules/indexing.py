@@ -126,9 +126,9 @@ def _put_by_mask(
     call: CallSite, x: Operand, axis: int, mask: Operand, values: Operand, accumulate: bool
 ) -> Operand:
     trail = x.rank - axis - mask.rank
-    if prod(values.shape[: max(values.rank - trail, 0)]) > 1:
-        raise InexpressibleError("writes one value for each true element of a mask")
-    if values.rank > trail:
+    if values.rank > trail and values.shape != x.shape:  # see `masking` for that shape
+        if prod(values.shape[: values.rank - trail]) > 1:
+            raise InexpressibleError("writes one value for each true element of a mask")
         values = call.add.reshape(values, values.shape[values.rank - trail :])
     mask = call.add.reshape(mask, (*mask.shape, *[1] * trail))
     return where(call, mask, call.add("Add", x, values) if accumulate else values, x)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nnspec.compiler.ops.aten import single
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import Fold, InexpressibleError, Operand
 from nnspec.importing.modules.calls import COMPOSITES, CallSite, translates
@@ -107,3 +108,28 @@ def _channel_norm(
     centred = _affine(call, input, None, call.add("Mul", running_mean, other=-1), input.rank - 2)
     x = _affine(call, centred, scale, None, input.rank - 2)
     return _affine(call, x, weight, bias, input.rank - 2)
+
+
+@translates(COMPOSITES, "roi_align")
+def _crops(
+    call: CallSite,
+    input: Operand,
+    rois: Operand,
+    spatial_scale: float,
+    pooled_height: int,
+    pooled_width: int,
+    sampling_ratio: int,
+    aligned: bool,
+) -> Operand:
+    """Each box starts with its sample's number, and all samples must have as many, in order."""
+    if input.fold != Fold():
+        raise InexpressibleError("has something other than the batch in its first axis")
+    corners = call.add.reshape(call.add("Slice", rois, dim=1, start=1), (input.shape[0], -1, 4))
+    settings = {
+        "spatial_scale": spatial_scale,
+        "sampling_ratio": sampling_ratio,
+        "aligned": aligned,
+    }
+    size = single((pooled_height, pooled_width))
+    crops = call.add.emit("RoIAlign", [input, corners], input.fold, output_size=size, **settings)
+    return call.add.reshape(crops[0], call.shape)

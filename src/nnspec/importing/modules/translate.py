@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from math import inf, prod
 from typing import Any, NamedTuple
@@ -46,6 +47,7 @@ from nnspec.importing.modules.constants import (
 from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.layers import unfolded
 from nnspec.importing.modules.markers import marked
+from nnspec.importing.modules.masking import reads_by_mask, unmasked_shapes
 from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
@@ -68,7 +70,7 @@ from nnspec.pytorch.capture import (
     overwritten,
     plain_name,
 )
-from nnspec.pytorch.capture.record import ModuleCall
+from nnspec.pytorch.capture.record import Facts, ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 from nnspec.pytorch.private import AnyBatchNorm, OpOverload
 
@@ -107,6 +109,7 @@ class Translator:
         self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
         self.values, self.places = Values(captured, self.saved), places(captured)
         self.axes = {x: setting.axes[at] for x, at in self.places.items() if at in setting.axes}
+        self.unmasked = unmasked_shapes(captured.graph)
         self.reader: fx.Node | None = None  # the call that is being translated
         self.respelt: Callable[[fx.Node, Operand], Operand] | None = None  # for its operands
         self.trained: dict[tuple[fx.Node, str], Operand] = {}
@@ -229,8 +232,14 @@ class Translator:
             return [constant(self.add, part, axis) for part in (value.real, value.imag)]
         return constant(self.add, value, axis)
 
-    def _call(self, node: fx.Node) -> Operand | list[Operand]:
+    def _facts(self, node: fx.Node) -> Facts:
         known = facts(node)
+        return replace(known, shape=self.unmasked[node]) if node in self.unmasked else known
+
+    def _call(self, node: fx.Node) -> Operand | list[Operand]:
+        known = self._facts(node)
+        if node in self.unmasked and reads_by_mask(node):
+            return self.operand(node.all_input_nodes[0])
         if not all(known.shape or ()):
             raise InexpressibleError("makes an empty tensor, which no spec can hold")
         result: Operand | list[Operand]
@@ -278,7 +287,7 @@ class Translator:
         return None
 
     def _aten(self, node: fx.Node) -> Operand | list[Operand]:
-        known, name = facts(node), plain_name(node)
+        known, name = self._facts(node), plain_name(node)
         given = {key: mapped(value, lambda x: x) for key, value in arguments(node).items()}
         call = CallSite(
             name, self.add, known.shape or (), dtype_of(known.dtype), self.axes.get(node)
