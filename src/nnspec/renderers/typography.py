@@ -18,6 +18,9 @@ FONTS = Path(__file__).parent / "fonts"
 # XML cannot hold these, and nobody can read them.
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
+# Where a name may break: before a CamelCase word, and after `_`, `.` or `-`.
+_JOINT = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[^\W_][_.-])(?=[^\W\d])")
+
 
 class Style(NamedTuple):
     size: int
@@ -72,7 +75,7 @@ def cleaned(text: str) -> str:
 
 
 def wrap(text: str, style: Style, width: float) -> list[str]:
-    """Lines no wider than `width`. A word is cut only if it is too long by itself."""
+    """Lines no wider than `width`. A name that is too long breaks between its words."""
     text = cleaned(text)
     if measure(text, style) <= width:
         return [text] if text else []
@@ -89,11 +92,12 @@ def wrap(text: str, style: Style, width: float) -> list[str]:
 
 def _cut(word: str, style: Style, width: float) -> list[str]:
     pieces, used = [""], 0.0
-    for character in word:
-        advance = measure(character, style)
-        if used + advance > width and pieces[-1] and advance:
-            pieces.append("")
-            used = 0
-        pieces[-1] += character
-        used += advance
+    for part in _JOINT.split(word):
+        for unit in [part] if measure(part, style) <= width else list(part):
+            advance = measure(unit, style)
+            if used + advance > width and pieces[-1] and advance:
+                pieces.append("")
+                used = 0
+            pieces[-1] += unit
+            used += advance
     return pieces

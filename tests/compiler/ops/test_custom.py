@@ -63,7 +63,7 @@ def test_a_custom_op_is_built_counted_drawn_and_verified(arch):
     model = arch.build()
     assert model(torch.zeros(1, 8), torch.ones(1, 8)).unique().item() == 0.625
     assert arch.verify(model).parameters == 16
-    assert ">Blend<" in arch.svg()
+    assert ">Blend (" in arch.svg()
 
 
 def test_verify_sees_a_changed_argument(arch):

@@ -328,3 +328,21 @@ def test_every_box_of_a_bundled_poster_can_be_selected(page, tmp_path, name, loo
         })"""
     )
     assert selectable and all(selectable)
+
+
+def test_a_closed_box_opens_to_show_its_steps(page, load, tmp_path):
+    arch = load("""
+        inputs: {x: [4]}
+        nodes: {a: {op: Wave}, b: {op: ReLU}}
+        blocks:
+          Wave: {poster: {draw: box}, nodes: {s: {op: Sin}, c: {op: Cos}}}
+    """)
+    page.goto(arch.render(tmp_path / "closed.html").as_uri())
+    box(page, "test/a").click()
+    button(page, "Open").click()
+    expect(page.locator("#steps .node text[font-weight]")).to_have_text(["Input", "Sin", "Cos"])
+    page.keyboard.press("Escape")
+    expect(page.locator("#steps .node")).to_have_count(0)
+    assert marked(page, "selected") == ["test/a"]
+    box(page, "test/b").click()
+    expect(button(page, "Open")).to_have_count(0)

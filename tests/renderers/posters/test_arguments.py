@@ -82,7 +82,7 @@ def test_calls_that_read_the_same_give_the_same_result(name, write):
         ("Slice, dim: 2, start: 1, step: 2", "Slice; 4 × 2 × 4; [1::2]; dim=2"),
         ("Chunk, chunks: 2, dim: 3", "Split; 4 × 4 × 2 per half; dim=3"),
         ("Concat, from: [x, x], dim: 1", "Concat; 8 × 4 × 4"),
-        ("LayerNorm, eps: 1e-5, weight_init: 0", "LayerNorm; 4 × 4 × 4"),
+        ("LayerNorm, eps: 1e-5, weight_init: 0", "LayerNorm (call); 4 × 4 × 4"),
         ("Conv2d, out_channels: 4, kernel_size: 1, label: Conv2d", "Conv2d 1×1; 4 × 4 × 4"),
     ],
 )

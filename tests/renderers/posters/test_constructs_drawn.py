@@ -30,7 +30,7 @@ def test_one_expert_is_drawn_with_its_route_and_one_tokens_shapes(load):
     feeds = [("test/in-x", ""), ("test/best", "0"), ("test/best", "1")]
     assert operands(picture.panels["test"], "test/mixed") == feeds
     assert words(picture, "Expert/in-x") == "Input; 6"
-    assert "One token in one expert · runs 10 times" in picture.panels["Expert"].lines
+    assert "One token in one expert · runs twice per token" in picture.panels["Expert"].lines
     assert "416 parameters (222 active) · 1.92 kFLOPs." in picture.lines
 
 

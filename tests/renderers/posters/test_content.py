@@ -60,7 +60,7 @@ def test_every_block_of_the_hand_placed_posters_has_its_panel():
         ("yolo9", "ELAN/split", ["Split", "16 × 160 × 160 per half"]),
         ("eomt", "eomt/plain", ["Plain encoder blocks", "1029 × 384; repeats=9"]),
         ("eomt", "eomt/norm", ["Final LayerNorm", "1129 × 384; eps=1e-6; shared weights"]),
-        ("eomt", "EncoderBlock/up", ["Linear", "384 to 1536"]),
+        ("eomt", "EncoderBlock/up", ["Linear (up)", "384 to 1536"]),
         ("eomt", "Heads/image", ["Transpose, reshape", "384 × 32 × 32; dims=[1, 2]"]),
         ("eomt", "Semantic/labels", ["Best class per pixel", "Argmax; 512 × 512; dim=1"]),
     ],
@@ -141,7 +141,7 @@ def test_an_unknown_panel_gets_a_suggestion():
 
 def test_the_family_view_has_symbolic_widths_and_names_the_variants_that_it_leaves_out():
     nodes = Picture(nnspec.load("eomt").svg(view="family")).nodes
-    assert nodes["EncoderBlock/up"].lines == ["Linear", "E to 4E"]
+    assert nodes["EncoderBlock/up"].lines == ["Linear (up)", "E to 4E"]
     assert nodes["eomt/plain"].lines[1] == "1029 × E; repeats=(n−b)"
     lines = Picture(nnspec.load("yolo9").svg(view="family")).lines
     assert (

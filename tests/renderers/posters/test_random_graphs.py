@@ -74,7 +74,7 @@ def test_fifty_random_graphs_are_drawn_cleanly_with_their_operands_in_order(load
 
 def test_the_random_graphs_include_folded_and_sideways_ones(load):
     kinds = Counter()
-    for seed in range(60):
+    for seed in range(100):
         text, _, sideways = random_graph(random.Random(seed))
         wires = Picture(load(text).svg()).panels["test"].wires
         climbs = any(wire.points[-1][1] < wire.points[0][1] for wire in wires)

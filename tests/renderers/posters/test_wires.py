@@ -27,8 +27,19 @@ def edges_of(graph):
                 and own[0].path
                 and len(own) == len(graph.value(own[0]._replace(path=())).items)
             )
+            if (producer := graph.nodes.get(source)) and len(own) > 1:
+                blocks = all(isinstance(n.calls[0].target, Graph) for n in (producer, node))
+                together = {w.path for w in own} == results_read(graph, source)
+                whole = whole or (blocks and together and not node.chosen)
+            whole = whole or (source.endswith(".copies") and node.mode is EACH)
             found[source.removesuffix(".copies"), name] = 1 if whole else len(own)
     return found
+
+
+def results_read(graph, name):
+    wires = [wire for node in graph.nodes.values() for wire in node.reads()]
+    wires = map(graph.origin, [*wires, *graph.outputs.values()])
+    return {wire.path for wire in wires if wire and wire.name == name}
 
 
 def without_folded(edges, drawn, graph):
@@ -57,6 +68,7 @@ def test_each_panels_wires_are_the_edges_of_a_call_of_its_block(spec):
         for section in {key.partition("/")[0] for key in panel.nodes}:
             boxes = {own_name(key) for key in panel.nodes if key.startswith(f"{section}/")}
             wires = [wire for wire in panel.wires if wire.target.startswith(f"{section}/")]
+            wires = [w for w in wires if own_name(w.source) != own_name(w.target)]  # to its own tag
             drawn = Counter(
                 (own_name(w.source), own_name(w.target)) for w in wires if "/out-" not in w.target
             )

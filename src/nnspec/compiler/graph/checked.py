@@ -445,6 +445,17 @@ class Model:
         """How often each graph runs for one sample. Every graph is a key."""
         return self._multiplied([self.graph], lambda node: node.times_called(training))
 
+    def times_per_token(self, training: bool = False) -> Counter[Graph]:
+        """As `times_called`, but inside experts for one token, and inside a scan for one step."""
+
+        def calls_of(node: Node) -> Counter[Call]:
+            times = node.times_called(training)
+            if node.control and times.total():
+                return Counter({node.calls[0]: node.chosen or 1})
+            return times
+
+        return self._multiplied([self.graph], calls_of)
+
     def times_built(self) -> Counter[Graph]:
         """How many sets of weights each graph has."""
         shared = [call.target for call in self.shared.values() if isinstance(call.target, Graph)]

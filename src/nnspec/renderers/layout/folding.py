@@ -1,12 +1,14 @@
 """Cuts a tall diagram into columns that stand side by side.
 
 The wires that cross a cut turn together: down, right, up, right and down again. The two
-U-turns undo each other, so the wires keep their order and never cross.
+U-turns undo each other, so the wires keep their order and never cross. A reader can follow
+two wires round, such as a path and its residual, but not a bundle.
 """
 
 from __future__ import annotations
 
 from bisect import bisect
+from dataclasses import replace
 from itertools import pairwise
 
 from nnspec.renderers.layout.geometry import Diagram, Point, Route, Shape, straightened
@@ -14,7 +16,14 @@ from nnspec.renderers.layout.geometry import Diagram, Point, Route, Shape, strai
 TURN = 14  # from a column's last or first box to the nearest turning wire
 PITCH = 12
 MARGIN = 22  # between a column and the wires that climb beside it
+SHORTEST = 240  # column
+MOST_WIRES = 2  # at a cut
 WIRE_COST = 45  # the unevenness, in pixels, that is worth one wire fewer at a cut
+
+
+def without_bundles(diagram: Diagram) -> Diagram:
+    """With only the cuts that few wires cross."""
+    return replace(diagram, cuts=[cut for cut in diagram.cuts if cut[1] <= MOST_WIRES])
 
 
 def folded(diagram: Diagram, columns: int) -> Diagram:
@@ -62,7 +71,8 @@ def _choose_cuts(diagram: Diagram, columns: int) -> list[int]:
     bounds, chosen = diagram.bounds(), []
     start, heights = bounds.y, [y for y, _ in diagram.cuts]
     for remaining in range(columns, 1, -1):
-        first, ideal = bisect(heights, start), start + (bounds.bottom - start) / remaining
+        first = bisect(heights, start + SHORTEST)
+        ideal = start + (bounds.bottom - start) / remaining
         if first == len(heights):
             break
 

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import NamedTuple
 
-from nnspec.renderers.layout.folding import folded
+from nnspec.renderers.layout.folding import folded, without_bundles
 from nnspec.renderers.layout.geometry import Diagram, Face, Label, Rect
 from nnspec.renderers.layout.ladder import draw_ladder, find_ladder
 from nnspec.renderers.layout.routing import layered
 from nnspec.renderers.layout.sizing import faces
-from nnspec.renderers.poster.content import Box, Panel, Section
-from nnspec.renderers.typography import NOTE, PANEL_TITLE, SECTION_TITLE, Style, measure, wrap
+from nnspec.renderers.poster.content import Box, Panel, Section, Table
+from nnspec.renderers.typography import NOTE, PANEL_TITLE, SECTION_TITLE, TAG, Style, measure, wrap
 
 PADDING = 22
 SECTION_GAP = 26
 LOOSEST = 26  # the most that rows move apart to fill a tall frame
+STRETCH, SLACK = 1.25, 50  # a frame grows round its content by this factor and these pixels
+TABLE_ROW = 19
+FOLD_GAIN = 0.8  # a fold leaves no more than this of the height
 FOLD_HEIGHT = 420  # no column of a folded diagram is much shorter than this
 
 
@@ -47,7 +50,9 @@ class Option:
         panel, self.bounds = self.panel, [diagram.bounds() for diagram in self.diagrams]
         texts = [measure(panel.title, PANEL_TITLE), measure(panel.subtitle, NOTE)]
         texts += [measure(note, NOTE) * 0.4 for note in panel.notes]
-        self.width = ceil(max(min(max(texts), 380), *(b.width for b in self.bounds))) + 2 * PADDING
+        self.table = _table(panel.table) if panel.table else Diagram()
+        widths = [rect.width for rect in (*self.bounds, *self.table.bands)]
+        self.width = ceil(max(min(max(texts), 380), *widths)) + 2 * PADDING
         self.height = 0
         head, notes = self._heading(0, 0, self.width), self._notes(0, 0, self.width)
         titles = [self._section_title(section, 0, 0, self.width) for section in panel.sections]
@@ -55,7 +60,14 @@ class Option:
             b.height + bottom_of(t, -8) + 8 for b, t in zip(self.bounds, titles, strict=True)
         )
         body += SECTION_GAP * (len(self.bounds) - 1)
+        if self.table.labels:
+            body += SECTION_GAP + bottom_of(self.table.labels, 0)
         self.height = bottom_of(head, 0) + 18 + body + bottom_of(notes, -18) + 18 + PADDING
+        # The largest frame that does not look hollow.
+        rows = sum(len(diagram.cuts) + 1 for diagram in self.diagrams if diagram.cuts)
+        self.widest = round(STRETCH * self.width) + SLACK
+        self.tallest = max(round(STRETCH * self.height), self.height + LOOSEST * rows) + SLACK
+        self.leads = panel.main and not panel.training_only  # it belongs in the top row
 
     def _heading(self, x: int, y: int, width: int) -> list[Label]:
         x, y, width = x + PADDING, y + PADDING - 6, width - 2 * PADDING
@@ -87,14 +99,28 @@ class Option:
             whole.labels += title
             x = rect.x + (rect.width - bounds.width) // 2
             if diagram.cuts and len(self.diagrams) == 1:
-                diagram = diagram.loosened(
-                    min(LOOSEST, (rect.height - self.height) // (len(diagram.cuts) + 1))
-                )
+                extra = min(LOOSEST, (rect.height - self.height) // (len(diagram.cuts) + 1))
+                diagram = diagram.loosened(extra)
+                bounds = diagram.bounds()
             whole.extend(diagram.moved(x - bounds.x, y - bounds.y))
             y += bounds.height + SECTION_GAP + spare - spare // 3
+        for heading in self.table.bands:
+            whole.extend(self.table.moved(rect.x + (rect.width - heading.width) // 2, y))
         top = rect.bottom - PADDING + 4 - bottom_of(self._notes(0, 0, rect.width), 0)
         whole.labels += self._notes(rect.x, top, rect.width)
         return Frame(self.panel, rect, whole)
+
+
+def _table(table: Table) -> Diagram:
+    """Columns of numbers, under a band that holds their headings."""
+    drawn, right = Diagram(), 0
+    for column in zip(*table.rows, strict=True):
+        right += ceil(max(measure(cell, TAG) for cell in column)) + 16
+        for row, cell in enumerate(column):
+            y = TABLE_ROW * row + (18 if row else 15)
+            drawn.labels.append(Label(cell, right - 6, y, NOTE if row else TAG, "ink", "end"))
+    drawn.bands.append(Rect(0, 0, right + 4, TABLE_ROW + 2))
+    return drawn
 
 
 def options_for(panel: Panel) -> list[Option]:
@@ -102,14 +128,16 @@ def options_for(panel: Panel) -> list[Option]:
     sized = faces(panel.sections)
     diagrams = [_diagram(part, {box: sized[box] for box in part.boxes}) for part in panel.sections]
     found = [Option(panel, diagrams)]
-    if len(diagrams) == 1 and diagrams[0].cuts:
+    if len(diagrams) == 1 and (whole := without_bundles(diagrams[0])).cuts:
         size = found[0].bounds[0]
         square = ceil(sqrt(size.height / (size.width + 60)))
         counts = sorted({*range(max(2, square - 1), square + 2), 2, square * 4 // 3})
         for columns in (
             n for n in counts if 1 < n <= size.height / FOLD_HEIGHT and square <= 3 * n
         ):
-            found.append(Option(panel, [folded(diagrams[0], columns)], columns - 1))
+            option = Option(panel, [folded(whole, columns)], columns - 1)
+            if option.height < FOLD_GAIN * found[0].height:
+                found.append(option)
     return found
 
 

@@ -2,8 +2,8 @@
 
 It applies to a graph that is one long path with nested skips, each at a smaller size than
 the one before. A skip may pass through boxes (a feature pyramid's laterals), and chains may
-hang off the way back up (its outputs). One chain may feed many boxes of the path (a diffusion
-model's timestep), and runs down the middle. Any other graph is left to the layered layout.
+hang off the way back up (its outputs). Tags, such as a diffusion model's timestep, stand on
+the outside, and what makes them goes on top. Any other graph is left to the layered layout.
 """
 
 from __future__ import annotations
@@ -13,12 +13,16 @@ from math import prod
 from typing import NamedTuple
 
 from nnspec.core.tensors import show_shape
+from nnspec.core.walks import reachable
 from nnspec.renderers.layout.geometry import Diagram, Face, Label, Rect, Route, Shape
+from nnspec.renderers.layout.placing import STUB_GAP
+from nnspec.renderers.layout.routing import layered
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.typography import DETAIL, NOTE, measure
 
 ROW_GAP = 26
 LINK = 44  # between boxes in a row
+PILE_GAP = 6
 
 
 class Ladder(NamedTuple):
@@ -26,7 +30,8 @@ class Ladder(NamedTuple):
     turn: int  # the last box of the way down
     rungs: dict[int, tuple[int, list[Box]]]  # by where each leaves: where it arrives, and its boxes
     tails: dict[int, list[Box]]
-    condition: list[Box]  # the chain down the middle, if there is one
+    stubs: dict[Box, list[Box]]  # the tags and further inputs of the path's boxes
+    apart: list[Box]  # what no wire joins to the U
 
 
 def find_ladder(section: Section) -> Ladder | None:
@@ -37,14 +42,15 @@ def find_ladder(section: Section) -> Ladder | None:
             return None
         feeds[target].append(source)
         readers[source].append(target)
-    condition = _condition(feeds, readers)
-    conditioned = readers[condition[-1]] if condition else []
-    for box in conditioned:
-        feeds[box].remove(condition[-1])
+    stubs: dict[Box, list[Box]] = {}
+    for box, sources in feeds.items():
+        further = [x for x in sources[1:] if x.kind == "input" and not feeds[x]]
+        if own := [source for source in further if readers[source] == [box]]:
+            stubs[box], feeds[box] = own, [source for source in sources if source not in own]
     depths: dict[Box, int] = {}
     for box in section.boxes:
         depths[box] = max((depths[other] + 1 for other in feeds[box]), default=0)
-    path = [max((box for box in section.boxes if box not in condition), key=depths.__getitem__)]
+    path = [max(section.boxes, key=depths.__getitem__)]
     while feeds[path[-1]]:
         path.append(max(feeds[path[-1]], key=depths.__getitem__))
     path.reverse()
@@ -65,36 +71,35 @@ def find_ladder(section: Section) -> Ladder | None:
             rungs[number] = places[branches[0]], chain
         elif chain:
             tails[number] = chain
-    laterals = sum(len(chain) for _, chain in rungs.values())
-    if condition and (laterals or not places.keys() >= set(conditioned)):
-        return None
-    used = len(path) + laterals + sum(map(len, tails.values())) + len(condition)
+    joined = set(reachable(path, lambda box: [*feeds[box], *readers[box]]))
+    stubs = {box: own for box, own in stubs.items() if box in joined}
+    for box, own in stubs.items():
+        if box not in places or places[box] in tails or (box.form != "box" and len(own) > 1):
+            return None
+    used = len(path) + sum(len(chain) for _, chain in rungs.values())
+    used += sum(map(len, tails.values()))
     ends, sizes = [end for end, _ in rungs.values()], [prod(path[start].level) for start in rungs]
     nested = all(a > b for values in (ends, sizes) for a, b in pairwise(values))
-    if len(rungs) < 2 or used < len(section.boxes) or not nested or max(rungs) + 1 >= ends[-1]:
+    if len(rungs) < 2 or used < len(joined) or not nested or max(rungs) + 1 >= ends[-1]:
         return None
     # The turn is in the middle of the smallest size, but before anything that has a tail.
     inner = range(max(rungs) + 1, ends[-1])
     smallest = [n for n in inner if prod(path[n].level) == min(prod(path[m].level) for m in inner)]
     turn = min([smallest[len(smallest) // 2], *(number - 1 for number in tails)])
-    return Ladder(path, turn, rungs, tails, condition) if turn > max(rungs) else None
-
-
-def _condition(feeds: dict[Box, list[Box]], readers: dict[Box, list[Box]]) -> list[Box]:
-    """A plain chain from a source, whose end more boxes read than a path and a skip explain."""
-    for source in (box for box in feeds if not feeds[box]):
-        chain = [source]
-        while len(following := readers[chain[-1]]) == 1 and len(feeds[following[0]]) == 1:
-            chain += following
-        if len(following) > 2 and all(box.form == "box" for box in following):
-            return chain
-    return []
+    joined.update(*stubs.values())
+    apart = [box for box in section.boxes if box not in joined]
+    return Ladder(path, turn, rungs, tails, stubs, apart) if turn > max(rungs) else None
 
 
 def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Diagram:
     path = ladder.path
     rows = _rows(ladder)
-    width = max(face.width for face in faces.values())
+    faces = faces | {
+        box: faces[box]._replace(height=max(faces[box].height, _pile(own, faces)))
+        for box, own in ladder.stubs.items()
+        if len(own) > 1
+    }
+    width = max(face.width for box, face in faces.items() if box not in ladder.apart)
     between = max(len(chain) for _, chain in ladder.rungs.values())
     right = width + (between * (width + LINK) + LINK if between else 3 * LINK)
     rects: dict[Box, Rect] = {}
@@ -104,18 +109,20 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
         face = faces[box]
         rects[box] = Rect(x - face.width // 2, middle - face.height // 2, face.width, face.height)
 
-    for box in ladder.condition:
-        put(box, right // 2, y + faces[box].height // 2)
-        y = rects[box].bottom + ROW_GAP
-    gaps: dict[Box, int] = {}  # the middle of the gap above each row
     for down, up in rows:
         rung = ladder.rungs.get(down, (0, []))[1] if down is not None else []
         tail = ladder.tails.get(up, []) if up is not None else []
         rails = {x: path[n] for x, n in ((0, down), (right, up)) if n is not None}
-        height = max(faces[box].height for box in (*rails.values(), *rung, *tail))
+        stubs = [stub for box in rails.values() for stub in ladder.stubs.get(box, ())]
+        height = max(faces[box].height for box in (*rails.values(), *rung, *tail, *stubs))
         for x, box in rails.items():
             put(box, x, y + height // 2)
-            gaps[box] = y - ROW_GAP // 2
+            own = ladder.stubs.get(box, [])
+            top = y + height // 2 - _pile(own, faces) // 2
+            for stub in own:
+                reach = faces[box].width // 2 + STUB_GAP + faces[stub].width // 2
+                put(stub, x + reach if x else -reach, top + faces[stub].height // 2)
+                top = rects[stub].bottom + PILE_GAP
         for number, box in enumerate(rung, 1):
             put(box, number * (width + LINK), y + height // 2)
         x = right + width // 2
@@ -124,17 +131,35 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
             x = rects[box].right
         spans.append((next(iter(rails.values())).level, y, y + height))
         y += height + ROW_GAP
-    diagram = Diagram([Shape(box, faces[box], rects[box]) for box in section.boxes])
-    taps = [edge for edge in section.edges if edge.source in ladder.condition[-1:]]
+    diagram = Diagram([Shape(box, faces[box], rects[box]) for box in section.boxes if box in rects])
+    aside = [edge for edge in section.edges if edge.source in ladder.stubs.get(edge.target, ())]
     diagram.routes = [
         Route(edge, _link(rects[edge.source], rects[edge.target]))
         for edge in section.edges
-        if edge not in taps
+        if edge.source in rects and edge not in aside
     ]
     _number_operands(diagram, section.edges, {path[end] for end, _ in ladder.rungs.values()})
-    _add_taps(diagram, taps, rects, gaps)
+    diagram.routes += [Route(e, _level_link(rects[e.source], rects[e.target])) for e in aside]
     _add_bands(diagram, spans)
-    return diagram
+    if not ladder.apart:
+        return diagram
+    edges = [edge for edge in section.edges if edge.source not in rects]
+    above = layered(Section(ladder.apart, edges), {box: faces[box] for box in ladder.apart})
+    bounds = above.bounds()
+    whole = Diagram()  # it has no cuts, so it is neither folded nor loosened
+    whole.extend(above.moved(right // 2 - bounds.centre[0], -bounds.bottom - ROW_GAP))
+    whole.extend(diagram)
+    return whole
+
+
+def _pile(stubs: list[Box], faces: dict[Box, Face]) -> int:
+    """The height of stubs that stand one above another."""
+    return sum(faces[stub].height + PILE_GAP for stub in stubs) - PILE_GAP
+
+
+def _level_link(stub: Rect, box: Rect) -> list[tuple[int, int]]:
+    y = stub.centre[1]
+    return [(stub.right, y), (box.x, y)] if stub.x < box.x else [(stub.x, y), (box.right, y)]
 
 
 def _rows(ladder: Ladder) -> list[tuple[int | None, int | None]]:
@@ -170,21 +195,6 @@ def _link(a: Rect, b: Rect) -> list[tuple[int, int]]:
     if x != other_x:
         return [(a.right, y), (other_x, y), (other_x, b.bottom)]
     return [(x, a.bottom), (x, b.y)] if y < other_y else [(x, a.y), (x, b.bottom)]
-
-
-def _add_taps(
-    diagram: Diagram, taps: list[Edge], rects: dict[Box, Rect], gaps: dict[Box, int]
-) -> None:
-    """Wires that share a trunk down the middle, and enter their boxes from above."""
-    forks = []
-    for edge in taps:
-        source, target, y = rects[edge.source], rects[edge.target], gaps[edge.target]
-        trunk, centre = source.centre[0], target.centre[0]
-        x = centre + target.width // 4 if centre < trunk else centre - target.width // 4
-        points = [(trunk, source.bottom), (trunk, y), (x, y), (x, target.y)]
-        diagram.routes.append(Route(edge, points))
-        forks.append((trunk, y))
-    diagram.dots += sorted(set(sorted(forks)[:-1]))  # the lowest wire only turns a corner
 
 
 def _number_operands(diagram: Diagram, edges: list[Edge], joins: set[Box]) -> None:

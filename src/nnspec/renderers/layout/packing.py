@@ -1,190 +1,194 @@
-"""Packs panels into shelves, and picks the sheet width that wastes least.
+"""Packs the panels, and picks the sheet width that wastes least.
 
-A shelf is a line of stacks, and a stack is a pile of rows of panels. Panels stretch to fill
-their places, so that all edges line up. The main parts open the first shelf, in order, and
-set its height. Each later shelf takes the first panel that is left, then whichever fit.
+The main parts open the top row, in order. Then the highest gap takes the first waiting panel that
+fits it, again and again. Frames then grow a little into the room that is left, so that their edges
+line up, but never so far that they look hollow.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from itertools import pairwise
-from math import log, sqrt
+from collections.abc import Iterator
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 from nnspec.renderers.layout.frames import Frame, Option
 from nnspec.renderers.layout.geometry import Rect
 
-GAP = 20
-LOOKAHEAD = 16  # how many waiting panels a shelf may choose from
+GAP = 16
+SNAP = 70  # a gap that starts this little above its neighbour starts level with it instead
 FOLD_COST = 0.16  # the share of a panel's area that each fold must save to be worth it
+STRAY_COST = 0.25  # for each main part that is not in the top row
+DISORDER_COST = 0.03  # for panels that are not in reading order
+MOST_TO_SHUFFLE, SHUFFLED = 40, 4  # panels, and the best plans of which to try other orders
 IDEAL_ASPECT = 0.8  # height over width
 
 Choices = list[Option]
-
-
-def _span(sizes: list[int]) -> int:
-    return sum(sizes) + GAP * (len(sizes) - 1)
-
-
-@dataclass(slots=True)
-class Stack:
-    rows: list[list[Option]]
-    width: int
-    height: int
-    # Of the last row.
-    row_width: int
-    row_height: int
-
-    @classmethod
-    def of(cls, option: Option) -> Stack:
-        return cls([[option]], option.width, option.height, option.width, option.height)
-
-    def add(self, option: Option, most_width: int, most_height: int) -> bool:
-        """Puts a panel beside the last one, or else below it."""
-        width, height = self.row_width + GAP + option.width, max(self.row_height, option.height)
-        if (
-            len(self.rows) > 1
-            and width <= most_width
-            and self.height - self.row_height + height <= most_height
-        ):
-            self.rows[-1].append(option)
-            self.height += height - self.row_height
-        elif option.width <= most_width and self.height + GAP + option.height <= most_height:
-            self.rows.append([option])
-            width, height = option.width, option.height
-            self.height += GAP + height
-        else:
-            return False
-        self.width, self.row_width, self.row_height = max(self.width, width), width, height
-        return True
-
-
-@dataclass(slots=True)
-class Shelf:
-    height: int
-    stacks: list[Stack] = field(default_factory=list)
-    width: int = -GAP
-    filled: float = 0
-    mains: int = 0
-
-    def add(self, choices: Choices, limit: int) -> bool:
-        """Puts a panel under another if there is room, or else at the end of the shelf."""
-        option = next((option for option in choices if option.height <= self.height), None)
-        if option is None:
-            return False
-        spare, main = limit - self.width, option.panel.main
-        room = GAP + option.width <= spare
-        # A main part goes under another only when the shelf has no room for it.
-        stacks = self.stacks
-        if main:
-            stacks = [] if room else self.stacks[-1:]
-        for stack in stacks:
-            before = stack.width
-            # It may widen the stack, but by less than a stack of its own would cost.
-            if stack.add(option, before + min(spare, option.width // 2), self.height):
-                self.width += stack.width - before
-                break
-        else:
-            if not room:
-                return False
-            self.stacks.append(Stack.of(option))
-            self.width += GAP + option.width
-        self.filled += _area(choices) * (1 - FOLD_COST * min(option.folds, 2))
-        self.mains += main
-        return True
-
-
-def _area(choices: Choices) -> int:
-    return (choices[0].width + GAP) * (choices[0].height + GAP)
+Places = dict[Option, Rect]
 
 
 class Packing(NamedTuple):
     cost: float
     width: int
-    shelves: list[Shelf]
+    places: Places
 
 
-def pack(panels: list[Choices], least_width: int, extra_height: int) -> Packing:
-    """`extra_height` is what the sheet adds above and below the panels."""
-    mains = [choices for choices in panels if choices[0].panel.main]
-    narrowest = max(least_width, *(choices[0].width for choices in panels))
-    ideal = sqrt(sum(map(_area, panels)) / IDEAL_ASPECT)
-    widths = {round(ideal * 1.08**step) for step in (range(-4, 7) if len(panels) <= 40 else [0])}
-    widths |= {_span([choices[0].width for choices in mains]), 2 * narrowest}
-    by_height = [*mains, *sorted(panels[len(mains) :], key=lambda choices: -choices[0].height)]
+class Margins(NamedTuple):
+    """What the sheet adds to the panels."""
 
-    def attempt(order: list[Choices], limit: int) -> Packing:
-        shelves = _shelves(order, limit)
-        width = max(least_width, *(shelf.width for shelf in shelves))
-        height = sum(shelf.height + GAP for shelf in shelves)
-        waste = log(width * height / sum(shelf.filled for shelf in shelves))
-        aspect = abs(log((height + extra_height) / width / IDEAL_ASPECT))
-        strays = len(mains) - sum(1 for stack in shelves[0].stacks if stack.rows[0][0].panel.main)
-        disorder = 0.25 * strays
-        if order is not panels:
-            disorder += 0.04
-        return Packing(waste + 0.12 * aspect + max(0, aspect - 0.55) + disorder, width, shelves)
-
-    limits = sorted({max(narrowest, width) for width in widths})
-    attempts = (attempt(order, limit) for order in (panels, by_height) for limit in limits)
-    return min(attempts, key=lambda packing: packing.cost)
+    least_width: int
+    height: int
+    # The key's, which go under the panels, or more narrowly into a corner.
+    key_height: int
+    corner: tuple[int, int]
 
 
-def _shelves(panels: list[Choices], limit: int) -> list[Shelf]:
-    shelves, waiting = [], list(panels)
+class Plan(NamedTuple):
+    mains: list[Option]
+    others: list[Option]  # in the order in which gaps are offered to them
+    limit: int  # of the width
+    cost: float  # of its folds and its order
+
+
+def pack(panels: list[Choices], margins: Margins) -> Packing:
+    def attempt(plan: Plan) -> tuple[Packing, Plan]:
+        return _judged(_skyline(plan.mains, plan.others, plan.limit), margins, plan.cost), plan
+
+    def cost(tried: tuple[Packing, Plan]) -> float:
+        return tried[0].cost
+
+    tried = sorted(map(attempt, _plans(panels, margins.least_width)), key=cost)
+    if len(panels) <= MOST_TO_SHUFFLE:  # a greedy packing often gains by one panel's going first
+        for _, plan in tried[:SHUFFLED]:
+            for first in plan.others[1:]:
+                others = [first, *(option for option in plan.others if option is not first)]
+                tried.append(attempt(plan._replace(others=others, cost=plan.cost + 0.01)))
+    return min(tried, key=cost)[0]
+
+
+def _plans(panels: list[Choices], least_width: int) -> Iterator[Plan]:
+    area = sum(_area(choices[0]) for choices in panels)
+    ideal = sqrt(area / IDEAL_ASPECT)
+    steps = range(-6, 6) if len(panels) <= MOST_TO_SHUFFLE else range(-1, 2)
+    for options in _foldings(panels, ideal * IDEAL_ASPECT):
+        mains = [option for option in options if option.panel.main]
+        others = options[len(mains) :]
+        least = max(least_width, *(option.width for option in options))
+        row = sum(option.width + GAP for option in mains if option.leads) - GAP
+        widths = {row, *(round(ideal * 1.07**step) for step in steps)}
+        folds = sum(_area(option) * FOLD_COST * min(option.folds, 2) for option in options) / area
+        tallest = sorted(others, key=lambda option: -option.height)
+        widest = sorted(others, key=lambda option: -option.width)
+        # A top row that nearly fits is not worth breaking.
+        for limit in sorted({max(least, row if x < row < 1.2 * x else x) for x in widths}):
+            yield Plan(mains, others, limit, folds)
+            yield Plan(mains, tallest, limit, folds + DISORDER_COST)
+            yield Plan(mains, widest, limit, folds + DISORDER_COST)
+
+
+def _area(option: Option) -> int:
+    return (option.width + GAP) * (option.height + GAP)
+
+
+def _foldings(panels: list[Choices], height: float) -> Iterator[list[Option]]:
+    """The panels, folded as little as keeps them under each of a few heights."""
+    found: dict[tuple[Option, ...], None] = {}
+    for most in (inf, 1.4 * height, height, 0.7 * height, 0.5 * height):
+        fitting = (next((o for o in each if o.height <= most), each[-1]) for each in panels)
+        found[tuple(fitting)] = None
+    return map(list, found)
+
+
+def _skyline(mains: list[Option], others: list[Option], limit: int) -> Places:
+    places: Places = {}
+    # The lower edge of what is placed, as the left end and the depth of each level stretch.
+    lefts, depths = [0], [0]
+    waiting, end = [*mains, *others], limit + GAP
     while waiting:
-        near = waiting[:LOOKAHEAD]
-        heights = {option.height for choices in near for option in choices}
-        if not near[0][0].panel.main:
-            heights |= {a[0].height + GAP + b[0].height for a, b in pairwise(near[:4])}
-        elif len(mains := [choices for choices in near if choices[0].panel.main]) > 1:
-            tallest = max(choices[0].height for choices in mains)
-            heights = {height for height in heights if height <= 1.25 * tallest}
-        lowest = min(option.height for option in near[0] if option.width <= limit)
-        tries = [_fill(near, height, limit) for height in sorted(heights) if height >= lowest]
-        shelf, taken = max(tries, key=lambda found: _merit(found[0], len(found[1]) == len(waiting)))
-        shelves.append(shelf)
-        waiting = [choices for number, choices in enumerate(waiting) if number not in taken]
-    return shelves
-
-
-def _fill(panels: list[Choices], height: int, limit: int) -> tuple[Shelf, set[int]]:
-    shelf, taken = Shelf(height), set()
-    for number, choices in enumerate(panels):
-        if shelf.add(choices, limit):
-            taken.add(number)
-        elif number == 0 or choices[0].panel.main:
-            break  # nothing may come before a main part
-    shelf.height = max((stack.height for stack in shelf.stacks), default=height)
-    return shelf, taken
-
-
-def _merit(shelf: Shelf, finishes: bool) -> tuple[int, float]:
-    return shelf.mains, shelf.filled / (shelf.height + GAP) * (1.15 if finishes else 1)
-
-
-def _places(start: int, sizes: list[int], total: int) -> list[tuple[int, int]]:
-    """Where each of `sizes` starts and how large it is, grown evenly to fill `total`."""
-    spare, places = total - _span(sizes), []
-    for number, size in enumerate(sizes):
-        places.append((start, size + (spare + number) // len(sizes)))
-        start += places[-1][1] + GAP
+        at = depths.index(min(depths))
+        x, y = lefts[at], depths[at]
+        right = lefts[at + 1] if at + 1 < len(lefts) else end
+        beside = min(depths[max(at - 1, 0) : at] + depths[at + 1 : at + 2], default=inf)
+        option = None
+        if beside - y > SNAP:
+            for other in waiting:
+                if other.width + GAP <= right - x:
+                    option = other
+                    break
+                if other.leads:
+                    break  # nothing may come before a main part
+        if option is None:  # the gap stays empty, down to its nearer neighbour
+            depths[at] = int(beside)
+        else:
+            waiting.remove(option)
+            places[option] = Rect(x, y, option.width, option.height)
+            depths[at] = y + option.height + GAP
+            if x + option.width + GAP < right:
+                lefts.insert(at + 1, x + option.width + GAP)
+                depths.insert(at + 1, y)
+        for step in (at + 1, at):
+            if 0 < step < len(depths) and depths[step] == depths[step - 1]:
+                del lefts[step], depths[step]
     return places
 
 
-def frames_of(shelves: list[Shelf], left: int, top: int, width: int) -> list[Frame]:
-    frames = []
-    for shelf in shelves:
-        columns = _places(left, [stack.width for stack in shelf.stacks], width)
-        for stack, (stack_x, stack_width) in zip(shelf.stacks, columns, strict=True):
-            heights = [max(option.height for option in row) for row in stack.rows]
-            for row, (y, height) in zip(
-                stack.rows, _places(top, heights, shelf.height), strict=True
-            ):
-                cells = _places(stack_x, [option.width for option in row], stack_width)
-                frames += [
-                    o.placed(Rect(x, y, w, height)) for o, (x, w) in zip(row, cells, strict=True)
-                ]
-        top += shelf.height + GAP
-    return frames
+def _judged(places: Places, margins: Margins, cost: float) -> Packing:
+    rects = places.values()
+    width = max(margins.least_width, *(x + across for x, _, across, _ in rects))
+    bottom = max(y + down for _, y, _, down in rects)
+    reach = margins.corner[0]
+    corner = min(
+        max((y + down for x, y, across, down in rects if x + across > width - reach), default=0),
+        max(y + down for x, y, _, down in rects if x < reach),
+    )
+    height = min(bottom + margins.key_height, max(bottom, corner + margins.corner[1]))
+    height += margins.height
+    aspect = abs(log(height / width / IDEAL_ASPECT))
+    strays = sum(1 for option, rect in places.items() if rect.y and option.leads)
+    cost += log(width * height) + 0.12 * aspect + max(0, aspect - 0.7) + STRAY_COST * strays
+    return Packing(cost, width, places)
+
+
+def frames_of(places: Places, left: int, top: int, width: int) -> list[Frame]:
+    grown = _widened(_deepened(places), width)
+    return [option.placed(rect.moved(left, top)) for option, rect in grown.items()]
+
+
+def _deepened(places: Places) -> Places:
+    """Each frame reaches the next one down, or else the foot of one beside it, if it can."""
+    feet = {rect.bottom for rect in places.values()} | {rect.y - GAP for rect in places.values()}
+    grown = {}
+    for option, rect in places.items():
+        below = [
+            other.y - GAP
+            for other in places.values()
+            if other.y > rect.y and other.x < rect.right + GAP and rect.x < other.right + GAP
+        ]
+        floor = min(below, default=max(feet))
+        most = floor if floor <= rect.y + option.tallest + SNAP // 2 else rect.y + option.tallest
+        grown[option] = rect._replace(height=max(y for y in feet if y <= most) - rect.y)
+    return grown
+
+
+def _widened(places: Places, width: int) -> Places:
+    """The frames that stand side by side share the room to their right, by their widths."""
+    options = sorted(places, key=lambda option: places[option].x)
+
+    def level(a: Option, b: Option) -> bool:
+        return places[a].y < places[b].bottom + GAP and places[b].y < places[a].bottom + GAP
+
+    after = {a: [b for b in options[n + 1 :] if level(a, b)] for n, a in enumerate(options)}
+    spans: dict[Option, int] = {}  # from its left edge to the last right edge that it pushes
+    for option in reversed(options):
+        spans[option] = option.width + max((GAP + spans[b] for b in after[option]), default=0)
+    lefts, widths = dict.fromkeys(options, 0), {}
+    for option in options:
+        share = (width - lefts[option]) * option.width // spans[option]
+        widths[option] = min(share, option.widest)
+        for other in after[option]:
+            lefts[other] = max(lefts[other], lefts[option] + widths[option] + GAP)
+    grown = {}
+    for option in options:
+        room = min((lefts[other] - GAP for other in after[option]), default=width) - lefts[option]
+        across = room if room <= option.widest else widths[option]
+        grown[option] = places[option]._replace(x=lefts[option], width=across)
+    return grown

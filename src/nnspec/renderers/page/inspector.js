@@ -11,7 +11,7 @@ const KEYS = [
 ];
 
 class Inspector {
-  /** `actions` has `visit(item)`, `jump(panel)` and `address(item)`. */
+  /** `actions` has `visit(item)`, `jump(panel)`, `open(box)` and `address(item)`. */
   constructor(actions) {
     this.actions = actions;
     this.call = null; // the one on show, of the selected box's calls
@@ -82,12 +82,15 @@ class Inspector {
       const label = box.definitions.length > 1 ? `Go to ${panel.title}` : "Go to definition";
       return element("button", { class: "primary", click: () => this.actions.jump(panel) }, label);
     };
+    const open =
+      box.inside !== null &&
+      element("button", { class: "primary", click: () => this.actions.open(box) }, "Open");
     const shared = box.shared?.map((name) => `Its weights are the shared \`${name}\`.`) ?? [];
     subject(`${box.op || box.kind} in ${drawing.panels.get(box.panel).title}`, box.title);
     fill(
       byId("details"),
       paragraphs([...box.description, ...shared]),
-      element("div", { class: "actions" }, box.definitions.map(jump), this.#link(box)),
+      element("div", { class: "actions" }, box.definitions.map(jump), open, this.#link(box)),
       box.flops && costs(box, true),
       this.#calls(box, within),
       section("In the spec", box.excerpts.map(excerpt)),

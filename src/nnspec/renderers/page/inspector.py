@@ -18,7 +18,7 @@ from nnspec.renderers.numbers import notable_subtotals, rounded
 from nnspec.renderers.page.excerpts import excerpts, node_spans
 from nnspec.renderers.poster.constructs import frozen_fact
 from nnspec.renderers.poster.content import Box, Panel, Poster
-from nnspec.renderers.poster.merging import side_by_side
+from nnspec.renderers.poster.listing import side_by_side
 from nnspec.renderers.poster.panels import Panels
 from nnspec.renderers.themes import KINDS
 from nnspec.renderers.typography import cleaned
@@ -34,7 +34,7 @@ class Inspector:
         self.times, self.built = model.times_called(), model.times_built()
         self.numbers = {graph: number for number, graph in enumerate(model.graph.descendants())}
         # A family's sheet is made from its first variant's panels, but the figures are this one's.
-        own = Panels(model).all() if family else []
+        own = Panels(model, symbols=False).all() if family else []
         self.own_panels = {panel.name: panel for panel in own}
         self.own_boxes = {box.id: box for panel in own for box in panel.boxes}
         self.drawn = {panel.name for panel in poster.panels}
@@ -65,11 +65,13 @@ class Inspector:
         }
 
     def panel(self, panel: Panel) -> Json:
-        graphs = self.own_panels.get(panel.name, panel).graphs
-        definition = graphs[0].definition
+        own = self.own_panels.get(panel.name, panel)
+        graphs, definition = own.graphs, own.graphs[0].definition
         if graphs == [self.model.graph]:
             parameters, flops = self.model.parameters, self.model.flops
             spans = [node.span for node in definition.nodes.values()]
+        elif own.node:  # another part may call the same graphs
+            parameters, flops, spans = own.node.parameters, own.node.flops, [definition.span]
         else:
             parameters = sum(self.built[graph] * graph.parameters for graph in set(graphs))
             flops = sum(self.times[graph] * graph.flops for graph in set(graphs))
@@ -89,7 +91,7 @@ class Inspector:
         own = self.own_boxes.get(box.id, box)
         details = (
             self.step(self.own_panels.get(panel.name, panel), own)
-            if own.role == "node"
+            if own.role == "node" and own.form != "tag"
             else self.terminal(panel, own)
         )
         return {
@@ -151,6 +153,8 @@ class Inspector:
     def terminal(self, panel: Panel, box: Box) -> Json:
         """An input, an output, or a tag for either."""
         role, name = box.role, box.name
+        if role == "node":
+            return self.carried(panel, box)
         forms: dict[str, Json] = {}
         for graph, _ in box.members:
             value = graph.inputs[name] if role == "input" else graph.value(graph.outputs[name])
@@ -167,6 +171,21 @@ class Inspector:
             "description": [f"The {role} `{name}` of {block.name}."],
             "calls": list(forms.values()),
             "excerpts": excerpts(written),
+        }
+
+    def carried(self, panel: Panel, box: Box) -> Json:
+        """A tag that stands for a wire inside one panel."""
+        step = self.step(panel, box)
+        calls = [
+            {"tensors": call["outputs"], "times": call["times"], "within": call["within"]}
+            for call in step["calls"]
+        ]
+        return {
+            "op": "",
+            "groups": [f"tag {panel.name}/{box.title}"],
+            "description": [f"A result of `{box.name}`, which several boxes read."],
+            "calls": calls,
+            "excerpts": step["excerpts"],
         }
 
     def tag_groups(self, panel: Panel, box: Box) -> list[str]:

@@ -7,7 +7,7 @@ const PAN_STEP = 80;
 
 const stage = byId("stage");
 const camera = new Camera(stage, byId("sheet"), byId("zoom"));
-const inspector = new Inspector({ visit, jump, address });
+const inspector = new Inspector({ visit, jump, open: openBox, address });
 const search = new Search(visit);
 let data = null;
 let drawing = null;
@@ -173,7 +173,16 @@ function recolour() {
   announce(`Coloured by ${selectedOptions[0].text}`);
 }
 
+/** Shows the steps that a closed box hides. */
+function openBox(box) {
+  const svg = drawing.sheet.insides[box.inside];
+  fill(byId("inside-title"), box.title);
+  fill(byId("steps"), new DOMParser().parseFromString(svg, "image/svg+xml").documentElement);
+  byId("inside").showModal();
+}
+
 function define(item) {
+  if (Number.isInteger(item?.inside)) return openBox(item);
   if (!item?.definitions?.length) return;
   if (item !== selected) select(item);
   jump(drawing.panels.get(item.definitions[0]));
@@ -214,6 +223,7 @@ const STAGE_KEYS = {
 function press(event) {
   const { target, key = "" } = event;
   const typing = target.matches("#search, select");
+  if (byId("inside").open) return;
   if (!data || typing || event.ctrlKey || event.metaKey || event.altKey) return;
   const onStage = target === document.body || stage.contains(target);
   const action = onStage && STAGE_KEYS[key.toLowerCase()];
@@ -230,6 +240,7 @@ const BUTTONS = {
   read,
   back,
   clear: () => select(null),
+  "close-inside": () => byId("inside").close(),
   "zoom-in": () => zoomBy(ZOOM_STEP),
   "zoom-out": () => zoomBy(1 / ZOOM_STEP),
   "download-svg": () => downloadSvg(drawing.sheet),
@@ -237,6 +248,7 @@ const BUTTONS = {
 };
 for (const [id, action] of Object.entries(BUTTONS)) byId(id).addEventListener("click", action);
 byId("colour").addEventListener("change", recolour);
+byId("inside").addEventListener("close", () => fill(byId("steps")));
 addEventListener("keydown", press);
 addEventListener("popstate", () => data && follow(true));
 stage.addEventListener("click", ({ target, detail }) => {

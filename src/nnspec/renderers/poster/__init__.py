@@ -4,10 +4,14 @@ content    the data: panels of boxes and edges
 sketch     one graph as boxes, with plumbing folded away
 captions   the words on a box
 arguments  which of an op's arguments those words list
+roles      whether a node's name says more than its op
 merging    one caption for a box that stands for several calls
+listing    the values of those calls, side by side
+symbols    or as letters, with a table
 constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
 tags       the names that carry a tensor between panels
+wires      one wire for a list, and tags for a tensor that many boxes read
 variants   the variant table, and the family view with its symbolic widths
 views      the whole poster, the overview, the family, or one panel
 """

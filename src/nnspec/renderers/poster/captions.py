@@ -13,11 +13,14 @@ from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.sources import Parameter
+from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, full_caption, step_captions
+from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, drawn_as, per_graph, substance
 
 MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
+MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
 PLUMBING = ("layout", "weights", "join", "math")
 
 
@@ -67,7 +70,7 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
         return _folded_words([node.calls[0] for node in item.nodes], op)
     title, facts, shows_shape, _, after_shape = full_caption(op, call.operands)
     if isinstance(op, Parameter) and not call.prose.label:
-        return Words(item.name.replace("_", " ").capitalize(), op.kind, facts, op=title)
+        return Words(readable(item.name), op.kind, facts, op=title)
     return Words(title, op.kind, facts, shows_shape, after_shape)
 
 
@@ -89,6 +92,9 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     params = tuple(
         name for name in block.params if name not in hidden and _worth_showing(name, call, block)
     )
+    hinted = block.definition.hints.get("draw") == "box"
+    if hinted and len(params) > MOST_CLOSED:
+        params = ()  # they are too many for one box, and the page lists them
     facts = tuple(f"{name}={brief(block.params[name])}" for name in params)
     in_title = tuple(name for name in said if name in block.params)
     words = Words(title, kind_of(block), facts, in_title=in_title, params=params)
@@ -96,7 +102,20 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
     inside = tuple(fact for fact in _inside(block, title) if fact not in facts)
+    described = block.prose.label or block.prose.doc
+    if hinted and (len(inside) > MOST_CLOSED or (len(substance(block)) > 1 and not described)):
+        inside = (count(step_count(block), "step"),)
     return words._replace(inside=inside, doc=block.prose.doc or "")
+
+
+@per_graph
+def step_count(block: Graph) -> int:
+    """The primitives that a block runs."""
+    counts: dict[Graph, int] = {}
+    for graph in block.descendants():
+        targets = (call.target for node in graph.nodes.values() for call in node.calls)
+        counts[graph] = sum(counts[x] if isinstance(x, Graph) else 1 for x in targets)
+    return counts[block]
 
 
 def _inside(block: Graph, title: str) -> list[str]:
@@ -167,6 +186,7 @@ def _worth_showing(name: str, call: Call, block: Graph) -> bool:
     return name in call.arguments or type(value) in (int, float, tuple)
 
 
+@per_graph
 def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:
     """The convolution of a block that adds no more to it than a norm and an activation."""
     steps = [
@@ -194,6 +214,7 @@ def kind_of(block: Graph) -> str:
         if isinstance(call.target, Op)
     ]
     names = {op.op_name for op in ops}
+    constant = not any(tensor.batched for tensor in tensors(block.result))
     if drawn_as(block) == "box" and len(inner := substance(block)) <= 1:
         if (
             inner
@@ -201,11 +222,14 @@ def kind_of(block: Graph) -> str:
             and any(x.batched for x in inner[0].operands)
         ):
             return op.kind
-        constant = not any(tensor.batched for tensor in tensors(block.result))
         return (
             "weights" if constant else "math" if any(op.kind == "math" for op in ops) else "layout"
         )
     products = sum(1 for op in ops if op.kind == "attention")
     if "ScaledDotProductAttention" in names or ("Softmax" in names and products > 1):
         return "attention"
+    if drawn_as(block) == "box" and constant:
+        return "weights"
+    if drawn_as(block) == "box" and not block.parameters:
+        return "math"
     return "conv" if sole_convolution(block) else "block"

@@ -58,13 +58,26 @@ def frozen_fact(nodes: list[Node]) -> str:
     return f"{frozen.count(True)} of {len(frozen)} frozen" if len(nodes) == 1 else "some frozen"
 
 
-def runs_text(evaluating: int, training: int) -> str:
-    """`twice`, from how often a block runs in each mode."""
+def units(root: Graph) -> dict[Graph, set[str]]:
+    """`token` for each block that runs inside experts, and `step` for each inside a scan."""
+    found: dict[Graph, set[str]] = {root: set()}
+    for graph in reversed(root.descendants()):
+        for node in graph.nodes.values():
+            for block in called_by([node]):
+                found.setdefault(block, set()).update(found[graph])
+                if node.control:
+                    found[block].add("token" if node.chosen else "step")
+    return found
+
+
+def runs_text(evaluating: int, training: int, per: set[str]) -> str:
+    """`twice` or `8 times per token`, from how often a block runs in each mode."""
+    unit = f" per {' and '.join(sorted(per))}" if per else ""
     if not evaluating:
-        return f"{_times(training)}, in training only"
+        return f"{_times(training)}{unit}, in training only"
     if evaluating == training:
-        return _times(evaluating)
-    return f"{_times(evaluating)}, and {_times(training)} in training"
+        return f"{_times(evaluating)}{unit}"
+    return f"{_times(evaluating)}{unit}, and {_times(training)} in training"
 
 
 def _times(times: int) -> str:

@@ -21,6 +21,7 @@ class Box:
     facts: tuple[str, ...] = ()
     doc: str = ""
     tag: str = ""  # its result's name, such as `B3`, which the title shows too
+    named: bool = False  # its title shows its node's name
     stacked: bool = False  # it stands for several copies
     looped: bool = False  # it runs again on its own result
     training_only: bool = False
@@ -56,6 +57,11 @@ class Section:
     id: str = ""  # what its boxes' ids start with
 
 
+class Table(NamedTuple):
+    rows: list[list[str]]  # the first is the heading
+    current: int | None  # the row of the variant that is drawn
+
+
 @dataclass(eq=False)
 class Panel:
     name: str
@@ -65,6 +71,8 @@ class Panel:
     subtitle: str = ""
     notes: list[str] = field(default_factory=list)
     graphs: list[Graph] = field(default_factory=list)
+    node: Node | None = None  # of the model's graph, for a main part
+    table: Table | None = None  # the value of each letter in its boxes, call by call
 
     @property
     def boxes(self) -> list[Box]:
@@ -73,11 +81,6 @@ class Panel:
     @property
     def training_only(self) -> bool:
         return all(box.training_only for box in self.boxes)
-
-
-class Table(NamedTuple):
-    rows: list[list[str]]  # the first is the heading
-    current: int | None  # the row of the variant that is drawn
 
 
 @dataclass

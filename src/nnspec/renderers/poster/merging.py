@@ -3,87 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
-from nnspec.core.tensors import Bundle, Shape, Tensor, Value, show_shape, tensors
+from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
+from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
+from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
-from nnspec.renderers.typography import cleaned
 
-MOST = 5  # values side by side; more become a range
-MOST_PHRASES = 3  # the same, for values with several numbers in them
-NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e-?\d+)?(?![^\W×])")
 _STRIDE = re.compile(r", s=[\d×]+$")
-_TOKEN = re.compile(r"\[[^]]*\]|\d+(?:[.×]\d+)*|\w+|.")
-Images = frozenset[Shape]
 
 
-def side_by_side(texts: Iterable[str]) -> str:
-    """The texts as one, with what they have in common said once."""
-    distinct = dict.fromkeys(map(cleaned, texts))
-    if len(distinct) <= 1:
-        return "".join(distinct)
-    rows = [_TOKEN.findall(text) for text in sorted(distinct, key=_numbers_in)]
-    room = max(0, min(map(len, rows)) - 1)
-    head = min(room, _in_common(rows))
-    tail = min(room - head, _in_common([row[::-1] for row in rows]))
-    middles = ["".join(row[head : len(row) - tail]).strip() for row in rows]
-    phrases = any(len(_numbers_in(middle)) > 1 for middle in middles)
-    joint = "; " if phrases and " to " in middles[0] else " / "
-    fits = len(rows) <= (MOST_PHRASES if phrases else MOST)
-    middle = joint.join(middles) if fits else f"{middles[0]} … {middles[-1]}"
-    return "".join([*rows[0][:head], middle, *rows[0][len(rows[0]) - tail :]])
-
-
-def _numbers_in(text: str) -> list[float]:
-    return [float(number) for number in NUMBER.findall(text)]
-
-
-def _in_common(rows: list[list[str]]) -> int:
-    """How many tokens all rows start with."""
-    columns = enumerate(zip(*rows, strict=False))
-    return next((number for number, column in columns if len(set(column)) > 1), min(map(len, rows)))
-
-
-def shape_facts(values: Sequence[Value], images: Images) -> list[str]:
-    lists = [value.items for value in values if isinstance(value, Bundle)]
-    if lists:
-        columns = [shape_facts(column, images) for column in zip(*lists, strict=False)]
-        texts = [" / ".join(column) for column in columns]
-        texts = texts[:1] if len(set(texts)) == 1 else texts
-        return texts if len(texts) <= MOST else [texts[0], "…", texts[-1]]
-    shapes = list(dict.fromkeys(value.shape for value in values if isinstance(value, Tensor)))
-    texts = [show_shape(shape) for shape in shapes]
-    if len(shapes) <= 1:
-        return texts
-    if len({len(shape) for shape in shapes}) == 1:
-        axes = [side_by_side(map(str, sizes)) for sizes in zip(*shapes, strict=True)]
-        if not images.isdisjoint(shapes) and (len(shapes) > 2 or not axes[0].isdigit()):
-            return [f"{axes[0]} channels"]
-        if len(shapes) > 2 and sum(1 for axis in axes if not axis.isdigit()) == 1:
-            return [" × ".join(a if a.isdigit() or len(axes) == 1 else f"({a})" for a in axes)]
-    return [f"{texts[0]} {'/' if len(shapes) == 2 else '…'} {texts[-1]}"]
-
-
-def image_shapes(graphs: Iterable[Graph]) -> Images:
-    """The shapes that the model's own layers show to be channels × height × width."""
-    calls = (call for graph in graphs for node in graph.nodes.values() for call in set(node.calls))
-    spatial = (call for call in calls if getattr(call.target, "spatial", 0) == 2)
-    return frozenset(
-        tensor.shape
-        for call in spatial
-        if getattr(call.target, "kind", "") != "layout"  # padding takes any last two axes
-        for tensor in (*call.operands, *tensors(call.result))
-    )
-
-
-def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[int, ...]]) -> Box:
+def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[int, ...]]) -> Box:
     """The box for one node, from each call of the block that holds it.
 
     `read` holds the paths of the results that other boxes use.
@@ -91,11 +27,14 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     node = items[0].nodes[-1]
     calls = [(item, call) for item in items for call in dict.fromkeys(item.nodes[-1].calls)]
     each = [words_for(item, call) for item, call in calls]
-    words = _merged_words(each, items[0], [call for _, call in calls])
+    # The shapes come first, since they set the order and the letters that the words follow.
+    shapes = _result_facts(items, lister, read) if each[0].shows_shape else []
+    by_call = lister if len(calls) == len(items) else lister.plain()
+    words = _merged_words(each, items[0], [call for _, call in calls], by_call)
     facts = [words.op] if words.op else []
-    if words.shows_shape and (shapes := _result_facts(items, images, read)):
+    if words.shows_shape and (shapes := shapes or _result_facts(items, lister, read)):
         facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
-    facts += [*_unseen_sizes([call for _, call in calls]), *words.inside]
+    facts += [*_unseen_sizes([call for _, call in calls], by_call), *words.inside]
     if (
         len(items) == 1
         and node.mode.numbered
@@ -108,7 +47,7 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
         facts += words.facts
     nodes = [item.nodes[-1] for item in items]
     if any(len(other.calls) > 1 or other.control for other in nodes):
-        facts.append(side_by_side(map(tally, nodes)))
+        facts.append(lister.text(map(tally, nodes)))
     if frozen := frozen_fact(nodes):
         facts.append(frozen)
     if node.shared:
@@ -121,10 +60,12 @@ def merged_box(box_id: str, items: list[Item], images: Images, read: set[tuple[i
     plain = node.mode is SINGLE and not any(call.prose[:2])
     if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
         box.form, box.title = "circle", op.symbol  # it has three sides to spare
+    elif not call.prose.label and tells_role(node.name, call, box.title, box.kind, items[0].graph):
+        box.title, box.named = f"{box.title} ({node.name})", True
     return box
 
 
-def _unseen_sizes(calls: list[Call]) -> list[str]:
+def _unseen_sizes(calls: list[Call], lister: Lister) -> list[str]:
     """Sizes that the shapes would tell, had they not been cut down to channels or to a range."""
     found: dict[str, list[str]] = {}
     for call in calls:
@@ -132,7 +73,7 @@ def _unseen_sizes(calls: list[Call]) -> list[str]:
         if isinstance(op, Op) and (many or (op.kind == "resample" and len(calls) > 1)):
             for name in set(op.shape_arguments) & set(op.op_given):
                 found.setdefault(name, []).append(f"{name}={brief(getattr(op, name))}")
-    return [side_by_side(found[name]) for name in sorted(found)]
+    return [lister.text(found[name]) for name in sorted(found)]
 
 
 def _copy_by_copy(name: str, node: Node) -> str | None:
@@ -147,31 +88,31 @@ def _copy_by_copy(name: str, node: Node) -> str | None:
     return f"{name}={', '.join(listed)}"
 
 
-def _result_facts(items: list[Item], images: Images, read: set[tuple[int, ...]]) -> list[str]:
+def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]]) -> list[str]:
     """The result's shape, or the names and shapes of the outputs that are used."""
     lists = [item.value for item in items if isinstance(item.value, Bundle)]
     if not lists or not lists[0].names or not read or () in read:
-        return shape_facts([item.value for item in items], images)
+        return lister.values([item.value for item in items])
     used = sorted({path[0] for path in read})
-    shapes = {n: ", ".join(shape_facts([found.items[n] for found in lists], images)) for n in used}
+    shapes = {n: ", ".join(lister.values([found.items[n] for found in lists])) for n in used}
     return [f"{lists[0].names[n]}: {shape}" for n, shape in shapes.items()]
 
 
-def _merged_words(words: list[Words], item: Item, calls: list[Call]) -> Words:
-    titles = list(dict.fromkeys(word.title for word in words))
+def _merged_words(words: list[Words], item: Item, calls: list[Call], lister: Lister) -> Words:
+    titles = [word.title for word in words]
     if any(_STRIDE.search(title) for title in titles):  # so that they merge as `3×3, s=1 / 2`
         titles = [title if _STRIDE.search(title) else f"{title}, s=1" for title in titles]
     names = list(dict.fromkeys(call.name for call in calls))
     blocks = [call.target for call in calls if isinstance(call.target, Graph)]
-    few = len(titles) <= MOST_PHRASES
+    few, plain = len(set(titles)) <= MOST_PHRASES, lister.plain()
     merged = words[0]._replace(
-        title=side_by_side(titles) if few else " / ".join(names),
-        facts=_merged_facts([word.facts for word in words]),
-        inside=_merged_facts([word.inside for word in words]),
-        after_shape=side_by_side(word.after_shape for word in words if word.after_shape),
-        doc=side_by_side(word.doc for word in words if word.doc),
-        op=side_by_side(word.op for word in words if word.op),
-        tag=side_by_side(word.tag for word in words if word.tag),
+        title=plain.text(titles) if few else " / ".join(names),
+        facts=_merged_facts([word.facts for word in words], lister),
+        inside=_merged_facts([word.inside for word in words], lister),
+        after_shape=lister.text(word.after_shape for word in words if word.after_shape),
+        doc=plain.text(word.doc for word in words if word.doc),
+        op=plain.text(word.op for word in words if word.op),
+        tag=plain.text(word.tag for word in words if word.tag),
     )
     alike = _alike([word.facts for word in words])
     if blocks:
@@ -188,15 +129,15 @@ def _merged_words(words: list[Words], item: Item, calls: list[Call]) -> Words:
         shown = [] if few else list(merged.in_title)
         shown += [name for word in words for name in word.params]
         facts = [
-            side_by_side(f"{name}={brief(block.params[name])}" for block in blocks)
+            lister.text(f"{name}={brief(block.params[name])}" for block in blocks)
             for name in dict.fromkeys(shown)
         ]
         return merged._replace(facts=tuple(facts), params=tuple(dict.fromkeys(shown)))
     folded = len(item.nodes) > 1
-    if folded or (alike and (few or len(titles) == len(names))):
+    if folded or (alike and (few or len(set(titles)) == len(names))):
         return merged
     # The captions differ too much to merge, so the arguments take their place.
-    name, written = " / ".join(names), _as_written(item.nodes[-1], calls)
+    name, written = " / ".join(names), _as_written(item.nodes[-1], calls, lister)
     if calls[0].prose.label and not merged.tag:
         return merged._replace(op=name if merged.op else "", facts=written, shows_shape=True)
     title = f"{name} ({merged.tag})" if merged.tag else name
@@ -211,13 +152,13 @@ def _alike(lists: list[tuple[str, ...]]) -> bool:
     return len(outlines) == 1
 
 
-def _merged_facts(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
+def _merged_facts(lists: list[tuple[str, ...]], lister: Lister) -> tuple[str, ...]:
     if _alike(lists):
-        return tuple(side_by_side(column) for column in zip(*lists, strict=True))
+        return tuple(lister.text(column) for column in zip(*lists, strict=True))
     return tuple(dict.fromkeys(fact for facts in lists for fact in facts))
 
 
-def _as_written(node: Node, calls: list[Call]) -> tuple[str, ...]:
+def _as_written(node: Node, calls: list[Call], lister: Lister) -> tuple[str, ...]:
     """Each notable argument's value, or the spec's own formula where the calls differ."""
     ops = [(call.target, call.operands) for call in calls if isinstance(call.target, Op)]
     facts = []
@@ -228,5 +169,5 @@ def _as_written(node: Node, calls: list[Call]) -> tuple[str, ...]:
         if len(set(values)) > 1 and given and given.formula.text not in (None, "", name):
             facts.append(f"{name}={given.formula.text}")
         else:
-            facts.append(side_by_side(values))
+            facts.append(lister.text(values))
     return tuple(facts)

@@ -8,6 +8,7 @@ comes first. Every other block is drawn once for each way that it is wired.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -18,43 +19,50 @@ from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.arguments import brief
-from nnspec.renderers.poster.captions import is_tag
-from nnspec.renderers.poster.constructs import Usage, runs_text, usages
-from nnspec.renderers.poster.content import Box, Edge, Panel, Section
-from nnspec.renderers.poster.merging import image_shapes, merged_box, shape_facts, side_by_side
+from nnspec.renderers.poster.captions import is_tag, step_count
+from nnspec.renderers.poster.constructs import Usage, runs_text, units, usages
+from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
+from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
+from nnspec.renderers.poster.merging import merged_box
+from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
+from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
+from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 MOST_SECTIONS = 6
 
 
 class Panels:
-    def __init__(self, model: Model) -> None:
-        self.model, self.root = model, model.graph
-        self.times, self.training_times = model.times_called(), model.times_called(training=True)
-        self.usages = usages(self.times)
+    def __init__(self, model: Model, symbols: bool = True) -> None:
+        """`symbols` is off for the family view, which has letters of its own."""
+        self.model, self.root, self.symbols = model, model.graph, symbols
+        self.times = model.times_per_token()
+        self.training_times = model.times_per_token(training=True)
+        self.usages, self.units = usages(self.times), units(self.root)
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
 
     def all(self) -> list[Panel]:
         built = [node for node in self.root.nodes.values() if node.calls]
-        callers = Counter(
-            block
-            for graph in self.times
-            for node in graph.nodes.values()
-            for block in {c.target.definition for c in node.calls if isinstance(c.target, Graph)}
+        inner = _callers(
+            node for graph in self.times if graph is not self.root for node in graph.nodes.values()
         )
-        parts = [node for node in built if _is_part(node, callers)]
+        # A branch for training may use a part's block again, as an auxiliary head does.
+        callers = {
+            training: inner + _callers(node for node in built if node.training_only == training)
+            for training in (False, True)
+        }
+        chained = all(_is_part(node, callers[node.training_only]) for node in built)
         # A tag names one tensor or list, and a `many` input gathers several.
         gathers = any(wire.members for node in built for wire in node.wires if wire)
-        if len(built) == len(parts) > 1 and not gathers:
-            panels = [self.part(node, linked=True) for node in parts]
+        if chained and len(built) > 1 and not gathers:
+            panels = [self.part(node, linked=True) for node in built]
         else:
-            panels = [
-                self.whole_model(),
-                *(self.part(n, False) for n in parts if n.mode is SINGLE),
-            ]
+            everywhere = inner + _callers(built)
+            parts = [node for node in built if node.mode is SINGLE and _is_part(node, everywhere)]
+            panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         for block, graphs in self.opened_blocks().items():
             if block not in drawn:
@@ -73,6 +81,14 @@ class Panels:
         for graph in reachable([self.root], opened)[1:]:
             found.setdefault(graph.definition, []).append(graph)
         return found
+
+    def opened(self, closed: Iterable[Graph]) -> list[Panel]:
+        """Panels for closed blocks, and then for the blocks that they call."""
+        found: dict[BlockDef, list[Graph]] = {}
+        for graph in reachable(closed, Graph.children):
+            if step_count(graph) > 1:
+                found.setdefault(graph.definition, []).append(graph)
+        return [panel for graphs in found.values() for panel in self.definitions(graphs)]
 
     def claim(self, name: str) -> str:
         self.names[name] += 1
@@ -114,7 +130,9 @@ class Panels:
         cost = cost_text(counts, node.flops)
         if node.training_only:
             cost += " · training only"
-        return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs)
+            for box in (box for section in sections for box in section.boxes):
+                box.training_only = True
+        return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs, node)
 
     def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
         pairs = zip(graph.inputs, map(self.root.origin, node.wires), strict=True)
@@ -133,15 +151,31 @@ class Panels:
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
-            section = self.section(name, alike, tagger)
+            section, table = self.tabulated(name, alike, tagger)
             _name_states(section, usage)
             runs = runs_text(
                 sum(self.times[graph] for graph in alike),
                 sum(self.training_times[graph] for graph in alike),
+                {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
-            panels.append(Panel(name, title, [section], False, subtitle, self.notes(alike), alike))
+            notes = self.notes(alike)
+            panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
         return panels
+
+    def tabulated(
+        self, name: str, graphs: list[Graph], tagger: Tagger
+    ) -> tuple[Section, Table | None]:
+        """The section with its sizes listed, or with letters and a table in place of ranges."""
+        lister = Lister(self.images)
+        section = self.section(name, graphs, tagger, lister)
+        # A range of widths is clear enough for a small block that is used everywhere.
+        widths = lister.channel_ranges > 1 and len(graphs) <= MOST_ROWS
+        if not (self.symbols and (lister.shape_ranges or widths)):
+            return section, None
+        symbols = Symbols(self.images, len(graphs))
+        section = self.section(name, graphs, tagger, symbols)
+        return section, symbols.table([self.times[g] or self.training_times[g] for g in graphs])
 
     def usage(self, graphs: list[Graph]) -> Usage:
         """How the graphs are run, if all are run alike."""
@@ -163,7 +197,10 @@ class Panels:
         keys = dict.fromkeys(key for column in columns for key in column)
         return [text for key in keys if (text := side_by_side(c[key] for c in columns if key in c))]
 
-    def section(self, prefix: str, graphs: list[Graph], tagger: Tagger) -> Section:
+    def section(
+        self, prefix: str, graphs: list[Graph], tagger: Tagger, lister: Lister | None = None
+    ) -> Section:
+        lister = lister or Lister(self.images)
         sketches = [self.sketch(graph) for graph in graphs]
         fullest: Sketch = max(sketches, key=len)
         section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""), id=prefix)
@@ -179,11 +216,11 @@ class Panels:
             if item.role == "output" and tag is None:
                 continue
             if item.role == "node":
-                box = merged_box(f"{prefix}/{key}", items, self.images, read[key])
+                box = merged_box(f"{prefix}/{key}", items, lister, read[key])
                 _name_skip(box, [boxes[port.key] for port in item.feeds])
             else:
                 box = self.terminal(
-                    f"{prefix}/{key}", items, tag, optional=len(items) < len(sketches)
+                    f"{prefix}/{key}", items, tag, lister, optional=len(items) < len(sketches)
                 )
             box.role, box.name, box.key = item.role, item.name, key
             box.training_only = not evaluated or item.training_only
@@ -197,26 +234,34 @@ class Panels:
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
+        join_lists(section)
+        if not section.flow:
+            tag_side_inputs(section)
         return section
 
-    def terminal(self, box_id: str, items: list[Item], tag: str | None, optional: bool) -> Box:
-        item, shapes = items[0], shape_facts([member.value for member in items], self.images)
+    def terminal(
+        self, box_id: str, items: list[Item], tag: str | None, lister: Lister, optional: bool
+    ) -> Box:
+        item = items[0]
         level = next((tensor.shape[1:] for tensor in tensors(item.value)), ())
         # A part's only input is a box, which has room for its shape.
         one_of_several = len(item.graph.inputs) > 1 and not isinstance(item.value, Bundle)
         if tag is not None and (item.role == "output" or one_of_several):
             return Box(box_id, tag, "input", "tag", level=level)
         labels = [label for member in items if (label := member.graph.input_labels.get(item.name))]
-        plain = "Input" if item.name == "x" else item.name.replace("_", " ").capitalize()
+        plain = "Input" if item.name == "x" else readable(item.name)
         kinds = [
             tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype in ("int", "bool")
         ]
-        facts = (*shapes, *kinds, "optional") if optional else (*shapes, *kinds)
         if item.role == "input" and item.graph.definition.inputs[item.name].many:
             lists = [member.value for member in items if isinstance(member.value, Bundle)]
             sizes = side_by_side(str(len(found.items)) for found in lists)
             members = [member for found in lists for member in found.items]
-            facts = (f"list of {sizes}", *shape_facts(members, self.images), *kinds)
+            facts = (f"list of {sizes}", *lister.plain().values(members), *kinds)
+        else:
+            facts = (*lister.values([member.value for member in items]), *kinds)
+            if optional:
+                facts += ("optional",)
         title = tag or side_by_side(labels) or plain
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
 
@@ -237,11 +282,13 @@ def _name_states(section: Section, usage: Usage) -> None:
 
 def _name_blocks(section: Section) -> None:
     """Where the author has labelled nothing, node names tell the calls of one block apart."""
-    calls = {box: nodes[-1] for box in section.boxes for _, nodes in box.members[:1] if nodes}
+    calls = {
+        box: nodes[-1] for box in section.boxes if box.key for _, nodes in box.members[:1] if nodes
+    }
     if not any(node.calls[0].prose.label for node in calls.values()):
         times = Counter(node.calls[0].name for node in calls.values())
         for box, node in calls.items():
-            if box.kind == "block" and times[node.calls[0].name] > 1:
+            if box.kind == "block" and times[node.calls[0].name] > 1 and not box.named:
                 box.title += f" ({node.name})"
 
 
@@ -251,6 +298,11 @@ def _name_skip(box: Box, sources: list[Box]) -> None:
     named = [name for name in names if name and is_tag(name)]
     if box.kind == "join" and " " not in box.title and len(sources) == 2 and len(named) == 1:
         box.title += f" with {named[0]}"
+
+
+def _callers(nodes: Iterable[Node]) -> Counter[BlockDef]:
+    """How many of the nodes call each block."""
+    return Counter(block for node in nodes for block in {g.definition for g in called_by([node])})
 
 
 def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
@@ -296,6 +348,6 @@ def link(panels: list[Panel]) -> None:
     """Tells each box which panels define the block that it calls."""
     homes = {graph: panel.name for panel in panels for graph in panel.graphs}
     for panel in panels:
-        for box in panel.boxes:
+        for box in (box for box in panel.boxes if box.form != "tag"):
             called = (graph for _, nodes in box.members for graph in called_by(nodes))
             box.defined_in = list(dict.fromkeys(homes[graph] for graph in called if graph in homes))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
@@ -60,12 +60,19 @@ class Item:
 
 
 Sketch = dict[str, Item]
+Answer = TypeVar("Answer")
 
 
-def per_graph(function: Callable[[Graph], str]) -> Callable[[Graph], str]:
+def per_graph(function: Callable[[Graph], Answer]) -> Callable[[Graph], Answer]:
     """Remembers each answer for as long as its graph lives."""
-    known: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
-    return lambda graph: known.get(graph) or known.setdefault(graph, function(graph))
+    known: WeakKeyDictionary[Graph, Answer] = WeakKeyDictionary()
+
+    def remembered(graph: Graph) -> Answer:
+        if graph not in known:
+            known[graph] = function(graph)
+        return known[graph]
+
+    return remembered
 
 
 def substance(graph: Graph) -> list[Call]:

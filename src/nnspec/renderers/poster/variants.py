@@ -12,7 +12,7 @@ from nnspec.compiler.language.expressions import names_in
 from nnspec.core.fitting import exact_offset, exact_ratio
 from nnspec.renderers.numbers import notable_subtotals, parameters_text, rounded, subtotals
 from nnspec.renderers.poster.content import Panel, Table
-from nnspec.renderers.poster.merging import NUMBER
+from nnspec.renderers.poster.listing import NUMBER
 
 MOST_COLUMNS = 14
 
@@ -28,13 +28,14 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
     headings = [
         f"{name} ({symbols[name]})" if symbols.get(name, name) != name else name for name in params
     ]
-    notable = {name for model in models for name in notable_subtotals(model.counts)}
-    parts = [name for name in subtotals(models[0].counts) if name in notable]
+    counted = [model.counts for model in models]  # once, as each is a walk over the whole model
+    notable = {name for counts in counted for name in notable_subtotals(counts)}
+    parts = [name for name in subtotals(counted[0]) if name in notable]
     rows = [["Variant", *headings, "Parameters", *map(str.capitalize, parts), "FLOPs"]]
-    for model in models:
+    for model, counts in zip(models, counted, strict=True):
         values = [show(model.params[name])[:40] for name in params]
-        counts = [model.parameters, *(subtotals(model.counts)[name] for name in parts)]
-        rows.append([model.variant, *values, *map(parameters_text, counts), rounded(model.flops)])
+        totals = [counts.total, *(subtotals(counts)[name] for name in parts)]
+        rows.append([model.variant, *values, *map(parameters_text, totals), rounded(model.flops)])
     return Table(rows, None if current is None else models.index(current) + 1)
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.checked import Graph, Model, called_by
 from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.definitions import Text
 from nnspec.core.diagnostics import RenderError, count, listing, plural, suggest
 from nnspec.renderers.numbers import cost_text, counting_notes
-from nnspec.renderers.poster.content import Panel, Poster
+from nnspec.renderers.poster.captions import step_count
+from nnspec.renderers.poster.content import Box, Panel, Poster
 from nnspec.renderers.poster.panels import Panels, link
-from nnspec.renderers.poster.sketch import is_empty
+from nnspec.renderers.poster.sketch import drawn_as, is_empty
 from nnspec.renderers.poster.variants import Family, outline, variant_table
 
 VIEWS = ("poster", "overview", "family")
@@ -49,6 +50,20 @@ def _closed_block(model: Model, name: str) -> list[Panel]:
     names = dict.fromkeys(graph.name for graph in graphs)
     hint = suggest(name, names, "") or f"it has {listing(list(names)[:40])}"
     raise RenderError(f"{model.name} has no block `{name}`; {hint}")
+
+
+def closed_boxes(model: Model, panels: list[Panel]) -> list[tuple[Poster, list[Box]]]:
+    """What is inside each closed block of several steps, and the boxes that hide it."""
+    hiding: dict[tuple[Graph, ...], list[Box]] = {}
+    for box in (box for panel in panels for box in panel.boxes if box.form != "tag"):
+        called = called_by(node for _, nodes in box.members for node in nodes)
+        if closed := tuple(g for g in called if drawn_as(g) == "box" and step_count(g) > 1):
+            hiding.setdefault(closed, []).append(box)
+    maker = Panels(model)
+    return [
+        (Poster(boxes[0].title, "", maker.opened(closed), bare=True), boxes)
+        for closed, boxes in hiding.items()
+    ]
 
 
 def _inherited(model: Model, text: Text | None) -> bool:
@@ -97,7 +112,7 @@ def _opaque_share(model: Model) -> str:
 
 
 def _family(model: Model) -> Poster:
-    drawn = {other: Panels(other).all() for other in model.siblings()}
+    drawn = {other: Panels(other, symbols=False).all() for other in model.siblings()}
     alike = [other for other, panels in drawn.items() if outline(panels) == outline(drawn[model])]
     family = Family(alike)
     title = f"{model.spec.name} family: {', '.join(other.variant for other in alike)}"

@@ -1,0 +1,84 @@
+"""Whether a node's name is worth showing: `q_proj` says more than Linear, and `conv2` does not."""
+
+from __future__ import annotations
+
+import re
+
+from nnspec.compiler.graph.checked import Call, Graph
+from nnspec.renderers.poster.sketch import per_graph
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+# Words that would fit any step, and then those that fit any step of one kind.
+_GENERIC = {
+    *("layer", "block", "module", "model", "net", "body", "list", "op", "fn"),
+    *("feature", "out", "output", "result", "cv", "fc"),
+}
+_GENERIC_FOR = {
+    "activation": {"act", "activation", "nonlinearity"},
+    "conv": {"conv"},
+    "linear": {"dense"},
+    "norm": {"norm", "bn", "ln", "layernorm"},
+}
+_LETTERS = {"q", "k", "v"}  # the only ones that mean something alone
+
+
+def words_in(name: str) -> list[str]:
+    """`input_layerNorm2` gives input, layer and norm."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def readable(name: str) -> str:
+    """`Hidden states`, from `hidden_states` or `hiddenStates`. Capitals such as `RGB` stay."""
+    spaced = re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda found: f" {found[0].lower()}", name)
+    spaced = spaced.replace("_", " ").strip() or name
+    return spaced[0].upper() + spaced[1:]
+
+
+def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> bool:
+    """Whether a word of the name is new beside the box's title."""
+    if kind in ("layout", "join"):  # they are named for a tensor, which their wires show
+        return False
+    words = words_in(name)
+    # A name that is only numbered, or is beside its block's label, has to tell twins apart.
+    labelled = isinstance(call.target, Graph) and call.target.prose.label
+    if (name[-1].isdigit() or labelled) and call.name not in _twins(holder):
+        return False
+    if words in map(words_in, holder.inputs):  # a variable that is assigned again and again
+        return False
+    generic = _GENERIC | _GENERIC_FOR.get(kind, set())
+    known = [words_in(title), words_in(call.name)]
+    return any(
+        (word in _LETTERS and kind != "weights")
+        or not (
+            len(word) == 1
+            or word.removesuffix("s") in generic
+            or any(_abbreviates(word, said) for said in known)
+        )
+        for word in words
+    )
+
+
+@per_graph
+def _twins(graph: Graph) -> set[str]:
+    """The ops and blocks that it calls under names that differ in more than a number."""
+    names: dict[str, set[tuple[str, ...]]] = {}
+    for name, node in graph.nodes.items():
+        if node.calls:
+            names.setdefault(node.calls[0].name, set()).add(tuple(words_in(name)))
+    return {op for op, found in names.items() if len(found) > 1}
+
+
+def _abbreviates(word: str, said: list[str]) -> bool:
+    """As `cat` does Concat, `attn` SelfAttention, and `bn` BatchNorm."""
+    stem = word.removesuffix("s") or word
+    if stem in "".join(said) or any(
+        len(other) > 3 and word.startswith(other[:5]) for other in said
+    ):
+        return True
+    tails = ("".join(said[start:]) for start in range(len(said)))
+    return any(tail[0] == stem[0] and _is_subsequence(stem, tail) for tail in tails)
+
+
+def _is_subsequence(short: str, long: str) -> bool:
+    letters = iter(long)
+    return all(letter in letters for letter in short)

@@ -1,0 +1,214 @@
+"""The rules that keep a real model's poster readable: tags, lists, letters, roles, closed boxes."""
+
+import re
+from itertools import pairwise
+
+import pytest
+from support.posters import Picture
+
+import nnspec
+from nnspec.renderers.typography import LABEL, wrap
+
+PAIR = """
+blocks:
+  Mix: {inputs: [x, t], nodes: {a: {op: Tanh}, b: {op: Add, from: [a, t]}}}
+"""
+
+
+def clean(arch):
+    picture = Picture(arch.svg())
+    assert picture.faults() == []
+    return picture
+
+
+def words(picture, name):
+    return "; ".join(picture.nodes[name].lines)
+
+
+def sources(picture, name):
+    wires = picture.panels[name.partition("/")[0]].wires
+    return [wire.source for wire in wires if wire.target == name]
+
+
+def test_a_u_net_with_two_conditions_is_a_u_with_tags(load):
+    picture = clean(
+        load("""
+        inputs: {x: [4, 8, 8], t: [4, 1, 1], text: [4, 1, 1]}
+        nodes:
+          sin: {op: Sin, from: t}
+          cos: {op: Cos, from: t}
+          time: {op: Add, from: [sin, cos]}
+          d1: {op: Res, from: [x, time, text]}
+          p1: {op: MaxPool2d, kernel_size: 2}
+          d2: {op: Res, from: [p1, time, text]}
+          p2: {op: MaxPool2d, kernel_size: 2}
+          m: {op: Res, from: [p2, time, text]}
+          g2: {op: Upsample, scale_factor: 2}
+          j2: {op: Add, from: [g2, d2]}
+          g1: {op: Upsample, scale_factor: 2}
+          j1: {op: Add, from: [g1, d1]}
+          u1: {op: Res, from: [j1, time, text]}
+        blocks:
+          Res: {inputs: [x, t, text], nodes: {a: {op: Add, from: [x, t, text]}}}
+    """)
+    )
+    for down, up in (("d1", "j1"), ("d2", "j2")):
+        a, b = picture.nodes[f"test/{down}"].area, picture.nodes[f"test/{up}"].area
+        assert a.right < b.left and a.top + a.bottom == b.top + b.bottom
+    for name in ("d1", "d2", "m", "u1"):
+        beside = [picture.nodes[key].lines[0] for key in sources(picture, f"test/{name}")[1:]]
+        assert beside == ["time", "Text"]
+    assert picture.crossings() == 0
+
+
+@pytest.mark.parametrize(("readers", "hint", "tags"), [(2, "", 0), (3, "", 4), (3, "down", 0)])
+def test_a_side_input_is_a_tag_from_three_readers_on(load, readers, hint, tags):
+    nodes = ", ".join(f"n{n + 1}: {{op: Mix, from: [n{n}, mask]}}" for n in range(readers))
+    picture = clean(
+        load(
+            f"{f'poster: {{flow: {hint}}}' if hint else ''}\ninputs: {{n0: [4], t: [4]}}\n"
+            f"nodes: {{mask: {{op: Neg, from: t}}, {nodes}}}{PAIR}"
+        )
+    )
+    assert [node.lines for node in picture.nodes.values()].count(["mask"]) == tags
+
+
+@pytest.mark.parametrize(
+    ("reads", "wires", "remark"),
+    [("a.p, a.q", 1, ""), ("a.q, a.p", 1, "q, p"), ("a.p, a.p", 2, "")],
+)
+def test_results_that_go_to_one_box_are_one_wire(load, reads, wires, remark):
+    picture = clean(
+        load(
+            "inputs: {x: [4]}\n"
+            f"nodes: {{z: {{op: ReLU}}, a: {{op: Two}}, b: {{op: Mix, from: [{reads}]}}}}{PAIR}"
+            "  Two: {nodes: {p: {op: ReLU}, q: {op: Tanh}}, outputs: [p, q]}"
+        )
+    )
+    assert sources(picture, "test/b") == ["test/a"] * wires
+    assert words(picture, "test/b").partition("reads ")[2] == remark
+
+
+def test_no_bundle_of_wires_climbs_to_the_next_column(load):
+    chain = ", ".join(f"n{n}: {{op: ReLU}}" for n in range(60))
+    last = "all: {op: Concat, dim: 1, from: [n0, n1, n2, n3, n35]}, "
+    picture = clean(load(f"inputs: {{x: [8]}}\nnodes: {{{chain.replace('n36:', f'{last}n36:')}}}"))
+    wires = picture.panels["test"].wires
+    climbing = [w for w in wires if any(b[1] < a[1] for a, b in pairwise(w.points))]
+    assert climbing and not any(w.target == "test/all" for w in climbing)
+
+
+def test_letters_and_their_table_give_every_calls_sizes():
+    picture = clean(nnspec.load("swin:t"))
+    boxes = [words(picture, key) for key in picture.nodes]
+    assert not [text for text in boxes if "…" in text]
+    panel = picture.panels["PatchMerging"]
+    assert [node.lines[1] for node in panel.nodes.values()] == [
+        "H × W × C",
+        "H/2 × W/2 × 4C",
+        "H/2 × W/2 × 4C",
+        "4C to 2C; no bias",
+    ]
+    assert " ".join(panel.lines[2:]) == "H 56 28 14 W 56 28 14 C 96 192 384 Runs 1 1 1"
+
+
+def test_a_formula_must_hold_for_every_call(load):
+    picture = clean(
+        load("""
+        inputs: {x: [3, 64, 64]}
+        nodes: {a: {op: Unit, repeat: 3, width: "[16, 32, 64][i]", hidden: "[32, 64, 100][i]"}}
+        blocks:
+          Unit:
+            params: {width, hidden}
+            nodes:
+              a: {op: Conv2d, out_channels: width, kernel_size: 2, stride: 2}
+              b: {op: Permute, dims: [0, 2, 3, 1]}
+              c: {op: Linear, out_features: hidden}
+              d: {op: Linear, out_features: 2 * width}
+              e: {op: Permute, dims: [0, 3, 1, 2]}
+    """)
+    )
+    assert [picture.nodes[f"Unit/{name}"].lines[1] for name in "cd"] == ["D to E", "E to 2D"]
+
+
+def test_lists_pair_off_in_one_order():
+    assert any(
+        node.lines[1:] == ["50 × 768 / 77 × 512; heads=12 / 8"]
+        for node in clean(nnspec.load("clip")).nodes.values()
+    )
+
+
+def test_runs_inside_experts_are_counted_per_token():
+    panels = clean(nnspec.load("deepseek")).panels.values()
+    # 3 dense layers, and then a shared expert and 8 routed ones in each of 58.
+    assert f"Runs {3 + 58 * 9} times per token" in [panel.lines[1] for panel in panels]
+
+
+def test_a_small_panel_is_not_stretched_to_a_tall_neighbours_height():
+    panel = clean(nnspec.load("unet")).panels["DoubleConv"]
+    areas = [node.area for node in panel.nodes.values()]
+    drawn = max(area.bottom for area in areas) - min(area.top for area in areas)
+    assert panel.area.bottom - panel.area.top < 2.2 * drawn
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("SSDLiteFeatureExtractorMobileNet", ["SSDLiteFeature", "ExtractorMobile", "Net"]),
+        ("post_attention_layernorm", ["post_attention_", "layernorm"]),
+    ],
+)
+def test_a_long_name_wraps_between_its_words(name, lines):
+    assert wrap(name, LABEL, 130) == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "title"),
+    [
+        ("q_proj", "Linear, out_features: 4", "Linear (q_proj)"),
+        ("input_layernorm", "RMSNorm", "RMSNorm (input_layernorm)"),
+        ("q_proj", "Linear, out_features: 4, label: Queries", "Queries"),
+        ("linear2", "Linear, out_features: 4", "Linear"),
+        ("fc", "Linear, out_features: 4", "Linear"),
+        ("ln_f", "LayerNorm", "LayerNorm"),
+        ("mul4", "Mul, other: 2", "Mul"),
+        ("hidden_states2", "Tanh", "Tanh"),
+    ],
+)
+def test_a_box_shows_a_name_that_says_more_than_its_op(load, name, op, title):
+    picture = clean(load(f"inputs: {{hidden_states: [4]}}\nnodes: {{{name}: {{op: {op}}}}}"))
+    assert picture.nodes[f"test/{name}"].lines[0] == title
+    assert picture.nodes["test/in-hidden_states"].lines[0] == "Hidden states"
+
+
+@pytest.mark.parametrize("step", ["op: Add, other: {}", "op: Clamp, max: {}"])
+def test_a_closed_box_stays_small_and_what_it_calls_gets_no_panel(load, step):
+    steps = ", ".join(f"n{n}: {{{step.format(n + 1)}}}" for n in range(58))
+    picture = clean(
+        load(f"""
+        inputs: {{x: [4]}}
+        nodes: {{a: {{op: Table}}}}
+        blocks:
+          Table: {{poster: {{draw: box}}, nodes: {{{steps}, last: {{op: Inner}}}}}}
+          Inner: {{nodes: {{a: {{op: Sin}}, b: {{op: Cos}}}}}}
+    """)
+    )
+    assert (list(picture.panels), words(picture, "test/a")) == (["test"], "Table; 4; 60 steps")
+
+
+def test_an_auxiliary_head_leaves_the_main_parts_as_they_are():
+    picture = clean(nnspec.load("yolo9:t", aux=True))
+    assert list(picture.panels)[:6] == [
+        "Backbone",
+        "Neck",
+        "Detect",
+        "Decode",
+        "AuxNeck",
+        "Detect-2",
+    ]
+    dashed = {
+        re.sub(r"[./].*", "", wire.get("data-to"))
+        for wire in picture.root.iter()
+        if "data-training" in wire.attrib
+    }
+    assert dashed == {"AuxNeck", "Detect-2"}
