@@ -21,6 +21,9 @@ from nnspec.core.diagnostics import (
 from nnspec.core.extras import needs as _needs
 
 if TYPE_CHECKING:
+    import os
+    from collections.abc import Callable, Mapping
+
     from torch import nn
 
     from nnspec.architecture import Architecture, load, loads
@@ -34,6 +37,8 @@ __all__ = [
     "SpecError",
     "VerificationError",
     "WeightsError",
+    "from_config",
+    "from_factory",
     "from_module",
     "load",
     "loads",
@@ -73,3 +78,42 @@ def from_module(
     from nnspec.importing.pipeline import Options, import_module
 
     return Imported(*import_module(model, example, Options(name, follow_branches, strict)))
+
+
+@_needs("torch", "importing a module")
+def from_factory(
+    factory: Callable[..., nn.Module],
+    example: Any,
+    *,
+    arguments: Mapping[str, Any] | None = None,
+    variants: Mapping[str, Mapping[str, Any]] | None = None,
+    name: str | None = None,
+    follow_branches: bool = False,
+    strict: bool = False,
+) -> Imported:
+    """As `from_module`, for what `factory(**arguments)` builds.
+
+    Each numeric argument that shapes the network becomes a param. `variants` gives further
+    arguments under each variant's name, and one spec then holds them all.
+    """
+    from nnspec.imported import Imported
+    from nnspec.importing.factories import import_factory
+    from nnspec.importing.pipeline import Options
+
+    options = Options(name, follow_branches, strict)
+    return Imported(*import_factory(factory, example, arguments or {}, variants or {}, options))
+
+
+@_needs("torch", "importing a config")
+def from_config(
+    source: str | os.PathLike[str], *, name: str | None = None, strict: bool = False
+) -> Imported:
+    """Writes a spec for a config of transformers or diffusers, whose fields become its params.
+
+    `source` is `hf://OWNER/NAME[@REVISION]`, a folder or a JSON file. No weights are needed.
+    """
+    from nnspec.imported import Imported
+    from nnspec.importing.configs.pipeline import import_config
+    from nnspec.importing.pipeline import Options
+
+    return Imported(*import_config(str(source), Options(name, strict=strict)))

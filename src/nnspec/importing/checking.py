@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import torch
 from torch import nn
 
 from nnspec.compiler.codegen import generate_source
-from nnspec.compiler.graph.checked import Model
+from nnspec.compiler.graph.checked import Graph, Model
 from nnspec.compiler.language.layouts import RENAMED
 from nnspec.compiler.resolve.renaming import arrange
 from nnspec.core.diagnostics import NnspecError
@@ -19,6 +20,7 @@ from nnspec.importing.modules.batch import Fold
 from nnspec.importing.modules.partial import Boundary
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.trials import Subject, Trial, Weights
+from nnspec.importing.recover.steps import mapped
 from nnspec.pytorch.build import build
 from nnspec.pytorch.capture import flatten
 from nnspec.pytorch.capture.recorder import same_draws
@@ -123,6 +125,38 @@ def check_shapes(checked: Model, proof: Proof) -> None:
                 raise MismatchError(f"the module has no `{key}`")
         elif not fits(key, tuple(state[prefix + key].shape), stored.shape):
             raise MismatchError(f"`{key}` has another shape than the module's")
+
+
+def same_steps(general: Model, exact: Model) -> bool:
+    """Whether a spec with formulas does what one that was made for just this setting does.
+
+    Layouts are left out, since the two may spell them differently, and so is dropout. The first
+    may also work out some constants that the second has written down.
+    """
+    ours, theirs = _steps(general), _steps(exact)
+    if (general.counts, general.flops) != (exact.counts, exact.flops) or theirs - ours:
+        return False
+    return not any(batched for batched, _ in ours - theirs)
+
+
+def _steps(model: Model) -> Counter[tuple[bool, str]]:
+    found: Counter[tuple[bool, str]] = Counter()
+    for graph, times in model.times_built().items():
+        for call in (call for node in graph.nodes.values() for call in node.calls):
+            op = call.target
+            if isinstance(op, Graph) or getattr(op, "training_only", False):
+                continue
+            shapes = [tuple(map(int, x.shape)) for x in (*call.operands, *tensors(call.result))]
+            if op.kind in ("layout", "weights") or (op.kind == "join" and len(set(shapes)) == 1):
+                continue
+            given = op.in_evaluation().settings(call.operands).items()
+            told = op.op_name, shapes, [(name, mapped(value, _rounded)) for name, value in given]
+            found[any(x.batched for x in call.operands), str(told)] += times
+    return found
+
+
+def _rounded(value: Any) -> Any:
+    return f"{value:.9g}" if isinstance(value, int | float) else value
 
 
 def stand_in_for(

@@ -22,13 +22,20 @@ from torch import nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
-from nnspec.importing.checking import Proof, check, precision, stand_in_for, tolerance
+from nnspec.importing.checking import (
+    MismatchError,
+    Proof,
+    check,
+    precision,
+    stand_in_for,
+    tolerance,
+)
 from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import deciding_tests
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
 from nnspec.importing.modules.regions import Region, Regions
-from nnspec.importing.modules.runs import Runs
+from nnspec.importing.modules.runs import Runs, Way
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.modules.translate import located, translate
@@ -64,15 +71,18 @@ class Draft:
     origin: Origin
     proof: Proof
     proved: Proved
+    way: Way  # of running another setting of the model, so that it takes the same path
 
 
 def import_module(module: nn.Module, example: Any, options: Options) -> Proved:
     with prepared(module, example, options) as runs:
-        return with_training_notes(drafted(runs, options))
+        return with_training_notes(drafted(runs, options)).proved
 
 
 @contextmanager
-def prepared(module: nn.Module, example: Any, options: Options) -> Iterator[Runs]:
+def prepared(
+    module: nn.Module, example: Any, options: Options, way: Way | None = None
+) -> Iterator[Runs]:
     if not isinstance(module, nn.Module):
         raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     with runnable(module) as inner:
@@ -80,9 +90,12 @@ def prepared(module: nn.Module, example: Any, options: Options) -> Iterator[Runs
     module = initialised(module, arguments)
     state = module.state_dict(keep_vars=True)
     with runnable(module) as inner:
-        log.info("running %s", type(inner).__name__)
+        if way is None:
+            log.info("running %s", type(inner).__name__)
         given = Example(inner, arguments).with_numbers_as_inputs(inner)
-        yield Runs(inner, given, Saved(inner, state), options.follow_branches)
+        yield Runs(
+            inner, given, Saved(inner, state), way or Way(follow_branches=options.follow_branches)
+        )
 
 
 def drafted(runs: Runs, options: Options) -> Draft:
@@ -110,11 +123,11 @@ def drafted(runs: Runs, options: Options) -> Draft:
     return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
 
 
-def with_training_notes(draft: Draft) -> Proved:
+def with_training_notes(draft: Draft) -> Draft:
     """Says so at the head of the spec, if a step of training is not the module's."""
     proved, runs = draft.proved, draft.runs
     if proved.checked.opaque or not runs.subject.has_values or not runs.saved.tensors:
-        return proved
+        return draft
     log.info("comparing a step of training")
     trial = min(draft.proof.trials, key=lambda x: (not x.weights, sum(i.numel() for i in x.inputs)))
     training = runs.training
@@ -125,10 +138,23 @@ def with_training_notes(draft: Draft) -> Proved:
     elif why := training_difference(proved.checked, draft.proof, trial, training.outputs):
         note = f"Training is not as in the module: {why}."
     else:
-        return proved
+        return draft
     origin = replace(draft.origin, notes=[*draft.origin.notes, note])
     text, checked = recover_spec(draft.programs, origin)
-    return Proved(checked, text, list(origin.notes), proved.difference)
+    proved = Proved(checked, text, list(origin.notes), proved.difference)
+    return replace(draft, origin=origin, proved=proved)
+
+
+def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
+    module = runs.subject.module
+    return Origin(
+        root=scope_of(runs.saved.path(""), module),
+        source=f"{type(module).__module__}.{type(module).__name__}",
+        input_names=runs.subject.example.names,
+        saved_keys=list(runs.saved.state),
+        title=title,
+        notes=remarks,
+    )
 
 
 def _first_line(error: Exception) -> str:
@@ -150,13 +176,16 @@ class _Import:
 
     def whole(self) -> Draft:
         """Tries each path that a run took, the longest first, since a shortcut is not general."""
-        *first, last = self.runs.paths()
+        longest, *shorter = self.runs.paths()
         try:
-            for trial in first:
-                with suppress(NnspecError):
-                    return self.along(trial)
-            return self.along(last)
-        except NnspecError as error:
+            try:
+                return self.along(longest)
+            except NnspecError:
+                for trial in shorter:
+                    with suppress(NnspecError):
+                        return self.along(trial)
+                raise
+        except MismatchError as error:
             others = [trial.captured for trial in self.runs.varied]
             if tests := deciding_tests(self.runs.main.captured, others):
                 where = located(tests[0].stack, tests[0].line)
@@ -171,11 +200,12 @@ class _Import:
 
         # Recover a spec that follows the input's size, if there is one.
         why = "the module takes no other size that was tried"
-        fitted, held_out = runs.other_sizes(trial)
-        if fitted:
+        if fitted := runs.fitted_sizes(trial):
             try:
                 others = [runs.saved.rekeyed(translate(x.captured, setting)) for x in fitted]
-                return drafted_with([program, *others], [*runs.usual, *fitted, *held_out])
+                return drafted_with(
+                    [program, *others], [*runs.usual, *fitted, *runs.held_out(trial)]
+                )
             except SizeBoundError as error:
                 why = str(error)
             except NnspecError:
@@ -207,27 +237,20 @@ class _Import:
         stand_in: Callable[..., Any] | None = None,
     ) -> Draft:
         """`trial` is the run that the first program was made from."""
-        runs, subject, module = self.runs, self.subject, self.subject.module
-        origin = Origin(
-            root=scope_of(runs.saved.path(""), module),
-            source=f"{type(module).__module__}.{type(module).__name__}",
-            input_names=subject.example.names,
-            saved_keys=list(runs.saved.state),
-            title=self.name,
-            notes=[
-                *remarks,
-                *notes.branch_notes((trial or runs.main).captured, runs.follow_branches),
-                *notes.input_notes(subject, trials),
-                *notes.proof_notes(subject, trials, precision(subject, trials)),
-                *notes.draw_notes(runs.training),
-                *notes.weight_notes(programs[0], runs.saved),
-            ],
-        )
+        runs, subject, trial = self.runs, self.subject, trial or self.runs.main
+        remarks = [
+            *remarks,
+            *notes.branch_notes(trial.captured, runs.way.follow_branches),
+            *notes.input_notes(subject, trials),
+            *notes.proof_notes(subject, trials, precision(subject, trials)),
+            *notes.draw_notes(runs.training),
+            *notes.weight_notes(programs[0], runs.saved),
+        ]
+        origin = origin_of(runs, self.name, remarks)
         log.info("writing the spec")
         text, checked = recover_spec(programs, origin)
         log.info("comparing its outputs with the module's")
         proof = Proof(subject, runs.saved, trials, programs[0].output_folds, stand_in)
-        difference = check(checked, proof)
-        return Draft(
-            runs, programs, origin, proof, Proved(checked, text, list(origin.notes), difference)
-        )
+        proved = Proved(checked, text, remarks, check(checked, proof))
+        way = Way(runs.way.constructs, True, trial.variation, trial.batch == 1)
+        return Draft(runs, programs, origin, proof, proved, way)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -57,25 +57,36 @@ def import_module(name: str) -> ModuleType:
 
 def load_callable(target: str, arguments: Mapping[str, Any] | None = None) -> nn.Module:
     """The module that `target` is, or that calling it with `arguments` returns."""
+    with current_folder_on_path():
+        return made_by(find_factory(target), arguments or {})
+
+
+def find_factory(target: str) -> Callable[..., Any]:
+    found = _look_up(target)
+    if not callable(found):
+        raise NnspecError(f"`{target}` is a {type(found).__name__}, which cannot be called")
+    return found
+
+
+def made_by(factory: Callable[..., Any], arguments: Mapping[str, Any]) -> nn.Module:
     from torch import nn
 
-    with _current_folder_on_path():
-        found = _look_up(target)
-        if isinstance(found, nn.Module):
-            if arguments:
-                raise NnspecError(f"`{target}` is already a model, so it takes no --arg")
-            return found
-        if not callable(found):
-            raise NnspecError(f"`{target}` is a {type(found).__name__}, which cannot be called")
-        try:
-            made = found(**arguments or {})
-        except (Exception, SystemExit) as error:  # whatever the user's code raises
-            message = f"calling `{target}` failed: {show_error(error)}"
-            if isinstance(error, TypeError):
-                message += "; pass arguments with --arg name=value"
-            raise NnspecError(message) from error
+    if isinstance(factory, nn.Module):
+        if arguments:
+            raise NnspecError(
+                f"the {type(factory).__name__} is already a model, so it takes no --arg"
+            )
+        return factory
+    name = f"{getattr(factory, '__module__', '')}:{getattr(factory, '__qualname__', factory)}"
+    try:
+        made = factory(**arguments)
+    except (Exception, SystemExit) as error:  # whatever the user's code raises
+        message = f"calling `{name}` failed: {show_error(error)}"
+        if isinstance(error, TypeError):
+            message += "; pass arguments with --arg name=value"
+        raise NnspecError(message) from error
     if not isinstance(made, nn.Module):
-        raise NnspecError(f"`{target}` returned a {type(made).__name__}, not a torch.nn.Module")
+        raise NnspecError(f"`{name}` returned a {type(made).__name__}, not a torch.nn.Module")
     return made
 
 
@@ -94,7 +105,7 @@ def _look_up(target: str) -> object:
 
 
 @contextmanager
-def _current_folder_on_path() -> Iterator[None]:
+def current_folder_on_path() -> Iterator[None]:
     folder = str(Path.cwd())
     sys.path.insert(0, folder)
     importlib.invalidate_caches()

@@ -1,17 +1,25 @@
-"""Speeds up runs on meta tensors, for which most of PyTorch's kernels are written in Python."""
+"""Builds modules without weights, and speeds up runs on meta tensors."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from nnspec.pytorch.private import TorchDispatchMode, schema
 
+LARGE = 1 << 22  # numbers in a new tensor, beyond which it is taken for a weight
+
 
 class RememberedShapes(TorchDispatchMode):
-    """Asks PyTorch once for each distinct call. Views and writes in place always go through."""
+    """Asks PyTorch once for each distinct call, since most meta kernels are written in Python.
+
+    Views and writes in place always go through.
+    """
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -43,3 +51,31 @@ def _another(result: Any) -> Any:
     if isinstance(result, tuple):
         return tuple(map(_another, result))
     return torch.empty_strided(result.shape, result.stride(), dtype=result.dtype, device="meta")
+
+
+@contextmanager
+def parameters_on_meta() -> Iterator[None]:
+    """Modules that are built inside have no weights, while their buffers have values."""
+
+    def moved(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
+        if weight.is_meta and type(weight) is nn.Parameter:
+            return None  # so that a tied weight stays one object
+        return nn.Parameter(weight.to("meta"), weight.requires_grad)
+
+    with nn.modules.module.register_module_parameter_registration_hook(moved), _LargeOnMeta():
+        yield
+
+
+class _LargeOnMeta(TorchFunctionMode):
+    """A weight is made before it is registered, and one of them may be too large for memory."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in (torch.empty, torch.zeros, torch.randn, torch.rand):
+            blank = func(*args, **kwargs | {"device": "meta"})
+            # A large table of positions starts as zeros too, but has only two axes.
+            if blank.numel() > LARGE and (func is not torch.zeros or blank.dim() > 2):
+                return blank
+        return func(*args, **kwargs)

@@ -13,6 +13,7 @@ from nnspec.compiler.language.document import Item, Mapping, Scalar, as_items, s
 from nnspec.compiler.language.keys import CONSTRUCT_KEYS
 
 CUSTOM_ARGUMENTS: dict[str, Collection[str]] = {}  # of each custom op, which lists itself here
+TEXTS = {"Opaque": ("source", "reason"), "Unused": ("names",)}
 
 
 class Claims:
@@ -35,9 +36,9 @@ class Claims:
     def texts(self, node: Mapping) -> tuple[str, ...]:
         """The arguments of this node that are plain text, and no expressions."""
         op = node.get("op")
-        is_opaque = isinstance(op, Scalar) and op.text == "Opaque"
-        if is_opaque and "Opaque" not in self.by_block and "Opaque" not in CUSTOM_ARGUMENTS:
-            return ("source", "reason")
+        name = op.text if isinstance(op, Scalar) else ""
+        if name in TEXTS and name not in self.by_block and name not in CUSTOM_ARGUMENTS:
+            return TEXTS[name]
         return ("equation",)
 
     def constructs(self, node: Mapping) -> list[str]:

@@ -39,6 +39,7 @@ from nnspec.compiler.ops import (  # noqa: F401
     sampling,
     sources,
     spectra,
+    unused,
 )
 from nnspec.compiler.ops.base import PRIMITIVES, Op
 

@@ -83,7 +83,8 @@ def _dead_nodes(block: BlockDef, spec: Spec) -> Iterator[Diagnostic]:
         read.update(reference.name for reference in references)
     for node in block.nodes.values():
         removed = node.when is not None and node.when.expr == Const(False)
-        if node.name not in read and not removed:
+        only_holds = node.op and isinstance(node.op.expr, Name) and node.op.expr.id == "Unused"
+        if node.name not in read and not (removed or only_holds):
             hint = "read it with `from`, list it in `outputs`, or remove it"
             yield warning(node.span, "unused-node", f"`{node.name}` feeds nothing", hint)
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.configs.reading import Config, Fields
+from nnspec.pytorch.meta import parameters_on_meta
 
 Changes = Mapping[str, Any]  # by dotted name, such as `text_config.hidden_size`
-LARGE = 1 << 22  # numbers in a new tensor, beyond which it is taken for a weight
 
 
 def changed(config: Config, changes: Changes) -> Config:
@@ -47,7 +46,7 @@ def build(config: Config, changes: Changes | None = None, *, meta: bool = False)
     """With `meta`, parameters are on the meta device, while buffers have their values."""
     try:
         config = changed(config, changes or {})
-        with _parameters_on_meta() if meta else nullcontext():
+        with parameters_on_meta() if meta else nullcontext():
             module: nn.Module = _constructed(config)
     except NnspecError:
         raise
@@ -72,29 +71,3 @@ def _for_one_pass(settings: Any) -> None:
     for name in settings.sub_configs:
         if hasattr(part := getattr(settings, name, None), "sub_configs"):
             _for_one_pass(part)
-
-
-@contextmanager
-def _parameters_on_meta() -> Iterator[None]:
-    def moved(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
-        if weight.is_meta and type(weight) is nn.Parameter:
-            return None  # so that a tied weight stays one object
-        return nn.Parameter(weight.to("meta"), weight.requires_grad)
-
-    with nn.modules.module.register_module_parameter_registration_hook(moved), _LargeOnMeta():
-        yield
-
-
-class _LargeOnMeta(TorchFunctionMode):
-    """A weight is made before it is registered, and one of them may be too large for memory."""
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func in (torch.empty, torch.zeros, torch.randn, torch.rand):
-            blank = func(*args, **kwargs | {"device": "meta"})
-            # A large table of positions starts as zeros too, but has only two axes.
-            if blank.numel() > LARGE and (func is not torch.zeros or blank.dim() > 2):
-                return blank
-        return func(*args, **kwargs)

@@ -11,6 +11,7 @@ from torch import fx, nn
 from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.importing.modules.constructs import Marker
+from nnspec.importing.modules.frequencies import frequency_base
 from nnspec.importing.modules.tables import table
 from nnspec.pytorch.capture import Captured, facts, op_name
 from nnspec.pytorch.dtypes import dtype_of
@@ -83,6 +84,9 @@ def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -
     numbers, shape = core.flatten().tolist(), tuple(core.shape)
     if len(numbers) > 4 and numbers == list(range(len(numbers))):
         x = add.reshape(add("Arange", end=len(numbers), dtype=dtype), shape)
+    elif base := frequency_base(core.flatten(), tolerance=1e-12):
+        shares = add("Div", add("Arange", end=len(numbers), dtype="float"), other=-len(numbers))
+        x = add.reshape(add("Pow", shares, base=base), shape)
     elif _is_causal_mask(core):
         positions = add("Arange", end=shape[-1])
         x = add.reshape(add("Le", positions, add.unsqueeze(positions, 1)), shape)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-from torch import nn
 
 from nnspec.compiler.language.expressions import literal
 from nnspec.core.diagnostics import count, listing
@@ -68,13 +67,10 @@ def draw_notes(training: Training) -> list[str]:
 def weight_notes(program: Program, saved: Saved) -> list[str]:
     """The weights that the spec lacks, and those that no checkpoint, or only one, can fill."""
     used = {key for step in program.steps for key in (*step.weights.values(), *step.hidden_keys)}
-    held = ((saved.keys.get(name, name), x) for name, x in saved.tensors.items())
-    tensors = {key: x for key, x in held if isinstance(x, nn.Parameter)}
-    tied = {id(tensors[key]) for key in used & tensors.keys()}
-    unused = [key for key, tensor in tensors.items() if id(tensor) not in tied]
+    unused = [key for x in program.steps if x.op_name == "Unused" for key in x.weights]
     sources = [x for x in program.steps if x.op_name == "Parameter" and "init" not in x.arguments]
     notes = {
-        "Left out, as no output needs it": unused,
+        "Held, though no output needs it": unused,
         "In none of the module's checkpoints": [key for key in saved.unsaved if key in used],
         "Zero until weights are loaded": [x.weights[""] for x in sources if x.weights],
         "Zero, as it has no values on the meta device": [x.name for x in sources if not x.weights],

@@ -94,7 +94,7 @@ class _PartialTranslator(Translator):
         arguments = {"source": self._source(region), **_described(results, folds)}
         if flops := regions.flops(region):
             arguments["flop_count"] = flops
-        outer, self.add.scope = self.add.scope, self.scopes_of(regions.stack(region))
+        outer, self.add.scope = self.add.scope, self.scopes.of_modules(regions.stack(region))
         made = self.add.emit("Opaque", operands, None, **arguments, reason=region.reason)
         self.add.scope = outer
         for node, fold, result in zip(results, folds, made, strict=True):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from torch import nn
 
 from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.modules.branches import is_mask
+from nnspec.importing.modules.branches import Variation, is_mask
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.trials import Subject, Trial
 from nnspec.pytorch.capture import RunError
@@ -23,17 +24,19 @@ BatchAxes = tuple[int | None, ...]
 Resize = Callable[[int, int], int]  # of an axis, from its size and its turn among the axes
 
 
-def first_run(module: nn.Module, example: Example, constructs: bool) -> tuple[Subject, Trial]:
+def first_run(
+    module: nn.Module, example: Example, constructs: bool, variation: Variation | None
+) -> tuple[Subject, Trial]:
     """With the module's own weights. Raises the module's error if it refuses the example itself."""
     subject = Subject(module, example, _batch_axes(module, example), constructs=constructs)
     for way in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
         for batch in (1, BATCH + 1) if way.has_batch else (1,):  # some squeeze a batch of 1 away
             with suppress(RunError):
-                return way, way.run(way.shapes, batch, {})
+                return way, way.run(way.shapes, batch, {}, variation)
     as_given = replace(
         subject, batch_axes=(None,) * len(example.tensors), float64=False, noisy=False
     )
-    return as_given, as_given.run(as_given.shapes, 1, {})
+    return as_given, as_given.run(as_given.shapes, 1, {}, variation)
 
 
 def _batch_axes(module: nn.Module, example: Example) -> BatchAxes:
@@ -70,7 +73,7 @@ def _keeps_samples_apart(subject: Subject) -> bool:
 
 class OtherSizes(NamedTuple):
     fitted: list[Trial]  # formulas are made from these
-    held_out: list[Trial]  # and must then hold for these
+    held_out: Callable[[], list[Trial]]  # and must then hold for these
 
 
 def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
@@ -94,8 +97,8 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
         if fitted := first_of(_wide) + first_of(_tall_and_odd, _tall):
             for group in _apart(subject, axes):
                 fitted += first_of(_wide, axes=group)
-            return OtherSizes(fitted, first_of(_unseen_and_odd, _unseen))
-    return OtherSizes([], [])
+            return OtherSizes(fitted, partial(first_of, _unseen_and_odd, _unseen))
+    return OtherSizes([], list)
 
 
 def _resizable(subject: Subject) -> Iterator[list[list[int]]]:

@@ -6,12 +6,13 @@ import copy
 import logging
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.modules.branches import path_of, value_tests, variations
+from nnspec.importing.modules.branches import Variation, calls_of, path_of, value_tests, variations
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.places import batch_axes
 from nnspec.importing.modules.probing import OtherSizes, first_run, other_sizes
@@ -24,31 +25,50 @@ from nnspec.pytorch.capture import RunError
 log = logging.getLogger(__name__)
 
 
+class Way(NamedTuple):
+    constructs: bool = True  # whether experts, loops and idioms are looked for
+    follow_branches: bool = False  # whether only the example's path is taken
+    variation: Variation | None = None  # what is done to every input
+    one_sample: bool = False
+
+
 class Runs:
-    def __init__(
-        self,
-        module: nn.Module,
-        example: Example,
-        saved: Saved,
-        follow_branches: bool,
-        constructs: bool = True,
-    ) -> None:
+    def __init__(self, module: nn.Module, example: Example, saved: Saved, way: Way) -> None:
         # Run the module as it is, and then with weights that hide no branch.
-        self.saved, self.follow_branches = saved, follow_branches
-        self.subject, self.own = first_run(module, example, constructs)
+        self.saved, self.way = saved, way
+        self.subject, self.own = first_run(module, example, way.constructs, way.variation)
         if not self.own.captured.outputs:
             raise NnspecError("the module returns no tensor, and reads none")
-        self.main = self._sensitive_run()
-        self.varied = self._varied()
         self.batched: list[Trial] = []  # of several samples, if `main` has only one
         self.training_failure = ""
         self.sizes: dict[int, OtherSizes] = {}
+        self.varied = self._varied()
+
+    @cached_property
+    def main(self) -> Trial:
+        trial = self._sensitive_run()
+        if self.way.one_sample and trial.batch > 1:
+            single = self.subject.again(trial, batch=1)
+            if trial.captured.results.keys() == single.captured.results.keys():
+                self.batched = [trial]
+            return single
+        return trial
+
+    @cached_property
+    def outline(self) -> object:
+        """Equal for two modules whose weights, tables and calls in either mode are alike."""
+        try:
+            trial = self.subject.again(self.own, training=True)
+        except RunError:
+            trial = self.own
+        shapes = {name: weight.shape for name, weight in self.saved.tensors.items()}
+        return shapes, calls_of(trial.captured)
 
     def _sensitive_run(self) -> Trial:
         subject = self.subject
         for batch in (BATCH, 1) if subject.has_batch else (1,):
             with suppress(RunError):
-                return subject.run(subject.shapes, batch, self._weights(batch))
+                return subject.again(self.own, batch=batch, weights=self._weights(batch))
         with suppress(RunError):
             return subject.again(self.own, batch=BATCH if subject.has_batch else 1)
         return self.own
@@ -61,8 +81,9 @@ class Runs:
 
     def _varied(self) -> list[Trial]:
         found = []
-        tests_values = value_tests(self.main.captured) or value_tests(self.own.captured)
-        if tests_values and not self.follow_branches:
+        if not self.way.follow_branches and any(
+            value_tests(x.captured) for x in (self.main, self.own)
+        ):
             log.info("trying inputs that may take other branches")
             for variation in variations(self.main.inputs):
                 with suppress(RunError):  # the module refuses such inputs
@@ -75,7 +96,9 @@ class Runs:
 
     def without_constructs(self) -> Runs:
         subject = self.subject
-        return Runs(subject.module, subject.example, self.saved, self.follow_branches, False)
+        return Runs(
+            subject.module, subject.example, self.saved, self.way._replace(constructs=False)
+        )
 
     def of_one_sample(self) -> Runs:
         """A spec from these must still equal the batched runs, if those have the same outputs."""
@@ -96,11 +119,13 @@ class Runs:
         paths = {path_of(trial.captured): trial for trial in reversed([self.main, *self.varied])}
         return [paths[path] for path in sorted(paths, key=len, reverse=True)]
 
-    def other_sizes(self, like: Trial) -> OtherSizes:
+    def fitted_sizes(self, like: Trial) -> list[Trial]:
         if id(like) not in self.sizes:
-            log.info("trying other input sizes")
             self.sizes[id(like)] = other_sizes(self.subject, like)
-        return self.sizes[id(like)]
+        return self.sizes[id(like)].fitted
+
+    def held_out(self, like: Trial) -> list[Trial]:
+        return self.sizes[id(like)].held_out()
 
     @cached_property
     def training(self) -> Training:
@@ -112,14 +137,19 @@ class Runs:
             return Training()
         return compare_modes(longest.captured, trained.captured)
 
-    def setting(self, trial: Trial) -> Setting:
+    def setting(self, trial: Trial, training: Training | None = None) -> Setting:
         """For translating `trial`, and the same run at other sizes."""
         own = self.own
-        if trial.variation:
+        if trial.variation != own.variation:
             own = self.subject.again(own, variation=trial.variation)
+        if trial.batch > 1 and path_of(own.captured) != path_of(trial.captured):
+            with suppress(RunError):  # some code takes a shortcut for one sample
+                own = self.subject.again(trial, batch=BATCH + 1)
         axes = batch_axes(trial.captured, trial.batch, own.captured, own.batch)
         folds = self.subject.folds(trial.batch)
-        return Setting(self.saved, trial.batch, folds, axes, self.training, self._output_axes())
+        return Setting(
+            self.saved, trial.batch, folds, axes, training or self.training, self._output_axes()
+        )
 
     def _output_axes(self) -> dict[str, int]:
         found = {}

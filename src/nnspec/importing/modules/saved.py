@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
 
-from nnspec.importing.recover.steps import Program, Scope
+from nnspec.core.tensors import Tensor
+from nnspec.importing.recover.steps import Program, ScopedStep
 from nnspec.pytorch.capture.borrowing import named_weights
 
 
@@ -54,18 +53,42 @@ class Saved:
         return {**self.state, **own}
 
     def rekeyed(self, program: Program) -> Program:
-        """`program`, changed to speak of keys."""
-
-        @cache
-        def moved(scope: Scope) -> Scope:
-            return replace(scope, path=self.path(scope.path))
-
+        """`program`, changed to speak of keys, and with a step for the weights that it left."""
         if any(name != key for name, key in self.keys.items()):
             for step in program.steps:
-                step.scope = tuple(map(moved, step.scope))
                 step.weights = {ours: self.keys.get(x, x) for ours, x in step.weights.items()}
                 step.hidden_keys = [self.keys.get(name, name) for name in step.hidden_keys]
+        used = {key for x in program.steps for key in (*x.weights.values(), *x.hidden_keys)}
+        if unused := self._unused(used):
+            program.steps.append(_holder(unused, program))
         return program
+
+    def _unused(self, used: set[str]) -> dict[str, torch.Tensor]:
+        """Parameters, and the float buffers of the layers that have them. Each comes once."""
+        held = {key: self.tensors[name] for name, key in self.keys.items()}
+        seen, left = {id(held[key]) for key in used if key in held}, {}
+        for key, tensor in held.items():
+            if id(tensor) not in seen and tensor.numel() and tensor.is_floating_point():
+                seen.add(id(tensor))
+                left[key] = tensor
+        learned = {key: x for key, x in left.items() if isinstance(x, nn.Parameter)}
+        layers = {key.rpartition(".")[0] for key in learned}
+        return learned | {key: x for key, x in left.items() if key.rpartition(".")[0] in layers}
+
+
+def _holder(weights: dict[str, torch.Tensor], program: Program) -> ScopedStep:
+    root = program.steps[0].scope[:1] if program.steps else ()
+    step = ScopedStep(None, [], Tensor((), batched=False), root, name="unused")
+    learned = [x for x in weights.values() if isinstance(x, nn.Parameter)]
+    shapes = tuple(tuple(x.shape) for x in weights.values())
+    step.set_op(
+        "Unused", names=" ".join(weights), shapes=shapes, buffers=len(shapes) - len(learned)
+    )
+    step.weights, step.frozen = (
+        {key: key for key in weights},
+        not any(x.requires_grad for x in learned),
+    )
+    return step
 
 
 def _in_unsaved_layer(name: str, unsaved: list[str]) -> bool:

@@ -1,38 +1,129 @@
-"""Calls of modules as plain data, so that recovery never sees an `nn.Module`."""
+"""Calls of modules and functions as plain data, so that recovery never sees an `nn.Module`."""
 
 from __future__ import annotations
 
 import inspect
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
-from torch import nn
+from torch import fx, nn
 
 from nnspec.importing.modules.constructs import Unnamed
-from nnspec.importing.recover.steps import Scope, items
+from nnspec.importing.modules.saved import Saved
+from nnspec.importing.recover.steps import Passed, Scope, items
+from nnspec.pytorch.capture import Captured, Facts, facts
+from nnspec.pytorch.capture.frames import Frame, FunctionCall
+from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.private import count_children
+
+LONGEST_DOC = 140
+
+
+class Scopes:
+    """Where each call of a run was made, and what the code there calls its tensors."""
+
+    def __init__(self, captured: Captured, saved: Saved) -> None:
+        self.calls = [node for node in captured.graph.nodes if node.op == "call_function"]
+        self.saved, self.known = saved, dict[ModuleCall | FunctionCall, Scope]()
+
+    def of_modules(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
+        for call in stack:
+            if call not in self.known:
+                self.known[call] = scope_of(self.saved.path(call.path), call.module, call.number)
+        return tuple(self.known[call] for call in stack)
+
+    def of(self, known: Facts) -> tuple[Scope, ...]:
+        modules = self.of_modules(known.stack)
+        found = list(modules)
+        for frame in known.frames:
+            if frame.call.depth == len(modules) and frame.call.is_helper:
+                found += self._of_frame(frame, modules)
+        return tuple(found)
+
+    def _of_frame(self, frame: Frame, modules: tuple[Scope, ...]) -> list[Scope]:
+        """The function, and then the turn of its loop if it is in one."""
+        scope = self._of_call(frame.call, modules)
+        if frame.loop is None or not frame.call.is_helper:
+            return [scope]
+        identity, name = (scope.class_id, frame.loop), f"{scope.class_name}_step"
+        number = hash((frame.call.number, frame.turn))
+        return [scope, Scope(scope.path, number, identity, name, kind="function", is_turn=True)]
+
+    def _of_call(self, call: FunctionCall, modules: tuple[Scope, ...]) -> Scope:
+        """A function that is no helper is part of its module."""
+        owner, code = modules[: call.depth][-1], call.code
+        if call.is_helper and call not in self.known:
+            first = code.co_consts[0] if code.co_consts else None
+            # Before Python 3.14, the first constant is `None` if there is no docstring.
+            documented = code.co_flags & getattr(inspect, "CO_HAS_DOCSTRING", code.co_flags)
+            doc = _first_sentence(first) if documented else ""
+            self.known[call] = Scope(
+                owner.path, call.number, code, code.co_name, kind="function", doc=doc
+            )
+        return self.known.get(call, owner)
+
+    def variables(self) -> Iterator[tuple[fx.Node, Scope, str]]:
+        """Each call that ends an assignment, with the variable."""
+        following: set[object] = set()
+        for node in reversed(self.calls):
+            known = facts(node)
+            for frame in known.frames:
+                if frame not in following and frame.call.in_forward and frame.variable:
+                    yield (
+                        node,
+                        self._of_frame(frame, self.of_modules(known.stack))[-1],
+                        frame.variable,
+                    )
+            following = set(known.frames)
+
+    def arguments(self) -> Iterator[tuple[fx.Node, Scope, Passed]]:
+        seen: set[FunctionCall] = set()
+        for known in map(facts, self.calls):
+            for call in (frame.call for frame in known.frames if frame.call not in seen):
+                seen.add(call)
+                if call.depth <= len(known.stack) and (call.is_forward or call.is_helper):
+                    scope = self._of_call(call, self.of_modules(known.stack))
+                    for position, (node, name) in enumerate(call.arguments.items()):
+                        yield node, scope, Passed(position, name)
 
 
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
     if isinstance(module, Unnamed):
         return Scope(path, number, (module.name, module.identity), module.name)
     kind = type(module)
+    is_builtin = kind.__module__.startswith(nn.__name__)
+    is_container = kind is nn.Sequential
+    kept = {name: vars(module)[name] for name in _argument_names(kind) if name in vars(module)}
     return Scope(
         path,
         number,
-        class_id=id(kind),  # two classes may have one name
+        # Two classes may have one name. A container is known by what it holds.
+        class_id=tuple(id(type(x)) for x in module.children()) if is_container else id(kind),
         class_name=kind.__name__,
-        is_container=kind is nn.Sequential,
-        is_builtin=kind.__module__.startswith(nn.__name__),
+        is_container=is_container,
+        is_builtin=is_builtin,
         children=count_children(module),
-        arguments=_kept_arguments(module),
+        doc="" if is_builtin else _first_sentence(vars(kind).get("__doc__")),
+        arguments={name: value for name, value in kept.items() if _is_plain(value)},
     )
 
 
-def _kept_arguments(module: nn.Module) -> dict[str, Any]:
-    names = inspect.signature(type(module).__init__).parameters
-    kept = {name: vars(module)[name] for name in names if name in vars(module)}
-    return {name: value for name, value in kept.items() if _is_plain(value)}
+@cache
+def _argument_names(kind: Any) -> list[str]:
+    return list(inspect.signature(kind.__init__).parameters)
 
 
 def _is_plain(value: Any) -> bool:
     return all(isinstance(item, int | float | str | None) for item in items(value))
+
+
+def _first_sentence(docstring: object) -> str:
+    """Nothing if it is long, or only the heading of a list of arguments."""
+    if not isinstance(docstring, str):
+        return ""
+    paragraph = re.split(r"\n\s*\n|\n\s*(?=\w+:|:\w)", docstring.strip())[0]
+    sentence = re.split(r"(?<=[a-z0-9)]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
+    is_prose = " " in sentence and not re.match(r"\w+:|:", sentence)
+    return sentence if is_prose and len(sentence) <= LONGEST_DOC else ""

@@ -50,11 +50,10 @@ from nnspec.importing.modules.markers import marked
 from nnspec.importing.modules.masking import reads_by_mask, unmasked_shapes
 from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
-from nnspec.importing.modules.scopes import scope_of
+from nnspec.importing.modules.scopes import Scopes
 from nnspec.importing.modules.training import Training
 from nnspec.importing.recover.steps import (
     Program,
-    Scope,
     ScopedPort,
     ScopedStep,
     common_scope,
@@ -70,7 +69,7 @@ from nnspec.pytorch.capture import (
     overwritten,
     plain_name,
 )
-from nnspec.pytorch.capture.record import Facts, ModuleCall
+from nnspec.pytorch.capture.record import Facts
 from nnspec.pytorch.dtypes import dtype_of
 from nnspec.pytorch.private import AnyBatchNorm, OpOverload
 
@@ -114,7 +113,7 @@ class Translator:
         self.respelt: Callable[[fx.Node, Operand], Operand] | None = None  # for its operands
         self.trained: dict[tuple[fx.Node, str], Operand] = {}
         self.output_folds: dict[str, Fold] = {}
-        self.scopes = {call: scope_of(*call) for call in captured.calls}
+        self.scopes = Scopes(captured, setting.saved)
         # A failure counts only if an output needs the node.
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
 
@@ -131,16 +130,22 @@ class Translator:
         outputs = {name: self._output(name, node) for name, node in self.captured.outputs.items()}
         program = Program(inputs, self.add.steps, outputs, self.output_folds)
         program.prune()
+        self._name_steps()
         for step in program.steps:
             if frozen := self._frozen(step.weights.values()):
                 step.frozen = frozen == {True}
         return program
 
-    def scopes_of(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
-        return tuple(self.scopes[call] for call in stack)
+    def _name_steps(self) -> None:
+        for node, scope, name in self.scopes.variables():
+            if isinstance(x := self.done[node], Operand) and scope in x.port.step.scope:
+                x.port.step.variables[scope] = name
+        for node, scope, how in self.scopes.arguments():
+            if isinstance(x := self.done.get(node), Operand):
+                x.port.step.passed[scope, x.port.path] = how
 
     def visit(self, node: fx.Node) -> None:
-        self.add.scope, self.reader = self.scopes_of(facts(node).stack), node
+        self.add.scope, self.reader = self.scopes.of(facts(node)), node
         try:
             self.done[node] = self._node(node)
         except NnspecError as error:
@@ -419,7 +424,7 @@ class Translator:
         for kind, given, origin in self.setting.training.additions.get(wire, ()):
             done += f"{kind}{given}"
             if (node, done) not in self.trained:
-                self.add.scope = tuple(scope_of(*call) for call in origin.stack)
+                self.add.scope = self.scopes.of_modules(origin.stack)
                 self.trained[node, done] = self.add.emit(kind, [x], x.fold, **given)[0]
             x, self.add.scope = self.trained[node, done], scope
         return x

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -15,7 +16,9 @@ from nnspec.importing.modules.branches import Variation
 from nnspec.importing.modules.constructs import rewrite
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.experts import fold_experts
+from nnspec.importing.modules.idioms import fold_idioms
 from nnspec.importing.modules.loops import fold_loops
+from nnspec.importing.modules.frequencies import exact_tables
 from nnspec.pytorch.capture import Captured, capture
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.modules import typical_weight
@@ -44,7 +47,9 @@ class Subject:
     batch_axes: tuple[int | None, ...]  # of each input, if it has one
     float64: bool = True
     noisy: bool = True  # a blank example would hide most faults
-    constructs: bool = False  # whether the experts and loops of each run are rewritten as such
+    constructs: bool = (
+        False  # whether the experts, loops and idioms of each run are rewritten as such
+    )
 
     @property
     def samples(self) -> list[torch.Tensor]:
@@ -59,7 +64,11 @@ class Subject:
     def has_batch(self) -> bool:
         return any(axis is not None for axis in self.batch_axes)
 
-    @property
+    @cached_property
+    def exact_tables(self) -> Weights:
+        return exact_tables(self.module)
+
+    @cached_property
     def has_values(self) -> bool:
         return not any(x.is_meta for x in named_weights(self.module).values())
 
@@ -78,7 +87,7 @@ class Subject:
         if variation:
             inputs = list(map(variation, inputs))
         captured = self._capture(inputs, weights, training=training)
-        folders = [lambda run: fold_experts(run, self.module, batch), fold_loops]
+        folders = [lambda run: fold_experts(run, self.module, batch), fold_loops, fold_idioms]
         folded = self.constructs and rewrite(captured, folders)
         # Each run would otherwise keep its own float64 copy of the weights.
         captured.attributes = {
@@ -96,7 +105,10 @@ class Subject:
 
     def _capture(self, inputs: list[torch.Tensor], weights: Weights, **options: Any) -> Captured:
         given = self.example.called_with(inputs)
-        return capture(self.module, given, weights=weights, float64=self.float64, **options)
+        weights = weights | self.exact_tables if self.float64 else weights
+        return capture(
+            self.module, given, weights=weights, float64=self.float64, frames=True, **options
+        )
 
     def values_in(self, trial: Trial, names: Collection[str]) -> dict[str, torch.Tensor]:
         """Some tensors of a run, by the names of their nodes, from running it again."""

@@ -2,33 +2,35 @@
 
 Calls are lined up part by part. A part that only some have gets `when`, provided that every
 call's wiring comes out right when it stands for one other tensor. Calls that differ more than
-that get a block of their own.
+that get a block of their own, unless they are one call in several settings of the model.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.activations import Activation
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
-from nnspec.importing.recover.naming import class_name, distinct, hints, legal
+from nnspec.importing.recover.copies import fold_parallel, fold_repeats, group_turns
+from nnspec.importing.recover.naming import hints
 from nnspec.importing.recover.steps import (
     Reading,
     ScopedPort,
     items,
     mapped,
 )
-from nnspec.importing.recover.tree import Body, Part, fold_repeats
+from nnspec.importing.recover.tree import Body, Part
 
 ANY_ACTIVATION = "activation"
 LONG = 16  # a list of more numbers than this stays in its block, and is never a param
 # Beyond this many nodes with `when`, or conditions for them, two blocks read better than one.
 MOST_OPTIONAL, MOST_SWITCHES = 8, 4
+MOST_REPLACED = 2  # nodes in a row that one call has in place of another's
 
 
 class Link(NamedTuple):
@@ -63,6 +65,10 @@ class Node:
     def inputs(self) -> list[Link]:
         return self.links[: len(self.example.inputs)]
 
+    @property
+    def is_repeat(self) -> bool:
+        return any(len(part.calls) > 1 and not part.each for part in self.parts.values())
+
 
 @dataclass(eq=False)
 class Block:
@@ -78,10 +84,15 @@ class Block:
         if link.node is None:
             return self.input_names[link.part]
         node, callee = link.node, link.node.key.callee
+        path, part = [node.name], link.part
+        if copies := node.example.each:
+            copy, part = divmod(part, len(copies[0].outputs))
+            path.append(str(copy))
         if callee is None:
-            return ".".join([node.name, *_selectors(node.example.outputs[link.part])])
-        names = callee.output_names
-        return f"{node.name}.{names[link.part]}" if len(names) > 1 else node.name
+            path += _selectors(node.example.outputs[link.part])
+        elif len(callee.output_names) > 1:
+            path.append(callee.output_names[part])
+        return ".".join(path)
 
 
 def _selectors(port: ScopedPort) -> Iterator[str]:
@@ -93,36 +104,51 @@ def _selectors(port: ScopedPort) -> Iterator[str]:
         value = value.items[index]
 
 
-def find_blocks(root: Body, inputs: list[str], outputs: list[str]) -> list[Block]:
-    """Every block, each after those that it calls. The last is the model."""
-    blocks: list[Block] = []
-    block_of: dict[Body, Block] = {}
-    pending, wrappers = list(root.descendants()), set[Body]()
+def find_blocks(roots: list[Body]) -> list[Block]:
+    """Every block, each after those that it calls. The last is the model, whose calls are given."""
+    finder, pending = _Finder(), [body for root in roots for body in root.descendants()]
     while pending:
         bodies = _next_class(pending)
-        pending = [body for body in pending if body not in bodies]
-        for body in bodies:
-            _prepare(body, wrappers, block_of)
+        chosen = set(bodies)
+        pending = [body for body in pending if body not in chosen]
+        finder.fold(bodies, is_model=False)
         if all(map(_is_wrapper, bodies)):
-            wrappers.update(bodies)
+            finder.wrappers.update(bodies)
             continue
         # One of the framework's own layers is a block only where it took several steps.
-        wrappers.update(
+        finder.wrappers.update(
             x for x in bodies if _is_wrapper(x) and x.parts[0].step and x.scope.is_builtin
         )
-        found = _unified([body for body in bodies if body not in wrappers], block_of)
-        block_of |= {body: block for block in found for body in block.calls}
-        blocks += found
-    _prepare(root, wrappers, block_of, is_model=True)
-    blocks += _unified([root], block_of)
-    classes = [class_name(block.calls[0].scope) for block in blocks[:-1]]
-    classes = [f"{name}Block" if name in PRIMITIVES else name for name in classes]
-    for block, name in zip(blocks, distinct(classes), strict=False):
-        block.name = name
-    for block in blocks[:-1]:
-        _name(block, _input_names(block, blocks), None)
-    _name(blocks[-1], inputs, outputs)
-    return blocks
+        finder.unify([body for body in bodies if body not in finder.wrappers])
+    finder.fold(roots, is_model=True)
+    if len(finder.unify(roots)) > 1:
+        raise NnspecError("the variants are wired too differently to be one spec")
+    return finder.blocks
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.block_of: dict[Body, Block] = {}
+        self.wrappers: set[Body] = set()
+
+    def fold(self, bodies: list[Body], is_model: bool) -> None:
+        """Takes wrappers away, and then puts copies together."""
+        for body in bodies:
+            for index, part in enumerate(body.parts):
+                if part.calls and part.calls[0] in self.wrappers:
+                    inner = body.parts[index] = part.calls[0].parts[0]
+                    inner.path, inner.shared = part.path, part.shared or inner.shared
+        self.unify([group for body in bodies for group in group_turns(body, self.block_of)])
+        for body in bodies:
+            fold_repeats(body, self.block_of, is_model)
+            fold_parallel(body, self.block_of)
+
+    def unify(self, bodies: list[Body]) -> list[Block]:
+        found = _unified(bodies, self.block_of)
+        self.block_of |= {body: block for block in found for body in block.calls}
+        self.blocks += found
+        return found
 
 
 def _next_class(pending: list[Body]) -> list[Body]:
@@ -140,16 +166,6 @@ def _next_class(pending: list[Body]) -> list[Body]:
     return partly
 
 
-def _prepare(
-    body: Body, wrappers: set[Body], block_of: dict[Body, Block], is_model: bool = False
-) -> None:
-    for index, part in enumerate(body.parts):
-        if part.calls and part.calls[0] in wrappers:
-            inner = body.parts[index] = part.calls[0].parts[0]
-            inner.path, inner.shared = part.path, part.shared or inner.shared
-    fold_repeats(body, block_of, is_model)
-
-
 def _is_wrapper(body: Body) -> bool:
     if len(body.parts) != 1 or body.construct:
         return False
@@ -157,24 +173,51 @@ def _is_wrapper(body: Body) -> bool:
 
 
 def _unified(bodies: list[Body], block_of: dict[Body, Block]) -> list[Block]:
-    blocks: list[Block] = []
+    """Calls that are wired exactly alike are lined up once, through the first of them."""
+    alike: dict[object, list[Body]] = {}
+    keys: dict[Body, list[NodeKey]] = {}
     for body in bodies:
-        keys = [
-            _key(name, part, block_of) for name, part in zip(hints(body), body.parts, strict=True)
-        ]
+        pairs = zip(hints(body), body.parts, strict=True)
+        keys[body] = [_key(name, part, block_of) for name, part in pairs]
+        alike.setdefault((*keys[body], *_wiring(body)), []).append(body)
+    copies = {group[0]: group for group in alike.values()}
+    blocks: list[Block] = []
+    for body, group in copies.items():
         for index, block in enumerate(blocks):
-            if wider := _widened(block, body, keys):
+            theirs = (x for call in block.calls for x in copies[call])
+            if wider := _widened(block, body, keys[body], _are_one_call(theirs, group)):
                 blocks[index] = wider
                 break
         else:
-            nodes = [Node(key, {body: part}) for key, part in zip(keys, body.parts, strict=True)]
-            blocks.append(Block([body], nodes))
+            pairs_ = zip(keys[body], body.parts, strict=True)
+            blocks.append(Block([body], [Node(key, {body: part}) for key, part in pairs_]))
             _wire(blocks[-1])
+    for block in blocks:
+        for node in block.nodes:
+            node.parts = {
+                copy: copy.parts[body.parts.index(part)]
+                for body, part in node.parts.items()
+                for copy in copies[body]
+            }
+        block.calls = [copy for body in block.calls for copy in copies[body]]
     return blocks
 
 
+def _wiring(body: Body) -> list[object]:
+    made = (port for part in body.parts for port in part.outputs)
+    places = {port: place for place, port in enumerate([*body.inputs, *made])}
+    taken = (port for part in body.parts for port in part.needs)
+    return [len(body.inputs), *(places[port] for port in (*taken, *body.outputs))]
+
+
+def _are_one_call(some: Iterable[Body], others: list[Body]) -> bool:
+    """Whether two have one path, in different settings of the model."""
+    places = {(body.path, body.scope.number): body.member for body in others}
+    return any(places.get((x.path, x.scope.number), x.member) is not x.member for x in some)
+
+
 def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
-    common = len(part.inputs), len(part.outputs), part.shared
+    common = len(part.inputs), len(part.outputs), len(part.each), part.shared
     if part.step is None:
         outline = part.construct and part.construct.outline
         return NodeKey(name, block_of[part.calls[0]], (part.repeats, outline, *common))
@@ -188,12 +231,14 @@ def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
         if any(isinstance(x, Reading) for x in items(value))
     ]
     tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
+    if step.op_name == "Unused":
+        tables = [step.arguments["names"]]
     if step.op_name == "Opaque":  # its text can be no param
         tables += [step.arguments["source"], step.arguments["reason"]]
     return NodeKey(name, None, (step.op_name, *common, *formulas, *tables))
 
 
-def _widened(block: Block, body: Body, keys: list[NodeKey]) -> Block | None:
+def _widened(block: Block, body: Body, keys: list[NodeKey], must: bool) -> Block | None:
     first = block.calls[0]
     if (len(body.inputs), len(body.outputs)) != (len(first.inputs), len(first.outputs)):
         return None
@@ -201,7 +246,7 @@ def _widened(block: Block, body: Body, keys: list[NodeKey]) -> Block | None:
     nodes: list[Node] = []
     for kind, a, b, c, d in matcher.get_opcodes():
         old, new = block.nodes[a:b], list(zip(keys[c:d], body.parts[c:d], strict=True))
-        if kind == "replace":
+        if kind == "replace" and not (must or _are_alternatives(old, keys[c:d])):
             return None
         if kind == "equal":
             pairs = zip(old, new, strict=True)
@@ -213,9 +258,13 @@ def _widened(block: Block, body: Body, keys: list[NodeKey]) -> Block | None:
     optional = [node for node in nodes if len(node.parts) < len(wider.calls)]
     switches = {frozenset(node.parts) for node in optional}
     mostly_optional = 3 * len(optional) > 2 * len(nodes)
-    if mostly_optional or len(optional) > MOST_OPTIONAL or len(switches) > MOST_SWITCHES:
-        return None
-    return wider if _wire(wider) else None
+    unwieldy = mostly_optional or len(optional) > MOST_OPTIONAL or len(switches) > MOST_SWITCHES
+    return wider if (must or not unwieldy) and _wire(wider) else None
+
+
+def _are_alternatives(old: list[Node], new: list[NodeKey]) -> bool:
+    """Whether they fill the same places, as a dense or a sparse MLP does in a layer."""
+    return len(new) <= MOST_REPLACED and {x.key.hint for x in old} == {key.hint for key in new}
 
 
 def _wire(block: Block) -> bool:
@@ -274,41 +323,3 @@ def _leads_to(link: Link, wanted: dict[Body, Link]) -> bool:
         if here != target:
             return False
     return True
-
-
-def _input_names(block: Block, blocks: list[Block]) -> list[str]:
-    """What the first caller calls them, apart from a first that several callers give."""
-    caller = next(node for other in blocks for node in other.nodes if node.key.callee is block)
-    names, own = [_origin(link) for link in caller.inputs], {node.key.hint for node in block.nodes}
-    names = names[: len(block.calls[0].inputs)]  # a route is no input of the block
-    for place in _states(block):
-        names[place] = "state"
-    if len(names) == 1 or (names and (len(block.calls) > 1 or block.calls[0].construct)):
-        names[0] = "x"
-    return distinct([f"{name}_in" if name in own else name for name in names])
-
-
-def _states(block: Block) -> range:
-    construct = block.calls[0].construct
-    return construct.op.states() if construct else range(0)
-
-
-def _origin(link: Link) -> str:
-    if link.node is None:
-        return "y"
-    callee = link.node.key.callee
-    if callee and len(callee.outputs) > 1:
-        return _origin(callee.outputs[link.part])
-    return link.node.key.hint
-
-
-def _name(block: Block, inputs: list[str], outputs: list[str] | None) -> None:
-    block.input_names = inputs
-    for node, name in zip(
-        block.nodes, distinct([n.key.hint for n in block.nodes], inputs), strict=True
-    ):
-        node.name = name
-    ends = [block.reference(link) for link in block.outputs]
-    states = [inputs[place] for place in _states(block)]
-    others = distinct([legal(end) for end in ends[len(states) :]], states)
-    block.output_names = outputs or [*states, *others]

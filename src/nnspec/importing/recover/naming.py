@@ -17,6 +17,8 @@ RESERVED = {*keyword.kwlist, "true", "false", "none", "copies", *MODULE_ATTRIBUT
 NOT_PARAMS = {"i", "variant", *NODE_KEYS, *CONSTRUCT_KEYS}
 ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"}
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
+SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
+_WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 
 
 def legal(name: str) -> str:
@@ -31,13 +33,22 @@ def snake(name: str) -> str:
     return legal(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower())
 
 
+def words(name: str) -> list[str]:
+    return _WORD.findall(name)
+
+
+def camel(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+
+
 def escaped(text: str) -> str:
     """For a place where a spec reads braces as an expression."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
 def class_name(scope: Scope) -> str:
-    name = re.sub(r"\W", "", scope.class_name, flags=re.ASCII).lstrip("_0123456789") or "Block"
+    name = scope.class_name if scope.kind == "module" else camel(scope.class_name)
+    name = re.sub(r"\W", "", name, flags=re.ASCII).lstrip("_0123456789") or "Block"
     return name[0].upper() + name[1:80]
 
 
@@ -53,29 +64,43 @@ def hints(body: Body) -> list[str]:
     ]
 
 
-def _hint(part: Part, body: Body, words: int) -> str:
-    path = "" if part.path == body.path else part.path.removeprefix(f"{body.path}.")
-    segments = path.split(".") if path else []
+def _segments(part: Part, body: Body) -> list[str]:
+    start = body.path.rpartition(".")[0] if body.scope.kind == "group" else body.path
+    if body.scope.kind == "group" and part.path.removeprefix(f"{start}.").isdigit():
+        return ["0"]
+    path = "" if part.path == start else part.path.removeprefix(f"{start}.")
+    return path.split(".") if path else []
+
+
+def is_named(part: Part, body: Body) -> bool:
+    """Whether it is a module or a saved tensor, whose name a checkpoint has too."""
+    return bool(_segments(part, body) or (part.step and (part.step.name or part.step.weights)))
+
+
+def _hint(part: Part, body: Body, length: int) -> str:
+    segments = _segments(part, body)
     named = [index for index, segment in enumerate(segments) if not segment.isdigit()]
     if named:
-        return legal("_".join(segments[named[-words:][0] :]))
+        return legal("_".join(segments[named[-length:][0] :]))
     if part.construct:
         return part.construct.op.hint
     if part.step is None:
-        return "layers" if part.repeats and not path else snake(class_name(part.calls[0].scope))
+        scope = part.calls[0].scope
+        if scope.kind in ("function", "plumbing"):
+            return legal(scope.class_name)
+        return "layers" if part.repeats and not segments else snake(class_name(scope))
     step = part.step
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
     if step.op_name == "Opaque":
-        return snake(
-            step.arguments["source"].removesuffix(".forward").rpartition(".")[2].partition(",")[0]
-        )
+        return snake(step.arguments["source"].removesuffix(".forward").rpartition(".")[2])
     if step.name or own:
         return legal(step.name or own)
-    if step.weights and not path:  # a layer's weights, used without calling it
+    if step.weights and not segments:  # a layer's weights, used without calling it
         owner = next(iter(step.weights.values())).rpartition(".")[0]
         if owner != body.path:
             return legal(owner.rpartition(".")[2])
-    role = ROLES.get(PRIMITIVES[step.op_name].kind) if path and step.op_name != "Upsample" else None
+    kind = PRIMITIVES[step.op_name].kind
+    role = ROLES.get(kind) if segments and step.op_name != "Upsample" else None
     return SHORT.get(step.op_name) or role or snake(step.op_name)
 
 

@@ -7,26 +7,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nnspec.compiler.language.expressions import literal
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.naming import NOT_PARAMS, legal
-from nnspec.importing.recover.steps import Reading, ScopedPort, axis_sizes, mapped
+from nnspec.importing.recover.family import Family, Member
+from nnspec.importing.recover.naming import NOT_PARAMS, legal, snake
+from nnspec.importing.recover.sequences import ANY, per_copy
+from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
 
 Column = dict[Body, Any]  # one argument, in each call that has it
 REQUIRED = object()  # the default of a param that has none
 WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim", "shape")
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
-NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis"}
-
-
-@dataclass(frozen=True)
-class Formula:
-    """An argument that is an expression, as opposed to a word."""
-
-    text: str
+NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
+MOST_ITEMS = 8  # of a list whose items each get a formula
 
 
 @dataclass
@@ -35,10 +30,13 @@ class Param:
     is_width: bool
 
 
-def write_settings(blocks: list[Block]) -> None:
+def write_settings(blocks: list[Block], family: Family) -> None:
+    """The last of `blocks` is the model, which has one call for each member of the family."""
     widths: dict[Block, set[str]] = {}
+    for root in blocks[-1].calls:
+        _mark_frozen(root)
     for block in blocks:
-        writer = _Writer(block, widths)
+        writer = _Writer(block, widths, family)
         for node in block.nodes:
             node.settings = writer.settings(node)
         widths[block] = {name for name, param in writer.params.items() if param.is_width}
@@ -48,16 +46,28 @@ def write_settings(blocks: list[Block]) -> None:
                 body.arguments[name] = value
 
 
+def _mark_frozen(body: Body) -> None:
+    """The outermost parts whose parameters are all frozen."""
+    for part in body.parts:
+        for copy in part.copies:
+            states = {step.frozen for step in copy.steps()} - {None}
+            part.frozen.append(states == {True})
+            for call in copy.calls if len(states) > 1 else ():
+                _mark_frozen(call)
+
+
 def _default(param: Param, block: Block) -> Any:
-    (common, count), *_ = Counter(param.values.values()).most_common()
+    values = [value for body, value in param.values.items() if not body.member.is_probe]
+    calls = [body for body in block.calls if not body.member.is_probe]
+    (common, count), *_ = Counter(values or param.values.values()).most_common()
     unset = len(param.values) < len(block.calls)
-    usual = 2 * count >= len(block.calls) and (common == 1 or not param.is_width)
+    usual = 2 * count >= len(calls) and (common == 1 or not param.is_width)
     return common if unset or usual else REQUIRED
 
 
 class _Writer:
-    def __init__(self, block: Block, widths: dict[Block, set[str]]) -> None:
-        self.block, self.widths = block, widths
+    def __init__(self, block: Block, widths: dict[Block, set[str]], family: Family) -> None:
+        self.block, self.widths, self.family = block, widths, family
         self.params: dict[str, Param] = {}
 
     def settings(self, node: Node) -> dict[str, Any]:
@@ -70,12 +80,15 @@ class _Writer:
             found["op"] = self.value(ops, node, "op")
             if len(set(ops.values())) == 1:
                 found |= self.step_arguments(node)
+        frozen = {body: part.frozen or [False] for body, part in node.parts.items()}
+        if any(map(any, frozen.values())):
+            found["frozen"] = self.per_copy(frozen, node, "frozen")
         if len(node.parts) < len(self.block.calls):
             found["when"] = self.switch(node)
         return found
 
     def step_arguments(self, node: Node) -> dict[str, Any]:
-        steps = {body: part.step for body, part in node.parts.items() if part.step}
+        steps = {b: [x.step for x in part.copies if x.step] for b, part in node.parts.items()}
         reads = [self.block.reference(link) for link in node.links[len(node.inputs) :]]
 
         def written(value: Any) -> Any:
@@ -83,16 +96,19 @@ class _Writer:
 
         found = {}
         for name, field in PRIMITIVES[_op(node.example)].op_fields.items():
-            column = {
-                b: mapped(s.arguments.get(name, field.default), written) for b, s in steps.items()
+            runs = {
+                body: [mapped(step.arguments.get(name, field.default), written) for step in copies]
+                for body, copies in steps.items()
             }
-            if any(value != field.default for value in column.values()):
-                found[name] = self.value(column, node, name)
+            if name in ("init", "std"):  # a probe has no weights, so it shows no starting values
+                runs = {body: run for body, run in runs.items() if not body.member.is_probe} or runs
+            if any(value != field.default for run in runs.values() for value in run):
+                found[name] = self.per_copy(runs, node, name)
         return found
 
     def block_arguments(self, node: Node, callee: Block) -> dict[str, Any]:
         found = {}
-        if is_repeat(node):
+        if node.is_repeat:
             counts = {body: len(part.calls) for body, part in node.parts.items()}
             found["repeat"] = self.value(counts, node, "repeat")
         keys = {b: p.construct.op.numbers() for b, p in node.parts.items() if p.construct}
@@ -102,33 +118,19 @@ class _Writer:
                 found[key] = self.value(column, node, key)
         for name, default in callee.params.items():
             runs = {
-                b: [c.arguments.get(name) for c in p.calls if name in c.arguments]
-                for b, p in node.parts.items()
+                body: [call.arguments.get(name, ANY) for call in part.calls]
+                for body, part in node.parts.items()
+                if any(name in call.arguments for call in part.calls)
             }
-            if any(value != default for run in runs.values() for value in run):
-                known = {b: _filled(p, name) for b, p in node.parts.items() if runs[b]}
-                found[name] = self.per_copy(known, node, name)
+            if any(value not in (default, ANY) for run in runs.values() for value in run):
+                found[name] = self.per_copy(runs, node, name)
         return found
 
     def per_copy(self, runs: dict[Body, list[Any]], node: Node, name: str) -> Any:
-        def copy(index: int, prefix: str = "") -> Any:
-            column = {body: run[index] for body, run in runs.items() if len(run) > index}
-            return self.value(column, node, name, prefix)
+        def written(column: Column, prefix: str = "", argument: str = name) -> Any:
+            return self.value(column, node, argument, prefix)
 
-        if all(len(set(run)) == 1 for run in runs.values()):
-            return copy(0)
-        if all(len(set(run[1:])) <= 1 for run in runs.values()):
-            first, rest = _expression(copy(0, "first_")), _expression(copy(1))
-            if (first, rest) == ("false", "true"):
-                return Formula("i > 0")
-            if rest == "false":
-                return Formula("i == 0" if first == "true" else f"{first} and i == 0")
-            return Formula(f"{first} if i == 0 else {rest}")
-        if all(run[2:] == run[:-2] for run in runs.values()):
-            return Formula(f"{_expression(copy(1))} if i % 2 else {_expression(copy(0, 'even_'))}")
-        lists = {body: tuple(run) for body, run in runs.items()}
-        whole = _only(lists) if len(set(lists.values())) == 1 else self.param(lists, node, name, "")
-        return Formula(f"{_expression(whole)}[i]")
+        return per_copy(runs, written)
 
     def switch(self, node: Node) -> Any:
         column = {body: body in node.parts for body in self.block.calls}
@@ -143,10 +145,20 @@ class _Writer:
             return values[0]
         lengths = {len(value) if isinstance(value, tuple) else None for value in values}
         length = (lengths.pop() or 0) if len(lengths) == 1 else 0
-        if 0 < length <= 8 and argument not in ("dims", "init", "value"):
+        short = length <= MOST_ITEMS or argument == "shapes"
+        if length and short and argument not in ("dims", "init", "value"):
             columns = ({b: value[n] for b, value in column.items()} for n in range(length))
             return tuple(self.value(each, node, argument, prefix) for each in columns)
-        return self.formula(column, node, argument) or self.param(column, node, argument, prefix)
+        is_width, by_member = self.is_width(node, argument), _by_member(column)
+        if by_member and (formula := self.family.formula(by_member, is_width)):
+            return formula
+        if formula := self.formula(column, node, argument):
+            return formula
+        names = self.names(column, node, argument, prefix, is_global=bool(by_member))
+        if by_member:
+            return self.family.param(by_member, next(names), is_width)
+        self.params[name := next(names)] = Param(column, is_width)
+        return Formula(name)
 
     def formula(self, column: Column, node: Node, argument: str) -> Formula | None:
         is_width = self.is_width(node, argument)
@@ -182,7 +194,7 @@ class _Writer:
             (Link(None, index), {body: body.inputs[index] for body in node.parts})
             for index in range(len(self.block.input_names))
         ]
-        if node.inputs and not is_repeat(node):
+        if node.inputs and not (node.is_repeat or node.example.each):
             places.append((node.inputs[0], {b: part.inputs[0] for b, part in node.parts.items()}))
         step = node.example.step
         for link, ports in places:
@@ -192,43 +204,36 @@ class _Writer:
                     text = f"{self.block.reference(link)}.{attribute}"
                     yield text, {body: size.pop() for body, size in sizes.items()}
 
-    def param(self, column: Column, node: Node, argument: str, prefix: str) -> Formula:
+    def names(
+        self, column: Column, node: Node, argument: str, prefix: str, is_global: bool
+    ) -> Iterator[str]:
+        """For a new param of the block, or of the model, the best first."""
         plain = prefix + NAMES.get(argument, argument)
         own = f"{node.name}_{plain}"
         if argument == "when":
-            own = plain = f"with_{node.key.hint.rstrip('0123456789_')}"
+            own = plain = f"with_{node.name.rstrip('0123456789_')}"
         options = [*_constructor_arguments(column), plain, own]
-        options += [f"{own}{n}" for n in range(2, len(self.params) + 3)]
-        taken = {*self.params, *NOT_PARAMS, *self.block.input_names}
-        name = next(name for name in map(legal, options) if name not in taken)
-        self.params[name] = Param(column, self.is_width(node, argument))
-        return Formula(name)
+        if is_global:
+            own = f"{node.name}_{'width' if self.is_width(node, argument) else plain}"
+            in_block = f"{snake(self.block.name or 'model')}_{plain}"
+            options[-2:] = [plain] if argument == "when" else [own, in_block]
+        options += [f"{own}{n}" for n in range(2, len(self.params) + len(self.family.table) + 3)]
+        taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
+        return (name for name in map(legal, options) if name not in taken)
 
 
-def is_repeat(node: Node) -> bool:
-    return any(len(part.calls) > 1 for part in node.parts.values())
-
-
-def _expression(value: Any) -> str:
-    """As `literal`, for a value that may hold formulas."""
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_expression, value))}]"
-    return value.text if isinstance(value, Formula) else literal(value)
+def _by_member(column: Column) -> dict[Member, Any]:
+    """Empty unless the calls in each member of the family agree."""
+    found: dict[Member, Any] = {}
+    for body, value in column.items():
+        if found.setdefault(body.member, value) != value:
+            return {}
+    return found
 
 
 def _op(part: Part) -> str:
     assert part.step
     return part.step.op_name
-
-
-def _only(column: Column) -> Any:
-    return next(iter(column.values()))
-
-
-def _filled(part: Part, name: str) -> list[Any]:
-    """An argument for each copy. One that ignores it takes a neighbour's."""
-    last = [call.arguments[name] for call in part.calls if name in call.arguments][-1]
-    return [call.arguments.get(name, last) for call in part.calls]
 
 
 def _agrees(known: Column, column: Column) -> bool:

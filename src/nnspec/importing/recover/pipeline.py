@@ -1,23 +1,28 @@
-"""From flat graphs of one model to the text of its spec."""
+"""From flat graphs of one model, or of several settings of it, to the text of its spec."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.language.loader import read_spec
 from nnspec.compiler.language.printing import spec_text
-from nnspec.compiler.resolve import resolve
-from nnspec.importing.recover.blocks import find_blocks
+from nnspec.compiler.resolve import override, resolve
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.recover.blocks import Block, find_blocks
+from nnspec.importing.recover.family import Family, Member, UnfitError, as_params
+from nnspec.importing.recover.functions import fold_plumbing
 from nnspec.importing.recover.naming import distinct, legal
 from nnspec.importing.recover.params import write_settings
-from nnspec.importing.recover.sizes import free_axes, generalise, merge
-from nnspec.importing.recover.steps import Origin, Program, Reading, ScopedStep
+from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise, merge
+from nnspec.importing.recover.steps import Origin, Program, Reading, Scope, ScopedStep, common_scope
 from nnspec.importing.recover.tidy import tidy
+from nnspec.importing.recover.titles import name_all
 from nnspec.importing.recover.tree import grow
 from nnspec.importing.recover.writer import spec_data
 
@@ -32,27 +37,93 @@ def recover_spec(programs: Sequence[Program], origin: Origin) -> Recovered:
 
     They are left as they are. Raises `SizeBoundError` if no one spec follows them all.
     """
-    recovered = _recovered(programs, origin, pinned=())
+    return recover_family([Member(programs, origin)])
+
+
+def recover_family(members: Sequence[Member], shown: Mapping[str, Any] | None = None) -> Recovered:
+    """One spec for them all. Raises `UnfitError` for the arguments that no formulas follow.
+
+    `shown` are the arguments that the spec is to have, if not those of the first member.
+    """
+    text = _text(members, shown, pinned=())
     # Nothing is known of other sizes on an axis that was not varied, so the spec must refuse them.
-    if unproven := _unproven_inputs(programs, recovered.checked):
-        return _recovered(programs, origin, pinned=unproven)
-    return recovered
+    checked = resolve(read_spec(text))
+    first = (
+        checked if shown is None else resolved_at(text, members[0].variant, members[0].arguments)
+    )
+    if unproven := _unproven_inputs(members[0].programs, first):
+        text = _text(members, shown, pinned=unproven)
+        checked = resolve(read_spec(text))
+    return Recovered(text, checked)
 
 
-def _recovered(programs: Sequence[Program], origin: Origin, pinned: Sequence[int]) -> Recovered:
-    program = merge(programs)
+def recover_sketch(program: Program, origin: Origin) -> Model:
+    """The network alone, at one size and without rules for its checkpoints."""
+    return resolve(read_spec(_text([Member([program], origin)], None, (), with_weights=False)))
+
+
+def resolved_at(text: str, variant: str | None, arguments: Mapping[str, Any]) -> Model:
+    settings = {name: override(name, value) for name, value in as_params(arguments).items()}
+    return resolve(read_spec(text), variant, settings)
+
+
+def is_wired_alike(first: Member, probe: Member, *others: Member) -> bool:
+    """Whether only numbers tell a probe from the first member, or a test of its arguments does."""
+    if _outline(probe) in map(_outline, (first, *others)):
+        return True
+    family = Family([first, *others, probe], any_numbers=True)
+    try:
+        _blocks(family, pinned=())
+    except (NnspecError, SizeBoundError, UnfitError):
+        return False
+    return True
+
+
+def _outline(member: Member) -> set[object]:
+    """The ops of each kind of call."""
+    if member.outline is None:
+        calls: dict[tuple[Scope, ...], list[str]] = {}
+        for step in _tidied(member).steps:
+            calls.setdefault(step.scope, []).append(step.op_name)
+        member.outline = {(scope[-1].class_id, *names) for scope, names in calls.items()}
+    return member.outline
+
+
+def _tidied(member: Member) -> Program:
+    program = merge(member.programs)
     tidy(program)
-    generalise(program)
-    for index in pinned:
-        _pin(program, program.inputs[index])
-    if not program.steps:
-        _add_identity(program, origin)
-    inputs = distinct([legal(name) for name in origin.input_names])
-    outputs = distinct([_output_name(key) for key in program.outputs])
-    blocks = find_blocks(grow(program, origin.root), inputs, outputs)
-    write_settings(blocks)
-    text = spec_text(spec_data(blocks, origin), origin.notes)
-    return Recovered(text, resolve(read_spec(text)))
+    return program
+
+
+def _text(
+    members: Sequence[Member],
+    shown: Mapping[str, Any] | None,
+    pinned: Sequence[int],
+    with_weights: bool = True,
+) -> str:
+    family = Family(members)
+    data = spec_data(_blocks(family, pinned), family, shown, with_weights)
+    family.check()
+    return spec_text(data, family.first.origin.notes)
+
+
+def _blocks(family: Family, pinned: Sequence[int]) -> list[Block]:
+    roots = []
+    for member in family.members:
+        program = _tidied(member)
+        generalise(program)
+        for index in pinned:
+            _pin(program, program.inputs[index], member.origin)
+        if not program.steps:
+            _add_identity(program, member.origin)
+        fold_plumbing(program)
+        roots.append(grow(program, member))
+    blocks, first = find_blocks(roots), family.first
+    inputs = distinct([legal(name) for name in first.origin.input_names])
+    name_all(blocks, inputs, distinct([_output_name(key) for key in first.programs[0].outputs]))
+    write_settings(blocks, family)
+    family.check()
+    return blocks
 
 
 def _add_identity(program: Program, origin: Origin) -> None:
@@ -80,14 +151,17 @@ def _unproven_inputs(programs: Sequence[Program], checked: Model) -> list[int]:
     return found
 
 
-def _pin(program: Program, source: ScopedStep) -> None:
+def _pin(program: Program, source: ScopedStep, origin: Origin) -> None:
     """A reshape to sizes that are written out makes the model refuse any others."""
     x = Port(source)
     shape: list[int | Reading] = list(x.tensor.shape)
     for axis in free_axes(x):
         shape[axis] = Reading(f"{{0}}.shape[{axis + 1}]")
-    pin = replace(source, operands=[x], reads=[x], name="fixed_size")
+    readers = [step for step in program.steps if x in step.operands]
+    scope = reduce(common_scope, [step.scope for step in program.steps] or [(origin.root,)])
+    pin = replace(source, operands=[x], reads=[x] if free_axes(x) else [], scope=scope)
+    pin.name = "fixed_size"
     pin.set_op("Reshape", shape=tuple(shape))
-    for step in program.steps:
+    for step in readers:
         step.operands = [Port(pin) if port == x else port for port in step.operands]
     program.steps.insert(0, pin)

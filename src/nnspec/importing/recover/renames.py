@@ -8,7 +8,7 @@ that repair it and harm no other key, the one that helps the most keys is kept.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -20,8 +20,8 @@ from nnspec.compiler.resolve.renaming import Renamer
 from nnspec.core.diagnostics import Source, Span
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.constructs import Routed
+from nnspec.importing.recover.copies import LONGEST_TURN
 from nnspec.importing.recover.naming import escaped
-from nnspec.importing.recover.params import is_repeat
 from nnspec.importing.recover.tree import Body, Part
 
 Key = tuple[tuple[str, str], ...]  # our piece and the module's, from the top down
@@ -45,11 +45,29 @@ class Rule:
     def keys_met(self, keys: list[Key]) -> list[Key]:
         """Those in which its pattern occurs. It can change no others."""
         at_a_segment = re.compile(rf"(?<![^.]){self.parsed.regex.pattern}")
-        return [key for key in keys if at_a_segment.search(_our_key(key))]
+        return [key for key in keys if at_a_segment.search(our_key(key))]
 
 
-def weight_keys(model: Block, shared: dict[object, str]) -> list[Key]:
-    return list(dict.fromkeys(_keys(model, model.calls[0], (), shared)))
+def weight_keys(model: Block, call: Body, shared: dict[object, str]) -> list[Key]:
+    return list(dict.fromkeys(_keys(model, call, (), shared)))
+
+
+def rekeyed(key: Key, new: str) -> Key:
+    """The same weight under another key of the source's. As many pieces stay as can."""
+    pieces, rest = list(key), new.split(".")
+    for place in reversed(range(len(key))):
+        ours, theirs = key[place]
+        own = theirs.split(".") if theirs else []
+        renamed = place == len(key) - 1 > 0 and len(own) == 1  # such as `gamma` for `weight`
+        if own and rest[-len(own) :] != own and not renamed:
+            return (
+                *((x, "") for x, _ in key[:place]),
+                (ours, ".".join(rest)),
+                *pieces[place + 1 :],
+            )
+        kept = len(rest) - len(own) if place else 0
+        pieces[place], rest = (ours, ".".join(rest[kept:])), rest[:kept]
+    return tuple(pieces)
 
 
 def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> Iterator[Key]:
@@ -59,17 +77,22 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
             continue
         start, name = ((), shared[part.shared]) if part.shared else (above, node.name)
         if node.key.callee is None:
-            yield from _step_keys(part, start, name)
+            for index, copy in enumerate(part.copies):
+                holder = _down(start, name, part.path) if part.each else start
+                yield from _step_keys(copy, holder, str(index) if part.each else name)
             continue
         if part.construct and isinstance(part.construct.op, Routed):
             yield from _expert_keys(node.key.callee, part, part.construct.op, start, name, shared)
             continue
         for index, call in enumerate(part.calls):
-            if is_repeat(node):
-                container = _down(start, name, call.path.rpartition(".")[0])
-                here = _down(container, str(index), call.path)
+            holder = call.path.rpartition(".")[0]
+            path = (
+                holder if call.scope.kind == "group" else call.path
+            )  # the source has no such call
+            if node.is_repeat or part.each:
+                here = _down(_down(start, name, holder), str(index), path)
             else:
-                here = _down(start, name, call.path)
+                here = _down(start, name, path)
             yield from _keys(node.key.callee, call, here, shared)
 
 
@@ -109,7 +132,7 @@ def _starts(key: str, prefix: str) -> bool:
     return not prefix or f"{key}.".startswith(f"{prefix}.")
 
 
-def _our_key(key: Key) -> str:
+def our_key(key: Key) -> str:
     return ".".join(ours for ours, _ in key if ours)
 
 
@@ -117,10 +140,11 @@ def source_key(key: Key) -> str:
     return ".".join(theirs for _, theirs in key if theirs)
 
 
-def rename_rules(keys: list[Key]) -> list[Rule]:
+def rename_rules(keys: list[Key], given: Sequence[Rule] = ()) -> list[Rule]:
+    """They start from those that are `given`."""
     # Layers come before their tensors, most of which then need nothing more.
     layers = [key[:-1] if len(key) > 1 and key[-1][0] == key[-1][1] else key for key in keys]
-    rules = _Rules([])
+    rules = _Rules(list(given))
     for group in (list(dict.fromkeys(layers)), keys):
         while faulty := [key for key in group if not rules.get_right(key)]:
             for key in faulty:
@@ -128,7 +152,7 @@ def rename_rules(keys: list[Key]) -> list[Rule]:
                     rules = _repaired(key, rules, group)
     for rule in rules.ordered:  # a later rule may have made an earlier one needless
         others = _Rules([other for other in rules.ordered if other != rule])
-        if all(map(others.get_right, rule.keys_met(keys))):
+        if rule not in given and all(map(others.get_right, rule.keys_met(keys))):
             rules = others
     return rules.ordered
 
@@ -154,7 +178,7 @@ class _Rules:
         ends = accumulate(len(ours) + 1 for ours, _ in key)
         pieces_up_to = {end: count for count, end in enumerate(ends, 1)}
         position, right, made = 0, 0, list[str]()
-        for old, new in self.renamer.scan(_our_key(key)):
+        for old, new in self.renamer.scan(our_key(key)):
             position += len(old) + 1
             if new:
                 made.append(new)
@@ -178,21 +202,23 @@ def _repaired(key: Key, rules: _Rules, keys: list[Key]) -> _Rules:
     if options:
         return max(options, key=lambda option: option[0])[1]
     # The whole key may also be the end of a longer one, which is then repaired in its turn.
-    return rules.adding(Rule(_our_key(key), escaped(source_key(key))))
+    return rules.adding(Rule(our_key(key), escaped(source_key(key))))
 
 
 def _candidates(key: Key, wrong: int) -> Iterator[Rule]:
     windows = [key[start : wrong + 1] for start in range(wrong, -1, -1)]
     for window in (*windows, *(key[wrong:end] for end in range(wrong + 2, len(key))), key):
-        ours, theirs = _our_key(window), escaped(source_key(window))
+        ours, theirs = our_key(window), escaped(source_key(window))
         if not ours[0].isdigit():
             yield Rule(ours, theirs)
             yield from _general(ours, theirs)
+            if any(piece.isdigit() and not other for piece, other in window):
+                yield from _in_turns(ours, theirs)
             dropped = [
                 n for n, (piece, other) in enumerate(window) if piece.isdigit() and not other
             ]
             for place in dropped[-1:]:  # such as the number of an expert, in a stacked checkpoint
-                any_number = _our_key((*window[:place], ("{e}", ""), *window[place + 1 :]))
+                any_number = our_key((*window[:place], ("{e}", ""), *window[place + 1 :]))
                 yield Rule(any_number, theirs)
                 yield from _general(any_number, theirs)
 
@@ -206,6 +232,17 @@ def _general(ours: str, theirs: str) -> Iterator[Rule]:
         shift = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
         left[a], right[b] = f"{{{letter}}}", f"{{{letter}{shift}}}"
         yield Rule("".join(left), "".join(right))
+
+
+def _in_turns(ours: str, theirs: str) -> Iterator[Rule]:
+    """For a layer that is one of several in each copy, where the source numbers them all."""
+    left, right = NUMBER.split(ours), NUMBER.split(theirs)
+    copies = [place for place in range(1, len(left), 2) if left[place - 1].endswith(".")]
+    for size in range(2, LONGEST_TURN + 1) if copies and len(right) > 1 else ():
+        if (offset := int(right[-2]) - size * int(left[copies[-1]])) >= 0:
+            pattern = "".join([*left[: copies[-1]], "{n}", *left[copies[-1] + 1 :]])
+            number = f"{{{size} * n + {offset}}}" if offset else f"{{{size} * n}}"
+            yield Rule(pattern, "".join([*right[:-2], number, right[-1]]))
 
 
 def segment_rules(saved: Collection[str], used: Collection[str]) -> list[str]:

@@ -54,6 +54,8 @@ def merge(runs: Sequence[Program]) -> Program:
             first,
             operands=[*map(moved, first.operands)],
             reads=[],
+            variables=dict(first.variables),
+            passed=dict(first.passed),
             other_results=[other.result for other in others],
             value=first.value if all(other.value == first.value for other in others) else None,
         )
@@ -115,7 +117,7 @@ def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
     varying = [axis for axis, size in enumerate(shape) if isinstance(size, Varying)]
     if not shape or len(varying) > 1 or not (varying or always):
         return shape
-    axis = varying[0] if varying else len(shape) - 1
+    axis = varying[0] if varying else max(range(len(shape)), key=lambda n: (shape[n] != 1, n))
     return (*shape[:axis], -1, *shape[axis + 1 :])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops import PRIMITIVES
@@ -15,7 +15,7 @@ Sizes = tuple[int, ...]  # the size of one axis, at each of the input sizes that
 
 @dataclass(frozen=True)
 class Scope:
-    """One call of a module."""
+    """One call of a module or a function, or some steps that recovery has put together."""
 
     path: str  # empty for the model itself
     number: int  # 0 for the module's first call
@@ -24,8 +24,21 @@ class Scope:
     is_container: bool = False  # it only runs its children in turn, so it needs no block
     is_builtin: bool = False  # one of the framework's own layers
     children: int = 0
+    kind: Literal["module", "function", "plumbing", "group"] = "module"
+    is_turn: bool = False  # of a loop in a function
+    doc: str = field(default="", compare=False)  # one sentence
     # The constructor's arguments that the module keeps. Params are named after them.
     arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.number))
+
+
+class Passed(NamedTuple):
+    """How a call takes a tensor."""
+
+    position: int
+    name: str  # empty for an item of a list
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,16 @@ class Origin:
     saved_keys: Collection[str] = ()  # all that its checkpoints hold, whether used or not
     title: str | None = None  # by default, the name of its class
     notes: Sequence[str] = ()  # comments to head the spec
+    # If its published checkpoint differs: every key of that, and the one for each saved key.
+    published_keys: Collection[str] = ()
+    published_as: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An argument that is an expression, as opposed to a word."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -66,6 +89,10 @@ class ScopedStep(Step):
     other_results: Sequence[Tensor | Bundle] = ()  # at the other input sizes that were tried
     reads: list[ScopedPort] = field(default_factory=list)  # whose sizes its arguments read
     value: Any = None  # its numbers, if they are few and depend on nothing
+    variables: dict[Scope, str] = field(default_factory=dict)  # that its result is assigned to
+    # By a call that takes it, and the path of the tensor in its result.
+    passed: dict[tuple[Scope, tuple[int, ...]], Passed] = field(default_factory=dict)
+    is_plumbing: bool = False  # it depends on no weight, and on no float input
 
     @property
     def op_name(self) -> str:
@@ -113,6 +140,8 @@ class Program:
         """Drops the steps that no output needs."""
         needed = {port.step for port in self.outputs.values()}
         for step in reversed(self.steps):
+            if step.op_name == "Unused":
+                needed.add(step)
             if step in needed:
                 needed.update(port.step for port in step.needs)
         self.steps = [step for step in self.steps if step in needed]

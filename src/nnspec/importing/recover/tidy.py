@@ -9,6 +9,9 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
 from nnspec.core.tensors import Shape, without_ones
+from nnspec.importing.recover.attention import fold_attention
+from nnspec.importing.recover.constructs import Exit
+from nnspec.importing.recover.functions import settle_functions
 from nnspec.importing.recover.steps import (
     Program,
     ScopedPort,
@@ -23,24 +26,33 @@ from nnspec.importing.recover.steps import (
 
 
 def tidy(program: Program) -> None:
-    for step in program.steps:
-        if step.value is not None and not _is_range(step):
-            value = step.value[0] if len(set(step.value)) == 1 else step.value
-            made = Port(step).tensor
-            step.set_op("Constant", value=value, shape=made.shape, dtype=made.dtype)
-            step.operands = []
+    _write_out_constants(program)
+    _drop_idle(program)
+    settle_functions(program)
+    fold_attention(program)
     for _ in range(2):  # each pass opens the way for the others
         _drop_idle(program)
         _fuse(program)
         _squeeze_permutes(program)
     _drop_idle(program)
     _copy_constants(program)
+    settle_functions(program)
     for step in program.steps:
         _respell(step)
 
 
-def _is_range(step: ScopedStep) -> bool:
-    return len(step.value) > 4 and step.value == tuple(range(len(step.value)))
+def _write_out_constants(program: Program) -> None:
+    """A few numbers are written as they are, unless they count something that may be edited."""
+    counted: set[ScopedStep] = set()
+    for step in program.steps:
+        if step.op_name == "Arange" or not counted.isdisjoint(x.step for x in step.operands):
+            counted.add(step)
+        if step.value is not None and (step not in counted or len(set(step.value)) == 1):
+            value = step.value[0] if len(set(step.value)) == 1 else step.value
+            made = Port(step).tensor
+            step.set_op("Constant", value=value, shape=made.shape, dtype=made.dtype)
+            step.operands = []
+            counted.discard(step)
 
 
 def _drop_idle(program: Program) -> None:
@@ -48,7 +60,12 @@ def _drop_idle(program: Program) -> None:
     for step in program.steps:
         step.operands = [stands_for.get(port, port) for port in step.operands]
         if _is_idle(step):
-            stands_for[step.ports[0]] = step.operands[0]
+            source = stands_for[step.ports[0]] = step.operands[0]
+            kept = {
+                scope: name for scope, name in step.variables.items() if scope in source.step.scope
+            }
+            source.step.variables = kept | source.step.variables
+            source.step.passed |= {(x, source.path): how for (x, _), how in step.passed.items()}
     program.outputs = {name: stands_for.get(port, port) for name, port in program.outputs.items()}
     program.prune()
 
@@ -143,9 +160,9 @@ def _copy_constants(program: Program) -> None:
     """Each use gets its own, so that no block takes a constant as an input."""
     steps: list[ScopedStep] = []
     for step in program.steps:
-        for index, port in enumerate(step.operands):
-            if (source := port.step).op == "Constant":
-                own = replace(source, scope=step.scope)
+        for index, port in enumerate(() if isinstance(step.op, Exit) else step.operands):
+            if (source := port.step).op_name == "Constant":
+                own = replace(source, scope=step.scope, variables={}, passed={})
                 steps.append(own)
                 step.operands = [*step.operands[:index], Port(own), *step.operands[index + 1 :]]
         steps.append(step)

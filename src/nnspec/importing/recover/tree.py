@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from string import digits
+from math import inf
 from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Construct, Entry, Exit, Routed
+from nnspec.importing.recover.family import Member
 from nnspec.importing.recover.steps import (
+    Passed,
     Program,
     Scope,
     ScopedPort,
     ScopedStep,
-    axis_sizes,
     common_scope,
 )
 
@@ -29,6 +30,14 @@ class Part:
     calls: list[Body] = field(default_factory=list)
     repeats: bool = False
     shared: object = None  # equal for the parts that have the same weights
+    each: list[Part] = field(default_factory=list)  # the copies, if they run side by side
+    frozen: list[bool] = field(default_factory=list)  # for each copy, unless its caller is
+
+    @property
+    def copies(self) -> list[Part]:
+        if len(self.calls) > 1 and not self.each:
+            return [Part(call.path, calls=[call]) for call in self.calls]
+        return self.each or [self]
 
     @property
     def construct(self) -> Construct | None:
@@ -36,6 +45,8 @@ class Part:
 
     @property
     def inputs(self) -> list[ScopedPort]:
+        if self.each:
+            return [*(copy.inputs[0] for copy in self.each), *self.each[0].inputs[1:]]
         if self.construct:
             return self.construct.outer_inputs(self.calls[0].inputs)
         return list(self.step.operands) if self.step else self.calls[0].inputs
@@ -45,14 +56,24 @@ class Part:
         return self.step.reads if self.step else []
 
     @property
+    def needs(self) -> list[ScopedPort]:
+        return [*self.inputs, *self.reads]
+
+    def variable(self, scope: Scope) -> str:
+        """What the code of that call assigns its result to."""
+        ends = (port.step.variables.get(scope, "") for port in reversed(self.outputs))
+        return next(filter(None, ends), "")
+
+    @property
     def outputs(self) -> list[ScopedPort]:
+        if self.each:
+            return [port for copy in self.each for port in copy.outputs]
         if self.construct:
             return self.construct.exit.ports
         return self.step.ports if self.step else self.calls[-1].outputs
 
     def steps(self) -> Iterator[ScopedStep]:
-        if self.step:
-            yield self.step
+        yield from (copy.step for copy in self.each or [self] if copy.step)
         if self.construct:
             yield from (port.step for port in self.construct.entries)
         for call in self.calls:
@@ -73,6 +94,10 @@ class Body:
     shared: bool = False  # it is one of several calls with the same weights
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
     construct: Construct | None = None  # if it stands for every expert, or every turn of a loop
+    member: Member = field(init=False)  # the setting of the model that it is from
+
+    def passed(self, port: ScopedPort) -> Passed | None:
+        return port.step.passed.get((self.scope, port.path))
 
     @property
     def path(self) -> str:
@@ -85,12 +110,16 @@ class Body:
                 yield from call.descendants()
 
 
-def grow(program: Program, scope: Scope) -> Body:
-    """The model's own call, whose scope is given, with all the others inside it."""
+def grow(program: Program, member: Member) -> Body:
+    """The model's own call, with all the others inside it."""
     _chain_joins(program)
-    root = Body(scope, _parts(program.steps, 1))
+    kept = _like_containers(program)
+    unused = [step for step in program.steps if step.op_name == "Unused"]
+    root = Body(member.origin.root, _parts([x for x in program.steps if x not in unused], 1, kept))
     while len(root.parts) == 1 and root.parts[0].calls and not root.parts[0].construct:
         root = root.parts[0].calls[0]  # it was a wrapper round the whole model
+    root.member = member
+    root.parts += [Part("", step) for step in unused]
     root.inputs = [Port(step) for step in program.inputs]
     root.outputs = list(program.outputs.values())
     uses = program.uses()
@@ -98,6 +127,8 @@ def grow(program: Program, scope: Scope) -> Body:
         steps = dict.fromkeys(step for part in body.parts for step in part.steps())
         taken = (port for step in steps for port in step.needs)
         body.inputs = list(dict.fromkeys(port for port in taken if port.step not in steps))
+        body.member = member
+        _as_in_signature(body)
         made = (port for step in steps for port in step.ports)
         body.outputs = [
             port for port in made if any(user not in steps for user in uses.get(port, ()))
@@ -107,6 +138,23 @@ def grow(program: Program, scope: Scope) -> Body:
             body.outputs = body.construct.results
     _mark_shared(root, program)
     return root
+
+
+def _as_in_signature(body: Body) -> None:
+    """A tensor that is not an argument comes after those that are."""
+    positions = {port: body.passed(port) for port in body.inputs}
+    body.inputs.sort(key=lambda port: how.position if (how := positions[port]) else inf)
+
+
+def _like_containers(program: Program) -> set[Scope]:
+    """Numbered containers that hold the same mixture of layers are calls of one block."""
+    siblings: dict[object, set[Scope]] = defaultdict(set)
+    for scope in {scope for step in program.steps for scope in step.scope if scope.is_container}:
+        holder, _, number = scope.path.rpartition(".")
+        kinds = scope.class_id if isinstance(scope.class_id, tuple) else ()
+        if number.isdigit() and holder[-1:].isalnum() and not holder.rpartition(".")[2].isdigit():
+            siblings[holder, kinds if len(set(kinds)) > 1 else scope].add(scope)
+    return {x for group in siblings.values() if len({x.path for x in group}) > 1 for x in group}
 
 
 def _chain_joins(program: Program) -> None:
@@ -130,7 +178,7 @@ def _chain_joins(program: Program) -> None:
             step.scope = maker.scope[: depth + 1]
 
 
-def _parts(steps: list[ScopedStep], depth: int) -> list[Part]:
+def _parts(steps: list[ScopedStep], depth: int, kept: set[Scope]) -> list[Part]:
     groups: dict[Scope | ScopedStep, list[ScopedStep]] = {}
     for step in steps:
         key = step.scope[depth] if len(step.scope) > depth else step
@@ -146,13 +194,13 @@ def _parts(steps: list[ScopedStep], depth: int) -> list[Part]:
             elif not isinstance(key.op, Entry):
                 parts.append(Part("", key))
             continue
-        inner = _parts(group, depth + 1)
-        if key.is_container:
+        inner = _parts(group, depth + 1, kept)
+        if key.is_container and key not in kept:
             if len(inner) == 1 and inner[0].step and key.children == 1:
                 inner[0].path = key.path
             parts += inner
         else:
-            parts.append(Part(key.path, calls=[Body(key, inner)]))
+            parts.append(Part(key.path if key.kind == "module" else "", calls=[Body(key, inner)]))
     return parts
 
 
@@ -170,7 +218,7 @@ def _mark_shared(root: Body, program: Program) -> None:
             group = groups.get(part, [])
             own = Counter(key for x in group for s in x.steps() for key in s.weights.values())
             if len(group) > 1 and not part.construct and all(uses[key] == own[key] for key in own):
-                part.shared = group[0]
+                part.shared = min(own), group[0].path
                 for call in part.calls:
                     call.shared = True
         level = [x for part in level if not part.shared for c in part.calls for x in c.parts]
@@ -192,61 +240,3 @@ def _signature(part: Part) -> object:
             for step in part.steps()
         ),
     )
-
-
-def fold_repeats(body: Body, block_of: Mapping[Body, object], is_model: bool) -> None:
-    """Replaces each chain of numbered siblings, of one block and one shape, with one part."""
-    uses = Counter([*body.outputs, *(port for x in body.parts for port in (*x.inputs, *x.reads))])
-    runs: list[list[Part]] = []
-    for part in body.parts:
-        if runs and _follows(runs[-1][-1], part, block_of) and uses[part.inputs[0]] == 1:
-            runs[-1].append(part)
-        else:
-            runs.append([part])
-    parts = []
-    for run in runs:
-        first, calls = run[0], [call for part in run for call in part.calls]
-        container = first.path.rpartition(".")[0]
-        inside = [x for x in body.parts if not container or x.path.startswith(f"{container}.")]
-        whole = _can_repeat(first) and inside == run and first.path[-1].isdigit()
-        # Two unlike layers inside a block have the same shape only by chance.
-        pair = len(run) == 2 and (is_model or _alike(*run))
-        if whole or pair or len(run) > 2:
-            parts.append(Part(container if whole else first.path, calls=calls, repeats=True))
-        else:
-            parts += run
-    body.parts = parts
-
-
-def _can_repeat(part: Part) -> bool:
-    plain = not (part.step or part.repeats or part.shared or part.construct)
-    return plain and len(part.outputs) == 1 and bool(part.inputs)
-
-
-def _follows(first: Part, second: Part, block_of: Mapping[Body, object]) -> bool:
-    if not (_can_repeat(first) and _can_repeat(second)):
-        return False
-    if block_of[first.calls[0]] is not block_of[second.calls[0]]:
-        return False
-    if not _is_next_sibling(first.path, second.path):
-        return False
-    if second.inputs != [*first.outputs, *first.inputs[1:]]:
-        return False
-    before, after = axis_sizes(first.outputs[0]), axis_sizes(second.outputs[0])
-    if _alike(first, second):  # then the channels may grow
-        return before[1:] == after[1:]
-    return before == after
-
-
-def _alike(first: Part, second: Part) -> bool:
-    one, other = (
-        [(step.op_name, step.arguments) for step in part.steps()] for part in (first, second)
-    )
-    return one == other
-
-
-def _is_next_sibling(first: str, second: str) -> bool:
-    stem = first.rstrip(digits)
-    if stem != second.rstrip(digits) or stem in (first, second):
-        return False
-    return int(second.removeprefix(stem)) == int(first.removeprefix(stem)) + 1

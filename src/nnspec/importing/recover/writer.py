@@ -3,42 +3,66 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
-from nnspec.importing.recover.blocks import Block, Node
-from nnspec.importing.recover.constructs import expert_keys
+from nnspec.importing.recover.blocks import Block, Link, Node
+from nnspec.importing.recover.checkpoints import weights_section
+from nnspec.importing.recover.family import Family
+from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.naming import class_name, distinct, escaped
-from nnspec.importing.recover.params import REQUIRED, Formula
-from nnspec.importing.recover.renames import rename_rules, segment_rules, source_key, weight_keys
+from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
-from nnspec.importing.recover.steps import Origin, mapped
+from nnspec.importing.recover.steps import Formula, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
+LARGEST_BOX = 24  # steps
+LARGEST_HEAD = 5  # nodes
 SharedNames = dict[object, str]  # by `Part.shared`
 
 
-def spec_data(blocks: list[Block], origin: Origin) -> Section:
-    """The last of `blocks` is the model."""
-    model, title = blocks[-1], origin.title or class_name(origin.root)
+def spec_data(
+    blocks: list[Block], family: Family, shown: Mapping[str, Any] | None, with_weights: bool
+) -> Section:
+    """The last of `blocks` is the model. `shown` are arguments in place of its first member's."""
+    model, origin = blocks[-1], family.first.origin
+    title = escaped(origin.title or class_name(origin.root))
     entries = _shared_entries(blocks)
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
+    trunk = _trunk(model)
+    sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
-        "name": _slug(title),
-        "title": escaped(title),
-        "source": origin.source,
-        **_inputs(model),
+        "name": _slug(origin.title or class_name(origin.root)),
+        "title": f"{title}-{{variant}}" if family.has_variants else title,
+        "source": escaped(origin.source),
+        "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
-        "blocks": {block.name: _block(block, shared) for block in called},
-        "weights": _weights(model, shared, origin.saved_keys),
+        "blocks": {block.name: _block(block, shared, block is trunk) for block in called},
+        "weights": weights_section(model, shared, family) if with_weights else {},
     }
+    sections |= _params(family, shown, sizes)
     return {key: section for key, section in sections.items() if section}
+
+
+def _params(family: Family, shown: Mapping[str, Any] | None, sizes: Section) -> Section:
+    rows = {x.variant: _written_all(family.values(x, shown)) for x in family.variants}
+    first = next(iter(rows.values()))
+    common = {k: v for k, v in first.items() if all(row[k] == v for row in rows.values())}
+    table = {
+        variant: _one_line({name: value for name, value in row.items() if name not in common})
+        for variant, row in rows.items()
+    }
+    return {"params": common | sizes, "variants": table if family.has_variants else {}}
+
+
+def _written_all(values: Section) -> Section:
+    return {name: _written(value) for name, value in values.items()}
 
 
 def _slug(title: str) -> str:
@@ -65,29 +89,57 @@ def _top_down(block: Block) -> Iterator[Block]:
             yield from _top_down(callee)
 
 
-def _inputs(model: Block) -> Section:
-    """The inputs, and a param for each of their sizes that is free."""
-    params: dict[str, int] = {}
+def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
+    """A param for each size of an input that is free, and the inputs."""
+    params: Section = {}
     inputs: Section = {}
-    for name, port in zip(model.input_names, model.calls[0].inputs, strict=True):
-        x, free = port.tensor, free_axes(port)
-        shape: list[int | str] = list(x.shape)
+    for index, name in enumerate(model.input_names):
+        ports = {call.member: call.inputs[index] for call in model.calls}
+        x, free = ports[family.first].tensor, free_axes(ports[family.first])
+        shape = []
+        for axis in range(len(x.shape)):
+            sizes = {member: port.tensor.shape[axis] for member, port in ports.items()}
+            shape.append(_written(family.value(sizes, f"{name}_size")))
         for axis, param in zip(free, AXIS_NAMES.get(len(free), ()), strict=False):
-            if params.get(param, x.shape[axis]) != x.shape[axis]:
+            if params.get(param, shape[axis]) != shape[axis] or param in family.names:
                 param = f"{name}_{param}"
-            params[param], shape[axis] = x.shape[axis], param
+            params[param], shape[axis] = shape[axis], param
         inputs[name] = shape if x.dtype == "float" else {"shape": shape, "dtype": x.dtype}
-    return {"params": params, "inputs": inputs}
+    return params, inputs
 
 
-def _block(block: Block, shared: SharedNames) -> Section:
+def _trunk(model: Block) -> Block | None:
+    """The one block of a model that only adds a few layers to it, such as a head."""
+    calls = [node for node in model.nodes if node.key.callee and not _is_one_box(node.key.callee)]
+    if len(calls) != 1 or len(model.nodes) > LARGEST_HEAD or len(calls[0].example.calls) > 1:
+        return None
+    return None if calls[0].example.construct else calls[0].key.callee
+
+
+def _block(block: Block, shared: SharedNames, is_trunk: bool) -> Section:
     found: Section = {}
+    if doc := block.calls[0].scope.doc:
+        found["doc"] = escaped(doc)
+    if _is_one_box(block):
+        found["poster"] = {"draw": "box"}
+    elif is_trunk:
+        found["poster"] = {"draw": "inline"}
     if block.params:
         defaults = {name: _written(default) for name, default in block.params.items()}
         found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
     return found | _graph(block, shared)
+
+
+def _is_one_box(block: Block) -> bool:
+    """Plumbing is, and so is a small function without a real layer."""
+    body = block.calls[0]
+    steps = [step for part in body.parts for step in part.steps()]
+    if all(step.is_plumbing for step in steps):
+        return True
+    small = len(steps) <= LARGEST_BOX and not any(map(has_flops, steps))
+    return small and body.scope.kind == "function"
 
 
 def _graph(block: Block, shared: SharedNames) -> Section:
@@ -110,9 +162,16 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     sources = [block.reference(link) for link in node.inputs]
     if construct := node.example.construct:
         wiring = construct.op.wiring(sources).items()
-        fields |= {key: names[0] if len(names) == 1 else names for key, names in wiring}
-    elif sources and sources != above:
-        fields["from"] = sources[0] if len(sources) == 1 else sources
+        fields |= {key: _listed(names) for key, names in wiring}
+    elif copies := len(node.example.each):
+        fields["each"] = _listed(_whole_lists(node.inputs[:copies], block))
+        if sources[copies:]:
+            fields["from"] = _listed(sources[copies:])
+    else:
+        if node.key.callee is None:
+            sources = _whole_lists(node.inputs, block)
+        if sources and sources != above:
+            fields["from"] = _listed(sources)
     fields.update(arguments)
     if "when" in node.settings:
         fields["when"] = _written(node.settings["when"])
@@ -121,23 +180,21 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     return fields
 
 
+def _whole_lists(links: list[Link], block: Block) -> list[str]:
+    """One name for all the results of a node that has `each`, if they are just those."""
+    node = links[0].node if links else None
+    if node and len(node.example.each) == len(node.example.outputs) == len(links):
+        if links == [Link(node, place) for place in range(len(links))]:
+            return [node.name]
+    return [block.reference(link) for link in links]
+
+
+def _listed(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
+
+
 def _definition(node: Node) -> Section:
     return {key: _written(value) for key, value in node.settings.items() if key != "when"}
-
-
-def _weights(model: Block, shared: SharedNames, saved: Collection[str]) -> Section:
-    keys = weight_keys(model, shared)
-    found: Section = {}
-    if rules := rename_rules(keys):
-        found["rename"] = {rule.pattern: rule.replacement for rule in rules}
-    experts = expert_keys(step for part in model.calls[0].parts for step in part.steps())
-    used = {*map(source_key, keys), *experts.pop("all")}
-    for rule, listed in experts.items():
-        if listed:
-            found[rule] = segment_rules(listed, used.difference(listed))
-    if ignored := segment_rules(saved, used):
-        found["ignore"] = ignored
-    return found
 
 
 def _written(value: Any) -> Any:

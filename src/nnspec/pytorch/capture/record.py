@@ -11,6 +11,7 @@ import torch
 from torch import fx, nn
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.pytorch.capture.frames import Frame
 from nnspec.pytorch.private import OpOverload, schema
 
 
@@ -42,6 +43,7 @@ class Facts:
     value: torch.Tensor | None = None  # kept if it is small and depends on neither
     function: str = ""  # the one that holds `line`
     tracks_gradients: bool = True  # false under the module's own `no_grad`
+    frames: tuple[Frame, ...] = ()  # the user's, outermost first, if they were asked for
 
     @property
     def path(self) -> str:

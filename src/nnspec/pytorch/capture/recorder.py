@@ -22,6 +22,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nnspec.pytorch.capture.borrowing import borrowed
+from nnspec.pytorch.capture.frames import Frames
 from nnspec.pytorch.capture.kernels import (
     META,
     grouped_product,
@@ -42,6 +43,7 @@ from nnspec.pytorch.capture.record import (
 )
 from nnspec.pytorch.capture.steady import as_in_evaluation, settle_draw
 from nnspec.pytorch.capture.views import Place, overlap, overwritten, place_of
+from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, unrecorded
 
 SMALL = 1 << 16  # a constant with at most this many elements keeps its value
@@ -50,6 +52,10 @@ UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
 DISPATCHED_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 DRAW_SEED = 7919  # not that of the example inputs, which noise would otherwise equal
+FLOAT32_LIMITS = {
+    getattr(torch.finfo(torch.float64), name): getattr(torch.finfo(torch.float32), name)
+    for name in ("min", "max", "eps", "tiny")
+}
 
 Observer = Callable[[fx.Node, torch.Tensor], None]
 Adjuster = Callable[[torch.Tensor], torch.Tensor]
@@ -65,6 +71,7 @@ def capture(
     float64: bool = False,
     adjust: Adjuster | None = None,
     training: bool = False,
+    frames: bool = False,
 ) -> Captured:
     """Runs `module` in evaluation mode, and leaves it as it was. A mapping gives keywords.
 
@@ -74,9 +81,12 @@ def capture(
     tensor that comes from outside the run, apart from the inputs and `weights`.
     With `training`, the module takes its training path, and its calls are recorded as it makes
     them, but dropout and BatchNorm give what they would in evaluation.
+    With `frames`, each call's facts have the functions that were running.
     """
     recorder = _Recorder(module, observe, decompose, float64)
     recorder.steady = training
+    if frames:
+        recorder.frames = Frames(capture.__code__, PLUMBING, recorder.known_node)
     with ExitStack() as stack:
         loans = stack.enter_context(borrowed(module, weights or {}, float64, adjust))
         if training:
@@ -177,6 +187,8 @@ class _Recorder(LightDispatchMode):
         self.adjust: Adjuster | None = None
         self.steady = self.has_meta = False
         self.captured = Captured()
+        self.own_limits = float64 and typical_weight(module).dtype != torch.float64
+        self.frames: Frames | None = None
         self.last_read: torch.Tensor | None = None
         self.paths = {id(part): path for path, part in module.named_modules()}
         self.stack: tuple[ModuleCall, ...] = ()
@@ -214,12 +226,22 @@ class _Recorder(LightDispatchMode):
             found.reads = [read for read in found.reads if read.node is not found.outputs[""]]
         return found
 
+    def own_limit(self, value: Any) -> Any:
+        """Code that asks for its type's least value or step would get those of float64."""
+        return FLOAT32_LIMITS.get(value, value) if type(value) is float else value
+
+    def known_node(self, tensor: torch.Tensor) -> fx.Node | None:
+        node: fx.Node | None = self.bound.get(tensor, (None,))[0]
+        return node
+
     def undo_writes(self) -> None:
         for storage, contents in self.backups:
             storage.copy_(contents)
 
     def enter(self, module: nn.Module, args: Any) -> None:
         if (path := self.paths.get(id(module))) is not None:
+            if self.frames:
+                self.frames.enter_module(len(self.stack))
             self.stack += (ModuleCall(path, module, self.counts[path]),)
             self.counts[path] += 1
             self.captured.calls[self.stack[-1]] = {}
@@ -391,8 +413,9 @@ class _Recorder(LightDispatchMode):
         from_inputs |= any(source.from_inputs for source in sources)
         from_weights |= any(source.from_weights for source in sources)
         line, function = _current_place()
+        frames = self.frames.current(len(self.stack)) if self.frames and self.stack else ()
         origin = self.stack, line, from_inputs, from_weights
-        known = Facts(None, None, *origin, None, function, torch.is_grad_enabled())
+        known = Facts(None, None, *origin, None, function, torch.is_grad_enabled(), frames)
         if tensor is not None:
             kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
             value = tensor.clone() if kept else None
@@ -427,6 +450,9 @@ class _PythonCalls(TorchFunctionMode):
                 outcome = func(*args, **kwargs)
                 self.recorder.note_read(name, args[0], outcome)
                 return outcome
+        if self.recorder.own_limits:
+            args = tuple(map(self.recorder.own_limit, args))
+            kwargs = {key: self.recorder.own_limit(value) for key, value in kwargs.items()}
         if self.recorder.float64 and isinstance(kwargs.get("dtype"), torch.dtype):
             kwargs = {**kwargs, "dtype": _widened(kwargs["dtype"])}
         return func(*args, **kwargs)

@@ -1,0 +1,117 @@
+"""From a config to a spec whose params are the config's fields, with no weights.
+
+The numbers are proved at a small setting of those params. The steps, shapes and keys are then
+checked at the config's own, on the meta device.
+"""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.configs.building import build
+from nnspec.importing.configs.examples import accepted_inputs, example_inputs
+from nnspec.importing.configs.fields import Fields
+from nnspec.importing.configs.published import published_keys, published_names
+from nnspec.importing.configs.reading import Config, read_config
+from nnspec.importing.configs.shrinking import MOST_PARAMETERS
+from nnspec.importing.pipeline import Draft, Options, Proved
+from nnspec.importing.recover.pipeline import recover_spec
+from nnspec.importing.settings import Arguments, Search, Source, draft_of
+
+log = logging.getLogger(__name__)
+MOST_ROUNDS = 3
+LARGEST_PROVED = 200_000_000  # parameters, for a model that cannot be made small
+
+
+def import_config(source: str, options: Options) -> Proved:
+    log.info("reading the config")
+    return _Import(read_config(source), published_keys(source), options).run()
+
+
+class _Import:
+    def __init__(self, config: Config, published: list[str], options: Options) -> None:
+        self.config, self.published, self.options = config, published, options
+        self.fields = Fields(config)
+        self.input_names: list[str] = []
+
+    def run(self) -> Proved:
+        setting = self._small_setting()
+        return (setting and self._with_params(setting)) or self._as_it_is()
+
+    def _with_params(self, setting: Arguments) -> Proved | None:
+        """A field that no formula follows must keep its real value, so the search starts again."""
+        full = self.fields.full
+        for _ in range(MOST_ROUNDS):
+            source = self._source(setting)
+            search = Search([source], [self._draft(source, is_small=True)])
+            stuck = [name for name in search.built_in if setting[name] != full[name]]
+            if not stuck:
+                found = search.recovered(full)
+                stuck = [name for name in search.built_in if setting[name] != full[name]]
+            if not stuck:
+                log.info("checking the shapes and keys at the full size")
+                return search.proved(found) if search.predicts(found.text, full) else None
+            setting = self._runnable(setting, stuck)
+            if self._size(setting) > LARGEST_PROVED:
+                break
+        return None
+
+    def _runnable(self, setting: Arguments, stuck: list[str]) -> Arguments:
+        """With the real values of those fields, and if need be of all but the depths."""
+        full = self.fields.full
+        wider = setting | {name: full[name] for name in stuck}
+        with suppress(NnspecError):
+            if self._size(wider) <= LARGEST_PROVED:
+                accepted_inputs(build(self.config, self.fields.changes(wider)))
+            return wider
+        return full | {x: value for x, value in wider.items() if self.fields.is_depth(x)}
+
+    def _small_setting(self) -> Arguments | None:
+        for setting in self.fields.small_settings():
+            with suppress(NnspecError):
+                if self._size(setting) <= MOST_PARAMETERS:
+                    module = build(self.config, self.fields.changes(setting))
+                    self.input_names = list(accepted_inputs(module))
+                    return setting
+        return None
+
+    def _size(self, setting: Arguments) -> int:
+        module = build(self.config, self.fields.changes(setting), meta=True)
+        return sum(weight.numel() for weight in module.parameters())
+
+    def _source(self, setting: Arguments, always_meta: bool = False) -> Source:
+        def built(arguments: Arguments, meta: bool) -> tuple[nn.Module, Any]:
+            module = build(self.config, self.fields.changes(arguments), meta=meta or always_meta)
+            return module, example_inputs(module, self.input_names)
+
+        return Source(built, setting)
+
+    def _draft(self, source: Source, is_small: bool) -> Draft:
+        draft = draft_of(source, self.options)
+        origin = draft.origin
+        if is_small:
+            origin = replace(
+                origin, notes=[*origin.notes, "Its numbers are proved at a small size."]
+            )
+        if self.published:
+            whole = published_names(build(self.config, meta=True), self.published)
+            names = published_names(draft.runs.subject.module, self.published)
+            others = set(self.published) - set(whole.values())
+            keys = [*names.values(), *sorted(others)]
+            origin = replace(origin, published_keys=keys, published_as=names)
+        return replace(draft, origin=origin)
+
+    def _as_it_is(self) -> Proved:
+        """With the config's numbers built in."""
+        full = self.fields.full
+        source = self._source(full, always_meta=self._size(full) > LARGEST_PROVED)
+        draft = self._draft(source, is_small=False)
+        notes = [*draft.origin.notes, "No formulas were found that follow the config's fields."]
+        text, checked = recover_spec(draft.programs, replace(draft.origin, notes=notes))
+        return Proved(checked, text, notes, draft.proved.difference)

@@ -1,0 +1,84 @@
+"""Imports what a class or a function builds, for each variant's arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.modules.examples import as_arguments
+from nnspec.importing.pipeline import Options, Proved, import_module
+from nnspec.importing.recover.family import as_params
+from nnspec.importing.recover.naming import NOT_PARAMS, legal
+from nnspec.importing.settings import Arguments, Source, import_variants, numbers_in
+from nnspec.pytorch.callables import made_by
+from nnspec.pytorch.capture import RunError, capture, flatten
+from nnspec.pytorch.capture.nesting import map_leaves
+from nnspec.pytorch.meta import parameters_on_meta
+
+Keywords = Mapping[str, Any]
+
+
+def import_factory(
+    factory: Callable[..., nn.Module],
+    example: Any,
+    arguments: Keywords,
+    variants: Mapping[str, Keywords],
+    options: Options,
+) -> Proved:
+    for name in variants:
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name, re.ASCII):
+            raise NnspecError(f"`{name}` cannot be the name of a variant")
+    sources = [_source(factory, example, {**arguments, **own}, x) for x, own in variants.items()]
+    sources = sources or [_source(factory, example, arguments, None)]
+    if not variants and not sources[0].arguments:
+        return import_module(made_by(factory, arguments), example, options)
+    return import_variants(sources, options)
+
+
+def _source(
+    factory: Callable[..., nn.Module], example: Any, keywords: Keywords, variant: str | None
+) -> Source:
+    own_name = {param_name(name): name for name in keywords}
+    usual = numbers_in({param: keywords[name] for param, name in own_name.items()})
+
+    def build(arguments: Arguments, meta: bool) -> tuple[nn.Module, Any]:
+        given = dict(keywords)
+        for param, value in as_params(arguments).items():
+            name = own_name[param]
+            given[name] = type(given[name])(value)
+        with parameters_on_meta() if meta else nullcontext():
+            module = made_by(factory, given)
+        sizes = {
+            usual[x]: new for x, new in arguments.items() if type(new) is int and new != usual[x]
+        }
+        return module, _fitting(module, example, sizes)
+
+    return Source(build, usual, variant)
+
+
+def param_name(argument: str) -> str:
+    name = legal(argument)
+    return f"{name}_" if name in NOT_PARAMS else name
+
+
+def _fitting(module: nn.Module, example: Any, sizes: Mapping[int, int]) -> Any:
+    """An argument such as `in_channels` must be met by the example's axes of that size."""
+
+    def resized(_: str, x: Any) -> Any:
+        for axis, size in enumerate(x.shape[1:], 1) if isinstance(x, torch.Tensor) else ():
+            x = x.index_select(axis, torch.arange(sizes.get(size, size), device=x.device) % size)
+        return x
+
+    if not any(size in sizes for x in flatten(example).values() for size in x.shape[1:]):
+        return example
+    try:
+        capture(module, as_arguments(module, example))
+    except RunError:
+        return map_leaves(example, resized)
+    return example

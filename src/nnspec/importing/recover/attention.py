@@ -1,0 +1,85 @@
+"""Writes attention that the source spells out as the one op that it is.
+
+    MatMul(queries, keys) → any scalings → at most one added mask → Softmax → Dropout → MatMul
+
+Attention whose weights are also read elsewhere, or are changed in another way, is left alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from nnspec.compiler.graph.flat import Port
+from nnspec.compiler.ops import PRIMITIVES
+from nnspec.core.diagnostics import Fault
+from nnspec.importing.recover.steps import Program, ScopedPort, ScopedStep, trial_shapes
+
+
+def fold_attention(program: Program) -> None:
+    uses, steps = program.uses(), []
+
+    def maker(port: ScopedPort, *op_names: str) -> ScopedStep | None:
+        """The step that makes a tensor which only one step reads."""
+        return port.step if port.step.op_name in op_names and len(uses[port]) == 1 else None
+
+    def unscaled(port: ScopedPort) -> tuple[ScopedPort, float]:
+        scale = 1.0
+        while (step := maker(port, "Mul", "Div")) and len(step.operands) == 1:
+            if not isinstance(factor := step.arguments.get("other"), int | float) or not factor:
+                break
+            scale *= factor if step.op_name == "Mul" else 1 / factor
+            port = step.operands[0]
+        return port, scale
+
+    def matched(last: ScopedStep) -> tuple[list[ScopedPort], dict[str, Any]] | None:
+        weights, values = last.operands
+        given, masks = {}, []
+        if dropout := maker(weights, "Dropout"):
+            weights, given["dropout_p"] = dropout.operands[0], dropout.arguments["p"]
+        softmax = maker(weights, "Softmax")
+        if not softmax or softmax.arguments["dim"] not in (-1, weights.tensor.rank - 1):
+            return None
+        scores = softmax.operands[0]
+        if (added := maker(scores, "Add")) and len(added.operands) == 2:
+            scores, *masks = added.operands
+        scores, scale = unscaled(scores)
+        if not (product := maker(scores, "MatMul")):
+            return None
+        (queries, first), (keys, second) = map(unscaled, product.operands)
+        return [queries, keys, values, *masks], given | {"scale": scale * first * second}
+
+    for step in program.steps:
+        if step.op_name == "MatMul" and (found := matched(step)):
+            (queries, keys, *rest), given = found
+            swap = _swapped(keys, step)
+            operands = [queries, Port(swap), *rest]
+            if _fits(operands, given, step):
+                steps.append(swap)
+                step.operands = operands
+                step.set_op("ScaledDotProductAttention", **given)
+        steps.append(step)
+    program.steps = steps
+    program.prune()
+
+
+def _swapped(keys: ScopedPort, reader: ScopedStep) -> ScopedStep:
+    """It cancels the source's own transpose, when permutes are next fused."""
+    rank, first = keys.tensor.rank, keys.step.op_name == "Permute"
+    result, *others = (keys.tensor.with_shape((*x[:-2], *x[:-3:-1])) for x in trial_shapes(keys))
+    near = first and keys.step.scope[: len(reader.scope)] == reader.scope
+    scope = keys.step.scope if near and len(keys.step.scope) == len(reader.scope) else reader.scope
+    step = replace(reader, operands=[keys], result=result, other_results=others, scope=scope)
+    step.variables, step.passed = {}, {}
+    step.set_op("Permute", dims=(*range(rank - 2), rank - 1, rank - 2))
+    return step
+
+
+def _fits(operands: list[ScopedPort], given: dict[str, Any], step: ScopedStep) -> bool:
+    inputs = [port.tensor for port in operands]
+    if any(x.dtype != "float" for x in inputs) or not all(x.batched for x in inputs[:3]):
+        return False
+    try:
+        return PRIMITIVES["ScaledDotProductAttention"].of(**given).infer(inputs) == step.result
+    except Fault:
+        return False

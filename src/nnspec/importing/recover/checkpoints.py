@@ -1,0 +1,109 @@
+"""The spec's `weights` section, under which the source's checkpoints load."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.recover.blocks import Block
+from nnspec.importing.recover.constructs import expert_keys
+from nnspec.importing.recover.family import Family, Member, UnfitError
+from nnspec.importing.recover.renames import (
+    NUMBER,
+    Key,
+    Rule,
+    our_key,
+    rekeyed,
+    rename_rules,
+    segment_rules,
+    source_key,
+    weight_keys,
+)
+from nnspec.importing.recover.steps import Formula
+
+Section = dict[str, Any]
+
+
+def weights_section(model: Block, shared: dict[object, str], family: Family) -> Section:
+    saved = dict.fromkeys(key for member in family.members for key in member.origin.saved_keys)
+    keys = {call.member: weight_keys(model, call, shared) for call in model.calls}
+    experts = expert_keys(step for call in model.calls for x in call.parts for step in x.steps())
+    # All that a wrapper round the whole model adds to the keys is said once.
+    start, everything = f"{model.calls[0].path}.", [key for own in keys.values() for key in own]
+    found: Section = {}
+    if everything and all(key.startswith(start) for key in (*saved, *map(source_key, everything))):
+        found["prefix"] = model.calls[0].path
+    else:
+        start = ""
+
+    def bare(names: Collection[str]) -> list[str]:
+        return [name.removeprefix(start) for name in names]
+
+    renamed = {
+        member: [rekeyed(key, source_key(key).removeprefix(start)) if start else key for key in own]
+        for member, own in keys.items()
+    }
+    if rules := _rules(renamed, family):
+        found["rename"] = _written(rules)
+    used = {*bare([*map(source_key, everything), *experts.pop("all")])}
+    for rule, listed in experts.items():
+        if listed:
+            found[rule] = segment_rules(bare(listed), used.difference(bare(listed)))
+    if ignored := segment_rules(bare(saved), used):
+        found["ignore"] = ignored
+    if not start and (layout := _published(keys[family.first], rules, family.first)):
+        found["layouts"] = {"published": layout}
+    return found
+
+
+def _written(rules: list[Rule]) -> Section:
+    return {rule.pattern: rule.replacement for rule in rules}
+
+
+def _rules(keys: dict[Member, list[Key]], family: Family) -> list[Rule]:
+    joined = list(dict.fromkeys(key for own in keys.values() for key in own))
+    pairs = {(our_key(key), source_key(key)) for key in joined}
+    if len(dict(pairs)) == len(pairs):
+        return rename_rules(joined)
+    # The source numbers a layer by how many come before it, so the rules need the params.
+    rules = {member: rename_rules(own) for member, own in keys.items()}
+    outlines = {
+        tuple((x.pattern, NUMBER.sub("0", x.replacement)) for x in own) for own in rules.values()
+    }
+    if len(outlines) > 1 and len(family.members) > len(family.variants):
+        first = rules[family.first]
+        odd = (member for member in rules if member.is_probe and rules[member] != first)
+        raise UnfitError(names[0] for names in map(family.changed, odd) if len(names) == 1)
+    if len(outlines) > 1:
+        raise NnspecError("the variants name their weights too differently to be one spec")
+    return [
+        Rule(same[0].pattern, "".join(_pieces(dict(zip(rules, same, strict=True)), family)))
+        for same in zip(*rules.values(), strict=True)
+    ]
+
+
+def _pieces(rules: dict[Member, Rule], family: Family) -> Iterator[str]:
+    split = {member: NUMBER.split(rule.replacement) for member, rule in rules.items()}
+    before = ""
+    for place, piece in enumerate(split[family.first]):
+        numbers = {member: int(pieces[place]) for member, pieces in split.items() if place % 2}
+        if numbers and isinstance(value := family.value(numbers, "first_number"), Formula):
+            in_braces = before.count("{") > before.count("}")
+            piece = f"({value.text})" if in_braces else f"{{{value.text}}}"
+        before += piece
+        yield piece
+
+
+def _published(keys: list[Key], rules: list[Rule], member: Member) -> Section:
+    """Rules to lay over the others, for a checkpoint whose keys are not the module's."""
+    names, everything = member.origin.published_as, member.origin.published_keys
+    if not names or not all(source_key(key) in names for key in keys):
+        return {}
+    found: Section = {}
+    wider = rename_rules([rekeyed(key, names[source_key(key)]) for key in keys], rules)
+    if wider != rules:
+        found["rename"] = _written(wider)
+    if ignored := segment_rules(everything, set(names.values())):
+        found["ignore"] = ignored
+    return found

@@ -1,0 +1,141 @@
+"""Settles which of the source's functions are blocks, and folds plumbing into blocks of its own.
+
+Plumbing is what depends on no weight and on no float that the model is given: masks, anchors and
+tables of positions. It says little of the architecture, so a poster shows it as one box.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+import networkx
+
+from nnspec.compiler.graph.flat import Port
+from nnspec.importing.recover.constructs import Entry, Exit
+from nnspec.importing.recover.steps import Program, Scope, ScopedStep
+
+FEWEST_FOLDED, FEWEST_IN_TURN = 3, 5  # steps
+MOST_INLINED = 12  # steps of a function that has a real layer; a larger one gets a panel
+
+
+def settle_functions(program: Program) -> None:
+    """A function is no block if it is one step, has weights, or only wraps a layer or two."""
+    for step in program.steps:
+        while step.op_name == "Parameter" and step.scope[-1].kind == "function":
+            step.scope = step.scope[:-1]  # the function takes it as an input
+    members = _members(program)
+    position = {x: n for n, x in enumerate(x for x in program.steps if x.operands)}
+    dissolved, turns = set(), Counter(scope.class_id for scope in members)
+    for scope, steps in members.items():
+        if scope.kind != "function":
+            continue
+        places = [position[step] for step in steps if step in position]
+        scattered = bool(places) and places[-1] - places[0] >= len(places)
+        outer = steps[0].scope[steps[0].scope.index(scope) - 1]
+        own = [step for step in steps if step.scope[-1] == scope]
+        thin = len(own) <= MOST_INLINED and any(map(has_flops, own))
+        whole = len(members[outer]) == len(steps) and outer.kind != "function"
+        stateful = any(step.weights or isinstance(step.op, Entry | Exit) for step in steps)
+        idle_turn = scope.is_turn and (len(steps) < FEWEST_IN_TURN or turns[scope.class_id] < 2)
+        if len(steps) == 1 or idle_turn or scattered or thin or whole or stateful:
+            dissolved.add(scope)
+    for step in program.steps:
+        _leave(step, dissolved)
+
+
+def has_flops(step: ScopedStep) -> bool:
+    assert step.op is not None
+    return step.op.kind in ("attention", "conv", "linear", "opaque") or step.op_name in (
+        "MatMul",
+        "Einsum",
+    )
+
+
+def _members(program: Program) -> dict[Scope, list[ScopedStep]]:
+    found = defaultdict(list)
+    for step in program.steps:
+        for scope in step.scope:
+            found[scope].append(step)
+    return found
+
+
+def _leave(step: ScopedStep, scopes: set[Scope]) -> None:
+    """Its variable in a scope that is no more is now one of the scope round that."""
+    if scopes.isdisjoint(step.scope):
+        return
+    variables, kept = {}, list[Scope]()
+    for scope in step.scope:
+        if scope not in scopes:
+            kept.append(scope)
+        if scope in step.variables:
+            variables[kept[-1]] = step.variables[scope]
+    step.scope, step.variables = tuple(kept), variables
+
+
+def fold_plumbing(program: Program) -> None:
+    """Each connected stretch of plumbing, in a call that also does real work, is one block."""
+    plumbing = {x for x in program.inputs if Port(x).tensor.dtype != "float"}
+    for step in program.steps:
+        assert step.op is not None
+        plain = not (step.weights or step.op.is_random or isinstance(step.op, Entry | Exit))
+        if (
+            plain
+            and step.op_name != "Parameter"
+            and plumbing.issuperset(x.step for x in step.operands)
+        ):
+            plumbing.add(step)
+            step.is_plumbing = True
+    working = {scope for step in program.steps if not step.is_plumbing for scope in step.scope}
+    owners = {
+        step: tuple(scope for scope in step.scope if scope in working)
+        for step in program.steps
+        if step.is_plumbing and working
+    }
+    links: networkx.Graph[ScopedStep] = networkx.Graph()
+    links.add_nodes_from(owners)
+    uses = program.uses()
+    first_of: dict[Scope, ScopedStep] = {}
+    for step in owners:
+        for call in step.scope[len(owners[step]) :][:1]:  # a call is never taken apart
+            links.add_edge(first_of.setdefault(call, step), step)
+        for port in step.operands:
+            # What several calls take, such as positions for a mask and for angles, joins none.
+            readers = {user and user.scope[: len(owners[step]) + 1] for user in uses[port]}
+            if owners.get(port.step) == owners[step] and (
+                len(readers) == 1 or port.step.scope == step.scope
+            ):
+                links.add_edge(port.step, step)
+    position = {step: place for place, step in enumerate(program.steps)}
+    for number, found in enumerate(networkx.connected_components(links)):
+        steps = sorted(found, key=position.__getitem__)
+        if len(steps) >= FEWEST_FOLDED and _gathered(program, steps):
+            _enclose(steps, owners[steps[0]], number)
+
+
+def _gathered(program: Program, steps: list[ScopedStep]) -> bool:
+    """Moves them together, to just before their first reader, unless they need what comes later."""
+    inside = set(steps)
+    others = [step for step in program.steps if step not in inside]
+    readers = (n for n, x in enumerate(others) if any(port.step in inside for port in x.needs))
+    place = next(readers, len(others))
+    if not {port.step for step in steps for port in step.needs}.isdisjoint(others[place:]):
+        return False
+    program.steps = [*others[:place], *steps, *others[place:]]
+    return True
+
+
+def _enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> None:
+    """Under the name of the call that has most of them, or else of the variable that they end in."""
+    calls = [step.scope[len(owner)] for step in steps if len(step.scope) > len(owner)]
+    named = [step.variables.get(owner[-1]) or step.name for step in steps]
+    name = next(filter(None, reversed(named)), "constants")
+    main = max(calls, key=calls.count, default=None)
+    if main and len(set(calls)) == 1 and 2 * len(calls) >= len(steps):
+        scope = main
+    else:
+        scope = Scope(owner[-1].path, number, (owner[-1].class_id, name), name, kind="plumbing")
+    for step in steps:
+        inner = tuple(x for x in step.scope[len(owner) :] if x != scope)
+        if scope not in step.scope and owner[-1] in step.variables:
+            step.variables = {**step.variables, scope: step.variables[owner[-1]]}
+        step.scope = (*owner, scope, *inner)

@@ -1,0 +1,271 @@
+"""One spec for several variants of a model, with its numeric arguments as params.
+
+Each variant is imported and proved as usual. Then the model is built again without weights, with
+one argument changed at a time, which shows what follows that argument. Formulas are fitted to
+those probes and to one that changes all arguments. They are kept if they predict yet another.
+"""
+
+from __future__ import annotations
+
+import logging
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from torch import nn
+
+from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError, listing
+from nnspec.importing.checking import Proof, check, check_shapes, same_steps
+from nnspec.importing.modules.runs import Runs
+from nnspec.importing.modules.training import Training
+from nnspec.importing.modules.translate import translate
+from nnspec.importing.pipeline import (
+    Draft,
+    Options,
+    Proved,
+    drafted,
+    origin_of,
+    prepared,
+    with_training_notes,
+)
+from nnspec.importing.recover.family import Member, UnfitError, param_of
+from nnspec.importing.recover.pipeline import (
+    Recovered,
+    is_wired_alike,
+    recover_family,
+    recover_sketch,
+    resolved_at,
+)
+
+log = logging.getLogger(__name__)
+Arguments = dict[str, Any]  # numbers, under the expressions that read them: `width`, `depths[0]`
+
+
+@dataclass(frozen=True)
+class Source:
+    """A way to build a model, and an example for it, with some of its numbers changed."""
+
+    build: Callable[[Arguments, bool], tuple[nn.Module, Any]]  # if true, weights are on meta
+    arguments: Arguments
+    variant: str | None = None
+
+
+def import_variants(sources: Sequence[Source], options: Options) -> Proved:
+    drafts = [draft_of(source, options) for source in sources]
+    search = Search(sources, drafts)
+    return search.proved(search.recovered())
+
+
+def draft_of(source: Source, options: Options) -> Draft:
+    if source.variant:
+        log.info("importing %s", source.variant)
+    with prepared(*source.build(source.arguments, False), options) as runs:
+        return with_training_notes(drafted(runs, options))
+
+
+class Search:
+    """Finds the arguments that formulas can follow, and the spec that has them."""
+
+    def __init__(self, sources: Sequence[Source], drafts: Sequence[Draft]) -> None:
+        self.sources, self.drafts = sources, drafts
+        self.source, self.like = sources[0], drafts[0]
+        self.free = all(len(draft.programs) > 1 for draft in drafts)
+        self.base = self.source.arguments
+        self.singles: dict[str, Member] = {}  # a probe for each argument that is still followed
+        self.idle: set[str] = set()  # the arguments that change nothing
+        shared = [name for name in self.base if all(name in x.arguments for x in sources)]
+        for name in shared if not self.like.proved.checked.opaque else ():
+            log.info("finding what follows %s", name)
+            self._probe_alone(name)
+
+    @property
+    def followed(self) -> list[str]:
+        """A list is a param only as a whole."""
+        usable = {*self.singles, *self.idle}
+        broken = {param_of(name) for name in self.base if name not in usable}
+        wanted = set(map(param_of, self.singles)) - broken
+        return [name for name in self.base if param_of(name) in wanted]
+
+    @property
+    def built_in(self) -> list[str]:
+        return [x for x in self.base if x not in self.idle and x not in self.followed]
+
+    def recovered(self, shown: Arguments | None = None) -> Recovered:
+        """`shown` are the values that the params are to have, if not the first variant's."""
+        tried_alone = False
+        while True:
+            try:
+                return self._attempt(shown)
+            except UnfitError as error:
+                blamed = error.arguments & self.singles.keys()
+            if not blamed and not tried_alone:
+                blamed, tried_alone = set(filter(self._fails_alone, self.singles)), True
+            if not self.singles:
+                raise NnspecError("the variants differ in a way that one spec cannot say")
+            for name in blamed or list(self.singles):
+                del self.singles[name]
+
+    def _attempt(self, shown: Arguments | None) -> Recovered:
+        names = self.followed
+        self.singles = {name: x for name, x in self.singles.items() if name in names}
+        listed = self._listed()
+        probes = list(self.singles.values())
+        if probes and (joint := self._first_probe(self._together(3, 0.75))):
+            probes.append(joint)
+        members = [_only(member, names) for member in (*listed, *probes)]
+        try:
+            found = recover_family(members, shown and {name: shown[name] for name in names})
+        except NnspecError:
+            if not probes:
+                raise
+            raise UnfitError(()) from None
+        if probes and not self._predicts_another(found.text):
+            raise UnfitError(())
+        return found
+
+    def _listed(self) -> list[Member]:
+        remarks = [note for draft in self.drafts for note in draft.origin.notes]
+        if built_in := list(dict.fromkeys(map(param_of, self.built_in))):
+            remarks.append(f"No formula was found that follows {listing(built_in)}.")
+        return [
+            Member(
+                draft.programs if self.free else draft.programs[:1],
+                replace(draft.origin, notes=list(dict.fromkeys(remarks))),
+                source.variant,
+                source.arguments,
+            )
+            for source, draft in zip(self.sources, self.drafts, strict=True)
+        ]
+
+    def proved(self, found: Recovered) -> Proved:
+        """Holds the spec against each variant's own runs."""
+        differences = []
+        for source, draft in zip(self.sources, self.drafts, strict=True):
+            log.info("comparing the outputs of %s", source.variant or "the spec")
+            checked = self.at(found.text, source.arguments, source.variant)
+            differences.append(check(checked, draft.proof))
+        notes = list(self._listed()[0].origin.notes)
+        return Proved(found.checked, found.text, notes, max(differences))
+
+    def at(self, text: str, arguments: Arguments, variant: str | None) -> Model:
+        return resolved_at(text, variant, {name: arguments[name] for name in self.followed})
+
+    @cached_property
+    def outline(self) -> object:
+        with self._runs(self.base) as runs:
+            return runs.outline
+
+    def _probe_alone(self, name: str) -> None:
+        first = self._listed()[0]
+        for value in _other_values(self.base[name]):
+            with suppress(Exception), self._runs(self.base | {name: value}) as runs:
+                if runs.outline == self.outline:
+                    self.idle.add(name)
+                    return
+                probe = self._member(runs, self.base | {name: value})
+                if is_wired_alike(first, probe):
+                    self.singles[name] = probe
+                    return
+
+    def _together(self, times: int, share: float) -> Iterator[Arguments]:
+        """Settings in which all of the arguments change, the boldest first."""
+        probed = {name: probe.arguments[name] for name, probe in self.singles.items()}
+        scaled = {name: _scaled(self.base[name], x, times, share) for name, x in probed.items()}
+        yield self.base | scaled
+        draws = random.Random(0)
+        for _ in range(4):
+            yield self.base | {
+                x: draws.choice([scaled[x], probed[x], self.base[x]]) for x in probed
+            }
+
+    def _first_probe(self, settings: Iterator[Arguments]) -> Member | None:
+        first = self._listed()[0]
+        for arguments in settings:
+            with suppress(Exception), self._runs(arguments) as runs:
+                probe = self._member(runs, arguments)
+                if is_wired_alike(first, probe, *self.singles.values()):
+                    return probe
+        return None
+
+    def _predicts_another(self, text: str) -> bool:
+        draws, doubled = random.Random(1), {k: x.arguments[k] for k, x in self.singles.items()}
+        fourfold = next(self._together(4, 0.375))
+        mixed = fourfold | {name: x for name, x in doubled.items() if draws.random() < 0.5}
+        options = [mixed] if len(doubled) > 1 and mixed != self.base | doubled else []
+        for arguments in (*options, *self._together(5, 0.375)):
+            if (verdict := self.predicts(text, arguments)) is not None:
+                return verdict
+        return False
+
+    def _fails_alone(self, name: str) -> bool:
+        singles, self.singles = self.singles, {name: self.singles[name]}
+        idle, self.idle = self.idle, self.base.keys() - {name}
+        try:
+            self._attempt(None)
+        except UnfitError:
+            return True
+        finally:
+            self.singles, self.idle = singles, idle
+        return False
+
+    def predicts(self, text: str, arguments: Arguments) -> bool | None:
+        """Whether the spec has the module's steps, shapes and keys. `None` if that does not run."""
+        with suppress(Exception), self._runs(arguments) as runs:
+            setting = runs.setting(runs.main, Training())
+            program = runs.saved.rekeyed(translate(runs.main.captured, setting))
+            theirs = recover_sketch(program, origin_of(runs, None, []))
+            try:
+                ours = self.at(text, arguments, self.source.variant)
+                check_shapes(
+                    ours, Proof(runs.subject, runs.saved, [runs.main], program.output_folds)
+                )
+            except NnspecError:
+                return False
+            return same_steps(ours, theirs)
+        return None
+
+    @contextmanager
+    def _runs(self, arguments: Arguments) -> Iterator[Runs]:
+        module, example = self.source.build(arguments, True)
+        with prepared(module, example, Options(), self.like.way) as runs:
+            yield runs
+
+    def _member(self, runs: Runs, arguments: Arguments) -> Member:
+        trials = [runs.main, *(runs.fitted_sizes(runs.main) if self.free else ())]
+        setting = runs.setting(runs.main)
+        programs = [runs.saved.rekeyed(translate(trial.captured, setting)) for trial in trials]
+        return Member(programs, origin_of(runs, None, []), self.source.variant, arguments, True)
+
+
+def _only(member: Member, names: Sequence[str]) -> Member:
+    return replace(member, arguments={name: member.arguments[name] for name in names})
+
+
+def _other_values(value: Any) -> list[Any]:
+    """Multiples come first, since most numbers must divide or be divided by others."""
+    if isinstance(value, float):
+        return [value / 2, value * 2] if value else [0.1]
+    options = (2 * value, value // 2, value + 2, value + 1)
+    return [other for other in dict.fromkeys(options) if other not in (value, 0)]
+
+
+def _scaled(value: Any, probed: Any, times: int, share: float) -> Any:
+    if isinstance(value, float):
+        return (value or probed) * share
+    return times * value if probed == 2 * value else probed
+
+
+def numbers_in(values: Mapping[str, Any]) -> Arguments:
+    """Each number, and each item of a list of whole numbers, under the expression that reads it."""
+    found: Arguments = {}
+    for name, value in values.items():
+        if type(value) in (int, float):
+            found[name] = value
+        elif isinstance(value, list | tuple) and Counter(map(type, value)).keys() == {int}:
+            found |= {f"{name}[{place}]": item for place, item in enumerate(value)}
+    return found

@@ -1,0 +1,128 @@
+"""The user's functions that are running when a call is made, and the names that they give it.
+
+The names come from bytecode, so they need no source file.
+"""
+
+from __future__ import annotations
+
+import dis
+import sys
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from inspect import CO_GENERATOR
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from torch import fx
+
+from nnspec.pytorch.capture.nesting import flatten
+
+
+@dataclass(eq=False)
+class FunctionCall:
+    code: CodeType
+    depth: int  # how many calls of modules hold it
+    number: int  # among all of the run's
+    in_forward: bool  # it is `forward` or below, and not a decorator or a hook
+    arguments: dict[fx.Node, str] = field(default_factory=dict)  # "" for an item of a list
+    calls_modules: bool = False
+    latest: int = -1  # the instruction that it was last seen at
+    turns: int = 0  # how often it has been seen to jump back
+
+    @property
+    def is_forward(self) -> bool:
+        return self.code.co_name == "forward"
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether it is a named function of tensors, which calls no module."""
+        code = self.code
+        plain = code.co_name.isidentifier() and not code.co_flags & CO_GENERATOR
+        takes_named = code.co_argcount + code.co_kwonlyargcount > 0
+        inner = self.in_forward and not self.is_forward
+        return plain and takes_named and inner and not self.calls_modules
+
+
+class Frame(NamedTuple):
+    call: FunctionCall
+    instruction: int
+    turn: int
+
+    @property
+    def loop(self) -> int | None:
+        """Where the outermost `for` loop starts that the instruction is in."""
+        return next((x.start for x in _loops(self.call.code) if self.instruction in x), None)
+
+    @property
+    def variable(self) -> str:
+        """The one name under which the instruction's result is stored, if there is one."""
+        offsets, names = _stores(self.call.code)
+        following = bisect_right(offsets, self.instruction)
+        return names[following] if following < len(names) else ""
+
+
+class Frames:
+    def __init__(
+        self, top: CodeType, hidden: tuple[str, ...], node_of: Callable[[Any], fx.Node | None]
+    ) -> None:
+        """It sees the frames below `top`, but not those of files that start with `hidden`."""
+        self.top, self.hidden, self.node_of = top, hidden, node_of
+        self.live: list[tuple[FrameType, FunctionCall]] = []
+        self.count = 0
+
+    def enter_module(self, depth: int) -> None:
+        for frame in self.current(depth):
+            frame.call.calls_modules = True
+
+    def current(self, depth: int) -> tuple[Frame, ...]:
+        """Outermost first. `depth` modules are running, and a new frame belongs to the last."""
+        running, frame = [], sys._getframe().f_back
+        while frame and frame.f_code is not self.top:
+            if not frame.f_code.co_filename.startswith(self.hidden):
+                running.append(frame)
+            frame = frame.f_back
+        running.reverse()
+        kept = 0
+        while kept < min(len(running), len(self.live)) and running[kept] is self.live[kept][0]:
+            kept += 1
+        self.live[kept:] = []
+        for frame in running[kept:]:
+            self.live.append((frame, self._call(frame, depth)))
+        for frame, call in self.live:
+            if frame.f_lasti < call.latest:
+                call.turns += 1
+            call.latest = frame.f_lasti
+        return tuple(Frame(call, call.latest, call.turns) for _, call in self.live)
+
+    def _call(self, frame: FrameType, depth: int) -> FunctionCall:
+        code, self.count = frame.f_code, self.count + 1
+        below = any(call.depth == depth and call.in_forward for _, call in self.live[-1:])
+        call = FunctionCall(code, depth, self.count, below or code.co_name == "forward")
+        values = frame.f_locals
+        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+            tensors = flatten(values.get(name)) if name != "self" else {}
+            for tensor in tensors.values():
+                if node := self.node_of(tensor):
+                    call.arguments.setdefault(node, name if "" in tensors else "")
+        return call
+
+
+@cache
+def _stores(code: CodeType) -> tuple[list[int], list[str]]:
+    """Each instruction's offset, and the variable that it stores to."""
+    offsets, names, steps = [], [], list(dis.get_instructions(code))
+    for step, following in zip(steps, [*steps[1:], steps[-1]], strict=True):
+        # Python 3.11 calls a built-in function from the instruction before `CALL`.
+        store = following if step.opname == "CALL" else step
+        name = store.argval[0] if isinstance(store.argval, tuple) and store.argval else store.argval
+        offsets.append(step.offset)
+        names.append(name if store.opname.startswith(("STORE_FAST", "STORE_DEREF")) else "")
+    return offsets, names
+
+
+@cache
+def _loops(code: CodeType) -> list[range]:
+    steps = dis.get_instructions(code)
+    return [range(step.offset, step.argval) for step in steps if step.opname == "FOR_ITER"]
