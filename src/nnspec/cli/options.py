@@ -11,7 +11,9 @@ from typing import Any
 import click
 
 from nnspec.architecture import Architecture, load_with
-from nnspec.compiler.resolve import override
+from nnspec.cli.streams import prints_to_stderr, progress_shown
+from nnspec.compiler.language.loader import names_config
+from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.core.files import check_not_inputs, write_files, write_stamped
@@ -91,7 +93,13 @@ def overrides_of(settings: Texts) -> Overrides:
 
 
 def architecture(spec: str, settings: Texts = ()) -> Architecture:
-    return load_with(spec, overrides_of(settings))
+    overrides = overrides_of(settings)
+    if not names_config(spec):
+        return load_with(spec, overrides)
+    from nnspec import from_config
+
+    with prints_to_stderr(), progress_shown():
+        return Architecture(resolve(from_config(spec).checked.spec, None, overrides))
 
 
 def spec_files(*architectures: Architecture) -> list[Path]:

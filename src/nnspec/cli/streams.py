@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
@@ -35,6 +36,9 @@ def discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)
 
 
+QUIET_SECONDS = 8
+
+
 @contextmanager
 def prints_to_stderr() -> Iterator[None]:
     """For the user's code. Moving the descriptor also catches the programs that it starts."""
@@ -47,3 +51,21 @@ def prints_to_stderr() -> Iterator[None]:
     finally:
         os.dup2(saved, STDOUT)
         os.close(saved)
+
+
+@contextmanager
+def progress_shown() -> Iterator[None]:
+    """Tells each stage of the work on standard error, once it has taken a while."""
+    import logging
+
+    start, logger = time.monotonic(), logging.getLogger("nnspec")
+    handler, level = logging.StreamHandler(sys.stderr), logger.level
+    handler.setFormatter(logging.Formatter("... %(message)s"))
+    handler.addFilter(lambda _: time.monotonic() - start > QUIET_SECONDS)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -43,6 +43,12 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in bundled_folder().glob("*.yaml"))
 
 
+def names_config(target: str) -> bool:
+    """Whether it is a config of transformers or diffusers, from which a spec can be imported."""
+    in_folder = os.path.isfile(Path(target, "config.json"))  # noqa: PTH113  (it never raises)
+    return target.startswith("hf://") or target.endswith(".json") or in_folder
+
+
 def locate(target: str | os.PathLike[str]) -> tuple[Path, str | None]:
     """The file and the variant that `yolo9:t` or `my.yaml:s` names."""
     text = os.fspath(target)

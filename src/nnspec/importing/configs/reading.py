@@ -45,11 +45,6 @@ def _copied(value: Any) -> Any:
     return [_copied(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def names_config(source: str) -> bool:
-    """Whether a command's argument is one for `read_config`."""
-    return source.startswith(hub.SCHEME) or source.endswith(".json") or Path(source).is_dir()
-
-
 def read_config(source: str) -> Config:
     """`source` is `hf://OWNER/NAME[@REVISION][/FOLDER]`, a folder or a JSON file."""
     path = _downloaded(source) if source.startswith(hub.SCHEME) else _local(Path(source))

@@ -6,7 +6,7 @@ op takes the place of its calls. The import's own check confirms it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import permutations
 from math import prod
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ LAYERS = {"linear", "matmul", "dropout", "layer_norm", "rms_norm", "batch_norm",
 class Idiom(NamedTuple):
     target: Any
     arguments: Callable[[Any, Sequence[Any], int], tuple[Any, ...]]  # of x, weights and width
-    keywords: dict[str, Any] = {}
+    keywords: Mapping[str, Any] = {}
     channels_first: bool = False
 
 
@@ -101,7 +101,7 @@ def _group(nodes: list[fx.Node]) -> Group | None:
 def _signature(group: Group) -> object:
     numbers = {node: n for n, node in enumerate([group.x, *group.weights, *group.nodes])}
     calls = [(x.target, fx.map_arg((x.args, x.kwargs), numbers.__getitem__)) for x in group.nodes]
-    return str(calls), len(shape_of(group.x)), [*map(_role, group.weights)].__repr__()
+    return str(calls), len(shape_of(group.x)), *map(_role, group.weights)
 
 
 def _role(weight: fx.Node) -> str:
@@ -181,7 +181,7 @@ def _frozen_norm(order: Sequence[int], eps: float) -> Idiom:
 def _replace(captured: Captured, group: Group, idiom: Idiom) -> None:
     result, x, shape = group.result, group.x, shape_of(group.x)
     if not idiom.channels_first:
-        result.target, result.kwargs = idiom.target, idiom.keywords
+        result.target, result.kwargs = idiom.target, dict(idiom.keywords)
         result.args = idiom.arguments(x, group.weights, shape[-1])
         return
     rewriter = Rewriter(captured, result, shared_stack(group.nodes))

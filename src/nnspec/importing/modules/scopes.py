@@ -92,7 +92,7 @@ class Scopes:
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
     if isinstance(module, Unnamed):
         return Scope(path, number, (module.name, module.identity), module.name)
-    kind = type(module)
+    kind: Any = type(module)
     is_builtin = kind.__module__.startswith(nn.__name__)
     is_container = kind is nn.Sequential
     kept = {name: vars(module)[name] for name in _argument_names(kind) if name in vars(module)}

@@ -141,8 +141,8 @@ class Translator:
             if isinstance(x := self.done[node], Operand) and scope in x.port.step.scope:
                 x.port.step.variables[scope] = name
         for node, scope, how in self.scopes.arguments():
-            if isinstance(x := self.done.get(node), Operand):
-                x.port.step.passed[scope, x.port.path] = how
+            if isinstance(given := self.done.get(node), Operand):
+                given.port.step.passed[scope, given.port.path] = how
 
     def visit(self, node: fx.Node) -> None:
         self.add.scope, self.reader = self.scopes.of(facts(node)), node

@@ -82,7 +82,7 @@ def _kind(part: Part, block_of: BlockOf) -> object:
 
 
 def group_turns(body: Body, block_of: BlockOf) -> list[Body]:
-    """Where unlike siblings take turns, each round becomes a call of a new block, to be repeated."""
+    """Where unlike siblings take turns, each round becomes a call of a new block."""
     groups, start = [], 0
     while start < len(body.parts):
         options = (_rounds(body, start, size, block_of) for size in range(2, LONGEST_TURN + 1))

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from nnspec.compiler.language.expressions import literal
 
 Settings = Sequence[Mapping[str, Any]]
-FACTORS = tuple(map(Fraction, (1, 2, -1, 3, 4, "1/2")))
+FACTORS = (*map(Fraction, (1, 2, -1, 3, 4)), Fraction(1, 2))
+POWERS = {"{} ** -0.5": -2, "sqrt({})": 2, "1 / {}": -1, "{}": 1}  # that make a float whole
 LARGEST_DIVISOR = 64
 MOST_NAMES = 5
 ROUNDING = 1e-6  # a rate may have been through float32
@@ -87,9 +88,9 @@ def _whole(values: Sequence[int], terms: list[Term], names: frozenset[str]) -> I
             yield _scaled(factor, term)
     for term in single:
         for factor in (*FACTORS, _slope(wanted, term.values)):
-            if factor and len(offsets := set(_less(wanted, factor, term))) == 1:
-                if (offset := offsets.pop()).denominator == 1:
-                    yield _sum([(factor, term)], int(offset))
+            offsets = set(_less(wanted, factor, term))
+            if factor and len(offsets) == 1 and (offset := offsets.pop()).denominator == 1:
+                yield _sum([(factor, term)], int(offset))
         parts = term.values[0] // (wanted[0] or 1)
         if parts > 1 and tuple(x // parts for x in term.values) == wanted:
             yield f"{term.text} // {parts}"
@@ -122,14 +123,14 @@ def _ratio(values: Sequence[Fraction], bases: Sequence[Fraction]) -> Any:
     return ratio if exact and ratio.denominator <= LARGEST_DIVISOR else None
 
 
-def _slope(values: Sequence[Fraction], bases: Sequence[Fraction]) -> Fraction | None:
-    """Any two points lie on a line, so it takes three."""
+def _slope(values: Sequence[Fraction], bases: Sequence[Fraction]) -> Fraction:
+    """Any two points lie on a line, so it takes three. It is 0 unless it is a whole number."""
     points = dict(zip(bases, values, strict=True))
     if len(points) < 3:
-        return None
+        return Fraction(0)
     (a, first), (b, second), *_ = points.items()
     slope = (second - first) / (b - a)
-    return slope if slope.denominator == 1 else None
+    return slope if slope.denominator == 1 else Fraction(0)
 
 
 def _scaled(factor: Fraction, term: Term) -> str:
@@ -178,16 +179,12 @@ def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]
             yield f"-{term.text}"
         if gives([1 - x for x in term.values]):
             yield f"1 - {term.text}"
-    for template, power in (("({}) ** -0.5", -2), ("sqrt({})", 2), ("1 / ({})", -1), ("{}", 1)):
-        if all(values) and gives(
-            [round(x**power) ** (1 / power) if round(x**power) else 0 for x in values]
-        ):
-            for text in _whole([round(x**power) for x in values], terms, names):
-                yield (
-                    template.replace("({})", "{}")
-                    if text.isidentifier() and "sqrt" not in template
-                    else template
-                ).format(text)
+    for template, power in POWERS.items() if all(values) else ():
+        wholes = [round(x**power) for x in values]
+        if all(wholes) and gives([x ** (1 / power) for x in wholes]):
+            for text in _whole(wholes, terms, names):
+                bare = text.isidentifier() or "(" in template or power == 1
+                yield template.format(text if bare else f"({text})")
     for term in (x for x in single if x.values[0]):
         factor = float(f"{values[0] / term.values[0]:.12g}")
         if gives([factor * x for x in term.values]):

@@ -125,7 +125,7 @@ def _gathered(program: Program, steps: list[ScopedStep]) -> bool:
 
 
 def _enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> None:
-    """Under the name of the call that has most of them, or else of the variable that they end in."""
+    """Named after the call that has most of them, or else the variable that they end in."""
     calls = [step.scope[len(owner)] for step in steps if len(step.scope) > len(owner)]
     named = [step.variables.get(owner[-1]) or step.name for step in steps]
     name = next(filter(None, reversed(named)), "constants")

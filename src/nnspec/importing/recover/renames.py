@@ -78,8 +78,8 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
         start, name = ((), shared[part.shared]) if part.shared else (above, node.name)
         if node.key.callee is None:
             for index, copy in enumerate(part.copies):
-                holder = _down(start, name, part.path) if part.each else start
-                yield from _step_keys(copy, holder, str(index) if part.each else name)
+                outer = _down(start, name, part.path) if part.each else start
+                yield from _step_keys(copy, outer, str(index) if part.each else name)
             continue
         if part.construct and isinstance(part.construct.op, Routed):
             yield from _expert_keys(node.key.callee, part, part.construct.op, start, name, shared)

@@ -183,9 +183,9 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
 def _whole_lists(links: list[Link], block: Block) -> list[str]:
     """One name for all the results of a node that has `each`, if they are just those."""
     node = links[0].node if links else None
-    if node and len(node.example.each) == len(node.example.outputs) == len(links):
-        if links == [Link(node, place) for place in range(len(links))]:
-            return [node.name]
+    in_order = links == [Link(node, place) for place in range(len(links))]
+    if node and in_order and len(node.example.each) == len(node.example.outputs) == len(links):
+        return [node.name]
     return [block.reference(link) for link in links]
 
 

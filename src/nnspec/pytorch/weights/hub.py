@@ -81,6 +81,13 @@ class Snapshot:
         with _explained(f"{place} of {self.repository}"):
             return Path(self.api.hf_hub_download(self.repository, place, revision=self.commit))
 
+    def tensor_names(self, name: str) -> list[str]:
+        """Those in a safetensors file, of which only the header is read."""
+        place = str(self.folder / name)
+        with _explained(f"{place} of {self.repository}"):
+            read = self.api.parse_safetensors_file_metadata
+            return list(read(self.repository, place, revision=self.commit).tensors)
+
 
 def _hidden_bar() -> Any:
     """The client would draw a progress bar on every load, even with nothing to download."""
