@@ -16,9 +16,9 @@ from nnspec.importing.modules.branches import Variation
 from nnspec.importing.modules.constructs import rewrite
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.experts import fold_experts
+from nnspec.importing.modules.frequencies import exact_tables
 from nnspec.importing.modules.idioms import fold_idioms
 from nnspec.importing.modules.loops import fold_loops
-from nnspec.importing.modules.frequencies import exact_tables
 from nnspec.pytorch.capture import Captured, capture
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.modules import typical_weight
