@@ -100,9 +100,15 @@ def test_a_loop_over_the_batch_is_written_for_one_sample(function):
     assert_close(built(import_whole(module, torch.rand(1, 3, 4, 4)), module)(x), module(x))
 
 
+@pytest.mark.parametrize("last", [lambda y: y - y.mean(0), lambda y: y @ y.tanh().T])
+def test_code_that_works_across_the_batch_takes_any_batch(last):
+    module, x = Wrap(lambda m, x: last(m.fc(x)), fc=nn.Linear(4, 5)), torch.randn(7, 4)
+    assert_close(built(import_whole(module, torch.rand(1, 4)), module)(x), module(x))
+
+
 def test_code_that_does_mix_samples_is_not_written_for_one():
     with pytest.raises(nnspec.NnspecError, match="mixes the samples"):
-        import_whole(Wrap(lambda m, x: x + x.sum(0)), torch.rand(1, 4))
+        import_whole(Wrap(lambda m, x: x.flatten().cumsum(0).view_as(x)), torch.rand(1, 4))
 
 
 @pytest.mark.parametrize(
@@ -180,7 +186,7 @@ def test_a_wrapper_costs_one_line_and_a_bare_checkpoint_loads_too():
     net = Fuse()
     example = {"sound": torch.rand(1, 4), "light": torch.rand(1, 5)}
     arch = import_whole(Trainer(net), (example,))
-    assert arch.text.endswith("\nweights: {prefix: model}\n")
+    assert arch.text.endswith("\nweights:\n  prefix: model\n")
     assert_close(built(arch, net)(**example), net(example))
 
 

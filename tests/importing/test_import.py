@@ -45,7 +45,7 @@ class Net(nn.Module):
 
 
 NET = """\
-# Left out, as no output needs it: `spare.weight` and 1 more.
+# Held, though no output needs it: `spare.weight` and 1 more.
 nnspec: 1
 name: net
 title: Net
@@ -57,11 +57,12 @@ inputs:
   image: [3, height, width]
 
 nodes:
-  stem:  {op: Conv2d, out_channels: 4, kernel_size: 1}
-  early: {op: Unit, repeat: 2, out_channels: 4}
-  late:  {op: Unit, repeat: 3, out_channels: 6, step: 2 if i == 0 else 1, with_skip: i == 0}
-  mean:  {op: Mean, dim: [2, 3]}
-  head:  {op: Linear, out_features: 2}
+  stem:   {op: Conv2d, out_channels: 4, kernel_size: 1}
+  early:  {op: Unit, repeat: 2, out_channels: 4}
+  late:   {op: Unit, repeat: 3, out_channels: 6, step: 2 if i == 0 else 1, with_skip: i == 0}
+  mean:   {op: Mean, dim: [2, 3]}
+  head:   {op: Linear, out_features: 2}
+  unused: {op: Unused, names: spare.weight spare.bias, shapes: [[2, 6], [2]]}
 outputs: {output: head}
 
 blocks:
@@ -77,7 +78,7 @@ weights:
   rename:
     head:   Head
     skip_0: skip.0
-  ignore: [spare]
+    unused: ""
 """
 
 

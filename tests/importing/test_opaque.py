@@ -41,7 +41,7 @@ class Shortcut(nn.Module):
 
 
 def centred(x, raw):
-    return x - x.mean(0)
+    return x - x.flatten().cumsum(0).view_as(x)
 
 
 def test_a_module_without_an_op_is_one_node_and_build_takes_it():
@@ -60,7 +60,7 @@ def test_a_module_without_an_op_is_one_node_and_build_takes_it():
 def test_a_function_that_mixes_samples_is_opaque_under_its_name_and_the_poster_says_so():
     arch = nnspec.from_module(Around(centred), torch.rand(1, 4))
     assert arch.opaque == ["centred"]
-    assert "`mean` mixes the samples" in arch.text
+    assert "`cumsum` mixes the samples" in arch.text
     assert "It has 1 opaque node; 100% of its parameters" in arch.svg()
     assert nnspec.loads(arch.resolved()).opaque == arch.opaque
 

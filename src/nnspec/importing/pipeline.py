@@ -152,6 +152,7 @@ def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
         source=f"{type(module).__module__}.{type(module).__name__}",
         input_names=runs.subject.example.names,
         saved_keys=list(runs.saved.state),
+        tied_keys=runs.saved.tied_keys(),
         title=title,
         notes=remarks,
     )

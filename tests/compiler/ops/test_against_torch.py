@@ -41,7 +41,7 @@ UNCOUNTED = {torch.ops.aten._trilinear: bilinear_flops}
 
 def test_every_primitive_has_a_generator():
     # The others have test_across_the_batch.py and test_opaque.py.
-    assert sorted([*GENERATORS, "AcrossBatch", "Unbatch", "Opaque"]) == sorted(PRIMITIVES)
+    assert sorted([*GENERATORS, "AcrossBatch", "Unbatch", "Opaque", "Unused"]) == sorted(PRIMITIVES)
 
 
 @pytest.mark.parametrize("name", GENERATORS)

@@ -153,7 +153,7 @@ class ForwardWriter:
             blank = BlankSite(call)
             blank.operands = [Operand(text) for text in texts]
             texts = call.target.module_inputs(blank)
-            return f"{module}({', '.join(texts)})" if texts else module
+            return module if isinstance(call.target, Source) else f"{module}({', '.join(texts)})"
 
         def find(name: str) -> Expr:
             expr = self.writer.op_argument(step, cases, name, live=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -49,6 +50,12 @@ class Fields:
                 return {k for k, x in self.values.items() if k not in written and other.get(k) != x}
         return set()
 
+    @property
+    def claims(self) -> dict[str, str]:
+        """The fields that a checkpoint's config must agree on, each with its param."""
+        pairs = self.field_of.items()
+        return {name: param for param, name in pairs if not re.search("drop|token", name)}
+
     def is_depth(self, argument: str) -> bool:
         return bool(DEPTH.fullmatch(_last(self.field_of[param_of(argument)])))
 
@@ -87,7 +94,7 @@ class Fields:
 
     def _with_grouped_heads(self, changes: Mapping[str, Any]) -> dict[str, int]:
         """Code for fewer heads of keys than of queries also serves for as many, but not back."""
-        found = {}
+        found: dict[str, int] = {}
         for name in self.field_of.values():
             queries = _section(name) + "num_attention_heads"
             if SHARED_HEADS.fullmatch(_last(name)) and queries in changes:

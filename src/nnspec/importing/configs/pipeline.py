@@ -7,7 +7,8 @@ checked at the config's own, on the meta device.
 from __future__ import annotations
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,21 @@ LARGEST_PROVED = 200_000_000  # parameters, for a model that cannot be made smal
 
 def import_config(source: str, options: Options) -> Proved:
     log.info("reading the config")
-    return _Import(read_config(source), published_keys(source), options).run()
+    config = read_config(source)
+    with _quiet(config.model_class.__module__.partition(".")[0]):
+        return _Import(config, published_keys(source), options).run()
+
+
+@contextmanager
+def _quiet(library: str) -> Iterator[None]:
+    """Its warnings would be about settings that the user never asked for."""
+    logger = logging.getLogger(library)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 class _Import:
@@ -96,9 +111,8 @@ class _Import:
         draft = draft_of(source, self.options)
         origin = draft.origin
         if is_small:
-            origin = replace(
-                origin, notes=[*origin.notes, "Its numbers are proved at a small size."]
-            )
+            notes = [*origin.notes, "Its numbers are proved at a small size."]
+            origin = replace(origin, notes=notes, config_fields=self.fields.claims)
         if self.published:
             whole = published_names(build(self.config, meta=True), self.published)
             names = published_names(draft.runs.subject.module, self.published)

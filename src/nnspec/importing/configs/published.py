@@ -12,6 +12,7 @@ from typing import Any
 from safetensors import safe_open
 from torch import nn
 
+from nnspec.importing.configs.reading import FILE
 from nnspec.pytorch.weights import hub
 
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -35,7 +36,7 @@ def published_keys(source: str) -> list[str]:
                 return list(file.keys())
         address = hub.parse(source)
         folder_ = address.path.parent if address.path.suffix == ".json" else address.path
-        snapshot = hub.Snapshot(address, folder_, [INDEX])
+        snapshot = hub.Snapshot(address, folder_, [FILE, INDEX])
         if index := snapshot.fetch(INDEX):
             return _listed(index)
         return snapshot.tensor_names(SINGLE)
@@ -56,8 +57,8 @@ def published_names(module: nn.Module, keys: Collection[str]) -> dict[str, str]:
     known |= {key.removeprefix(start): key for key in keys}
     of_tensor: dict[int, str] = {}  # a tied tensor is published under one of its keys
     for name, tensor in (*state.items(), *_as_saved(module, state).items()):
-        if key := known.get(name.removeprefix(start)):
-            of_tensor.setdefault(id(tensor), key)
+        if name.removeprefix(start) in known:
+            of_tensor.setdefault(id(tensor), known[name.removeprefix(start)])
     return {name: of_tensor[id(x)] for name, x in state.items() if id(x) in of_tensor}
 
 

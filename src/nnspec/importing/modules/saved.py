@@ -47,6 +47,12 @@ class Saved:
         parent, _, last = module_path.rpartition(".")
         return f"{self.path(parent)}.{last}".removeprefix(".")
 
+    def tied_keys(self) -> dict[str, str]:
+        first: dict[int, str] = {}
+        keys = {key: first.setdefault(id(x), key) for key, x in self.state.items()}
+        tied = ((key, other) for key, other in keys.items() if key != other)
+        return {key: other for key, other in tied if isinstance(self.state[key], torch.Tensor)}
+
     def state_with(self, weights: Mapping[str, torch.Tensor]) -> dict[str, Any]:
         """A checkpoint in which `weights`, by name, stand in for the module's own."""
         own = {key: weights.get(name, self.tensors[name]) for name, key in self.keys.items()}

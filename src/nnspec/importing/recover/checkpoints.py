@@ -13,6 +13,7 @@ from nnspec.importing.recover.renames import (
     NUMBER,
     Key,
     Rule,
+    gets_right,
     our_key,
     rekeyed,
     rename_rules,
@@ -23,6 +24,7 @@ from nnspec.importing.recover.renames import (
 from nnspec.importing.recover.steps import Formula
 
 Section = dict[str, Any]
+MOST_ALIASES = 64  # beyond which further keys of one tensor are only ignored
 
 
 def weights_section(model: Block, shared: dict[object, str], family: Family) -> Section:
@@ -50,8 +52,21 @@ def weights_section(model: Block, shared: dict[object, str], family: Family) -> 
     for rule, listed in experts.items():
         if listed:
             found[rule] = segment_rules(bare(listed), used.difference(bare(listed)))
+    ours = {source_key(key): our_key(key) for key in keys[family.first]}
+    tied = [member.origin.tied_keys for member in family.members]
+    aliases = {
+        alias.removeprefix(start): ours[key]
+        for alias, key in tied[0].items()
+        if key in ours and alias not in ours and all(alias in others for others in tied)
+    }
+    if aliases and len(aliases) <= MOST_ALIASES:
+        found["aliases"] = aliases
+        used |= aliases.keys()
     if ignored := segment_rules(bare(saved), used):
         found["ignore"] = ignored
+    fields = family.first.origin.config_fields.items()
+    if claims := {field: param for field, param in fields if param in family.names}:
+        found["config"] = claims
     if not start and (layout := _published(keys[family.first], rules, family.first)):
         found["layouts"] = {"published": layout}
     return found
@@ -101,9 +116,11 @@ def _published(keys: list[Key], rules: list[Rule], member: Member) -> Section:
     if not names or not all(source_key(key) in names for key in keys):
         return {}
     found: Section = {}
-    wider = rename_rules([rekeyed(key, names[source_key(key)]) for key in keys], rules)
-    if wider != rules:
-        found["rename"] = _written(wider)
+    published = [rekeyed(key, names[source_key(key)]) for key in keys]
+    wider = rename_rules(published, rules)
+    if new := [rule for rule in wider if rule not in rules]:
+        # A layout's own rules are tried first, so the others must be said again if order matters.
+        found["rename"] = _written(new if gets_right([*new, *rules], published) else wider)
     if ignored := segment_rules(everything, set(names.values())):
         found["ignore"] = ignored
     return found

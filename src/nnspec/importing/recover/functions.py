@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 import networkx
 
 from nnspec.compiler.graph.flat import Port
+from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.steps import Program, Scope, ScopedStep
 
@@ -27,6 +28,9 @@ def settle_functions(program: Program) -> None:
     position = {x: n for n, x in enumerate(x for x in program.steps if x.operands)}
     dissolved, turns = set(), Counter(scope.class_id for scope in members)
     for scope, steps in members.items():
+        if _is_spelt_out_layer(scope, steps):
+            for step in steps[:-1]:  # the last keeps the layer's name
+                _leave(step, {scope})
         if scope.kind != "function":
             continue
         places = [position[step] for step in steps if step in position]
@@ -41,6 +45,13 @@ def settle_functions(program: Program) -> None:
             dissolved.add(scope)
     for step in program.steps:
         _leave(step, dissolved)
+
+
+def _is_spelt_out_layer(scope: Scope, steps: list[ScopedStep]) -> bool:
+    """One of the framework's that took a few steps, as it does if its weight is another's too."""
+    few = len(steps) <= FEWEST_FOLDED and all(step.scope[-1] == scope for step in steps)
+    is_layer = scope.is_builtin and scope.class_name in PRIMITIVES and len(steps[0].scope) > 1
+    return is_layer and few and not any(step.weights for step in steps)
 
 
 def has_flops(step: ScopedStep) -> bool:
@@ -135,6 +146,7 @@ def _enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> 
     else:
         scope = Scope(owner[-1].path, number, (owner[-1].class_id, name), name, kind="plumbing")
     for step in steps:
+        _leave(step, {x for x in step.scope[len(owner) :] if x != scope and not x.is_turn})
         inner = tuple(x for x in step.scope[len(owner) :] if x != scope)
         if scope not in step.scope and owner[-1] in step.variables:
             step.variables = {**step.variables, scope: step.variables[owner[-1]]}

@@ -93,6 +93,10 @@ def _hint(part: Part, body: Body, length: int) -> str:
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")
     if step.op_name == "Opaque":
         return snake(step.arguments["source"].removesuffix(".forward").rpartition(".")[2])
+    if step.name in ("weight", "bias") and step.weights:  # of a layer, which may be another's
+        owner = step.weights[""].rpartition(".")[0]
+        if owner != body.path and not (last := owner.rpartition(".")[2]).isdigit():
+            return legal(f"{last}_{step.name}")
     if step.name or own:
         return legal(step.name or own)
     if step.weights and not segments:  # a layer's weights, used without calling it

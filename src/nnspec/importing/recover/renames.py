@@ -113,6 +113,9 @@ def _expert_keys(
 
 def _step_keys(part: Part, above: Key, name: str) -> Iterator[Key]:
     for ours, theirs in part.step.weights.items() if part.step else ():
+        if part.step and part.step.op_name == "Unused":  # its keys are the source's own
+            yield *above, (name, ""), *((piece, piece) for piece in ours.split("."))
+            continue
         # A module may use weights that belong to another.
         kept = max(n for n in range(len(above) + 1) if _starts(theirs, source_key(above[:n])))
         start = (*above[:kept], *((piece, "") for piece, _ in above[kept:]))
@@ -155,6 +158,13 @@ def rename_rules(keys: list[Key], given: Sequence[Rule] = ()) -> list[Rule]:
         if rule not in given and all(map(others.get_right, rule.keys_met(keys))):
             rules = others
     return rules.ordered
+
+
+def gets_right(rules: list[Rule], keys: list[Key]) -> bool:
+    """If they are tried in this order."""
+    renamer = Renamer([rule.parsed for rule in rules], params={})
+    made = (".".join(new for _, new in renamer.scan(our_key(key)) if new) for key in keys)
+    return list(made) == list(map(source_key, keys))
 
 
 class _Rules:

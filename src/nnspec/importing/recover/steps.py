@@ -51,6 +51,8 @@ class Origin:
     saved_keys: Collection[str] = ()  # all that its checkpoints hold, whether used or not
     title: str | None = None  # by default, the name of its class
     notes: Sequence[str] = ()  # comments to head the spec
+    tied_keys: Mapping[str, str] = field(default_factory=dict)  # each with its tensor's first
+    config_fields: Mapping[str, str] = field(default_factory=dict)  # the param for each
     # If its published checkpoint differs: every key of that, and the one for each saved key.
     published_keys: Collection[str] = ()
     published_as: Mapping[str, str] = field(default_factory=dict)

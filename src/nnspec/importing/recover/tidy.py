@@ -34,6 +34,7 @@ def tidy(program: Program) -> None:
         _drop_idle(program)
         _fuse(program)
         _squeeze_permutes(program)
+        _squeeze_lookups(program)
     _drop_idle(program)
     _copy_constants(program)
     settle_functions(program)
@@ -142,6 +143,20 @@ def _squeeze_permutes(program: Program) -> None:
         before.update(shape=tuple(map(number, axis_sizes(Port(before)))))
         _set_shapes(step, [tuple(shape[axis] for axis in order) for shape in shapes])
         step.update(dims=(0, *(axis + 1 for axis in order)))
+
+
+def _squeeze_lookups(program: Program) -> None:
+    """Positions that all samples share need no axis of size 1 for the batch."""
+    uses = program.uses()
+    for step in program.steps:
+        if step.op_name != "Embedding" or step.operands[0].step.op_name != "Reshape":
+            continue
+        [after, *others], [indices] = uses[Port(step)], step.operands[0].step.operands
+        if after and not others and after.op_name == "Reshape":
+            shapes = trial_shapes(Port(after))
+            if [shape[:-1] for shape in shapes] == trial_shapes(indices):
+                step.operands = [indices]
+                _set_shapes(step, shapes)
 
 
 def _set_shapes(step: ScopedStep, shapes: list[Shape]) -> None:

@@ -190,7 +190,7 @@ class _Reader(fx.Interpreter):
         layer = _on_meta(self.fetch_attr(target))
         if (kind := _built_in(layer)) and kind.training_only:
             # Both modes at once: evaluation returns the input itself, and training may write to it.
-            return args[0].mul_(1) if layer.inplace else args[0]
+            return args[0].mul_(1) if getattr(layer, "inplace", False) else args[0]
         return type(layer).forward(layer, *args, **kwargs)
 
     def run_node(self, node: fx.Node) -> Any:
