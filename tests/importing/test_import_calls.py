@@ -161,6 +161,12 @@ CALLS = {
     "sum of the batch": lambda x, m: x / x.sum(),
     "rolled batch": lambda x, m: x.roll(1, 0),
     "pairs of samples": lambda x, m: (x.flatten(1) @ x.flatten(1).T).sum(1),
+    "counts": lambda x, m: (
+        x
+        * (x > 0).cumsum(-1, dtype=torch.long)
+        * (x < 1).sum(1, True, dtype=x.dtype)
+        * torch.div(7, 2, rounding_mode="trunc")
+    ),
     "blank": written(
         (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
     ),

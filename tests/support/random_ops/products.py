@@ -40,6 +40,20 @@ def matmul(rng, name):
     return Draw({}, list(zip(shapes, product_dtypes(rng, 2), strict=True)), unbatched(product))
 
 
+@generates("SolveTriangular")
+def solve_triangular(rng, name):
+    leading, rows = shape(rng)[:2], rng.randint(1, 5)
+    left = nudged(rng, [*broadcastable(rng, leading), rows, rows])
+    right = [rows] if rarely(rng) else [*broadcastable(rng, leading), rows, rng.randint(1, 3)]
+    arguments = {"upper": rarely(rng, 0.5), "unitriangular": rarely(rng, 0.5)}
+
+    def solve(a, b):
+        require(a.is_floating_point() and b.is_floating_point(), "it solves in floats")
+        return torch.linalg.solve_triangular(a, b, **arguments)
+
+    return Draw(arguments, [(left, dtype(rng, "float")), (right, "float")], unbatched(solve))
+
+
 @generates("Einsum")
 def einsum(rng, name):
     sizes = {letter: rng.randint(1, 4) for letter in "aijK"}

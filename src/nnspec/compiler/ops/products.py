@@ -1,9 +1,9 @@
-"""Matrix products, Einstein sums and fused attention."""
+"""Matrix products, triangular systems, Einstein sums and fused attention."""
 
 from collections.abc import Sequence
 from math import isclose, prod
 from string import ascii_letters
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.ops.arguments import (
     Finite,
@@ -65,6 +65,45 @@ class MatMul(Op):
     @classmethod
     def read(cls, x: Any, other: Any) -> tuple[Op, Sequence[Any]]:
         return cls.of(), [x, other]
+
+    def trailing_axes(self) -> int | None:
+        return 2
+
+
+class SolveTriangular(Op):
+    """The X for which A X = B, given a triangular A and then B. A's other half is ignored."""
+
+    kind = "attention"
+    arity = (2, 2)
+    traced_as = ("linalg_solve_triangular",)
+    neutral_options: ClassVar = {"left": True}
+
+    upper: Annotated[bool, "Whether A is the upper triangle, and not the lower."]
+    unitriangular: Annotated[bool, "If true, A's diagonal is taken for ones."] = False
+
+    def infer(self, inputs: Inputs) -> Tensor:
+        left, right = (floating(x, index).shape for index, x in enumerate(inputs))
+        if len(left) < 2 or len(right) < 2:
+            raise OpFault("needs two axes besides the batch in both inputs", predicate=True)
+        if not left[-2] == left[-1] == right[-2]:
+            raise OpFault("needs a square first input, with the second's rows", predicate=True)
+        rows = common(common(left[-2], left[-1]), right[-2])
+        shape = (*broadcast([left[:-2], right[:-2]]), rows, right[-1])
+        return Tensor(shape, "float", any_batched(inputs))
+
+    def caption(self, inputs: Inputs) -> Caption:
+        return Caption(
+            "Solve", ("upper triangle" if self.upper else "lower triangle",), told=("upper",)
+        )
+
+    def call(self, site: Site) -> str:
+        rank = max(tensor.rank for tensor in site.inputs)
+        operands = f"{site.aligned(0, rank)}, {site.aligned(1, rank)}"
+        return f"torch.linalg.solve_triangular({operands}, {self.keywords(site)})"
+
+    @classmethod
+    def read(cls, x: Any, other: Any, **options: Any) -> tuple[Op, Sequence[Any]]:
+        return cls.of(**options), [x, other]
 
     def trailing_axes(self) -> int | None:
         return 2

@@ -133,6 +133,14 @@ def _spread_and_mean(
     return [spread, call.add("Mean", self, dim=dim, keepdim=keepdim)]
 
 
+@translates(COMPOSITES, "cumsum cumprod sum prod mean")
+def _in_another_dtype(
+    call: CallSite, self: Operand, dim: int | Shape, keepdim: bool = False
+) -> Operand:
+    options = {"keepdim": True} if keepdim else {}
+    return call.add(call.name.capitalize(), cast(call, self), dim=dim, **options)
+
+
 @translates(COMPOSITES, "_weight_norm")
 def _weight_norm(call: CallSite, v: Operand, g: Operand, dim: int) -> Operand:
     others = tuple(axis for axis in range(v.rank) if axis != dim)
@@ -186,8 +194,9 @@ def _fraction(call: CallSite, self: Operand) -> Operand:
 
 @translates(COMPOSITES, "div divide true_divide")
 def _divide(
-    call: CallSite, self: Operand, other: Operand | float, rounding_mode: str | None = None
+    call: CallSite, self: Operand | float, other: Operand | float, rounding_mode: str | None = None
 ) -> Operand:
+    self = call.add.tensor(self, call.dtype)
     if rounding_mode == "floor":
         return with_other(call, "FloorDivide", self, other)
     quotient = with_other(call, "Div", self, other)

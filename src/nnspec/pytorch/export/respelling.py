@@ -8,6 +8,7 @@
 - `atan2`, which it gets wrong on the axes.
 - `%` and `//` by a dynamic size.
 - `bernoulli`, which ONNX's tools take for a function of its input, and fold.
+- `solve_triangular`, which ONNX lacks.
 - Real FFTs, in fourier.py.
 - `rrelu`, which in evaluation mode is a plain leaky one.
 - An LSTM with projections, which ONNX lacks. It is unrolled, so its length is fixed.
@@ -132,6 +133,20 @@ def _bernoulli(x: Tensor) -> Tensor:
     return (torch.rand_like(x) < x).to(x.dtype)
 
 
+def _solve_triangular(a: Tensor, b: Tensor, *, upper: bool, unitriangular: bool = False) -> Tensor:
+    """Inverts the blocks on the diagonal, and doubles their size until one is the whole."""
+    places = torch.arange(a.shape[-1], device=a.device)
+    diagonal = (places[:, None] == places).to(a.dtype)
+    inverse = diagonal if unitriangular else diagonal / (a * diagonal).sum(-1, keepdim=True)
+    triangle, size = a.triu(1) if upper else a.tril(-1), 1
+    while size < a.shape[-1]:
+        blocks, pairs = places // size, places // (2 * size)
+        joins = (pairs[:, None] == pairs) & (blocks[:, None] != blocks)
+        inverse = inverse - inverse @ (triangle * joins.to(a.dtype)) @ inverse
+        size *= 2
+    return inverse @ b
+
+
 def _divided(function: Callable[..., Tensor], x: Tensor, other: Any) -> Tensor:
     if isinstance(other, torch.SymInt):
         other = torch.full((), other, device=x.device).to(x.dtype)
@@ -153,6 +168,7 @@ SPELLINGS: dict[Any, Callable[..., Any]] = {
     torch.bernoulli: _bernoulli,
     **TRANSFORMS,
     torch.atan2: _atan2,
+    torch.linalg.solve_triangular: _solve_triangular,
     **{method: partial(_scatter, method) for method in (Tensor.scatter, Tensor.scatter_add)},
     **{method: partial(_rounded, method) for method in (Tensor.floor, Tensor.ceil, Tensor.round)},
 }
