@@ -138,25 +138,41 @@ class Architecture:
         panel: str | None = None,
         theme: str = "light",
         scale: float = 1,
+        width: str | None = None,
+        open: str | Sequence[str] = (),
+        highlight: str | Sequence[str] = (),
+        hide: str | Sequence[str] = (),
     ) -> Path:
         """Draws the poster. The suffix picks .svg, .png, .pdf, .html or .dot.
 
-        `view` is `poster`, `overview` or `family`; `panel` names one block to draw alone.
+        `view` is `poster`, `overview`, `family` or `figure`; `panel` names one block to draw
+        alone. A figure takes a `width`, such as `3.3in`, and the blocks to `open` in place.
+        `highlight` and `hide` take patterns for nodes, such as `neck.*`.
         """
-        from nnspec.renderers.formats import Look, render
+        from nnspec.renderers.formats import Look, names, render
 
         file = Path(path)
-        write_files(
-            {file: render(self.checked, file.suffix.lower(), Look(view, panel, theme, scale))}
-        )
+        look = Look(view, panel, theme, scale, width, names(open), names(highlight), names(hide))
+        write_files({file: render(self.checked, file.suffix.lower(), look)})
         return file
 
     @_uncollected()
-    def svg(self, *, view: str = "poster", panel: str | None = None, theme: str = "light") -> str:
-        """The poster as SVG text."""
-        from nnspec.renderers.formats import Look, render
+    def svg(
+        self,
+        *,
+        view: str = "poster",
+        panel: str | None = None,
+        theme: str = "light",
+        width: str | None = None,
+        open: str | Sequence[str] = (),
+        highlight: str | Sequence[str] = (),
+        hide: str | Sequence[str] = (),
+    ) -> str:
+        """The poster as SVG text. The options are those of `render`."""
+        from nnspec.renderers.formats import Look, names, render
 
-        return str(render(self.checked, ".svg", Look(view, panel, theme)))
+        look = Look(view, panel, theme, 1, width, names(open), names(highlight), names(hide))
+        return str(render(self.checked, ".svg", look))
 
     def _repr_svg_(self) -> str:
         return self.svg()

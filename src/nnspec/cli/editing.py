@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -56,8 +57,7 @@ def print_resolved(spec: str, settings: Texts) -> None:
 @options.output("A .txt, .md or .json file, or a .svg, .png or .pdf poster.")
 @options.settings
 @options.choice("--format", "form", options.TABLE_FORMATS, "For standard output.")
-@options.theme
-@options.scale
+@options.look
 @options.force
 def diff(
     old: str,
@@ -65,16 +65,15 @@ def diff(
     output: Path | None,
     settings: Texts,
     form: str,
-    theme: str,
-    scale: float,
     force: bool,
+    **choices: Any,
 ) -> None:
     """Show what differs between two specs, node by node."""
     from nnspec.compiler.graph.difference import compare
     from nnspec.renderers.formats import PICTURES, Look, check_request, picture
     from nnspec.renderers.text import diff as renderers
 
-    suffix, look = output.suffix.lower() if output else ".txt", Look(theme=theme, scale=scale)
+    suffix, look = output.suffix.lower() if output else ".txt", Look(**choices)
     with wrong_usage():
         check_request(suffix, look, (*TEXT_SUFFIXES, *PICTURES))
     before, after = architecture(old), architecture(new, settings)
@@ -102,7 +101,7 @@ def diff(
     "--port", type=click.IntRange(0, 65535), metavar="N", default=8642, help="0 picks a free one."
 )
 @options.flag("--open", "open_browser", help="Open the page in a browser.")
-@options.view
+@options.page_view
 @options.panel
 @options.theme
 def serve(

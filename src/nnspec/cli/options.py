@@ -56,14 +56,14 @@ force = flag("--force", help="Replace a file that nnspec did not write, or that 
 no_ema = flag("--no-ema", help="Load a checkpoint's plain weights, and not their moving average.")
 ignore_config = flag("--ignore-config", help="Load a checkpoint whose config contradicts the spec.")
 optimize = flag("--optimize", help="Use a faster, inference-only copy of the model.")
-view = choice(
+page_view = choice(
     "--view",
     "view",
     ("poster", "overview", "family"),
     "overview is the main parts alone; family has symbolic widths.",
 )
 panel = click.option("--panel", metavar="NAME", help="Draw one block alone.")
-theme = choice("--theme", "theme", ("light", "dark"))
+theme = choice("--theme", "theme", ("light", "dark", "print"))
 scale = click.option(
     "--scale",
     type=click.FloatRange(min=0.01),
@@ -71,6 +71,32 @@ scale = click.option(
     default=1,
     help="Pixels of a PNG for each unit of the SVG.",
 )
+_LOOK = (
+    choice(
+        "--view",
+        "view",
+        ("poster", "overview", "family", "figure"),
+        "overview is the main parts alone; family has symbolic widths; figure fits a paper.",
+    ),
+    panel,
+    theme,
+    scale,
+    click.option(
+        "--width",
+        metavar="SIZE",
+        help="Of a figure: 3.3in, 85mm, or 7inx5.5in to limit its height.",
+    ),
+    repeated("--open", metavar="BLOCK", help="Open a block in place in a figure, or `none`."),
+    repeated("--highlight", metavar="GLOB", help="Bring these nodes forward, and mute the rest."),
+    repeated("--hide", metavar="GLOB", help="Leave these nodes out."),
+)
+
+
+def look(command: Callable[..., Any]) -> Callable[..., Any]:
+    """An option for each field of `Look`."""
+    for option in reversed(_LOOK):
+        command = option(command)
+    return command
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Commands that write modules and posters."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -15,32 +16,20 @@ from nnspec.project.targets import check_targets, is_folder
 @options.spec
 @options.output("A .svg, .png, .pdf, .html or .dot file. Default: NAME.svg.")
 @options.settings
-@options.view
-@options.panel
-@options.theme
-@options.scale
+@options.look
 @options.force
-def render(
-    spec: str,
-    output: Path | None,
-    settings: Texts,
-    view: str,
-    panel: str | None,
-    theme: str,
-    scale: float,
-    force: bool,
-) -> None:
-    """Draw the poster."""
+def render(spec: str, output: Path | None, settings: Texts, force: bool, **choices: Any) -> None:
+    """Draw the poster, or a figure for a paper."""
     from nnspec.renderers import formats
 
-    look = formats.Look(view, panel, theme, scale)
+    suffix, look = output.suffix.lower() if output else ".svg", formats.Look(**choices)
     with wrong_usage():
-        formats.check_request(output.suffix.lower() if output else ".svg", look)
+        formats.check_request(suffix, look)
     arch = architecture(spec, settings)
+    content = formats.render(arch.checked, suffix, look)
     if output is None:
-        deliver(arch.svg(view=view, panel=panel, theme=theme), Path(f"{arch.name}.svg"), force)
+        deliver(str(content), Path(f"{arch.name}.svg"), force)
     else:
-        content = formats.render(arch.checked, output.suffix.lower(), look)
         deliver_report(content, output, spec_files(arch), force)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Model
@@ -20,6 +21,15 @@ class Look(NamedTuple):
     panel: str | None = None
     theme: str = "light"
     scale: float = 1
+    width: str | None = None  # of a figure: `3.3in`, or `7inx5.5in` to limit its height too
+    open: tuple[str, ...] = ()  # the blocks that a figure opens in place
+    highlight: tuple[str, ...] = ()  # patterns for the paths of nodes, or the names of blocks
+    hide: tuple[str, ...] = ()
+
+
+def names(given: str | Iterable[str]) -> tuple[str, ...]:
+    """One name or several, as `Look` holds them."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def check_request(suffix: str, look: Look, allowed: tuple[str, ...] = SUFFIXES) -> None:
