@@ -167,6 +167,8 @@ CALLS = {
         * (x < 1).sum(1, True, dtype=x.dtype)
         * torch.div(7, 2, rounding_mode="trunc")
     ),
+    "search": lambda x, m: torch.searchsorted(x.sort()[0], x[..., :2].cos(), side="right"),
+    "strided": lambda x, m: x.exp().as_strided((len(x), 3, 2, 4), (120, 20, 7, 2)),
     "blank": written(
         (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
     ),

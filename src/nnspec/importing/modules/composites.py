@@ -236,6 +236,19 @@ def _bucketize(call: CallSite, self: Operand, boundaries: Operand, right: bool) 
     return call.add("Sum", cast(call, passed), dim=-1)
 
 
+@translates(COMPOSITES, "searchsorted")
+def _search(
+    call: CallSite,
+    sorted_sequence: Operand,
+    self: Operand,
+    right: bool,
+    side: str | None = None,
+) -> Operand:
+    if sorted_sequence.rank > 1:
+        sorted_sequence = call.add.unsqueeze(sorted_sequence, -2)
+    return _bucketize(call, self, sorted_sequence, right or side == "right")
+
+
 @translates(COMPOSITES, "diff")
 def _differences(
     call: CallSite,

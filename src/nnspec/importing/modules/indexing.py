@@ -63,6 +63,20 @@ def _patches(
     return call.add.reshape(call.add.permute(x, (0, 1, 4, 5, 2, 3)), call.shape)
 
 
+@translates(COMPOSITES, "as_strided")
+def _strided(
+    call: CallSite, self: Operand, size: Shape, stride: Shape, storage_offset: int | None
+) -> Operand:
+    """Of a contiguous tensor whose first axis stays as it is."""
+    if storage_offset or (size[0], stride[0]) != (self.shape[0], prod(self.shape[1:])):
+        raise InexpressibleError("has an op only within the rows of a contiguous tensor")
+    index = call.add.tensor(0, "int")
+    for count, gap in zip(size[1:], stride[1:], strict=True):
+        offsets = scaled(call, call.add("Arange", end=count), gap)
+        index = call.add("Add", call.add.unsqueeze(index, -1), offsets)
+    return _index_select(call, call.add.reshape(self, (size[0], -1)), 1, index)
+
+
 def _one_index(call: CallSite, x: Operand, indices: Indices) -> tuple[Operand, list[int], Operand]:
     """`x` with the indexed axes merged at the first of them, those axes, and the merged index."""
     given = {axis: index for axis, index in enumerate(indices) if index}
