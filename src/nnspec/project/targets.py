@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nnspec.compiler.graph.checked import Model, called_by
 from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
+from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core import limits
@@ -20,37 +21,46 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages")
 def check_targets(targets: Iterable[str], overrides: Overrides | None = None) -> Checked:
     """Checks every variant of each target, unless it names one."""
     models: list[Model] = []
-    diagnostics: dict[object, Diagnostic] = {}  # a parent's mistake shows in each of its children
+    found: list[Diagnostic] = []
     done: set[tuple[Path, str | None]] = set()
     for target in targets:
-        found: list[Diagnostic] = []
         try:
             for path, variant in _expand(target):
                 if (real_path(path), variant) not in done:
                     done.add((real_path(path), variant))
-                    checked = _check(path, variant, overrides)
+                    checked = check_file(path, variant, overrides)
                     models += checked.models
                     found += checked.diagnostics
         except SpecError as error:
             found += error.diagnostics
-        for item in found:
-            diagnostics.setdefault((real_path(item.file), item.line, item.column, item.code), item)
-    return Checked(models, list(diagnostics.values()))
+    return Checked(models, _once(found))  # a parent's mistake shows in each of its children
 
 
-def _check(path: Path, variant: str | None, overrides: Overrides | None) -> Checked:
+def _once(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    firsts: dict[object, Diagnostic] = {}
+    for item in diagnostics:
+        firsts.setdefault((real_path(item.file), item.line, item.column, item.code), item)
+    return list(firsts.values())
+
+
+def check_file(
+    path: Path,
+    variant: str | None,
+    overrides: Overrides | None,
+    load: Callable[[Path], Spec] = load_spec,
+) -> Checked:
     try:
         path.stat()
     except OSError as error:  # a folder may hold a link that leads nowhere, or to itself
         span, message = Span(Source(str(path), b"")), f"cannot read {path}: {error.strerror}"
         return Checked([], [Diagnostic(span, "file-not-found", message)])
     try:
-        models, diagnostics = check(load_spec(path), variant, overrides)
+        models, diagnostics = check(load(path), variant, overrides)
     except SpecError as error:
         return Checked([], list(error.diagnostics))
     refusals = {model: _compile_errors(model) for model in models}
     diagnostics += [diagnostic for found in refusals.values() for diagnostic in found]
-    return Checked([model for model in models if not refusals[model]], diagnostics)
+    return Checked([model for model in models if not refusals[model]], _once(diagnostics))
 
 
 def _compile_errors(model: Model) -> Sequence[Diagnostic]:

@@ -30,7 +30,7 @@ def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True) -> st
         style=style_sheet(theme),
         cleaned=typography.cleaned,
         classes=_classes,
-        box_text=_box_text,
+        box_text=box_text,
         path=_path,
         stack=_stack,
         loop_arrow=_loop,
@@ -75,7 +75,7 @@ def _classes(shape: Shape) -> str:
     return " ".join(classes)
 
 
-def _box_text(shape: Shape) -> list[Label]:
+def box_text(shape: Shape) -> list[Label]:
     box, face, rect = shape
     x, y = rect.centre
     if box.form == "circle":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -71,9 +72,12 @@ def _candidates(name: str, folder: Path) -> list[Path]:
     return [folder / (name + suffix) for suffix in SUFFIXES]
 
 
-def load_spec(path: Path) -> Spec:
-    """Raises `SpecError` only for a mistake that leaves nothing to check."""
-    return _load(path, _Loader({}))
+def load_spec(path: Path, notice: Callable[[Path], object] | None = None) -> Spec:
+    """Raises `SpecError` only for a mistake that leaves nothing to check.
+
+    `notice` is told of each place where a parent or an import could be, before it is looked for.
+    """
+    return _load(path, _Loader({}, notice))
 
 
 def read_spec(text: str) -> Spec:
@@ -101,8 +105,10 @@ class _File:
 
 
 class _Loader:
-    def __init__(self, texts: dict[Path, bytes]) -> None:
-        self.texts = texts
+    def __init__(
+        self, texts: dict[Path, bytes], notice: Callable[[Path], object] | None = None
+    ) -> None:
+        self.texts, self.notice = texts, notice
         self.parser = Parser()
         self.reader = Reader()
         self.files = 0
@@ -126,7 +132,7 @@ class _Loader:
             hint = "name each input: `inputs: {image: [3, 224, 224]}`"
             raise Fault("wrong-structure", message, inputs.span, hint)
         if (base := own.get("extends")) is not None:
-            parent = self.load(_find(base, path), base.span, chain)
+            parent = self.load(_find(base, path, self.notice), base.span, chain)
         else:
             parent = _File(Mapping({}, own.span), [], [])
         listed = {as_scalar(n, "the name of a spec").text: n for n in as_items(own.get("imports"))}
@@ -165,7 +171,7 @@ class _Loader:
         return library
 
     def _import(self, name: Item, importer: Path, chain: tuple[Path, ...]) -> Library:
-        path = _find(name, importer)
+        path = _find(name, importer, self.notice)
         if path.resolve() not in self.imported:
             library = self.library(self.load(path, name.span, chain))
             self.imported[path.resolve()] = library
@@ -189,8 +195,11 @@ class _Loader:
         return Source(str(path), data, distance)
 
 
-def _find(item: Item, referrer: Path) -> Path:
+def _find(item: Item, referrer: Path, notice: Callable[[Path], object] | None) -> Path:
     name = as_scalar(item, "the name of a spec").text
+    if notice:
+        for path in (*_candidates(name, referrer.parent), *_candidates(name, bundled_folder())):
+            notice(path)
     beside = [p for p in _candidates(name, referrer.parent) if os.path.isfile(p)]  # noqa: PTH113
     bundled = [p for p in _candidates(name, bundled_folder()) if os.path.isfile(p)]  # noqa: PTH113
     # A user's yolo9.yaml that extends `yolo9` means the bundled one.

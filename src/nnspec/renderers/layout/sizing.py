@@ -45,7 +45,7 @@ def faces(sections: list[Section]) -> dict[Box, Face]:
             if box.looped:
                 natural += LOOP
             widths[group] = max(widths.get(group, 0), natural, 88 if aside else least)
-    return {box: _face(box, even(widths[group])) for box, group in groups.items()}
+    return {box: box_face(box, even(widths[group])) for box, group in groups.items()}
 
 
 def _natural_width(box: Box, comfortable: int, most: int) -> float:
@@ -62,7 +62,7 @@ def _natural_width(box: Box, comfortable: int, most: int) -> float:
     return min(most, width)
 
 
-def _face(box: Box, width: int) -> Face:
+def box_face(box: Box, width: int) -> Face:
     if box.form == "circle":
         return Face(CIRCLE, CIRCLE, [box.title], [])
     if box.form == "tag":
