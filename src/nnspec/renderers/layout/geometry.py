@@ -6,10 +6,36 @@ from bisect import bisect
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from nnspec.renderers.poster.content import Box, Edge
+from nnspec.renderers.poster.content import Box, Edge, Group
 from nnspec.renderers.typography import Style
 
 Point = tuple[int, int]
+
+
+class Spacing(NamedTuple):
+    """The distances that a layered diagram keeps. The defaults are a poster's."""
+
+    row: int = 24
+    track: int = 12  # between two level wires
+    first_track: int = 13  # below the row above
+    last_track: int = 19  # above the row below, which leaves room for an arrowhead
+    box: int = 30
+    lane: int = 18
+    stub: int = 30
+    pitch: int = 14  # the least between two pins
+    inset: int = 14  # from a corner to the nearest pin
+    widening: int = 110  # the most that a box grows, beyond its pins' needs, to meet a lane
+
+
+POSTER_SPACING = Spacing()
+
+
+class Pins(NamedTuple):
+    """Where wires meet a box that has a diagram inside it, measured from its left side."""
+
+    axis: int  # what lines up with the boxes above and below
+    inputs: list[int]  # in the order of its edges
+    outputs: list[int]  # in the order of its ports
 
 
 class Rect(NamedTuple):
@@ -41,6 +67,7 @@ class Face(NamedTuple):
     height: int
     title: list[str]
     details: list[str]
+    pins: Pins | None = None
 
 
 class Shape(NamedTuple):
@@ -72,11 +99,13 @@ class Diagram:
     dots: list[Point] = field(default_factory=list)  # where a tensor's wire forks
     labels: list[Label] = field(default_factory=list)
     bands: list[Rect] = field(default_factory=list)  # behind the levels of a U
+    outlines: list[tuple[Group, Rect]] = field(default_factory=list)  # of a figure's open blocks
     # The heights at which it may be folded, each with the number of wires that cross there.
     cuts: list[tuple[int, int]] = field(default_factory=list)
 
     def bounds(self) -> Rect:
         rects = [*(shape.rect for shape in self.shapes), *self.bands]
+        rects += [rect for _, rect in self.outlines]
         points = [point for route in self.routes for point in route.points]
         points += [corner for r in rects for corner in ((r.x, r.y), (r.right, r.bottom))]
         xs, ys = zip(*points or [(0, 0)], strict=True)
@@ -89,6 +118,7 @@ class Diagram:
             [(x + dx, y + dy) for x, y in self.dots],
             [label._replace(x=label.x + dx, y=label.y + dy) for label in self.labels],
             [band.moved(dx, dy) for band in self.bands],
+            [(group, rect.moved(dx, dy)) for group, rect in self.outlines],
             [(y + dy, wires) for y, wires in self.cuts],
         )
 
@@ -125,6 +155,7 @@ class Diagram:
         self.dots += other.dots
         self.labels += other.labels
         self.bands += other.bands
+        self.outlines += other.outlines
 
 
 def straightened(points: list[Point]) -> list[Point]:

@@ -14,8 +14,15 @@ from typing import NamedTuple
 
 from nnspec.core.tensors import show_shape
 from nnspec.core.walks import reachable
-from nnspec.renderers.layout.geometry import Diagram, Face, Label, Rect, Route, Shape
-from nnspec.renderers.layout.placing import STUB_GAP
+from nnspec.renderers.layout.geometry import (
+    POSTER_SPACING,
+    Diagram,
+    Face,
+    Label,
+    Rect,
+    Route,
+    Shape,
+)
 from nnspec.renderers.layout.routing import layered
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.typography import DETAIL, NOTE, measure
@@ -120,7 +127,7 @@ def draw_ladder(ladder: Ladder, section: Section, faces: dict[Box, Face]) -> Dia
             own = ladder.stubs.get(box, [])
             top = y + height // 2 - _pile(own, faces) // 2
             for stub in own:
-                reach = faces[box].width // 2 + STUB_GAP + faces[stub].width // 2
+                reach = faces[box].width // 2 + POSTER_SPACING.stub + faces[stub].width // 2
                 put(stub, x + reach if x else -reach, top + faces[stub].height // 2)
                 top = rects[stub].bottom + PILE_GAP
         for number, box in enumerate(rung, 1):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nnspec.core.diagnostics import RenderError
+from nnspec.renderers.layout.geometry import Pins
 from nnspec.renderers.poster.content import Box, Edge, Section
 
 MOST_LANE_ROWS = 200_000  # the rows that all of a panel's lanes pass, added up
@@ -32,6 +33,7 @@ class Cell:
     box: Box
     width: int
     height: int
+    pins: Pins | None
     row: int = 0
     column: Column = field(default_factory=Column)
     feeds: list[Feed] = field(default_factory=list)  # the operands that come from above
@@ -94,7 +96,7 @@ class Net(NamedTuple):
 
 
 class Layers:
-    def __init__(self, section: Section, sizes: dict[Box, tuple[int, int]]) -> None:
+    def __init__(self, section: Section, sizes: dict[Box, tuple[int, int, Pins | None]]) -> None:
         cells = {box: Cell(box, *sizes[box]) for box in section.boxes}
         edges = _seat_stubs(section, cells)
         seated = {stub for cell in cells.values() for stub, _ in cell.stubs.values()}
@@ -109,19 +111,32 @@ class Layers:
             signal.cell.signals.append(signal)
         depths = self._rank()
         self._fuse(depths)
-        self.gaps: list[list[Net]] = [[] for _ in range(max(depths.values()))]
+        self.gaps: list[list[Net]] = [[] for _ in range(max(cell.row for cell in self.cells))]
         self._lay_lanes(list(signals.values()))
         lanes = [signal.lane for signal in signals.values() if signal.lane]
         self.columns = list(dict.fromkeys([*(cell.column for cell in self.cells), *lanes]))
 
     def _rank(self) -> dict[Cell, int]:
-        """Longest paths, and then every branch that reads nothing else drops to its reader."""
+        """Longest paths, and then every branch that reads nothing else drops to its reader.
+
+        Pins have the first and the last row to themselves.
+        """
+        pins = [cell for cell in self.cells if cell.box.form == "pin"]
+        entries = {cell for cell in pins if cell.signals}
         depths: dict[Cell, int] = {}
         loose = set()
         for cell in self.cells:
             cell.row = depths[cell] = max((depths[other] + 1 for other in cell.above()), default=0)
+            if cell in entries:
+                continue
+            if entries and not cell.feeds:
+                cell.row = depths[cell] = 1
             if all(other in loose and len(other.below()) == 1 for other in cell.above()):
                 loose.add(cell)
+        last = max((cell.row for cell in self.cells if cell.box.form != "pin"), default=0)
+        for cell in pins:
+            if cell not in entries:
+                cell.row = last + 1
         for cell in reversed(self.cells):
             if cell in loose and cell.signals:
                 cell.row = min(other.row for other in cell.below()) - 1
@@ -199,7 +214,7 @@ def _seat_stubs(section: Section, cells: dict[Box, Cell]) -> list[Edge]:
 
     seated = set()
     for box, edges in fed.items():
-        if not all(is_stub(edge.source) for edge in edges):
+        if not (cells[box].pins or all(is_stub(edge.source) for edge in edges)):
             for side, edge, neighbour in ((-1, edges[0], edges[1:2]), (1, edges[-1], edges[-2:-1])):
                 crowded = box.form == "circle" and len(edges) > 2
                 if is_stub(edge.source) and not is_stub(neighbour[0].source) and not crowded:
@@ -209,7 +224,8 @@ def _seat_stubs(section: Section, cells: dict[Box, Cell]) -> list[Edge]:
         if box.form == "tag" and len(edges) == 1 and not readers[box]:
             owner = cells[edges[0].source]
             goes_on = readers[owner.box] > 1 and not edges[0].port and owner.box.form != "circle"
-            if goes_on and (free := [side for side in (1, -1) if side not in owner.stubs]):
+            free = [side for side in (1, -1) if side not in owner.stubs]
+            if goes_on and free and not owner.pins:
                 owner.stubs[free[0]] = cells[box], edges[0]
                 readers[owner.box] -= 1
                 seated.add(box)

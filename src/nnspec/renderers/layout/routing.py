@@ -7,17 +7,24 @@ from itertools import count
 from math import sqrt
 
 from nnspec.renderers.layout.folding import folded
-from nnspec.renderers.layout.geometry import Diagram, Face, Point, Rect, Route, Shape, straightened
+from nnspec.renderers.layout.geometry import (
+    POSTER_SPACING,
+    Diagram,
+    Face,
+    Point,
+    Rect,
+    Route,
+    Shape,
+    Spacing,
+    straightened,
+)
 from nnspec.renderers.layout.layers import Cell, Layers, Net, Signal
 from nnspec.renderers.layout.ordering import order_columns
-from nnspec.renderers.layout.placing import STUB_GAP, place_columns
+from nnspec.renderers.layout.placing import place_columns
 from nnspec.renderers.poster.content import Box, Section
 
-ROW_GAP = 24
-TRACK_GAP = 12
-FIRST_TRACK = 13  # below the row above
-LAST_TRACK = 19  # above the row below, which leaves room for an arrowhead
 LONGEST_LINE = 2000  # a sideways diagram any longer wraps, as text does
+END_GAP = 12  # between two tracks on one level
 CLEARANCE = 6  # two upright wires any closer would read as one
 
 
@@ -41,14 +48,20 @@ class Track:
         return drops + 1 if self.left < other.top < self.right else drops
 
 
-def layered(section: Section, faces: dict[Box, Face], sideways: bool = False) -> Diagram:
+def layered(
+    section: Section,
+    faces: dict[Box, Face],
+    sideways: bool = False,
+    spacing: Spacing = POSTER_SPACING,
+) -> Diagram:
     sizes = {
-        box: (f.height, f.width) if sideways else (f.width, f.height) for box, f in faces.items()
+        box: (f.height, f.width, None) if sideways else (f.width, f.height, f.pins)
+        for box, f in faces.items()
     }
     layers = Layers(section, sizes)
     order_columns(layers)
-    place_columns(layers, sideways)
-    diagram = _Router(layers, faces).diagram
+    place_columns(layers, sideways, spacing)
+    diagram = _Router(layers, faces, spacing).diagram
     if not sideways:
         return diagram
     size = diagram.bounds()
@@ -96,12 +109,12 @@ def _assign_tracks(nets: list[Net]) -> dict[Signal, list[Track]]:
 
 
 def _overlap(a: Track, b: Track) -> bool:
-    return a.left - TRACK_GAP < b.right and b.left - TRACK_GAP < a.right
+    return a.left - END_GAP < b.right and b.left - END_GAP < a.right
 
 
 class _Router:
-    def __init__(self, layers: Layers, faces: dict[Box, Face]) -> None:
-        self.faces, self.diagram = faces, Diagram()
+    def __init__(self, layers: Layers, faces: dict[Box, Face], spacing: Spacing) -> None:
+        self.faces, self.spacing, self.diagram = faces, spacing, Diagram()
         self.rects: dict[Cell, Rect] = {}
         self.trunks: dict[Signal, list[Point]] = {}  # each tensor's way so far
         rows: list[list[Cell]] = [[] for _ in range(len(layers.gaps) + 1)]
@@ -112,10 +125,12 @@ class _Router:
             self.diagram.cuts.append((y + 1, len(nets)))
             tracks = _assign_tracks(nets)
             levels = [track.level for found in tracks.values() for track in found]
-            gap = FIRST_TRACK + TRACK_GAP * max(levels) + LAST_TRACK if levels else ROW_GAP
+            gap = spacing.row
+            if levels:
+                gap = spacing.first_track + spacing.track * max(levels) + spacing.last_track
             bottom = self.place_row(cells, y + gap)
             for net in nets:
-                self.route(net, tracks.get(net.signal, []), y + FIRST_TRACK)
+                self.route(net, tracks.get(net.signal, []), y + self.spacing.first_track)
             y = bottom
 
     def place_row(self, cells: list[Cell], top: int) -> int:
@@ -126,7 +141,7 @@ class _Router:
             self.put(cell, Rect(left, middle - cell.height // 2, right - left, cell.height))
             for side, (stub, edge) in cell.stubs.items():
                 near = right if side > 0 else left
-                far = near + side * STUB_GAP
+                far = near + side * self.spacing.stub
                 self.put(
                     stub,
                     Rect(
@@ -155,7 +170,7 @@ class _Router:
         def way_to(x: int) -> list[Point]:
             points = []
             for track in tracks:
-                y = first_y + TRACK_GAP * track.level
+                y = first_y + self.spacing.track * track.level
                 points += [(track.top, y), (x if track is tracks[-1] else track.bottoms[0], y)]
             return trunk + points
 
@@ -174,4 +189,4 @@ class _Router:
             for x in sorted({track.top, *track.bottoms}):
                 arms = [x == track.top, x in track.bottoms, x > track.left, x < track.right]
                 if arms.count(True) > 2:  # a junction, not a corner
-                    self.diagram.dots.append((x, first_y + TRACK_GAP * track.level))
+                    self.diagram.dots.append((x, first_y + self.spacing.track * track.level))

@@ -9,12 +9,26 @@ from nnspec.compiler.graph.checked import Graph, Node
 
 
 @dataclass(eq=False)
+class Group:
+    """A block that a figure has opened in place."""
+
+    id: str
+    title: str
+    tally: str = ""  # `× 32`
+    part: bool = False  # it is a main part of the model
+    training_only: bool = False
+    mark: str = ""
+    emphasis: str = ""
+
+
+@dataclass(eq=False)
 class Box:
     id: str
     title: str
     kind: str
     # A tag is a stub that continues under the same name elsewhere. A circle holds one symbol.
-    form: Literal["box", "circle", "tag"] = "box"
+    # A pin is never drawn: it is where a wire crosses the outline of a group.
+    form: Literal["box", "circle", "tag", "pin"] = "box"
     role: Literal["input", "output", "node"] = "node"
     name: str = ""  # of that input, output or node in the spec
     key: str = ""  # unique in its section; a tag's repeats have none
@@ -29,6 +43,8 @@ class Box:
     optional: bool = False
     level: tuple[int, ...] = ()  # the spatial size of its result
     mark: str = ""  # one of themes.MARKS, in a diff
+    emphasis: str = ""  # `strong` or `faint`, if anything is highlighted
+    groups: tuple[Group, ...] = ()  # those that hold it, outermost first
     # For each call of the panel's block, the graph and the nodes that the box stands for.
     members: list[tuple[Graph, list[Node]]] = field(default_factory=list)
     defined_in: list[str] = field(default_factory=list)  # the panels of the block that it calls
@@ -44,6 +60,14 @@ class Edge(NamedTuple):
     @property
     def training_only(self) -> bool:
         return self.source.training_only or self.target.training_only
+
+    @property
+    def removed(self) -> bool:
+        return "removed" in (self.source.mark, self.target.mark)
+
+    @property
+    def faint(self) -> bool:
+        return self.source.emphasis == self.target.emphasis == "faint"
 
 
 @dataclass

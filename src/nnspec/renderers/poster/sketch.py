@@ -120,47 +120,63 @@ def drawn_as(graph: Graph) -> str:
 
 
 def sketch(graph: Graph) -> Sketch:
-    items = {
-        f"in-{name}": Item(f"in-{name}", "input", graph, name, value)
-        for name, value in graph.inputs.items()
-        if value is not None
-    }
-    inputs: list[Flow] = [
-        None if v is None else Port(f"in-{name}") for name, v in graph.inputs.items()
-    ]
-    for name, flow in _add_nodes(graph, "", inputs, items).items():
-        if feeds := _ports([flow], items):
-            value = graph.value(graph.outputs[name])
-            items[f"out-{name}"] = Item(f"out-{name}", "output", graph, name, value, feeds=feeds)
-    _fold(items)
-    return items
+    return Sketcher().sketch(graph)
 
 
-def _add_nodes(graph: Graph, prefix: str, inputs: list[Flow], items: Sketch) -> dict[str, Flow]:
-    flows = Flows[Flow](graph.value, None, _picked)
-    flows.named.update(zip(graph.inputs, inputs, strict=True))
+class Sketcher:
+    """A figure's subclass opens more blocks in place than those with `draw: inline`."""
 
-    def at(wire: Wire | None) -> Flow:
-        return None if graph.value(wire) is None else flows.at(wire)
+    def __init__(self) -> None:
+        self.items: Sketch = {}
 
-    for name, node in graph.nodes.items():
-        key, wires = prefix + name, [*node.items, *node.wires]
+    def sketch(self, graph: Graph) -> Sketch:
+        items = self.items
+        for name, value in graph.inputs.items():
+            if value is not None:
+                items[f"in-{name}"] = Item(f"in-{name}", "input", graph, name, value)
+        inputs: list[Flow] = [
+            None if v is None else Port(f"in-{name}") for name, v in graph.inputs.items()
+        ]
+        for name, flow in self.add_nodes(graph, "", inputs).items():
+            if feeds := _ports([flow], items):
+                key, value = f"out-{name}", graph.value(graph.outputs[name])
+                items[key] = Item(key, "output", graph, name, value, feeds=feeds)
+        _fold(items)
+        return items
+
+    def add_nodes(self, graph: Graph, prefix: str, inputs: list[Flow]) -> dict[str, Flow]:
+        flows = Flows[Flow](graph.value, None, _picked)
+        flows.named.update(zip(graph.inputs, inputs, strict=True))
+        for name, node in graph.nodes.items():
+            result = self.add_node(graph, prefix + name, node, flows)
+            flows.named[name], flows.named[copies_of(name)] = result, [result] * len(node.calls)
+        return {name: _at(flows, wire) for name, wire in graph.outputs.items()}
+
+    def add_node(self, graph: Graph, key: str, node: Node, flows: Flows[Flow]) -> Flow:
+        if not node.calls:
+            return _at(flows, node.stands_for)
+        wires = [*node.items, *node.wires]
         if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
             wires = [*node.wires, *reversed(node.items)]
         block = node.calls[0].target if node.mode is SINGLE and not node.shared else None
-        result: Flow
-        if not node.calls:
-            result = at(node.stands_for)
-        elif isinstance(block, Graph) and drawn_as(block) == "inline" and not _has_own_marks(node):
-            results = list(_add_nodes(block, f"{key}.", [at(w) for w in wires], items).values())
-            result = results[0] if len(results) == 1 else results
-        else:  # one box stands for all the copies
-            wires = [plain for wire in wires if wire for plain in wire.plain()]
-            ports = _ports([at(wire) for wire in wires], items)
-            items[key] = Item(key, "node", graph, name, node.result, [node], ports)
-            result = Port(key)
-        flows.named[name], flows.named[copies_of(name)] = result, [result] * len(node.calls)
-    return {name: at(wire) for name, wire in graph.outputs.items()}
+        if isinstance(block, Graph) and drawn_as(block) == "inline" and not _has_own_marks(node):
+            return self.add_inside(block, key, [_at(flows, wire) for wire in wires])
+        wires = [plain for wire in wires if wire for plain in wire.plain()]
+        return self.add_box(graph, key, node, [_at(flows, wire) for wire in wires])
+
+    def add_inside(self, block: Graph, key: str, inputs: list[Flow]) -> Flow:
+        results = list(self.add_nodes(block, f"{key}.", inputs).values())
+        return results[0] if len(results) == 1 else results
+
+    def add_box(self, graph: Graph, key: str, node: Node, inputs: list[Flow]) -> Flow:
+        """One box stands for all the copies."""
+        ports = _ports(inputs, self.items)
+        self.items[key] = Item(key, "node", graph, node.name, node.result, [node], ports)
+        return Port(key)
+
+
+def _at(flows: Flows[Flow], wire: Wire | None) -> Flow:
+    return None if flows.value_at(wire) is None else flows.at(wire)
 
 
 def _picked(flow: Flow, index: int) -> Flow:
