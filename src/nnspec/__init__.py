@@ -24,9 +24,11 @@ if TYPE_CHECKING:
     import os
     from collections.abc import Callable, Mapping
 
+    from markdown import Extension
     from torch import nn
 
-    from nnspec.architecture import Architecture, load, loads
+    from nnspec.architecture import Architecture, diff, load, loads
+    from nnspec.comparing import compare
     from nnspec.imported import Imported
 
 __all__ = [
@@ -37,6 +39,8 @@ __all__ = [
     "SpecError",
     "VerificationError",
     "WeightsError",
+    "compare",
+    "diff",
     "from_config",
     "from_factory",
     "from_module",
@@ -51,6 +55,10 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
         """Imports the compiler on first use, so that the command line can prepare for that."""
         if name not in __all__:
             raise AttributeError(f"module 'nnspec' has no attribute {name!r}")
+        if name == "compare":
+            from nnspec.comparing import compare
+
+            return compare
         from nnspec import architecture
 
         return getattr(architecture, name)
@@ -117,3 +125,10 @@ def from_config(
     from nnspec.importing.pipeline import Options
 
     return Imported(*import_config(str(source), Options(name, strict=strict)))
+
+
+def makeExtension(**config: Any) -> Extension:
+    """What Python-Markdown calls for `markdown_extensions: [nnspec]`."""
+    from nnspec.project.markdown_extension import NnspecExtension
+
+    return NnspecExtension(**config)

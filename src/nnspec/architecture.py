@@ -14,11 +14,12 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import load_spec, locate, read_spec
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
-from nnspec.core.diagnostics import Diagnostic
+from nnspec.core.diagnostics import Diagnostic, NnspecError
 from nnspec.core.extras import needs
 from nnspec.core.files import write_files
 
 if TYPE_CHECKING:
+    import networkx
     import torch
 
     from nnspec.pytorch.predict.photos import PhotoSource
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from nnspec.pytorch.verify.exact import Verified
     from nnspec.pytorch.verify.methods import Method
     from nnspec.pytorch.weights.loading import LoadReport
+    from nnspec.renderers.text.diff import Diff
     from nnspec.renderers.text.summary import Summary
 
 
@@ -67,6 +69,18 @@ def load_with(
 ) -> Architecture:
     path, named = locate(spec)
     return Architecture(resolve(load_spec(path), variant or named, overrides))
+
+
+@_uncollected()
+def diff(
+    old: Architecture | str | os.PathLike[str], new: Architecture | str | os.PathLike[str], /
+) -> Diff:
+    """What differs between two specs, as a dict that prints as a table."""
+    from nnspec.compiler.graph.difference import compare
+    from nnspec.renderers.text.diff import Diff
+
+    before, after = (x if isinstance(x, Architecture) else load(x) for x in (old, new))
+    return Diff(compare(before.checked, after.checked))
 
 
 class Architecture:
@@ -128,6 +142,17 @@ class Architecture:
         from nnspec.renderers.text.summary import summarise
 
         return summarise(self.checked, depth)
+
+    def graph(self, depth: int | None = None) -> networkx.DiGraph[str]:
+        """A networkx graph keyed by node path, with blocks opened to `depth`, or all the way.
+
+        Each node has `op`, `arguments`, `shape`, `parameters` and `flops`.
+        """
+        from nnspec.compiler.graph.network import as_networkx
+
+        if depth is not None and depth < 1:
+            raise NnspecError(f"`depth` must be at least 1, not {depth}")
+        return as_networkx(self.checked, depth)
 
     @_uncollected()
     def render(

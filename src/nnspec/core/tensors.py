@@ -240,3 +240,15 @@ def identity(value: Value) -> object:
     if isinstance(value, Bundle):
         return value.names, tuple(map(identity, value.items))
     return None
+
+
+def shape_data(value: Value) -> Any:
+    """A shape as a list of ints, and a list of tensors as a list of those.
+
+    The axis that `AcrossBatch` makes is the word `batch`.
+    """
+    if isinstance(value, Bundle):
+        return [shape_data(item) for item in value.items]
+    if value is None:
+        return None
+    return [str(size) if isinstance(size, BatchSize) else int(size) for size in value.shape]

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from nnspec.compiler.graph.difference import Change, Difference
+from nnspec.core.diagnostics import visible_lines
 from nnspec.renderers.numbers import rounded
 from nnspec.renderers.poster.content import Box, Edge, Poster, Section
 from nnspec.renderers.poster.views import poster_of
@@ -13,6 +14,27 @@ from nnspec.renderers.text.tables import markdown_table, markdown_text, text_tab
 
 LINE = 60  # longer details go one to a line
 SIGNS = {"added": "+", "removed": "-", "changed": "~", "reshaped": " "}
+
+
+class Diff(dict[str, Any]):
+    """The same data as `nnspec diff --format json`. It prints as a table."""
+
+    def __init__(self, found: Difference) -> None:
+        super().__init__(diff_data(found))
+        self._found = found
+
+    @property
+    def same(self) -> bool:
+        """Whether the two networks have the same fingerprint."""
+        return not self["changes"]
+
+    def __str__(self) -> str:
+        return visible_lines(diff_text(self._found))
+
+    def markdown(self) -> str:
+        return visible_lines(diff_markdown(self._found))
+
+    _repr_markdown_ = markdown
 
 
 def _signed(number: int, exact: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -9,10 +10,10 @@ from typing import Any
 
 from nnspec.compiler.graph.checked import Call, Counts, Graph, Model, Node, names_of
 from nnspec.core.diagnostics import visible
-from nnspec.core.tensors import BatchSize, Bundle, Value, show_shape
+from nnspec.core.tensors import Value, shape_data, show_shape
 from nnspec.renderers.numbers import cost_text, counting_notes, notable_subtotals, rounded
 from nnspec.renderers.poster.constructs import frozen_fact, tally
-from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
+from nnspec.renderers.text.tables import html_table, markdown_table, markdown_text, text_table
 
 Row = dict[str, Any]
 COUNTING = (
@@ -59,9 +60,7 @@ class Summary(dict[str, Any]):
                 f"{row['parameters']:,}" if row["parameters"] else "",
                 rounded(row["flops"]) if row["flops"] else "",
             ]
-            rows.append(
-                [indent * row["depth"] + row["path"], op, _shape_text(row["shape"]), *costs]
-            )
+            rows.append([indent * row["depth"] + row["path"], op, shape_text(row["shape"]), *costs])
         rows.append(["Total", "", "", f"{self.parameters:,}", rounded(self.flops)])
         for name, text in notable_subtotals(self._counts, "{:,}".format).items():
             rows.append([name.capitalize(), "", "", text, ""])
@@ -70,7 +69,7 @@ class Summary(dict[str, Any]):
     def _ends(self) -> list[str]:
         ends = (("Input", "inputs"), ("Output", "outputs"), ("Training output", "training_outputs"))
         return [
-            f"{what} {name}: {_shape_text(s)}"
+            f"{what} {name}: {shape_text(s)}"
             for what, key in ends
             for name, s in self.get(key, {}).items()
         ]
@@ -88,25 +87,20 @@ class Summary(dict[str, Any]):
 
     _repr_markdown_ = markdown
 
-
-def shape_data(value: Value) -> Any:
-    """A shape as a list of ints, and a list of tensors as a list of those.
-
-    The axis that `AcrossBatch` makes is the word `batch`.
-    """
-    if isinstance(value, Bundle):
-        return [shape_data(item) for item in value.items]
-    if value is None:
-        return None
-    return [str(size) if isinstance(size, BatchSize) else int(size) for size in value.shape]
+    def html(self, table_class: str = "") -> str:
+        title, cost = html.escape(visible(self["title"])), cost_text(self._counts, self.flops)
+        table = html_table(self._rows(""), (3, 4), table_class)
+        ends = "".join(f"<li>{html.escape(line)}</li>" for line in self._ends())
+        head = f"<p><strong>{title}</strong>: {cost}</p>"
+        return "\n".join([head, table, f"<p>{self._counting}</p>", f"<ul>{ends}</ul>"])
 
 
-def _shape_text(shape: Any) -> str:
+def shape_text(shape: Any) -> str:
     if shape is None:
         return "none"
     if all(isinstance(size, int | str) for size in shape):
         return show_shape(shape)
-    texts = [_shape_text(item) for item in shape]
+    texts = [shape_text(item) for item in shape]
     return f"{len(texts)} of {texts[0]}" if len(set(texts)) == 1 < len(texts) else ", ".join(texts)
 
 
