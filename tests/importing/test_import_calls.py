@@ -249,7 +249,9 @@ def test_a_large_table_is_written_by_its_pattern():
     def call(x, m):
         return x @ (m.kernel.flatten().repeat(18)[offsets] + apart)
 
-    assert len(assert_imports(Function(call), 324).text) < 4000  # for 2 × 104,976 numbers
+    module = Function(call)
+    del module.w
+    assert len(assert_imports(module, 324).text) < 4000  # for 2 × 104,976 numbers
 
 
 LAYERS = [

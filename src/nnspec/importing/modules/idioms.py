@@ -70,7 +70,11 @@ def _calls(captured: Captured) -> Iterator[list[fx.Node]]:
     for node in captured.graph.nodes:
         if node.op == "call_function":
             known = facts(node)
-            helpers = (frame.call for frame in known.frames if frame.call.is_helper)
+            helpers = (
+                frame.call
+                for frame in known.frames
+                if frame.call.is_helper and not frame.call.calls_modules
+            )
             for call in (*known.stack[1:], *helpers):
                 found.setdefault(call, []).append(node)
     return (nodes for nodes in found.values() if FEWEST_CALLS <= len(nodes) <= MOST_CALLS)

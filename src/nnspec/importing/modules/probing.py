@@ -94,7 +94,8 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
                     return [subject.again(like, shapes=shapes)]
             return []
 
-        if fitted := first_of(_wide) + first_of(_tall_and_odd, _tall):
+        if fitted := first_of(_wide, _tall):
+            fitted += first_of(_tall_and_odd, _tall)
             for group in _apart(subject, axes):
                 fitted += first_of(_wide, axes=group)
             return OtherSizes(fitted, partial(first_of, _unseen_and_odd, _unseen))

@@ -145,6 +145,10 @@ class Runs:
         if trial.batch > 1 and path_of(own.captured) != path_of(trial.captured):
             with suppress(RunError):  # some code takes a shortcut for one sample
                 own = self.subject.again(trial, batch=BATCH + 1)
+        if self.batched:
+            own = self.batched[0]
+            if trial.variation != own.variation:
+                own = self.subject.again(own, variation=trial.variation)
         axes = batch_axes(trial.captured, trial.batch, own.captured, own.batch)
         folds = self.subject.folds(trial.batch)
         return Setting(

@@ -36,18 +36,30 @@ class Scopes:
 
     def of(self, known: Facts) -> tuple[Scope, ...]:
         modules = self.of_modules(known.stack)
-        found = list(modules)
-        for frame in known.frames:
-            if frame.call.depth == len(modules) and frame.call.is_helper:
-                found += self._of_frame(frame, modules)
-        return tuple(found)
+        found: list[Scope] = []
+        for depth, module in enumerate(modules, 1):
+            found.append(module)
+            for frame in known.frames:
+                if frame.call.depth == depth and (frame.call.is_helper or frame.call.is_forward):
+                    found += [x for x in self._of_frame(frame, modules) if x is not module]
+        return tuple(dict.fromkeys(found))
+
+    def of_other_run(self, known: Facts, near: Facts) -> tuple[Scope, ...]:
+        """For a call from another run, which comes just before one of this run's."""
+        modules, around = self.of_modules(known.stack), self.of(near)
+        shared = [scope for scope in modules if scope in around]
+        if len(shared) == len(near.stack) or not shared:
+            return *around, *modules[len(shared) :]
+        inner = self.of_modules(near.stack)[len(shared)]
+        return *around[: around.index(inner)], *modules[len(shared) :]
 
     def _of_frame(self, frame: Frame, modules: tuple[Scope, ...]) -> list[Scope]:
         """The function, and then the turn of its loop if it is in one."""
         scope = self._of_call(frame.call, modules)
-        if frame.loop is None or not frame.call.is_helper:
+        if frame.loop is None or not (frame.call.is_helper or frame.call.is_forward):
             return [scope]
-        identity, name = (scope.class_id, frame.loop), f"{scope.class_name}_step"
+        identity, name = (frame.call.code, frame.loop), f"{frame.call.code.co_name}_step"
+        name = name.removeprefix("forward_")
         number = hash((frame.call.number, frame.turn))
         return [scope, Scope(scope.path, number, identity, name, kind="function", is_turn=True)]
 
@@ -125,5 +137,6 @@ def _first_sentence(docstring: object) -> str:
         return ""
     paragraph = re.split(r"\n\s*\n|\n\s*(?=\w+:|:\w)", docstring.strip())[0]
     sentence = re.split(r"(?<=[a-z0-9)]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
-    is_prose = " " in sentence and not re.match(r"\w+:|:", sentence)
+    sentence = re.sub(r"(?::\w+:|\[)?`+~?([^`]*)`+\]?", r"\1", sentence)  # markup round a name
+    is_prose = " " in sentence and not re.match(r"\w+:|:|See ", sentence)
     return sentence if is_prose and len(sentence) <= LONGEST_DOC else ""

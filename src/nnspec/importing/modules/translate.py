@@ -424,7 +424,7 @@ class Translator:
         for kind, given, origin in self.setting.training.additions.get(wire, ()):
             done += f"{kind}{given}"
             if (node, done) not in self.trained:
-                self.add.scope = self.scopes.of_modules(origin.stack)
+                self.add.scope = self.scopes.of_other_run(origin, facts(self.reader))
                 self.trained[node, done] = self.add.emit(kind, [x], x.fold, **given)[0]
             x, self.add.scope = self.trained[node, done], scope
         return x

@@ -1,6 +1,6 @@
 """Writes attention that the source spells out as the one op that it is.
 
-    MatMul(queries, keys) → any scalings → at most one added mask → Softmax → Dropout → MatMul
+    MatMul(queries, keys) → any scalings → any added masks → Softmax → Dropout → MatMul
 
 Attention whose weights are also read elsewhere, or are changed in another way, is left alone.
 """
@@ -34,15 +34,15 @@ def fold_attention(program: Program) -> None:
 
     def matched(last: ScopedStep) -> tuple[list[ScopedPort], dict[str, Any]] | None:
         weights, values = last.operands
-        given, masks = {}, []
+        given, masks = {}, list[ScopedPort]()
         if dropout := maker(weights, "Dropout"):
             weights, given["dropout_p"] = dropout.operands[0], dropout.arguments["p"]
         softmax = maker(weights, "Softmax")
         if not softmax or softmax.arguments["dim"] not in (-1, weights.tensor.rank - 1):
             return None
         scores = softmax.operands[0]
-        if (added := maker(scores, "Add")) and len(added.operands) == 2:
-            scores, *masks = added.operands
+        while (added := maker(scores, "Add")) and len(added.operands) == 2:
+            scores, masks = added.operands[0], [added.operands[1], *masks]
         scores, scale = unscaled(scores)
         if not (product := maker(scores, "MatMul")):
             return None
@@ -51,11 +51,11 @@ def fold_attention(program: Program) -> None:
 
     for step in program.steps:
         if step.op_name == "MatMul" and (found := matched(step)):
-            (queries, keys, *rest), given = found
-            swap = _swapped(keys, step)
-            operands = [queries, Port(swap), *rest]
+            (queries, keys, values, *masks), given = found
+            new = [_swapped(keys, step), *([_summed(masks, step)] if len(masks) > 1 else [])]
+            operands = [queries, Port(new[0]), values, *(map(Port, new[1:]) if new[1:] else masks)]
             if _fits(operands, given, step):
-                steps.append(swap)
+                steps += new
                 step.operands = operands
                 step.set_op("ScaledDotProductAttention", **given)
         steps.append(step)
@@ -72,6 +72,18 @@ def _swapped(keys: ScopedPort, reader: ScopedStep) -> ScopedStep:
     step = replace(reader, operands=[keys], result=result, other_results=others, scope=scope)
     step.variables, step.passed = {}, {}
     step.set_op("Permute", dims=(*range(rank - 2), rank - 1, rank - 2))
+    return step
+
+
+def _summed(masks: list[ScopedPort], reader: ScopedStep) -> ScopedStep:
+    step = ScopedStep(PRIMITIVES["Add"].of(), masks, masks[0].tensor, reader.scope)
+    assert step.op is not None
+    step.result, *step.other_results = (
+        step.op.infer(
+            [port.tensor.with_shape(shape) for port, shape in zip(masks, shapes, strict=True)]
+        )
+        for shapes in zip(*map(trial_shapes, masks), strict=True)
+    )
     return step
 
 

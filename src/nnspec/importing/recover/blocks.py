@@ -27,7 +27,7 @@ from nnspec.importing.recover.steps import (
 from nnspec.importing.recover.tree import Body, Part
 
 ANY_ACTIVATION = "activation"
-LONG = 16  # a list of more numbers than this stays in its block, and is never a param
+LONGEST_CHOSEN = 256  # calls whose lists of numbers differ, and are longer, get blocks of their own
 # Beyond this many nodes with `when`, or conditions for them, two blocks read better than one.
 MOST_OPTIONAL, MOST_SWITCHES = 8, 4
 MOST_REPLACED = 2  # nodes in a row that one call has in place of another's
@@ -230,7 +230,9 @@ def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
         for argument, value in step.arguments.items()
         if any(isinstance(x, Reading) for x in items(value))
     ]
-    tables = [value for value in step.arguments.values() if len(list(items(value))) > LONG]
+    tables = [
+        value for value in step.arguments.values() if len(list(items(value))) > LONGEST_CHOSEN
+    ]
     if step.op_name == "Unused":
         tables = [step.arguments["names"]]
     if step.op_name == "Opaque":  # its text can be no param

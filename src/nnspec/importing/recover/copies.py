@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from string import digits
 
-import networkx
-
 from nnspec.importing.recover.steps import Scope, ScopedPort, axis_sizes
-from nnspec.importing.recover.tree import Body, Part
+from nnspec.importing.recover.tree import Body, Part, in_order
 
 BlockOf = Mapping[Body, object]
 LONGEST_TURN = 6
@@ -30,6 +28,7 @@ def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
         container = first.path.rpartition(".")[0]
         inside = [x for x in body.parts if not container or x.path.startswith(f"{container}.")]
         whole = _can_repeat(first) and inside == run and first.path[-1:].isdigit()
+        whole &= len(run) > 1 or body.scope.kind != "function"
         # Two unlike layers inside a block have the same shape only by chance.
         pair = len(run) == 2 and (is_model or _alike(*run)) and not body.scope.is_container
         if whole or pair or len(run) > 2:
@@ -53,7 +52,7 @@ def _follows(first: Part, second: Part, block_of: BlockOf) -> bool:
         return False
     if block_of[first.calls[0]] is not block_of[second.calls[0]]:
         return False
-    if not _is_next_sibling(first.path, second.path):
+    if not (first.calls[0].scope.is_turn or _is_next_sibling(first.path, second.path)):
         return False
     if second.inputs != [*first.outputs, *first.inputs[1:]]:
         return False
@@ -137,7 +136,7 @@ def fold_parallel(body: Body, block_of: BlockOf) -> None:
         calls = [call for part in copies for call in part.calls]
         joined = Part(first.path.rpartition(".")[0], first.step, calls, each=copies)
         parts = [joined if x is copies[-1] else x for x in body.parts if x not in copies[:-1]]
-        body.parts = _in_order(parts) or body.parts
+        body.parts = in_order(parts) or body.parts
 
 
 def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[list[Part]]:
@@ -154,15 +153,3 @@ def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[list[Part]]:
         outlines = {(_kind(x, block_of), *x.inputs[1:], len(x.outputs)) for x in parts}
         if plain and numbered and len(parts) > 1 and len(outlines) == 1:
             yield parts
-
-
-def _in_order(parts: list[Part]) -> list[Part] | None:
-    """As near to their order as their wires allow. `None` if some now feed themselves."""
-    maker = {port: place for place, part in enumerate(parts) for port in part.outputs}
-    wires: networkx.DiGraph[int] = networkx.DiGraph()
-    wires.add_nodes_from(range(len(parts)))
-    for place, part in enumerate(parts):
-        wires.add_edges_from((maker[port], place) for port in part.needs if port in maker)
-    if not networkx.is_directed_acyclic_graph(wires):
-        return None
-    return [parts[place] for place in networkx.lexicographical_topological_sort(wires)]

@@ -13,45 +13,96 @@ import networkx
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.constructs import Entry, Exit
-from nnspec.importing.recover.steps import Program, Scope, ScopedStep
+from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
 
-FEWEST_FOLDED, FEWEST_IN_TURN = 3, 5  # steps
+Uses = dict[ScopedPort, list[ScopedStep | None]]
+FEWEST_FOLDED, FEWEST_REPEATED = 3, 5  # steps
 MOST_INLINED = 12  # steps of a function that has a real layer; a larger one gets a panel
 
 
 def settle_functions(program: Program) -> None:
-    """A function is no block if it is one step, has weights, or only wraps a layer or two."""
+    """Takes away the scopes of the functions, and turns of loops, that would make poor blocks."""
     for step in program.steps:
         while step.op_name == "Parameter" and step.scope[-1].kind == "function":
             step.scope = step.scope[:-1]  # the function takes it as an input
     members = _members(program)
     position = {x: n for n, x in enumerate(x for x in program.steps if x.operands)}
-    dissolved, turns = set(), Counter(scope.class_id for scope in members)
-    for scope, steps in members.items():
-        if _is_spelt_out_layer(scope, steps):
-            for step in steps[:-1]:  # the last keeps the layer's name
-                _leave(step, {scope})
-        if scope.kind != "function":
-            continue
+    functions = {scope: steps for scope, steps in members.items() if scope.kind == "function"}
+    parts = {scope: _parts(scope, steps) for scope, steps in functions.items()}
+    outer = {scope: _module_round(scope, steps[0]) for scope, steps in functions.items()}
+    # How many calls of each function, in each call of a module, are long enough for a block.
+    calls = Counter((x.class_id, outer[x]) for x in functions if len(parts[x]) >= FEWEST_REPEATED)
+    dissolved = set()
+    for scope, steps in functions.items():
         places = [position[step] for step in steps if step in position]
         scattered = bool(places) and places[-1] - places[0] >= len(places)
-        outer = steps[0].scope[steps[0].scope.index(scope) - 1]
-        own = [step for step in steps if step.scope[-1] == scope]
-        thin = len(own) <= MOST_INLINED and any(map(has_flops, own))
-        whole = len(members[outer]) == len(steps) and outer.kind != "function"
-        stateful = any(step.weights or isinstance(step.op, Entry | Exit) for step in steps)
-        idle_turn = scope.is_turn and (len(steps) < FEWEST_IN_TURN or turns[scope.class_id] < 2)
-        if len(steps) == 1 or idle_turn or scattered or thin or whole or stateful:
+        has_marker = any(
+            isinstance(part, ScopedStep) and isinstance(part.op, Entry | Exit)
+            for part in parts[scope]
+        )
+        has_layers = any(step.weights or step.scope[-1].kind == "module" for step in steps)
+        if scope.is_turn or has_layers:  # only what is done again and again
+            is_block = (
+                len(parts[scope]) >= FEWEST_REPEATED and calls[scope.class_id, outer[scope]] > 1
+            )
+        else:
+            own = [part for part in parts[scope] if isinstance(part, ScopedStep)]
+            wraps_a_layer = len(own) <= MOST_INLINED and any(map(has_flops, own))
+            is_block = 1 < len(steps) < len(members[outer[scope]]) and not wraps_a_layer
+        if scattered or has_marker or not is_block:
             dissolved.add(scope)
     for step in program.steps:
         _leave(step, dissolved)
+    _trim_turns(program)
+    for scope, steps in _members(program).items():
+        if _is_spelt_out_layer(scope, steps):
+            for step in steps[:-1]:  # the last keeps the layer's name
+                _leave(step, {scope})
+
+
+def _trim_turns(program: Program) -> None:
+    """What one turn of a loop does before or after the usual steps is done outside it."""
+    loops: dict[object, dict[Scope, list[ScopedStep]]] = defaultdict(dict)
+    for scope, steps in _members(program).items():
+        if scope.is_turn:
+            loops[scope.class_id, _module_round(scope, steps[0])][scope] = steps
+    for turns in loops.values():
+        outlines = {scope: [step.op_name for step in steps] for scope, steps in turns.items()}
+        usual = min(outlines.values(), key=len)
+        for scope, steps in turns.items():
+            extra = len(steps) - len(usual)
+            if outlines[scope][extra:] == usual:
+                spare = steps[:extra]
+            else:
+                spare = steps[len(usual) :] if outlines[scope][: len(usual)] == usual else []
+            # It is only worth it for a few steps, and a module's call is never cut in two.
+            kept = set(_parts(scope, [step for step in steps if step not in spare]))
+            if len(spare) < FEWEST_REPEATED and kept.isdisjoint(_parts(scope, spare)):
+                for step in spare:
+                    _leave(
+                        step,
+                        {x for x in step.scope[step.scope.index(scope) :] if x.kind == "function"},
+                    )
+
+
+def _parts(scope: Scope, steps: list[ScopedStep]) -> list[Scope | ScopedStep]:
+    """The calls of modules in it, and the steps beside those."""
+    found: dict[Scope | ScopedStep, None] = {}
+    for step in steps:
+        inner = step.scope[step.scope.index(scope) :]
+        found[next((x for x in inner if x.kind == "module"), step)] = None
+    return list(found)
+
+
+def _module_round(scope: Scope, step: ScopedStep) -> Scope:
+    return [x for x in step.scope[: step.scope.index(scope)] if x.kind == "module"][-1]
 
 
 def _is_spelt_out_layer(scope: Scope, steps: list[ScopedStep]) -> bool:
     """One of the framework's that took a few steps, as it does if its weight is another's too."""
     few = len(steps) <= FEWEST_FOLDED and all(step.scope[-1] == scope for step in steps)
     is_layer = scope.is_builtin and scope.class_name in PRIMITIVES and len(steps[0].scope) > 1
-    return is_layer and few and not any(step.weights for step in steps)
+    return is_layer and few and not any(step.weights for step in steps[:-1])
 
 
 def has_flops(step: ScopedStep) -> bool:
@@ -119,20 +170,17 @@ def fold_plumbing(program: Program) -> None:
     position = {step: place for place, step in enumerate(program.steps)}
     for number, found in enumerate(networkx.connected_components(links)):
         steps = sorted(found, key=position.__getitem__)
-        if len(steps) >= FEWEST_FOLDED and _gathered(program, steps):
+        if len(steps) >= FEWEST_FOLDED and _can_be_one(steps, position, uses):
             _enclose(steps, owners[steps[0]], number)
 
 
-def _gathered(program: Program, steps: list[ScopedStep]) -> bool:
-    """Moves them together, to just before their first reader, unless they need what comes later."""
+def _can_be_one(steps: list[ScopedStep], position: dict[ScopedStep, int], uses: Uses) -> bool:
+    """Whether all that they need comes before their first reader."""
     inside = set(steps)
-    others = [step for step in program.steps if step not in inside]
-    readers = (n for n, x in enumerate(others) if any(port.step in inside for port in x.needs))
-    place = next(readers, len(others))
-    if not {port.step for step in steps for port in step.needs}.isdisjoint(others[place:]):
-        return False
-    program.steps = [*others[:place], *steps, *others[place:]]
-    return True
+    users = (user for step in steps for port in step.ports for user in uses.get(port, ()))
+    first = min((position[x] for x in users if x and x not in inside), default=len(position))
+    needed = (port.step for step in steps for port in step.needs if port.step not in inside)
+    return all(position.get(step, -1) < first for step in needed)
 
 
 def _enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> None:

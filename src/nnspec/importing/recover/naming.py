@@ -69,7 +69,11 @@ def _segments(part: Part, body: Body) -> list[str]:
     if body.scope.kind == "group" and part.path.removeprefix(f"{start}.").isdigit():
         return ["0"]
     path = "" if part.path == start else part.path.removeprefix(f"{start}.")
-    return path.split(".") if path else []
+    segments = path.split(".") if path else []
+    if body.scope.kind == "function" and (numbers := list(filter(str.isdigit, segments))):
+        segments.remove(numbers[0])  # each call has the module of its own number
+        return segments or ["0"]
+    return segments
 
 
 def is_named(part: Part, body: Body) -> bool:
@@ -87,7 +91,7 @@ def _hint(part: Part, body: Body, length: int) -> str:
     if part.step is None:
         scope = part.calls[0].scope
         if scope.kind in ("function", "plumbing"):
-            return legal(scope.class_name)
+            return snake(camel(scope.class_name)) if scope.is_turn else legal(scope.class_name)
         return "layers" if part.repeats and not segments else snake(class_name(scope))
     step = part.step
     own = step.weights.get("weight", "").rpartition(".")[2].removesuffix("weight")

@@ -12,7 +12,7 @@ from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.family import Family, Member
 from nnspec.importing.recover.naming import NOT_PARAMS, legal, snake
-from nnspec.importing.recover.sequences import ANY, per_copy
+from nnspec.importing.recover.sequences import ANY, expression, per_copy
 from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
 
@@ -21,6 +21,7 @@ REQUIRED = object()  # the default of a param that has none
 WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim", "shape")
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
 NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
+LONG = 16  # a list of more numbers than this stays in its block, and is never a param
 MOST_ITEMS = 8  # of a list whose items each get a formula
 
 
@@ -83,9 +84,15 @@ class _Writer:
         frozen = {body: part.frozen or [False] for body, part in node.parts.items()}
         if any(map(any, frozen.values())):
             found["frozen"] = self.per_copy(frozen, node, "frozen")
-        if len(node.parts) < len(self.block.calls):
+        if len(node.parts) < len(self.block.calls) and not self.drops_nothing(node):
             found["when"] = self.switch(node)
         return found
+
+    def drops_nothing(self, node: Node) -> bool:
+        """Whether it is a dropout that some calls lack, as if its rate were 0 in them."""
+        step, present = node.example.step, {x: x in node.parts for x in self.block.calls}
+        is_dropout = step is not None and getattr(step.op, "training_only", False)
+        return is_dropout and node.otherwise in (None, node.inputs[0]) and not _by_member(present)
 
     def step_arguments(self, node: Node) -> dict[str, Any]:
         steps = {b: [x.step for x in part.copies if x.step] for b, part in node.parts.items()}
@@ -100,6 +107,8 @@ class _Writer:
                 body: [mapped(step.arguments.get(name, field.default), written) for step in copies]
                 for body, copies in steps.items()
             }
+            if name == "p" and self.drops_nothing(node):
+                runs = {body: runs.get(body, [0.0]) for body in self.block.calls}
             if name in ("init", "std"):  # a probe has no weights, so it shows no starting values
                 runs = {body: run for body, run in runs.items() if not body.member.is_probe} or runs
             if any(value != field.default for run in runs.values() for value in run):
@@ -147,8 +156,16 @@ class _Writer:
         length = (lengths.pop() or 0) if len(lengths) == 1 else 0
         short = length <= MOST_ITEMS or argument == "shapes"
         if length and short and argument not in ("dims", "init", "value"):
-            columns = ({b: value[n] for b, value in column.items()} for n in range(length))
-            return tuple(self.value(each, node, argument, prefix) for each in columns)
+            columns = [{b: value[n] for b, value in column.items()} for n in range(length)]
+            wild = self.wildcard(columns, node)
+            return tuple(
+                -1 if each is wild else self.value(each, node, argument, prefix) for each in columns
+            )
+        is_table = any(isinstance(value, tuple) and len(value) > LONG for value in values)
+        if is_table and not any(body.member.is_probe for body in column):
+            tables = tuple(dict.fromkeys(values))
+            chosen = {body: tables.index(value) for body, value in column.items()}
+            return Formula(f"{expression(tables)}[{expression(self.value(chosen, node, 'table'))}]")
         is_width, by_member = self.is_width(node, argument), _by_member(column)
         if by_member and (formula := self.family.formula(by_member, is_width)):
             return formula
@@ -159,6 +176,14 @@ class _Writer:
             return self.family.param(by_member, next(names), is_width)
         self.params[name := next(names)] = Param(column, is_width)
         return Formula(name)
+
+    def wildcard(self, columns: list[Column], node: Node) -> Column | None:
+        """A size of a reshape that would need a param, and can be left to follow the others."""
+        step = node.example.step
+        if not step or step.op_name != "Reshape" or any(-1 in x.values() for x in columns):
+            return None
+        varying = (x for x in columns if not _by_member(x))
+        return next((x for x in varying if not self.formula(x, node, "shape")), None)
 
     def formula(self, column: Column, node: Node, argument: str) -> Formula | None:
         is_width = self.is_width(node, argument)

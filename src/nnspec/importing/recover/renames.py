@@ -89,6 +89,8 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
             path = (
                 holder if call.scope.kind == "group" else call.path
             )  # the source has no such call
+            if call.scope.kind == "function":
+                holder = path
             if node.is_repeat or part.each:
                 here = _down(_down(start, name, holder), str(index), path)
             else:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from functools import partial
+from itertools import combinations, takewhile
 from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_offset, exact_ratio
-from nnspec.importing.recover.constructs import Exit
+from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.steps import (
     Program,
     Reading,
+    Scope,
     ScopedPort,
     ScopedStep,
     Sizes,
@@ -108,7 +110,7 @@ def generalise(program: Program) -> None:
                 return value
             if isinstance(step.op, Exit) or not PRIMITIVES[step.op_name].rereads:
                 raise SizeBoundError(step)
-            return _reading(value.values, step, _nearby(program, position))
+            return _reading(value.values, step, partial(_nearby, program, position))
 
         step.update(**{name: mapped(value, read) for name, value in step.arguments.items()})
 
@@ -121,22 +123,38 @@ def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
     return (*shape[:axis], -1, *shape[axis + 1 :])
 
 
-def _nearby(program: Program, position: int) -> list[ScopedPort]:
+def _nearby(program: Program, position: int) -> Iterator[ScopedPort]:
     """Earlier tensors, starting with those that the step's own block would already have."""
-    step, earlier = program.steps[position], {*program.inputs, *program.steps[:position]}
-    found = list(step.operands)
+    step = program.steps[position]
+    yield from step.operands
+    earlier = {*program.inputs, *program.steps[:position]}
     for depth in range(len(step.scope), 0, -1):
         scope = step.scope[:depth]
-        inside = [other for other in program.steps if other.scope[:depth] == scope]
+        inside = _inside(program.steps, position, scope)
         taken = [port for x in inside for port in x.needs if port.step in earlier]
-        found += [port for port in taken if port.step.scope[:depth] != scope]
-        found += [port for port in taken[::-1] if len(port.step.scope) <= depth + 1]
-    return list(dict.fromkeys(found + [Port(x) for x in program.inputs]))
+        yield from (port for port in taken if port.step.scope[:depth] != scope)
+        yield from (port for port in taken[::-1] if len(port.step.scope) <= depth + 1)
+    yield from map(Port, program.inputs)
+    for other in reversed(program.steps[:position]):
+        if Port(other) in other.ports and not isinstance(other.op, Entry):
+            yield Port(other)
 
 
-def _reading(wanted: Sizes, step: ScopedStep, nearby: list[ScopedPort]) -> Reading:
+def _inside(steps: list[ScopedStep], position: int, scope: tuple[Scope, ...]) -> list[ScopedStep]:
+    """The stretch of steps round `position` that are in the scope, or are sources."""
+
+    def belongs(step: ScopedStep) -> bool:
+        return step.scope[: len(scope)] == scope or not step.operands
+
+    before = list(takewhile(belongs, reversed(steps[:position])))
+    return [*reversed(before), *takewhile(belongs, steps[position:])]
+
+
+def _reading(
+    wanted: Sizes, step: ScopedStep, nearby: Callable[[], Iterator[ScopedPort]]
+) -> Reading:
     for formulas in (_plain, _scaled):
-        for port in nearby:
+        for port in nearby():
             place = step.reads.index(port) if port in step.reads else len(step.reads)
             for template in formulas(wanted, axis_sizes(port), f"{{{place}}}.shape"):
                 if port not in step.reads:
@@ -162,3 +180,6 @@ def _scaled(wanted: Sizes, sizes: list[Sizes], shape: str) -> Iterator[str]:
         parts = own[0] // (wanted[0] or 1)  # not a ratio, since an odd size is rounded down
         if parts > 1 and tuple(size // parts for size in own) == wanted:
             yield f"{shape}[{axis}] // {parts}"
+        parts = -(-own[0] // (wanted[0] or 1))
+        if parts > 1 and tuple(-(-size // parts) for size in own) == wanted:
+            yield f"({shape}[{axis}] + {parts - 1}) // {parts}"

@@ -8,7 +8,7 @@ from math import isclose, prod
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
-from nnspec.core.tensors import Shape, without_ones
+from nnspec.core.tensors import Bundle, Shape, Tensor, without_ones
 from nnspec.importing.recover.attention import fold_attention
 from nnspec.importing.recover.constructs import Exit
 from nnspec.importing.recover.functions import settle_functions
@@ -36,6 +36,7 @@ def tidy(program: Program) -> None:
         _squeeze_permutes(program)
         _squeeze_lookups(program)
     _drop_idle(program)
+    _unbind(program)
     _copy_constants(program)
     settle_functions(program)
     for step in program.steps:
@@ -116,6 +117,9 @@ def _fuse(program: Program) -> None:
             if step.op_name == "Permute":
                 order = before.arguments["dims"]
                 step.update(dims=tuple(order[dim] for dim in step.arguments["dims"]))
+        elif step.op_name == "Expand" and _fills(before, step):
+            step.set_op("Constant", **before.arguments | {"shape": Port(step).tensor.shape})
+            step.operands = []
         elif step.op_name == "Reshape" and (
             before.op_name == "Constant" or (alone and _only_ones(step))
         ):
@@ -123,6 +127,12 @@ def _fuse(program: Program) -> None:
             step.operands = []
             step.weights, step.name = before.weights, before.name
     program.prune()
+
+
+def _fills(source: ScopedStep, step: ScopedStep) -> bool:
+    """Whether it spreads one number over a shape that never changes."""
+    is_number = source.op_name == "Constant" and not isinstance(source.arguments["value"], tuple)
+    return is_number and len(set(trial_shapes(Port(step)))) == 1
 
 
 def _squeeze_permutes(program: Program) -> None:
@@ -169,6 +179,28 @@ def _only_ones(step: ScopedStep) -> bool:
     return old.step.op_name == "Parameter" and without_ones(old.tensor.shape) == without_ones(
         new.tensor.shape
     )
+
+
+def _unbind(program: Program) -> None:
+    """Selecting each of a few items is one step."""
+    stands_for: dict[ScopedPort, ScopedPort] = {}
+    for port, users in program.uses().items():
+        picks = [x for x in users if x and x.op_name == "Select" and x.operands == [port]]
+        if len(picks) < 2 or len({(x.arguments["dim"], x.scope) for x in picks}) > 1:
+            continue
+        first, dim = picks[0], picks[0].arguments["dim"]
+        ordered = sorted(picks, key=lambda x: str(x.arguments["index"]))
+        whole = set(axis_sizes(port)[_axis(dim)]) == {len(picks)}
+        if whole and [x.arguments["index"] for x in ordered] == list(range(len(picks))):
+            stands_for |= {Port(x): Port(first, (n,)) for n, x in enumerate(ordered)}
+            results = (x for x in (first.result, *first.other_results) if isinstance(x, Tensor))
+            first.result, *first.other_results = [Bundle((x,) * len(picks)) for x in results]
+            first.set_op("Unbind", dim=dim)
+            first.variables, first.passed = {}, {}
+    for step in program.steps:
+        step.operands = [stands_for.get(port, port) for port in step.operands]
+    program.outputs = {name: stands_for.get(port, port) for name, port in program.outputs.items()}
+    program.prune()
 
 
 def _copy_constants(program: Program) -> None:

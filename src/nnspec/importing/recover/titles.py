@@ -18,6 +18,7 @@ from nnspec.importing.recover.naming import (
     words,
 )
 
+LONGEST_NAME = 20
 # Variables that say nothing of what they hold.
 VAGUE = re.compile(r"([xyzho]|out(put)?s?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
 
@@ -46,7 +47,9 @@ def _block_names(
 ) -> list[str]:
     names = [_own_name(block) for block in blocks]
     classes = {x for x, block in zip(names, blocks, strict=True) if _is_own_class(block)}
-    prefix = _shared_prefix(class_name(model.calls[0].scope), classes)
+    tops = [model, *(node.key.callee for node in model.nodes if node.key.callee)]
+    prefixes = (_shared_prefix(class_name(top.calls[0].scope), classes) for top in tops)
+    prefix = next(filter(None, prefixes), "")
     bare = [_without(prefix, name) if name in classes else name for name in names]
     # Two classes keep their whole names, if those are all that tells them apart.
     sources = Counter(short for short, _ in set(zip(bare, names, strict=True)))
@@ -66,6 +69,9 @@ def _block_names(
 
 def _own_name(block: Block) -> str:
     body = block.calls[0]
+    modules = [x.key.callee for x in block.nodes if x.key.callee and _is_own_class(x.key.callee)]
+    if body.scope.class_name == "step" and modules:  # a turn of a loop in `forward`
+        return _own_name(max(modules, key=lambda x: len(x.nodes))) + "Step"
     if not body.scope.is_container:
         return class_name(body.scope)
     holders = {call.path.split(".")[-2] for call in block.calls}
@@ -77,7 +83,7 @@ def _own_name(block: Block) -> str:
 
 def _is_own_class(block: Block) -> bool:
     scope = block.calls[0].scope
-    return scope.kind == "module" and not scope.is_builtin
+    return scope.is_turn or (scope.kind == "module" and not scope.is_builtin)
 
 
 def _shared_prefix(model: str, classes: set[str]) -> str:
@@ -97,17 +103,20 @@ def _without(prefix: str, name: str) -> str:
 
 
 def _roles(blocks: list[Block], name: str, callers: dict[Block, tuple[Block, Node]]) -> list[str]:
-    """What tells the wirings of one class apart: their nodes' names, their callers', or a part."""
+    """What tells the wirings of one class apart: their nodes, an input, a caller or a part."""
 
-    def said(text: str) -> str:
+    def said(text: str, most: int = 2) -> str:
         new = (x for x in words(text) if not any(_abbreviates(x, own) for own in words(name)))
-        return camel("_".join(x for x in new if not x.isdigit()))
+        return camel("_".join([x for x in new if not x.isdigit()][-most:]))
 
     hints = [{node.key.hint for node in block.nodes} for block in blocks]
     extras = [own - set().union(*(x for x in hints if x is not own)) for own in hints]
+    passed = [{x.name for x in map(b.calls[0].passed, b.calls[0].inputs) if x} for b in blocks]
+    taken = [own - set().union(*(x for x in passed if x is not own)) for own in passed]
     for roles in (
         [said(callers[block][1].key.hint) for block in blocks],
-        [said(_own_name(callers[block][0])) for block in blocks],
+        [said(min(own, default=""), most=1) for own in taken],
+        [said(_own_name(callers[block][0]), most=1) for block in blocks],
         [said(min(own, key=lambda x: (-len(x), x), default="")) for own in extras],
     ):
         if len({re.sub(r"\d", "", role) for role in roles}) == len(roles):
@@ -167,10 +176,11 @@ def _node_names(block: Block) -> list[str]:
     for node, hint, variable in zip(nodes, hints, variables, strict=True):
         body, part = next(iter(node.parts.items()))
         if is_named(part, body):
-            callee = node.key.callee
-            alternatives = uses[hint] > 1 and len(node.parts) < len(block.calls)
-            kind = snake(callee.name if callee else part.step.op_name if part.step else hint)
-            names.append(_joined(hint, kind) if alternatives else hint)
+            kinds = {
+                _kind(x) for x in nodes if x.key.hint == hint and len(x.parts) < len(block.calls)
+            }
+            apart = len(kinds) > 1 and all(len(_joined(hint, x)) <= LONGEST_NAME for x in kinds)
+            names.append(_joined(hint, _kind(node)) if apart else hint)
         elif variable and last[variable] is node and variable not in taken:
             names.append(variable)
         elif uses[hint] > 1 and (stem := _stem(node, nodes, variables)):
@@ -178,6 +188,11 @@ def _node_names(block: Block) -> list[str]:
         else:
             names.append(hint)
     return distinct(names, block.input_names)
+
+
+def _kind(node: Node) -> str:
+    step = node.example.step
+    return snake(node.key.callee.name if node.key.callee else step.op_name if step else "")
 
 
 def _joined(first: str, second: str) -> str:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
+import networkx
+
 from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Construct, Entry, Exit, Routed
 from nnspec.importing.recover.family import Member
@@ -136,6 +138,8 @@ def grow(program: Program, member: Member) -> Body:
         if body.construct:
             body.inputs = list(dict.fromkeys([*body.construct.entries, *body.inputs]))
             body.outputs = body.construct.results
+    for body in (root, *root.descendants()):
+        body.parts = in_order(body.parts) or body.parts
     _mark_shared(root, program)
     return root
 
@@ -240,3 +244,17 @@ def _signature(part: Part) -> object:
             for step in part.steps()
         ),
     )
+
+
+def in_order(parts: list[Part]) -> list[Part] | None:
+    """As near to their order as their wires allow. `None` if some now feed themselves."""
+    maker = {port: place for place, part in enumerate(parts) for port in part.outputs}
+    if all(maker.get(port, -1) < place for place, x in enumerate(parts) for port in x.needs):
+        return parts
+    wires: networkx.DiGraph[int] = networkx.DiGraph()
+    wires.add_nodes_from(range(len(parts)))
+    for place, part in enumerate(parts):
+        wires.add_edges_from((maker[port], place) for port in part.needs if port in maker)
+    if not networkx.is_directed_acyclic_graph(wires):
+        return None
+    return [parts[place] for place in networkx.lexicographical_topological_sort(wires)]

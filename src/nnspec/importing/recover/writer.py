@@ -15,12 +15,13 @@ from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.naming import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
-from nnspec.importing.recover.steps import Formula, mapped
+from nnspec.importing.recover.steps import Formula, ScopedStep, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
 LARGEST_BOX = 24  # steps
-LARGEST_HEAD = 5  # nodes
+LARGEST_HEAD = 10  # nodes
+TRUNK_SHARE = 0.8  # of all steps
 SharedNames = dict[object, str]  # by `Part.shared`
 
 
@@ -33,7 +34,7 @@ def spec_data(
     entries = _shared_entries(blocks)
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
-    trunk = _trunk(model)
+    inlined = _inlined(blocks, family)
     sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
@@ -43,7 +44,7 @@ def spec_data(
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
-        "blocks": {block.name: _block(block, shared, block is trunk) for block in called},
+        "blocks": {block.name: _block(block, shared, block in inlined) for block in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
@@ -108,21 +109,39 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _trunk(model: Block) -> Block | None:
-    """The one block of a model that only adds a few layers to it, such as a head."""
-    calls = [node for node in model.nodes if node.key.callee and not _is_one_box(node.key.callee)]
-    if len(calls) != 1 or len(model.nodes) > LARGEST_HEAD or len(calls[0].example.calls) > 1:
-        return None
-    return None if calls[0].example.construct else calls[0].key.callee
+def _inlined(blocks: list[Block], family: Family) -> set[Block]:
+    """The blocks that run once and add nothing but a level: they get no panel of their own.
+
+    Those are the trunk of a model that only adds a head to it, and the wrappers below that.
+    """
+    model, found = blocks[-1], set()
+    total = len(_steps(model))
+    for block in blocks:
+        for node in block.nodes:
+            callee = node.key.callee
+            if not callee or len(callee.calls) > len(family.members) or node.example.construct:
+                continue
+            if block is model:
+                is_trunk = len(_steps(callee)) >= TRUNK_SHARE * total
+                inline = is_trunk and len(model.nodes) <= LARGEST_HEAD
+            else:
+                inline = len(callee.nodes) <= 2 and any(x.key.callee for x in callee.nodes)
+            if inline:
+                found.add(callee)
+    return found
 
 
-def _block(block: Block, shared: SharedNames, is_trunk: bool) -> Section:
+def _steps(block: Block) -> list[ScopedStep]:
+    return [step for part in block.calls[0].parts for step in part.steps()]
+
+
+def _block(block: Block, shared: SharedNames, is_inlined: bool) -> Section:
     found: Section = {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
     if _is_one_box(block):
         found["poster"] = {"draw": "box"}
-    elif is_trunk:
+    elif is_inlined:
         found["poster"] = {"draw": "inline"}
     if block.params:
         defaults = {name: _written(default) for name, default in block.params.items()}
@@ -134,11 +153,10 @@ def _block(block: Block, shared: SharedNames, is_trunk: bool) -> Section:
 
 def _is_one_box(block: Block) -> bool:
     """Plumbing is, and so is a small function without a real layer."""
-    body = block.calls[0]
-    steps = [step for part in body.parts for step in part.steps()]
+    body, steps = block.calls[0], _steps(block)
     if all(step.is_plumbing for step in steps):
         return True
-    small = len(steps) <= LARGEST_BOX and not any(map(has_flops, steps))
+    small = len(steps) <= LARGEST_BOX and not any(has_flops(x) or x.weights for x in steps)
     return small and body.scope.kind == "function"
 
 

@@ -29,7 +29,8 @@ class FunctionCall:
     arguments: dict[fx.Node, str] = field(default_factory=dict)  # "" for an item of a list
     calls_modules: bool = False
     latest: int = -1  # the instruction that it was last seen at
-    turns: int = 0  # how often it has been seen to jump back
+    last_module: tuple[int, int] | None = None  # the instruction and turn that last called one
+    turns: int = 0  # how often it has been seen to start its outermost loop again
 
     @property
     def is_forward(self) -> bool:
@@ -37,12 +38,12 @@ class FunctionCall:
 
     @property
     def is_helper(self) -> bool:
-        """Whether it is a named function of tensors, which calls no module."""
+        """Whether it is a named function that `forward` calls, directly or not."""
         code = self.code
         plain = code.co_name.isidentifier() and not code.co_flags & CO_GENERATOR
         takes_named = code.co_argcount + code.co_kwonlyargcount > 0
         inner = self.in_forward and not self.is_forward
-        return plain and takes_named and inner and not self.calls_modules
+        return plain and takes_named and inner
 
 
 class Frame(NamedTuple):
@@ -73,8 +74,12 @@ class Frames:
         self.count = 0
 
     def enter_module(self, depth: int) -> None:
-        for frame in self.current(depth):
-            frame.call.calls_modules = True
+        for call, instruction, _ in self.current(depth):
+            call.calls_modules = True
+            if call.depth == depth:
+                if call.last_module == (instruction, call.turns):  # the jump back was not seen
+                    call.turns += 1
+                call.last_module = instruction, call.turns
 
     def current(self, depth: int) -> tuple[Frame, ...]:
         """Outermost first. `depth` modules are running, and a new frame belongs to the last."""
@@ -92,7 +97,10 @@ class Frames:
             self.live.append((frame, self._call(frame, depth)))
         for frame, call in self.live:
             if frame.f_lasti < call.latest:
-                call.turns += 1
+                ends = (frame.f_lasti, call.latest)
+                round_both = [loop for loop in _loops(call.code) if all(x in loop for x in ends)]
+                if len(round_both) < 2:
+                    call.turns += 1
             call.latest = frame.f_lasti
         return tuple(Frame(call, call.latest, call.turns) for _, call in self.live)
 

@@ -45,7 +45,9 @@ class Keys:
     def converted(self, built: nn.Module, device: torch.device) -> dict[str, torch.Tensor]:
         """The built model's weights, as the module stores them."""
         state = save_weights(self.model, built, None, self.arrangement.name, None)
-        keys = {self.prefix + key: key for key in self.arrangement.tensors if not is_counter(key)}
+        layout = self.model.spec.layouts.get(self.arrangement.name)
+        start, own = layout.key_start if layout else "", self.arrangement.tensors
+        keys = {self.prefix + key: start + key for key in own if not is_counter(key)}
         return {
             full: state[key].reshape(self.held[full].shape).to(device) for full, key in keys.items()
         }
