@@ -27,6 +27,7 @@ COMMANDS = {
     "new": ("editing", "new"),
     "resolve": ("editing", "print_resolved"),
     "diff": ("editing", "diff"),
+    "compare": ("comparing", "compare"),
     "serve": ("editing", "serve"),
     "schema": ("editing", "schema"),
     "import": ("importing", "import_model"),

@@ -6,6 +6,7 @@ weights    loads and saves checkpoints
 optimize   makes a faster copy for inference
 export     writes ONNX
 predict    from a photo to what is in it
+timing     the latency of several models, side by side
 
 They share these:
 

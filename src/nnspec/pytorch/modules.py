@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor as TensorType
 from nnspec.core.tensors import tensors
 from nnspec.pytorch.dtypes import torch_dtype
@@ -22,6 +23,16 @@ def typical_weight(module: nn.Module, otherwise: Tensor | None = None) -> Tensor
     """A tensor with the module's floating-point type and device."""
     floats = (x for x in chain(module.parameters(), module.buffers()) if x.is_floating_point())
     return next(floats, torch.empty(0) if otherwise is None else otherwise)
+
+
+def usable_device(device: torch.device | str | None) -> torch.device:
+    try:
+        probe = torch.zeros(1, device=device or "cpu")
+        probe.cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].partition(". ")[0]
+        raise NnspecError(f"cannot use the device `{device}`: {reason}") from None
+    return probe.device
 
 
 def example_inputs(

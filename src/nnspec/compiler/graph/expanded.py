@@ -73,6 +73,10 @@ class Expanded:
             inputs = [self._input(name, span, x) for name, x in zip(names, values, strict=True)]
             self.outputs = {part.path: self._call(*part, inputs)}
 
+    @property
+    def output_ports(self) -> list[SpecPort]:
+        return _spread(list(self.outputs.values()))
+
     def with_written_out(self, prefixes: Container[str]) -> Expanded:
         return Expanded(self.model, self.training, self.part, prefixes)
 

@@ -28,6 +28,8 @@ class Activation(Layer, abstract=True):
 class Identity(Activation):
     """Passes its input on."""
 
+    gives_view = True
+
     def infer(self, inputs: Inputs) -> Tensor:
         return inputs[0]
 

@@ -2,7 +2,7 @@
 
     to be       it has                              and, if need be
     checked     annotated fields, `infer`           `arity`, `check`, `warning`
-    counted                                         `weights`, `widths`, `flops`
+    counted                                         `weights`, `widths`, `flops`, `gives_view`
     compiled    `call`, or the base class `Layer`   `module`, `spelled`
     verified    `traced_as`                         `read`, `settings`, `neutral_options`
     imported    `axis_argument` or `trailing_axes`  `aten`, `from_aten`, `neutral_options`
@@ -168,6 +168,8 @@ class Op:
     helper: ClassVar[str] = ""
     # If true, its module needs the same batch size in all its inputs.
     stretches: ClassVar[bool] = False
+    # If true, its results share their input's memory in evaluation mode, where strides allow.
+    gives_view: ClassVar[bool] = False
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         super().__init_subclass__()

@@ -10,6 +10,7 @@ from nnspec.core.tensors import BatchSize, Tensor
 class AcrossBatch(Op):
     """All samples as one tensor that they share, whose first written axis is the batch."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("getitem", "unsqueeze")
     aten = ()
@@ -37,6 +38,7 @@ class AcrossBatch(Op):
 class Unbatch(Op):
     """A tensor that all samples share, without its leading axis of 1. Only outputs may read it."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("squeeze",)
     aten = ()

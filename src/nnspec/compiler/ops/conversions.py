@@ -49,6 +49,7 @@ class To(Op):
 class Detach(SameDtype):
     """Passes its input on, and stops the gradient from going back."""
 
+    gives_view = True
     traced_as = ("detach",)
     takes_bool = True
 

@@ -87,6 +87,7 @@ class Stack(Join):
 class Chunk(Op):
     """Cuts an axis into equal parts, giving a list."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("chunk",)
     axis_argument = "dim"
@@ -120,6 +121,7 @@ class Chunk(Op):
 class Split(Op):
     """Cuts an axis into parts of the given sizes, giving a list."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("split",)
     shape_arguments = ("sizes",)
@@ -143,6 +145,7 @@ class Split(Op):
 class Slice(Op):
     """A range of one axis, as Python's `start:stop:step`."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("getitem",)
     aten = ("slice",)
@@ -222,6 +225,7 @@ class Slice(Op):
 class Select(Op):
     """One position along an axis, which it removes."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("select",)
     axis_argument = "dim"
@@ -245,6 +249,7 @@ class Select(Op):
 class Unbind(Op):
     """Every position along an axis, which it removes, giving a list."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("unbind",)
     axis_argument = "dim"

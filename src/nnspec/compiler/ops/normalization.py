@@ -319,6 +319,7 @@ class RMSNorm(FeatureNorm):
 class Dropout(Layer):
     """Zeroes random elements while training."""
 
+    gives_view = True
     kind = "activation"
     aten = ("dropout",)
     neutral_options: ClassVar = {"train": False}
@@ -371,6 +372,7 @@ class Dropout3d(Dropout):
 class StochasticDepth(Layer):
     """Zeroes whole samples while training. On a residual branch, it skips the branch."""
 
+    gives_view = True
     kind, helper = "activation", "StochasticDepth"
     training_only = True
 

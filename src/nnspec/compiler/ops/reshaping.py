@@ -68,6 +68,7 @@ def given_sizes(args: tuple[Any, ...]) -> tuple[int, ...]:
 class Flatten(Layer):
     """Merges a run of axes into one."""
 
+    gives_view = True
     kind, inline, function = "layout", True, "flatten"
     shape_arguments = ("start_dim", "end_dim")
 
@@ -96,6 +97,7 @@ class Flatten(Layer):
 class Unflatten(Layer):
     """Splits one axis into several."""
 
+    gives_view = True
     kind, inline, function = "layout", True, "unflatten"
     shape_arguments = ("dim", "unflattened_size")
 
@@ -119,6 +121,7 @@ class Unflatten(Layer):
 class Reshape(Op):
     """The same values in another shape. One size may be -1."""
 
+    gives_view = True
     kind = "layout"
     traced_as: ClassVar[tuple[str, ...]] = ("reshape", "view")
     shape_arguments = ("shape",)
@@ -172,6 +175,7 @@ class Expand(Reshape):
 class Transpose(Op):
     """Swaps two axes."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("transpose",)
 
@@ -200,6 +204,7 @@ class Transpose(Op):
 class Permute(Op):
     """Reorders the axes. `dims` lists them all, starting with the batch's 0."""
 
+    gives_view = True
     kind = "layout"
     traced_as = ("permute",)
 

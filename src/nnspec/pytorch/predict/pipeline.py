@@ -13,7 +13,7 @@ import torch
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.task import KINDS, Task
 from nnspec.core.diagnostics import NnspecError
-from nnspec.pytorch.modules import RECORDED, in_mode, typical_weight
+from nnspec.pytorch.modules import RECORDED, in_mode, typical_weight, usable_device
 from nnspec.pytorch.predict.decoding import DECODERS, Tensors
 from nnspec.pytorch.predict.fitting import Size, model_inputs, place
 from nnspec.pytorch.predict.photos import PhotoSource, read_photo
@@ -54,22 +54,12 @@ def prepare(
     task_of(checked, settings)  # mistakes are reported before any slow loading
     if [model is not None, weights is not None, random_weights].count(True) != 1:
         raise NnspecError("predict() needs just one of a model, `weights` or `random_weights=True`")
-    target = _usable(device)
+    target = usable_device(device)
     if model is None:
         model = make(weights).to(target).eval()
     owner = unwrapped(model) if isinstance(model, torch.nn.Module) else model
     recorded = {**getattr(owner, RECORDED, {}), **(metadata or {})}
     return task_of(checked, settings, recorded), model
-
-
-def _usable(device: Device) -> torch.device:
-    try:
-        probe = torch.zeros(1, device=device or "cpu")
-        probe.cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0].partition(". ")[0]
-        raise NnspecError(f"cannot use the device `{device}`: {reason}") from None
-    return probe.device
 
 
 def _file_of(picture: object) -> Path | None:

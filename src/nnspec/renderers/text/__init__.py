@@ -2,6 +2,7 @@
 
 summary  shapes and costs
 diff     changes
+compare  several networks in one table
 dot      the whole graph, for Graphviz
-tables   plain and Markdown tables
+tables   tables in each format
 """

@@ -1,7 +1,10 @@
-"""Tables as aligned text and as Markdown."""
+"""Tables as aligned text, Markdown, HTML, LaTeX and CSV."""
 
 from __future__ import annotations
 
+import csv
+import html
+import io
 import re
 from collections.abc import Collection, Sequence
 
@@ -33,3 +36,65 @@ def markdown_table(rows: Rows, numeric: Collection[int] = ()) -> str:
     """The cells are Markdown already."""
     rule = ["--:" if column in numeric else "---" for column in range(len(rows[0]))]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (rows[0], rule, *rows[1:]))
+
+
+def html_table(rows: Rows, numeric: Collection[int] = (), css_class: str = "") -> str:
+    def line(cells: Sequence[str], tag: str) -> str:
+        parts = []
+        for column, cell in enumerate(cells):
+            side = "right" if column in numeric else "left"
+            parts.append(f'<{tag} style="text-align:{side}">{html.escape(visible(cell))}</{tag}>')
+        return f"<tr>{''.join(parts)}</tr>\n"
+
+    opening = f'<table class="{css_class}">' if css_class else "<table>"
+    body = "".join(line(cells, "td") for cells in rows[1:])
+    return f"{opening}\n<thead>{line(rows[0], 'th')}</thead>\n<tbody>{body}</tbody>\n</table>"
+
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # After the end of a row, `[` and `*` would be taken for its arguments.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "×": r"$\times$",
+        "−": "$-$",
+        "±": r"$\pm$",
+        "Δ": r"$\Delta$",
+    }
+)
+
+
+def latex_text(text: str) -> str:
+    """`text` on one line, with nothing in it that LaTeX would act on."""
+    escaped = visible(" ".join(text.split())).translate(_LATEX)
+    return re.sub(r"-(?=-)", "-{}", escaped)  # two would be set as a dash
+
+
+def latex_table(rows: Rows, numeric: Collection[int] = ()) -> str:
+    """A `tabular` with the rules of booktabs."""
+    sides = "".join("r" if column in numeric else "l" for column in range(len(rows[0])))
+    heading, *body = (" & ".join(map(latex_text, cells)) + r" \\" for cells in rows)
+    lines = [r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}", *lines, r"\end{tabular}"])
+
+
+def csv_table(rows: Sequence[Sequence[object]]) -> str:
+    """Text that a spreadsheet might take for a formula or a number starts with an apostrophe."""
+
+    def guarded(cell: object) -> object:
+        if not isinstance(cell, str) or not cell:
+            return cell
+        return visible(cell) if cell[0].isalpha() else f"'{visible(cell)}"
+
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(map(guarded, cells) for cells in rows)
+    return text.getvalue().removesuffix("\n")
