@@ -169,6 +169,12 @@ CALLS = {
     ),
     "search": lambda x, m: torch.searchsorted(x.sort()[0], x[..., :2].cos(), side="right"),
     "strided": lambda x, m: x.exp().as_strided((len(x), 3, 2, 4), (120, 20, 7, 2)),
+    "pooled frames": lambda x, m: F.interpolate(
+        F.max_pool2d(x.view(-1, 2, 5, 6), 2), scale_factor=2
+    ).view(len(x), -1),
+    "folded volumes": lambda x, m: F.conv3d(
+        x.view(-1, 1, 2, 5, 6), m.kernel[:, None], m.w[:, 0]
+    ).view(len(x), -1),
     "blank": written(
         (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
     ),

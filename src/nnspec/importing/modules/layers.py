@@ -33,6 +33,14 @@ def _convolve(
     window = {"stride": stride, "padding": padding, "dilation": dilation}
     if not input.fold or input.fold == Fold():
         return call.add("Convolve", input, *kernel, groups=groups, **window)
+    if input.rank == 5:  # no op has a fourth spatial axis, so each part gets its own groups
+        parts = input.fold.rest
+        tiled = [
+            call.add.emit("Tile", [x], None, dims=(parts, *[1] * (x.rank - 1)))[0] for x in kernel
+        ]
+        return as_channels(
+            call, input, lambda x: call.add("Convolve", x, *tiled, groups=parts * groups, **window)
+        )
     # What shares the batch's axis becomes one more spatial axis, with a kernel of size 1.
     kernel[0], axes = call.add.unsqueeze(weight, 2), weight.rank - 2
     for name, sizes in window.items():
@@ -44,11 +52,20 @@ def _convolve(
 
 
 def unfolded(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) -> Operand:
-    assert x.fold
-    if x.fold.axis or x.fold.outer > 1:
-        raise InexpressibleError("has something other than the batch in its first axis")
-    result = layer(call.add.move(call.add.reshape(x, (x.fold.batch, -1, *x.shape[1:])), 1, 2))
+    result = layer(call.add.move(call.add.reshape(x, (_samples(x), -1, *x.shape[1:])), 1, 2))
     return call.add.reshape(call.add.move(result, 2, 1), call.shape)
+
+
+def as_channels(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) -> Operand:
+    """For a layer that keeps channels apart, what shares the batch's axis is more channels."""
+    result = layer(call.add.reshape(x, (_samples(x), -1, *x.shape[2:])))
+    return call.add.reshape(result, (x.shape[0], -1, *result.shape[2:]))
+
+
+def _samples(x: Operand) -> int:
+    if not x.fold or x.fold.axis or x.fold.outer > 1:
+        raise InexpressibleError("has something other than the batch in its first axis")
+    return x.fold.batch
 
 
 def _affine(

@@ -45,7 +45,7 @@ from nnspec.importing.modules.constants import (
     value_sources,
 )
 from nnspec.importing.modules.constructs import Marker
-from nnspec.importing.modules.layers import unfolded
+from nnspec.importing.modules.layers import as_channels, unfolded
 from nnspec.importing.modules.markers import marked
 from nnspec.importing.modules.masking import reads_by_mask, unmasked_shapes
 from nnspec.importing.modules.places import Place, places
@@ -358,6 +358,8 @@ class Translator:
         if kind in (BatchNorm1d, BatchNorm2d) and x.fold and x.fold != Fold():
             wider = f"BatchNorm{x.rank - 1}d"
             return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
+        if kind.kind == "resample" and len(operands) == 1 and x.fold and x.fold != Fold():
+            return [as_channels(call, x, lambda y: layer(y)[0])]
         return layer(*operands)
 
     def _attach(self, step: ScopedStep, keys: dict[str, str]) -> None:
