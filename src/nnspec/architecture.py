@@ -167,17 +167,21 @@ class Architecture:
         open: str | Sequence[str] = (),
         highlight: str | Sequence[str] = (),
         hide: str | Sequence[str] = (),
+        figure: str | None = None,
     ) -> Path:
         """Draws the poster. The suffix picks .svg, .png, .pdf, .html or .dot.
 
         `view` is `poster`, `overview`, `family` or `figure`; `panel` names one block to draw
         alone. A figure takes a `width`, such as `3.3in`, and the blocks to `open` in place.
-        `highlight` and `hide` take patterns for nodes, such as `neck.*`.
+        `highlight` and `hide` take patterns for nodes, such as `neck.*`. `figure` names one that
+        the spec keeps.
         """
         from nnspec.renderers.formats import Look, names, render
 
         file = Path(path)
-        look = Look(view, panel, theme, scale, width, names(open), names(highlight), names(hide))
+        look = Look(
+            view, panel, theme, scale, width, names(open), names(highlight), names(hide), figure
+        )
         write_files({file: render(self.checked, file.suffix.lower(), look)})
         return file
 
@@ -192,11 +196,14 @@ class Architecture:
         open: str | Sequence[str] = (),
         highlight: str | Sequence[str] = (),
         hide: str | Sequence[str] = (),
+        figure: str | None = None,
     ) -> str:
         """The poster as SVG text. The options are those of `render`."""
         from nnspec.renderers.formats import Look, names, render
 
-        look = Look(view, panel, theme, 1, width, names(open), names(highlight), names(hide))
+        look = Look(
+            view, panel, theme, 1, width, names(open), names(highlight), names(hide), figure
+        )
         return str(render(self.checked, ".svg", look))
 
     def _repr_svg_(self) -> str:
@@ -209,9 +216,13 @@ class Architecture:
 
         return resolved_text(self.checked)
 
-    def source(self) -> str:
+    def source(self, outputs: Sequence[str] | None = None) -> str:
         """A Python module that needs only torch and defines `build()`."""
-        return self._source
+        if outputs is None:
+            return self._source
+        from nnspec.compiler.graph.keeping import keeping
+
+        return Architecture(keeping(self.checked, outputs)).source()
 
     @cached_property
     @_uncollected()
@@ -227,14 +238,16 @@ class Architecture:
         dtype: torch.dtype | None = None,
         *,
         opaque: Mapping[str, Callable[..., Any]] | None = None,
+        outputs: Sequence[str] | None = None,
     ) -> torch.nn.Module:
         """Runs `source()` and returns a new model, in training mode.
 
         `opaque` gives the module or function for each path in `self.opaque`.
+        With `outputs`, the model returns the nodes at those paths instead, as a dict.
         """
         from nnspec.pytorch.build import build
 
-        return build(self.checked, self.source(), device, dtype, opaque or {})
+        return build(self.checked, self.source(outputs), device, dtype, opaque or {})
 
     @needs("torch", "optimising")
     def optimize(
@@ -348,6 +361,7 @@ class Architecture:
         names: str = "auto",
         ema: bool = True,
         check_config: bool = True,
+        into: str | None = None,
     ) -> LoadReport:
         """Loads a state dict, a checkpoint's file or folder, or `hf://owner/name`.
 
@@ -356,6 +370,7 @@ class Architecture:
         `names` is `auto`, `own`, `renamed` or one of the spec's layouts.
         `ema=False` takes the trained weights of a checkpoint that holds their average too.
         `check_config=False` accepts a config that contradicts the spec.
+        `into` is the path of one part to load, by the rules of the spec that it came from.
         """
         from nnspec.pytorch.modules import RECORDED
         from nnspec.pytorch.weights.loading import load_weights, unwrapped
@@ -368,7 +383,10 @@ class Architecture:
             names=names,
             ema=ema,
             check_config=check_config,
+            into=into,
         )
+        if report.into:  # its classes and preprocessing are another model's
+            return report
         recorded = dict(report.metadata)  # so that `predict` pads and names as it says
         if report.skipped:  # a head of another size has other classes
             recorded.pop("names", None)

@@ -101,7 +101,8 @@ def _wire(path):
 class Picture:
     def __init__(self, svg):
         self.root = ElementTree.fromstring(svg)
-        self.width, self.height = int(self.root.get("width")), int(self.root.get("height"))
+        self.width, self.height = map(int, self.root.get("viewBox").split()[2:])
+        self.is_figure = "figure" in self.root.get("class").split()
         self.lines = [text.text for text in self.root.iter(f"{SVG}text")]
         self.panels = {}
         for group in self.root.findall(f"{SVG}g[@class='panel']"):
@@ -123,7 +124,7 @@ class Picture:
 
     def faults(self):
         sheet, found = Area(0, 0, self.width, self.height), []
-        if not 0.4 <= self.height / self.width <= 2.5:
+        if not self.is_figure and not 0.4 <= self.height / self.width <= 2.5:
             found.append(f"the sheet is {self.width} by {self.height}")
         for (a, one), (b, other) in combinations(self.panels.items(), 2):
             found += [f"{a} overlaps {b}"] * one.area.overlaps(other.area)

@@ -18,12 +18,14 @@ from nnspec.cli.options import (
     spec_files,
     wrong_usage,
 )
+from nnspec.cli.reports import print_diagnostics
 from nnspec.compiler.language.loader import SUFFIXES
 from nnspec.compiler.language.names import FILE_NAME
-from nnspec.core.diagnostics import NnspecError, visible, visible_lines
+from nnspec.core.diagnostics import Diagnostic, NnspecError, visible, visible_lines
 from nnspec.core.files import write_files
 
 TEXT_SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json"}
+PORTS = range(8642, 8742)
 
 
 @click.command()
@@ -41,6 +43,7 @@ def new(name: str, extends: str | None, force: bool) -> None:
         raise NnspecError(f"{visible(file)} exists already; --force replaces it")
     write_files({file: starter_text(file, extends)}, force=force)  # no stamp: it is the user's now
     print(f"wrote {visible(file)}")
+    options.note_namesake(file.stem, file.parent)
 
 
 @click.command("resolve")
@@ -58,6 +61,7 @@ def print_resolved(spec: str, settings: Texts) -> None:
 @options.settings
 @options.choice("--format", "form", options.TABLE_FORMATS, "For standard output.")
 @options.look
+@options.flag("--all-panels", help="Draw the panels that have not changed too.")
 @options.force
 def diff(
     old: str,
@@ -65,6 +69,7 @@ def diff(
     output: Path | None,
     settings: Texts,
     form: str,
+    all_panels: bool,
     force: bool,
     **choices: Any,
 ) -> None:
@@ -80,7 +85,7 @@ def diff(
     found = compare(before.checked, after.checked)
     form = TEXT_SUFFIXES.get(suffix, form) if output else form
     if suffix in PICTURES:
-        content = picture(renderers.diff_poster(found), suffix, look)
+        content = picture(after.checked, suffix, look, found, all_panels)
     elif form == "json":
         import json
 
@@ -98,7 +103,10 @@ def diff(
 @options.spec
 @options.settings
 @click.option(
-    "--port", type=click.IntRange(0, 65535), metavar="N", default=8642, help="0 picks a free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help=f"Default: the first free one from {PORTS[0]}. 0 picks any.",
 )
 @options.flag("--open", "open_browser", help="Open the page in a browser.")
 @options.page_view
@@ -107,7 +115,7 @@ def diff(
 def serve(
     spec: str,
     settings: Texts,
-    port: int,
+    port: int | None,
     open_browser: bool,
     view: str,
     panel: str | None,
@@ -117,19 +125,21 @@ def serve(
     from nnspec.project.serve import Preview, Server
     from nnspec.renderers.formats import Look
 
-    def announce(error: str | None) -> None:
-        print(error or "redrawn", file=sys.stderr if error else sys.stdout, flush=True)
+    def announce(diagnostics: list[Diagnostic], refusal: str | None) -> None:
+        print_diagnostics(diagnostics)
+        if refusal:
+            print(refusal, file=sys.stderr)
+        elif not diagnostics:
+            print("ok", flush=True)
 
     preview = Preview(spec, overrides_of(settings), Look(view, panel, theme))
-    with Server(preview, port) as server:
+    with Server(preview, PORTS if port is None else [port]) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         print(f"showing {spec} at {server.url} (Ctrl+C stops)", flush=True)
-        if preview.error:
-            announce(preview.error)
         if open_browser:
             click.launch(server.url)
         try:
-            preview.watch(announce, threading.Event())
+            preview.watch(announce)
         except KeyboardInterrupt:
             server.shutdown()
 

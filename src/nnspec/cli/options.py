@@ -17,6 +17,7 @@ from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core.diagnostics import NnspecError, visible, visible_lines
 from nnspec.core.files import check_not_inputs, write_files, write_stamped
+from nnspec.project.targets import namesake
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Texts = Sequence[str]
@@ -46,8 +47,24 @@ def repeated(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
     )
 
 
-spec = click.argument("spec", help=SPEC_HELP)
-targets = click.argument("targets", metavar="SPEC|DIR...", nargs=-1, required=True, help=SPEC_HELP)
+
+def note_namesake(name: str, folder: Path = Path()) -> None:
+    """A bare name means the bundled spec, which the owner of a file so named may not expect."""
+    if file := namesake(name, folder):
+        note = f"`{name}` means the bundled spec; for your own, write `{visible(file)}`"
+        print(f"note: {note}", file=sys.stderr)
+
+
+def _noted(context: click.Context, parameter: click.Parameter, given: str | Texts) -> str | Texts:
+    for target in [given] if isinstance(given, str) else given:
+        note_namesake(target.partition(":")[0])
+    return given
+
+
+spec = click.argument("spec", help=SPEC_HELP, callback=_noted)
+targets = click.argument(
+    "targets", metavar="SPEC|DIR...", nargs=-1, required=True, help=SPEC_HELP, callback=_noted
+)
 settings = repeated("--set", "settings", metavar="NAME=VALUE", help="Override a param.")
 arguments = repeated("--arg", "arguments", metavar="NAME=VALUE", help="Pass it an argument.")
 report = choice("--format", "form", ("text", "json", "github"), "github writes annotations.")
@@ -89,6 +106,7 @@ _LOOK = (
     repeated("--open", metavar="BLOCK", help="Open a block in place in a figure, or `none`."),
     repeated("--highlight", metavar="GLOB", help="Bring these nodes forward, and mute the rest."),
     repeated("--hide", metavar="GLOB", help="Leave these nodes out."),
+    click.option("--figure", metavar="NAME", help="Draw a figure that the spec keeps."),
 )
 
 

@@ -14,24 +14,37 @@ from nnspec.renderers.typography import FAMILY, FONTS, foreign_characters
 
 MOST_PIXELS = 150_000_000
 LONGEST_SIDE = 32_767  # the most that browsers and most viewers open
+FIGURE_DPI = 300
+_HEADER = 33  # bytes of a PNG's signature and first chunk
 _CELL = 32
 
 
 def draw_png(sheet: Sheet, theme: str = "light", scale: float = 1) -> bytes:
-    if not isfinite(scale) or scale * min(sheet.width, sheet.height) < 1:
+    """A figure has 300 pixels to the inch, times `scale`, and its file says so."""
+    density = FIGURE_DPI * sheet.points / 72 / sheet.width if sheet.points else 1
+    width, height = sheet.width * density, sheet.height * density
+    if not isfinite(scale) or scale * min(width, height) < 1:
         raise RenderError(f"a scale of {scale:g} gives no picture")
     most = min(
-        LONGEST_SIDE / max(sheet.width, sheet.height),
-        sqrt(MOST_PIXELS / sheet.width / sheet.height),
+        LONGEST_SIDE / max(width, height),
+        sqrt(MOST_PIXELS / width / height),
     )
     if scale > most:
-        size = f"{sheet.width * scale:,.0f} × {sheet.height * scale:,.0f}"
+        size = f"{width * scale:,.0f} × {height * scale:,.0f}"
         largest = floor(most * 100) / 100
         raise RenderError(
             f"a PNG of {size} pixels is too large; the largest scale that works is {largest:g}"
         )
     svg = draw_svg(sheet, theme, embed_fonts=False)
-    return _rasterised(svg, scale, system_fonts=_needs_system_fonts(svg))
+    png = _rasterised(svg, scale, system_fonts=_needs_system_fonts(svg))
+    return _with_resolution(png, FIGURE_DPI * scale) if sheet.points else png
+
+
+def _with_resolution(png: bytes, dpi: float) -> bytes:
+    per_metre = round(dpi / 0.0254).to_bytes(4)
+    chunk = b"pHYs" + per_metre + per_metre + b"\x01"
+    whole = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    return png[:_HEADER] + whole + png[_HEADER:]
 
 
 def draw_pdf(sheet: Sheet, theme: str = "light") -> bytes:
@@ -47,7 +60,9 @@ def _rasterised(svg: str, scale: float, system_fonts: bool) -> bytes:
 
     fonts = [str(FONTS / "regular.ttf"), str(FONTS / "bold.ttf")]
     return bytes(
-        resvg_py.svg_to_bytes(svg, zoom=scale, font_files=fonts, skip_system_fonts=not system_fonts)
+        resvg_py.svg_to_bytes(
+            svg, zoom=scale, dpi=FIGURE_DPI, font_files=fonts, skip_system_fonts=not system_fonts
+        )
     )
 
 

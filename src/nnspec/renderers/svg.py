@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 from nnspec.core.diagnostics import RenderError, listing
@@ -11,8 +11,9 @@ from nnspec.renderers import typography
 from nnspec.renderers.layout.geometry import Label, Point, Rect, Shape
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.layout.sizing import LOOP
+from nnspec.renderers.poster.content import Group, Panel
 from nnspec.renderers.themes import KINDS, MARKS, THEMES, Theme, mix
-from nnspec.renderers.typography import DETAIL, LABEL, TAG, Style
+from nnspec.renderers.typography import POSTER_LETTERING, Lettering
 from nnspec.templates import render_template
 
 
@@ -30,7 +31,10 @@ def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True) -> st
         style=style_sheet(theme),
         cleaned=typography.cleaned,
         classes=_classes,
-        box_text=box_text,
+        frame_classes=_frame_classes,
+        group_classes=_group_classes,
+        box_text=partial(box_text, lettering=sheet.lettering),
+        extra_style=_extra_style(sheet, theme),
         path=_path,
         stack=_stack,
         loop_arrow=_loop,
@@ -47,6 +51,14 @@ def style_sheet(theme: str) -> str:
         mix=mix,
         family=typography.FAMILY,
     )
+
+
+def _extra_style(sheet: Sheet, theme: str) -> str:
+    """The rules that a plain poster has no use for."""
+    boxes = sheet.poster.boxes
+    if not (sheet.points or any(box.emphasis or box.mark for box in boxes)):
+        return ""
+    return render_template("figure.css.jinja", theme=theme_named(theme), marks=MARKS, mix=mix)
 
 
 @cache
@@ -75,15 +87,38 @@ def _classes(shape: Shape) -> str:
     return " ".join(classes)
 
 
-def box_text(shape: Shape) -> list[Label]:
+def _frame_classes(panel: Panel) -> str:
+    classes = ["frame", "main"] if panel.main else ["frame"]
+    if panel.main and panel.training_only:
+        classes.append("training")
+    return " ".join(filter(None, [*classes, panel.mark]))
+
+
+def _group_classes(group: Group) -> str:
+    classes = ["group", "inset" if group.inset else "part" if group.part else "opened"]
+    if group.training_only:
+        classes.append("training")
+    return " ".join(filter(None, [*classes, group.emphasis, group.mark]))
+
+
+def box_text(shape: Shape, lettering: Lettering = POSTER_LETTERING) -> list[Label]:
     box, face, rect = shape
     x, y = rect.centre
     if box.form == "circle":
-        return [Label(box.title, x, y + 7, Style(20), anchor="middle")]
+        return [
+            Label(
+                box.title,
+                x,
+                y + round(lettering.symbol.size * 0.35),
+                lettering.symbol,
+                anchor="middle",
+            )
+        ]
     if box.looped:
         x -= LOOP // 2
-    lines = [(line, TAG if box.form == "tag" else LABEL, "ink") for line in face.title]
-    lines += [(line, DETAIL, "muted") for line in face.details]
+    title = lettering.tag if box.form == "tag" else lettering.title
+    lines = [(line, title, "ink") for line in face.title]
+    lines += [(line, lettering.detail, "muted") for line in face.details]
     y -= (sum(style.leading for _, style, _ in lines) + 1) // 2
     labels = []
     for text, style, role in lines:

@@ -42,6 +42,18 @@ NOTE = Style(13)
 TABLE = Style(15)
 
 
+class Lettering(NamedTuple):
+    """The styles of the text in a box. The defaults are a poster's."""
+
+    title: Style = LABEL
+    detail: Style = DETAIL
+    tag: Style = TAG
+    symbol: Style = Style(20)
+
+
+POSTER_LETTERING = Lettering()
+
+
 @cache
 def _advances(bold: bool) -> dict[str, float]:
     table = json.loads((FONTS / "widths.json").read_bytes())

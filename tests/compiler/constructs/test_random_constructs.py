@@ -18,7 +18,6 @@ from torch import nn
 import nnspec
 from nnspec.compiler.graph.difference import compare
 from nnspec.renderers.formats import Look, picture, render
-from nnspec.renderers.text.diff import diff_poster
 
 SEEDS = 30 * int(os.environ.get("FUZZ_ROUNDS", "1"))
 
@@ -111,7 +110,7 @@ def check_difference(arch, edited):
         return
     found = compare(arch.checked, other.checked)
     assert found.changes or other.checked.weights() == arch.checked.weights()
-    assert Picture(picture(diff_poster(found), ".svg", Look())).faults() == []
+    assert Picture(picture(found.new, ".svg", Look(), found)).faults() == []
 
 
 def constructs_in(model):

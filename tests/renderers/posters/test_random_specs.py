@@ -10,7 +10,7 @@ from support.random_graphs import random_spec
 import nnspec
 from nnspec.compiler.graph.difference import compare
 from nnspec.renderers.formats import Look, picture, render
-from nnspec.renderers.text.diff import diff_markdown, diff_poster
+from nnspec.renderers.text.diff import diff_markdown
 
 SEEDS = 60 * int(os.environ.get("FUZZ_ROUNDS", "1"))
 
@@ -50,4 +50,4 @@ def test_any_two_specs_can_be_compared(architectures):
     for old, new in zip(models, models[1:], strict=False):  # noqa: RUF007
         found = compare(old, new)
         assert found.changes and "Parameters" in diff_markdown(found)
-        assert Picture(picture(diff_poster(found), ".svg", Look())).faults() == []
+        assert Picture(picture(found.new, ".svg", Look(), found)).faults() == []

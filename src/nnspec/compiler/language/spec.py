@@ -16,6 +16,7 @@ from nnspec.compiler.language.definitions import (
     Text,
 )
 from nnspec.compiler.language.expressions import Name
+from nnspec.compiler.language.figures import Figure
 from nnspec.compiler.language.layouts import Layout
 from nnspec.core.diagnostics import Diagnostic, Source, Span
 
@@ -45,8 +46,11 @@ class Spec:
     task: dict[str, Argument] = field(default_factory=dict)
     table: tuple[str, ...] = ()
     symbols: dict[str, str] = field(default_factory=dict)
+    figures: dict[str, Figure] = field(default_factory=dict)
     # Mistakes that spoil one part only. The rest is still checked, to report them together.
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    imported_params: frozenset[str] = frozenset()  # those that imported blocks have brought
     # The checked variants that are in use, since the table of each one's poster needs them all.
     checked: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
 
@@ -56,7 +60,7 @@ class Spec:
         return self.variants_key is not None
 
     def sees_params(self, name: Name) -> bool:
-        """Whether `name` may mean a model param, which it may not in an imported block."""
-        return (
-            name.span is None or self.libraries.get(name.span.source, self.library) is self.library
-        )
+        """Whether `name` may mean a model param. An imported block sees only those it brought."""
+        if name.span is None or name.id in self.imported_params:
+            return True
+        return self.libraries.get(name.span.source, self.library) is self.library

@@ -26,8 +26,8 @@ def without_bundles(diagram: Diagram) -> Diagram:
     return replace(diagram, cuts=[cut for cut in diagram.cuts if cut[1] <= MOST_WIRES])
 
 
-def folded(diagram: Diagram, columns: int) -> Diagram:
-    cuts = _choose_cuts(diagram, columns)
+def folded(diagram: Diagram, columns: int, shortest: int = SHORTEST) -> Diagram:
+    cuts = _choose_cuts(diagram, columns, shortest)
     pieces = [_split(route, cuts) for route in diagram.routes]
     crossing: list[set[int]] = [set() for _ in cuts]
     spans: list[list[int]] = [[] for _ in range(len(cuts) + 1)]
@@ -67,11 +67,11 @@ def folded(diagram: Diagram, columns: int) -> Diagram:
     return result
 
 
-def _choose_cuts(diagram: Diagram, columns: int) -> list[int]:
+def _choose_cuts(diagram: Diagram, columns: int, shortest: int) -> list[int]:
     bounds, chosen = diagram.bounds(), []
     start, heights = bounds.y, [y for y, _ in diagram.cuts]
     for remaining in range(columns, 1, -1):
-        first = bisect(heights, start + SHORTEST)
+        first = bisect(heights, start + shortest)
         ideal = start + (bounds.bottom - start) / remaining
         if first == len(heights):
             break

@@ -18,6 +18,7 @@ from nnspec.renderers.typography import (
     SHEET_TITLE,
     SUBTITLE,
     TABLE,
+    Lettering,
     cleaned,
     measure,
 )
@@ -47,6 +48,8 @@ class Sheet:
     swatches: list[Swatch] = field(default_factory=list)
     rules: list[Rect] = field(default_factory=list)
     highlights: list[Rect] = field(default_factory=list)
+    lettering: Lettering = field(default_factory=Lettering)
+    points: float | None = None  # its width on paper, which only a figure has
 
 
 def lay_out(poster: Poster) -> Sheet:

@@ -8,14 +8,18 @@ from hashlib import sha256
 from pathlib import Path
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.renderers.page.calls import Json
 from nnspec.renderers.page.data import page_data
-from nnspec.renderers.page.inspector import Json
 from nnspec.renderers.svg import font_faces
 from nnspec.renderers.typography import cleaned
 from nnspec.templates import render_template
 
 # They are joined into one module, so each may use what those before it define.
-SCRIPTS = ("dom", "camera", "drawing", "inspector", "search", "downloads", "page")
+SCRIPTS = (
+    *("dom", "camera", "drawing", "paths", "address", "sections", "inspector", "search"),
+    *("variants", "downloads", "navigation", "controls", "problems", "live", "page"),
+)
+STYLES = ("page", "marks", "inspector", "live", "screens")
 
 
 def draw_page(
@@ -24,19 +28,26 @@ def draw_page(
     panel: str | None = None,
     theme: str = "light",
     live: bool = False,
+    highlight: tuple[str, ...] = (),
+    hide: tuple[str, ...] = (),
 ) -> str:
     """A page that opens on `model`.
 
-    A `live` page holds no other variant, and follows the server-sent events at `events`: each is
-    `{"data": page_data(...)}` or `{"error": "text"}`.
+    A `live` page holds no other variant, and follows the server-sent events at `events`, which
+    docs/page.md lists.
     """
-    data = page_data(model, view, panel, theme, all_variants=not live)
+    data = page_data(model, view, panel, theme, not live, highlight, hide)
     return _document(model.title, theme, live, {"data": data})
 
 
 def draw_waiting_page(error: str) -> str:
     """A live page that shows `error` until its first poster comes."""
-    return _document("nnspec", "light", True, {"error": error})
+    return draw_live_page({"error": error}, "light")
+
+
+def draw_live_page(message: Json, theme: str) -> str:
+    """A live page that starts as if it had received `message`."""
+    return _document("nnspec", theme, True, message)
 
 
 def _document(title: str, theme: str, live: bool, message: Json) -> str:
@@ -48,7 +59,7 @@ def _document(title: str, theme: str, live: bool, message: Json) -> str:
         live=live,
         policy=_policy(script, live),
         fonts=font_faces(),
-        style=_read("page.css"),
+        style="\n".join(_read(f"{name}.css") for name in STYLES),
         script=script,
         # Without a `<`, no text can end the script element or open a comment in it.
         message=json.dumps(message, separators=(",", ":")).replace("<", "\\u003c"),

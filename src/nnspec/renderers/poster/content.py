@@ -16,6 +16,7 @@ class Group:
     title: str
     tally: str = ""  # `× 32`
     part: bool = False  # it is a main part of the model
+    inset: bool = False  # it stands apart from the network
     training_only: bool = False
     mark: str = ""
     emphasis: str = ""
@@ -97,6 +98,7 @@ class Panel:
     graphs: list[Graph] = field(default_factory=list)
     node: Node | None = None  # of the model's graph, for a main part
     table: Table | None = None  # the value of each letter in its boxes, call by call
+    mark: str = ""  # in a diff, of the node that a main part is
 
     @property
     def boxes(self) -> list[Box]:

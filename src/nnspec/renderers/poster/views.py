@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from nnspec.compiler.graph.checked import Graph, Model, called_by
 from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.definitions import Text
@@ -13,7 +15,7 @@ from nnspec.renderers.poster.panels import Panels, link
 from nnspec.renderers.poster.sketch import drawn_as, is_empty
 from nnspec.renderers.poster.variants import Family, outline, variant_table
 
-VIEWS = ("poster", "overview", "family")
+VIEWS = ("poster", "overview", "family", "figure")
 COUNTING = (
     "Shapes leave the batch axis out. FLOPs are twice the multiply-adds of convolutions and"
     " matrix products, for one unfused sample. Shared weights count once as parameters, and"
@@ -21,7 +23,13 @@ COUNTING = (
 )
 
 
-def poster_of(model: Model, view: str = "poster", panel: str | None = None) -> Poster:
+def poster_of(
+    model: Model,
+    view: str = "poster",
+    panel: str | None = None,
+    highlight: Sequence[str] = (),
+    hide: Sequence[str] = (),
+) -> Poster:
     if view not in VIEWS:
         raise RenderError(f"there is no view `{view}`; choose {listing(VIEWS, 'or')}")
     poster = _family(model) if view == "family" else _variant(model, view == "poster" and not panel)
@@ -32,6 +40,11 @@ def poster_of(model: Model, view: str = "poster", panel: str | None = None) -> P
         poster.panels, poster.bare = chosen or _closed_block(model, panel), True
     elif view == "overview":
         poster.panels = [panel for panel in poster.panels if panel.main]
+    if highlight or hide:
+        from nnspec.renderers.poster.selecting import Selection, select
+
+        models = [model, *model.siblings()] if view == "family" else [model]
+        select(poster, Selection(models, highlight, "highlight"), Selection(models, hide, "hide"))
     return poster
 
 
@@ -41,12 +54,20 @@ def _names(*names: str) -> list[str]:
 
 def _closed_block(model: Model, name: str) -> list[Panel]:
     """A panel for a block that the poster draws as a closed box or inline."""
+    chosen = block_named(model, name)
+    if chosen == [model.graph]:
+        return [Panels(model).whole_model()]
+    link(panels := Panels(model).definitions(chosen))
+    return panels
+
+
+def block_named(model: Model, name: str) -> list[Graph]:
+    """Its distinct calls, or the model's own graph under the spec's name."""
     graphs = [g for g in model.graph.descendants() if g is model.graph or not is_empty(g)]
     if chosen := [graph for graph in graphs[:-1] if graph.name.lower() == name.lower()]:
-        link(panels := Panels(model).definitions(chosen))
-        return panels
+        return chosen
     if name.lower() == model.spec.name.lower():
-        return [Panels(model).whole_model()]
+        return [model.graph]
     names = dict.fromkeys(graph.name for graph in graphs)
     hint = suggest(name, names, "") or f"it has {listing(list(names)[:40])}"
     raise RenderError(f"{model.name} has no block `{name}`; {hint}")
@@ -70,7 +91,7 @@ def _inherited(model: Model, text: Text | None) -> bool:
     return text is not None and text.span.source is not model.spec.file
 
 
-def _title(model: Model) -> str:
+def title_of(model: Model) -> str:
     """A child that has no title of its own should not pass for its parent."""
     if _inherited(model, model.spec.title):
         return f"{model.title} ({model.spec.name})"
@@ -89,7 +110,7 @@ def _counting(model: Model) -> str:
 def _variant(model: Model, with_table: bool) -> Poster:
     cost = cost_text(model.counts, model.flops)
     subtitle = " ".join(filter(None, [model.graph.prose.doc, f"{cost}.", _opaque_share(model)]))
-    poster = Poster(_title(model), subtitle, Panels(model).all(), remarks=[_counting(model)])
+    poster = Poster(title_of(model), subtitle, Panels(model).all(), remarks=[_counting(model)])
     poster.source, poster.fingerprint = _source(model), fingerprint([model])
     if with_table and len(models := model.siblings()) > 1:
         poster.table = variant_table(models, model, {})

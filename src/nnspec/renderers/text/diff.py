@@ -1,4 +1,4 @@
-"""A difference between two models: as text, as Markdown, as data, and as a marked-up poster."""
+"""A difference between two models: as text, as Markdown, as data, and as a heading."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 from nnspec.compiler.graph.difference import Change, Difference
 from nnspec.core.diagnostics import visible_lines
 from nnspec.renderers.numbers import rounded
-from nnspec.renderers.poster.content import Box, Edge, Poster, Section
-from nnspec.renderers.poster.views import poster_of
+from nnspec.renderers.poster.views import title_of
 from nnspec.renderers.text.tables import markdown_table, markdown_text, text_table
 
 LINE = 60  # longer details go one to a line
@@ -118,49 +117,16 @@ def _public(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in fields if name != "shared"}
 
 
-def diff_poster(found: Difference) -> Poster:
-    """The new model's poster, with what was removed hanging from where it used to read."""
-    poster = poster_of(found.new)
-    poster.title, poster.table = f"{found.old.title} → {found.new.title}", None
-    totals = (f"{label}: {a} → {b}, {change}." for label, a, b, change in _totals(found)[1:])
-    poster.subtitle = " ".join(totals)
-    old_blocks = {graph.name for graph in found.old.graph.descendants()}
-    for panel in poster.panels:
-        for section in panel.sections:
-            for box in section.boxes:
-                box.mark = _mark(box, found, old_blocks)
-            _add_removed(section, found)
-    return poster
-
-
-def _mark(box: Box, found: Difference, old_blocks: set[str]) -> str:
-    for graph, nodes in box.members:
-        for key in ((graph, node.name) for node in nodes):
-            if graph is not found.new.graph and graph.name not in old_blocks:
-                return "added"
-            if key in found.marks or (key in found.changed_within and not box.defined_in):
-                return found.marks.get(key, "changed")
-    return ""
-
-
-def _add_removed(section: Section, found: Difference) -> None:
-    boxes = {box.name if box.role == "input" else box.key: box for box in section.boxes if box.key}
-    graphs = dict.fromkeys(graph for box in section.boxes for graph, _ in box.members)
-    removed = {
-        name: entry for graph in graphs for name, entry in found.removed.get(graph, {}).items()
-    }
-    for name, (old, node) in removed.items():
-        facts = (str(node.result), "removed")
-        box = Box(
-            f"{section.id}/removed-{name}",
-            f"{node.calls[0].name} ({name})",
-            "layout",
-            facts=facts,
-            mark="removed",
-        )
-        sources = (old.origin(wire) for wire in node.reads())
-        section.edges += [
-            Edge(boxes[wire.name], box) for wire in sources if wire and wire.name in boxes
-        ]
-        section.boxes.append(box)
-        boxes[name] = box
+def diff_heading(found: Difference) -> tuple[str, str]:
+    """The title and the subtitle of its poster."""
+    titles = title_of(found.old), title_of(found.new)
+    if titles[0] == titles[1]:
+        titles = found.old.name, found.new.name
+    changed = ", ".join(_params(found)[:3]) or "edited"
+    title = f"{title_of(found.new)}, {changed}" if titles[0] == titles[1] else " → ".join(titles)
+    totals = [f"{label}: {a} → {b}, {change}." for label, a, b, change in _totals(found)[1:]]
+    if not found.changes:
+        return title_of(found.new) if titles[0] == titles[
+            1
+        ] else title, "The networks are the same."
+    return title, " ".join(totals)

@@ -1,0 +1,25 @@
+"""The levels of detail that are tried in turn. docs/figures.md lists them in the same order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+WIDE, MEDIUM, NARROW = 210, 140, 100  # the widest that a box is before its title wraps
+
+
+class Detail(NamedTuple):
+    asides: bool = True  # reshapes and slices that have a name, and what only training runs
+    shapes: bool = True
+    repeats: bool = True  # repeated blocks are open
+    light_layers: bool = True  # norms and activations
+    parts: bool = True  # main parts are open
+
+
+FULL = Detail()
+PLAIN = FULL._replace(asides=False)
+NO_SHAPES = PLAIN._replace(shapes=False)
+CLOSED = NO_SHAPES._replace(repeats=False)
+HEAVY = CLOSED._replace(light_layers=False)
+OUTLINE = HEAVY._replace(parts=False)
+LEVELS = (FULL, PLAIN, NO_SHAPES, CLOSED, HEAVY, OUTLINE)
+WRAPS = (WIDE, MEDIUM, NARROW)

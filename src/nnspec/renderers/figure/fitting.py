@@ -1,0 +1,195 @@
+"""The fullest figure that fits its paper. Nothing is ever scaled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from math import floor
+from typing import NamedTuple
+
+from nnspec.compiler.graph.checked import Graph, Model
+from nnspec.compiler.graph.difference import Difference
+from nnspec.core.diagnostics import RenderError
+from nnspec.renderers.figure.content import Subject, add_shapes, content_of
+from nnspec.renderers.figure.detail import FULL, LEVELS, NO_SHAPES, PLAIN, WRAPS, Detail
+from nnspec.renderers.figure.grid import Grid, add_widths
+from nnspec.renderers.figure.insets import MOST_BOXES, MOST_INSETS, Insets, best_place
+from nnspec.renderers.figure.opening import Policy
+from nnspec.renderers.figure.paper import DEFAULT_WIDTH, LETTERING, MARGIN, UNITS_PER_POINT, Paper
+from nnspec.renderers.figure.pyramid import find_pyramid
+from nnspec.renderers.figure.stack import stacks
+from nnspec.renderers.layout.frames import Frame
+from nnspec.renderers.layout.geometry import Diagram, Rect
+from nnspec.renderers.layout.sheet import Sheet
+from nnspec.renderers.poster.content import Panel, Poster, Section
+from nnspec.renderers.poster.selecting import Selection
+from nnspec.renderers.poster.views import block_named, title_of
+
+NONE = "none"  # opens nothing but the main parts
+
+
+class Drawing(NamedTuple):
+    section: Section
+    diagram: Diagram
+    rect: Rect  # its place in the figure
+
+
+class Attempt(NamedTuple):
+    section: Section
+    diagram: Diagram
+    detail: Detail
+
+
+def figure_of(
+    model: Model,
+    width: str | None,
+    opened: tuple[str, ...],
+    highlight: tuple[str, ...],
+    hide: tuple[str, ...],
+    panel: str | None = None,
+    difference: Difference | None = None,
+) -> Sheet:
+    paper = Paper.parse(width or DEFAULT_WIDTH)
+    asked = Selection([model], [name for name in opened if name != NONE], "open")
+    policy = Policy(model, asked if opened else None)
+    highlighted, hidden = (
+        Selection([model], highlight, "highlight"),
+        Selection([model], hide, "hide"),
+    )
+    graph = model.graph if panel is None else block_named(model, panel)[0]
+    fitter = _Fitter(Subject(policy, highlighted, hidden, difference), graph)
+    drawings = fitter.fit(paper)
+    if not drawings:
+        size = width or DEFAULT_WIDTH
+        raise RenderError(f"the figure of {model.name} does not fit {size}; {fitter.advice(paper)}")
+    return _sheet(model, drawings, paper)
+
+
+class _Fitter:
+    def __init__(self, subject: Subject, graph: Graph) -> None:
+        self.subject, self.graph, self.insets = subject, graph, Insets(subject)
+        model = subject.policy.model
+        self.name = model.spec.name if graph is model.graph else graph.name
+
+    def fit(self, paper: Paper) -> list[Drawing]:
+        """The first attempt that meets the goal. If that is no limit, then the first that comes
+        near it, or else the shortest."""
+        tall: list[tuple[int, Attempt]] = []
+        for attempt in self.attempts(paper):
+            if drawings := self.with_insets(attempt, paper, optional=False):
+                height = _extent(drawings).height
+                if height <= paper.goal:
+                    return self.with_insets(attempt, paper, optional=True)
+                tall.append((height, attempt))
+        if paper.limit is not None or not tall:
+            return []
+        least = min(height for height, _ in tall)
+        attempt = next(attempt for height, attempt in tall if height <= 1.25 * least)
+        return self.with_insets(attempt, paper, optional=False)
+
+    def attempts(self, paper: Paper) -> Iterator[Attempt]:
+        """Those that are narrow enough, from the fullest down."""
+        policy = self.subject.policy
+        for detail in (FULL, PLAIN, NO_SHAPES) if len(policy.sizes) > 1 else ():
+            content = content_of(
+                self.subject, self.graph, self.name, detail, policy.in_pyramid, True
+            )
+            if not (pyramid := find_pyramid(content, policy)):
+                break
+            if detail.shapes:
+                add_widths(pyramid, content.values)
+            for grid in (Grid(pyramid, widest) for widest in WRAPS):
+                if grid.width <= paper.room and (diagram := grid.draw(paper.room)):
+                    yield Attempt(pyramid.section, diagram, detail)
+        for detail in LEVELS:
+            opens = partial(policy.in_stack, detail)
+            content = content_of(self.subject, self.graph, self.name, detail, opens)
+            if not content.section.boxes:
+                if detail is FULL:
+                    raise RenderError("everything is hidden, so there is nothing to draw")
+                return
+            if detail.shapes:
+                add_shapes(content)
+            for widest in WRAPS:
+                height = None
+                for diagram in stacks(content.section, widest):
+                    bounds = diagram.bounds()
+                    if bounds.width > paper.room:
+                        break
+                    if height is None or bounds.height < height:
+                        height = bounds.height
+                        yield Attempt(content.section, diagram, detail)
+
+    def with_insets(self, attempt: Attempt, paper: Paper, optional: bool) -> list[Drawing]:
+        """With those that were asked for, and if `optional`, with others that there is room for.
+
+        Empty if one that was asked for is too wide.
+        """
+        bounds = attempt.diagram.bounds()
+        drawings = [Drawing(attempt.section, attempt.diagram, bounds.moved(-bounds.x, -bounds.y))]
+        tried: set[Graph] = set()
+        while optional or self.subject.policy.asked:
+            wanted = self.insets.wanted([drawing.section for drawing in drawings])
+            inset = next((x for x in wanted if x.graph not in tried), None)
+            if inset is None or (not inset.required and len(drawings) > MOST_INSETS):
+                break
+            tried.add(inset.graph)
+            name = inset.graph.name
+            if any(drawing.section.id == name for drawing in drawings):
+                name += f"-{len(drawings) + 1}"
+            section = self.insets.section(inset, name, attempt.detail)
+            if not section.boxes or (len(section.boxes) > MOST_BOXES and not inset.required):
+                continue
+            taken = [drawing.rect for drawing in drawings]
+            options = [
+                Drawing(section, diagram, place)
+                for diagram in self.insets.drawings(inset, section)
+                if (place := best_place(taken, diagram.bounds(), paper.room))
+            ]
+            height = _extent(drawings).height
+            best = min(options, key=lambda x: max(height, x.rect.bottom), default=None)
+            if best and (inset.required or best.rect.bottom <= paper.goal):
+                drawings.append(best)
+            elif inset.required:
+                return []
+        return drawings
+
+    def advice(self, paper: Paper) -> str:
+        """A size that has been tried, and works."""
+        for limit in dict.fromkeys([paper.limit, None]):
+            room = max(paper.room, 100)
+            for _ in range(12):
+                trial = Paper((room + 2 * MARGIN) / UNITS_PER_POINT, limit, paper.unit)
+                if drawings := self.fit(trial):
+                    size = _extent(drawings)
+                    width = paper.length(max(size.width, paper.room) if limit is None else room)
+                    if limit == paper.limit:
+                        return f"a width of {width} would do"
+                    return f"{width}x{paper.length(size.height)} would do"
+                room = room * 5 // 4
+        return "hide some of its nodes, or open fewer"
+
+
+def _extent(drawings: list[Drawing]) -> Rect:
+    rects = [drawing.rect for drawing in drawings]
+    return Rect(0, 0, max(rect.right for rect in rects), max(rect.bottom for rect in rects))
+
+
+def _sheet(model: Model, drawings: list[Drawing], paper: Paper) -> Sheet:
+    """Each shelf of drawings is centred on the paper."""
+    poster = Poster(title_of(model), model.graph.prose.doc or "", [], bare=True)
+    width, height = floor(paper.points * UNITS_PER_POINT), _extent(drawings).height + 2 * MARGIN
+    sheet = Sheet(poster, width, height, lettering=LETTERING, points=paper.points)
+    shelves: list[list[Drawing]] = []
+    for drawing in sorted(drawings, key=lambda drawing: drawing.rect.y):
+        if not shelves or drawing.rect.y >= _extent(shelves[-1]).height:
+            shelves.append([])
+        shelves[-1].append(drawing)
+    for shelf in shelves:
+        left = (width - _extent(shelf).width) // 2
+        for section, diagram, place in shelf:
+            rect, bounds = place.moved(left, MARGIN), diagram.bounds()
+            poster.panels.append(Panel(section.id, section.id, [section], main=not sheet.frames))
+            moved = diagram.moved(rect.x - bounds.x, rect.y - bounds.y)
+            sheet.frames.append(Frame(poster.panels[-1], rect, moved))
+    return sheet
