@@ -45,14 +45,13 @@ def stages(name):
     from nnspec.compiler.language.loader import load_spec, locate
     from nnspec.compiler.resolve import resolve
     from nnspec.renderers.layout.sheet import lay_out
-    from nnspec.renderers.poster.variants import siblings
     from nnspec.renderers.poster.views import poster_of
     from nnspec.renderers.svg import draw_svg
 
     (path, variant), made = locate(name), {}
 
     def count_variants():
-        made["variants"] = siblings(made["model"])
+        made["variants"] = made["model"].siblings()
         return [(model.parameters, model.flops) for model in made["variants"]]
 
     return {
@@ -63,6 +62,14 @@ def stages(name):
         "layout": lambda: made.update(sheet=lay_out(made["poster"])),
         "SVG": lambda: draw_svg(made["sheet"]),
     }
+
+
+POSTERS = ("svg.poster", "svg.poster:has(.node[role=button])")  # a draft's boxes are no buttons
+# Polled on animation frames. A task that is queued in one runs when it has been painted.
+PAINTED = """([selector, text]) => new Promise(function poll(done) {
+    const shown = () => document.querySelector(selector)?.textContent.includes(text);
+    requestAnimationFrame(() => (shown() ? setTimeout(done) : poll(done)));
+})"""
 
 
 def preview(folder):
@@ -79,23 +86,35 @@ def preview(folder):
         try:
             page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(re.search(r"http\S+", server.stdout.readline())[0])
-            times = []
+            times = {"the redrawn poster": [], "its table, inspector and problems": []}
             for classes in range(101, 116):
                 time.sleep(0.5)
                 start = time.perf_counter()
                 path.write_text(spec.format(classes))
-                # Polled on animation frames, and one more frame lets the browser paint.
-                page.wait_for_function(
-                    "text => document.querySelector('svg.poster').textContent.includes(text)",
-                    arg=f"of {classes} classes",
-                )
-                page.evaluate("() => new Promise(requestAnimationFrame)")
-                times.append(time.perf_counter() - start)
+                for found, selector in zip(times.values(), POSTERS, strict=True):
+                    page.evaluate(PAINTED, [selector, f"of {classes} classes"])
+                    found.append(time.perf_counter() - start)
         finally:
             server.terminate()
-    print(
-        f"\nFrom a save to the redrawn YOLO9-T in Chromium: median {statistics.median(times):.3f} s, most {max(times):.3f} s"
-    )
+    print("\nFrom a save of YOLO9-T, in Chromium, to")
+    for name, found in times.items():
+        print(f"  {name}: median {statistics.median(found):.3f} s, most {max(found):.3f} s")
+    show("The server's stages", race(preview_stages(path), 15, in_order=True))
+
+
+def preview_stages(path):
+    from nnspec.compiler.language.loader import load_spec
+    from nnspec.compiler.resolve import check, resolve
+    from nnspec.renderers.page import draft_data, page_data
+
+    made = {}
+    return {
+        "parse": lambda: made.update(spec=load_spec(path)),
+        "check the variant on show": lambda: made.update(model=resolve(made["spec"], "t")),
+        "draw the draft": lambda: draft_data(made["model"], "poster", None, "light", list("tsmc")),
+        "check the other variants": lambda: made.update(checked=check(made["spec"])),
+        "draw it all, with the page's data": lambda: page_data(made["model"], all_variants=False),
+    }
 
 
 def building(folder):

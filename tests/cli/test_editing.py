@@ -11,20 +11,41 @@ from support.posters import bundled_variants
 
 import nnspec
 from nnspec.compiler.graph.fingerprint import fingerprint
-from nnspec.compiler.language.loader import bundled_folder
+from nnspec.compiler.language.loader import bundled_folder, bundled_names, load_spec, locate
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.project.schema import json_schema
+from nnspec.project.starter import starter_text
+from nnspec.project.targets import check_file
+
+MODELS = [name for name in bundled_names() if load_spec(locate(name)[0]).graph]
 
 
-@pytest.mark.parametrize("parent", [[], ["--extends", "yolo9"], ["--extends", "eomt:b"]], ids=str)
-def test_a_new_spec_passes_as_it_is_and_with_its_examples_uncommented(tmp_path, parent):
-    run("new", "mine", *parent, cwd=tmp_path)
+def test_a_new_spec_passes_as_it_is(tmp_path):
+    run("new", "mine", cwd=tmp_path)
     run("check", "mine.yaml", "--strict", cwd=tmp_path)
-    text = (tmp_path / "mine.yaml").read_text("utf-8").partition("# The nodes that edits")[0]
-    uncommented = re.sub(r"^# (?=[a-z]+:|  )", "", text, flags=re.MULTILINE)
-    assert (uncommented != text) == bool(parent)
-    (tmp_path / "mine.yaml").write_text(uncommented, "utf-8")
-    run("check", "mine.yaml", "--strict", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("parent", [*MODELS, "eomt:b"])
+def test_a_child_passes_as_it_is_and_with_its_examples_uncommented(tmp_path, parent):
+    text = starter_text(file := tmp_path / "mine.yaml", parent)
+    examples = text.partition("# The nodes that edits")[0]
+    uncommented = re.sub(r"^# (?=[a-z]+:|  )", "", examples, flags=re.MULTILINE)
+    assert "\nedits:" in uncommented
+    # The parent's own title may be all that reads one of the params.
+    uncommented = re.sub(r"^title: .*\n", "", uncommented, flags=re.MULTILINE)
+    for version in (text, uncommented):
+        file.write_text(version, "utf-8")
+        variant = next(iter(load_spec(file).variants))
+        assert check_file(file, variant, None).diagnostics == []
+
+
+def test_a_file_that_is_named_like_a_bundled_spec_is_not_passed_over_in_silence(tmp_path):
+    note = "note: `tiny` means the bundled spec; for your own, write `tiny.yaml`\n"
+    assert run("new", "tiny", cwd=tmp_path).stderr == note
+    assert run("check", "tiny:s", cwd=tmp_path).stderr == note
+    assert run("check", "tiny.yaml", cwd=tmp_path).stderr == ""
+    refusal = run("new", "child", "--extends", "tiny", cwd=tmp_path, status=1).stderr
+    assert "`extends: tiny` would mean tiny.yaml" in refusal
 
 
 def test_new_finds_a_parent_in_another_folder_and_overwrites_nothing(tmp_path):

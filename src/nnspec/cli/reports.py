@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -27,15 +28,20 @@ def finish(
     else:
         for line in passed:
             print(visible(line), flush=True)
-        for diagnostic in diagnostics:
-            if form == "github":
-                print(_annotation(diagnostic))
-            else:
-                print(diagnostic, end="\n\n", file=sys.stderr)
-        totals = (count(errors, "error"), count(len(diagnostics) - errors, "warning"))
-        if diagnostics:
-            print(", ".join(total for total in totals if total[0] != "0"), file=sys.stderr)
+        print_diagnostics(diagnostics, form)
     raise Exit(0 if ok else 1)
+
+
+def print_diagnostics(diagnostics: Sequence[Diagnostic], form: str = "text") -> None:
+    """Each one, and then how many there are."""
+    for diagnostic in diagnostics:
+        if form == "github":
+            print(_annotation(diagnostic))
+        else:
+            print(diagnostic, end="\n\n", file=sys.stderr)
+    totals = Counter(diagnostic.severity for diagnostic in diagnostics)
+    if totals:
+        print(", ".join(count(totals[kind], kind) for kind in sorted(totals)), file=sys.stderr)
 
 
 def _data(diagnostic: Diagnostic) -> dict[str, Any]:

@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nnspec.compiler.graph.checked import Model, called_by
-from nnspec.compiler.language.loader import SUFFIXES, load_spec, locate
+from nnspec.compiler.language.loader import (
+    SUFFIXES,
+    bundled_folder,
+    bundled_names,
+    load_spec,
+    locate,
+)
 from nnspec.compiler.language.spec import Spec
 from nnspec.compiler.resolve import Checked, check
 from nnspec.compiler.resolve.model import Overrides
@@ -77,6 +83,13 @@ def _compile_errors(model: Model) -> Sequence[Diagnostic]:
     except SpecError as error:
         return error.diagnostics
     return ()
+
+
+def namesake(name: str, folder: Path) -> Path | None:
+    """A file in `folder` that has the name of a bundled spec, and is not that spec."""
+    if name not in bundled_names() or real_path(folder) == real_path(bundled_folder()):
+        return None
+    return next(filter(os.path.isfile, (folder / (name + suffix) for suffix in SUFFIXES)), None)
 
 
 def is_folder(target: str) -> bool:

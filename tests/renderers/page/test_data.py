@@ -7,7 +7,7 @@ import pytest
 
 import nnspec
 from nnspec.core.diagnostics import RenderError
-from nnspec.renderers.page import draw_page, page_data
+from nnspec.renderers.page import draft_data, draw_page, page_data
 
 
 def sheet_of(architecture, view="poster", panel=None):
@@ -16,6 +16,13 @@ def sheet_of(architecture, view="poster", panel=None):
 
 def boxes_of(architecture, view="poster"):
     return {box["id"]: box for box in sheet_of(architecture, view)["boxes"]}
+
+
+def calls_of(sheet, box):
+    """The details of each distinct call that a box stands for."""
+    steps = [step for scope in sheet["scopes"] for step in scope["steps"].values()]
+    runs = [run for step in steps if step.get("box") == box for run in step["runs"]]
+    return [sheet["details"][details] for _, details, _ in runs]
 
 
 def amount(item, cost):
@@ -27,11 +34,12 @@ def test_a_box_in_a_definition_totals_every_call_of_the_block(sample):
     weights = 9 * (3 * 8 + 2 * 8 * 8 + 8 * 16)
     assert (amount(conv, "parameters"), amount(conv, "flops")) == (weights, 2 * 64 * weights)
     assert conv["flops"]["share"] == pytest.approx(2 * 64 * weights / sample.flops, rel=1e-5)
-    calls = [(call["inputs"], call["outputs"], call["times"]) for call in conv["calls"]]
+    calls = [(call["inputs"], call["outputs"]) for call in calls_of(sheet_of(sample), "Unit/conv")]
+    assert conv["times"] == 4
     assert calls == [
-        ([["", "3 × 8 × 8"]], [["", "8 × 8 × 8"]], 1),
-        ([["", "8 × 8 × 8"]], [["", "8 × 8 × 8"]], 2),
-        ([["", "8 × 8 × 8"]], [["", "16 × 8 × 8"]], 1),
+        ([["", "3 × 8 × 8"]], [["", "8 × 8 × 8"]]),
+        ([["", "8 × 8 × 8"]], [["", "8 × 8 × 8"]]),
+        ([["", "8 × 8 × 8"]], [["", "16 × 8 × 8"]]),
     ]
 
 
@@ -41,6 +49,25 @@ def test_the_boxes_of_a_panel_add_up_to_its_flops(name):
     for panel in sheet["panels"]:
         boxes = [box for box in sheet["boxes"] if box["panel"] == panel["id"]]
         assert sum(amount(box, "flops") for box in boxes) == amount(panel, "flops"), panel["id"]
+
+
+@pytest.mark.parametrize("name", ["deepseek", "mamba", "rtdetr", "swin", "ddpm", "clip"])
+def test_a_path_leads_to_every_box_and_panel(name):
+    sheet = sheet_of(nnspec.load(name))
+    steps = [item for scope in sheet["scopes"] for item in scope["steps"].items()]
+    boxes = {step["box"] for key, step in steps if step.get("box", "").endswith(f"/{key}")}
+    assert boxes == {box["id"] for box in sheet["boxes"]}
+    assert {scope["panel"] for scope in sheet["scopes"]} >= {x["id"] for x in sheet["panels"]}
+
+
+def test_a_draft_is_the_poster_but_for_the_other_variants_rows(sample_path):
+    model = nnspec.load(sample_path).checked
+    draft = draft_data(model, "poster", None, "light", ["s", "m"])["svg"]
+    assert len(model.spec.checked) == 1
+    [sheet] = page_data(model, all_variants=False)["sheets"]
+    margins = '<g class="margins">'
+    assert draft.partition(margins)[0] == sheet["svg"].partition(margins)[0]
+    assert draft.count("<text") == sheet["svg"].count("<text") and ">…<" in draft
 
 
 def test_the_main_parts_add_up_to_the_published_parameters():
@@ -79,7 +106,7 @@ def test_each_caller_of_an_inline_block_pays_only_for_its_own_call(load):
 
 
 def test_a_folded_box_takes_what_its_first_step_takes(load):
-    boxes = boxes_of(
+    sheet = sheet_of(
         load("""
         inputs: {q: [5, 4], k: [7, 4]}
         nodes:
@@ -87,15 +114,16 @@ def test_a_folded_box_takes_what_its_first_step_takes(load):
           scores: {op: MatMul, from: [q, turn]}
         """)
     )
-    [call] = boxes["test/scores"]["calls"]
+    turn, call = calls_of(sheet, "test/scores")
+    assert turn == call
     assert call["inputs"] == [["1", "5 × 4"], ["2", "7 × 4"]]
     assert call["arguments"] == [["turn.dim0", "1"], ["turn.dim1", "2"]]
 
 
 def test_the_family_view_gives_the_figures_of_the_chosen_variant():
     medium = nnspec.load("tiny:m")
-    family, single = boxes_of(medium, "family"), boxes_of(medium)
-    assert [box["calls"] for box in family.values()] == [box["calls"] for box in single.values()]
+    assert sheet_of(medium, "family")["details"] == sheet_of(medium)["details"]
+    family = boxes_of(medium, "family")
     assert amount(family["tiny/stem"], "parameters") == 32 * 27 + 64
 
 

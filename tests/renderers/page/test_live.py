@@ -74,11 +74,11 @@ def test_an_update_drops_a_selection_that_is_gone(server, live, sample_path):
     expect(live.locator("#subject h2")).to_have_text("Sample-s")
 
 
-def test_an_error_lies_over_the_last_good_poster_until_the_next(server, live, sample):
+def test_an_error_stays_beside_the_last_good_poster_until_the_next(server, live, sample):
     text = "a.yaml:3:1: error: <img src=x>\n    3 | nodes:\n      | ^^^^^"
     server.messages.put({"error": text})
     expect(live.get_by_role("alert")).to_be_visible()
-    assert live.get_by_role("alert").locator("pre").inner_text() == text
+    assert live.locator("#problems pre").inner_text() == text
     expect(box(live, "Body/b1")).to_be_visible()
     server.messages.put(update(sample))
     expect(live.get_by_role("alert")).to_be_hidden()
@@ -87,7 +87,7 @@ def test_an_error_lies_over_the_last_good_poster_until_the_next(server, live, sa
 def test_a_waiting_page_shows_its_error_until_the_first_poster(server, page, sample):
     server.page = draw_waiting_page("</script> no `nodes`")
     page.goto(server.url)
-    expect(page.get_by_role("alert")).to_contain_text("</script> no `nodes`")
+    expect(page.locator("#problems")).to_contain_text("</script> no `nodes`")
     expect(button(page, "Download SVG")).to_be_disabled()
     page.locator("#stage").click()
     page.keyboard.press("0")

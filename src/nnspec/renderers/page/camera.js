@@ -1,6 +1,7 @@
 // Pan and zoom. A point p of the sheet shows at p × zoom + (x, y) on the stage.
 
 const MOST_ZOOM = 4;
+const LEGIBLE = 0.85; // the least zoom for a jump: the smallest text is then 10 pixels
 const EDGE = 20;
 const TOOLBAR = 64; // the strip at the foot of the stage that the toolbar covers
 const CLICK_SLACK = 5; // a press that moves further is a drag
@@ -13,6 +14,8 @@ class Camera {
   top = EDGE; // more, while a control covers the top of the stage
   fitted = false; // a fitted sheet stays so when the stage changes size
   dragged = false;
+  keep = () => null; // gives the area that should stay in sight when the stage changes size
+  #lastRoom = null;
   #pointers = new Map();
   #pressed = null;
 
@@ -23,7 +26,7 @@ class Camera {
     addEventListener("pointermove", (event) => this.#drag(event));
     addEventListener("pointerup", (event) => this.#release(event));
     addEventListener("pointercancel", (event) => this.#release(event));
-    new ResizeObserver(() => this.fitted && this.fit(false)).observe(stage);
+    new ResizeObserver(() => this.#resized()).observe(stage);
   }
 
   get position() {
@@ -69,22 +72,36 @@ class Camera {
     this.fitted = true;
   }
 
-  /** Shows an area of the sheet at a size that can be read, from its top if it is too tall. */
-  show(area, glide = true) {
-    const zoom = Math.max(this.#zoomFor(area), Math.min(0.7, this.room.width / area.width));
+  /** After the sheet has changed size. */
+  adapt() {
+    if (this.fitted) this.fit(false);
+    else this.pan(0, 0); // brings a sheet that has shrunk back into sight
+  }
+
+  /** Shows an area at a size that can be read. If it is too large, then its top, above `start`. */
+  show(area, start, glide = true) {
+    const zoom = Math.max(this.#zoomFor(area), LEGIBLE);
+    const width = Math.min(area.width, this.room.width / zoom);
     const height = Math.min(area.height, this.room.height / zoom);
-    this.centre({ x: area.x, y: area.y, width: area.width, height }, zoom, glide);
+    const x = clamp(start.x + (start.width - width) / 2, area.x, area.x + area.width - width);
+    const y = Math.max(area.y, Math.min(start.y, start.y + start.height - height));
+    this.centre({ x, y, width, height }, zoom, glide);
+  }
+
+  /** Whether all of an area is in sight. */
+  sees(area, room = this.room) {
+    const { zoom } = this;
+    const within = (offset, start, length, middle, span) =>
+      Math.abs(offset + (start + length / 2) * zoom - middle) <= (span - length * zoom) / 2 + 1;
+    return (
+      within(this.x, area.x, area.width, room.x, room.width) &&
+      within(this.y, area.y, area.height, room.y, room.height)
+    );
   }
 
   /** Pans to an area, unless it is in sight already. */
   reveal(area) {
-    const { room, zoom } = this;
-    const outside = (offset, start, length, middle, span) =>
-      Math.abs(offset + (start + length / 2) * zoom - middle) > (span - length * zoom) / 2 + 1;
-    const hidden =
-      outside(this.x, area.x, area.width, room.x, room.width) ||
-      outside(this.y, area.y, area.height, room.y, room.height);
-    if (hidden) this.centre(area, zoom);
+    if (!this.sees(area)) this.centre(area, this.zoom);
   }
 
   /** Puts an area as near to the middle as it can go without baring the desk. */
@@ -97,6 +114,13 @@ class Camera {
     const x = offset(area.x, area.width, size.width, room.x, room.width);
     const y = offset(area.y, area.height, size.height, room.y, room.height);
     this.move({ x, y, zoom }, glide);
+  }
+
+  #resized() {
+    const [area, before] = [this.keep(), this.#lastRoom];
+    this.#lastRoom = this.room;
+    if (this.fitted) this.fit(false);
+    else if (area && before && this.sees(area, before)) this.reveal(area);
   }
 
   #zoomFor({ width, height }) {

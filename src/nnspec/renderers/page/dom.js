@@ -25,6 +25,15 @@ function setAttributes(target, attributes) {
   return target;
 }
 
+function svgElement(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return fill(setAttributes(made, attributes), ...children);
+}
+
+function parseSvg(text) {
+  return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+}
+
 /** `text`, with its http(s) addresses as links and its `quoted` words as code. */
 function prose(text) {
   return text.split(/(`[^`]+`|\bhttps?:\/\/[^\s<>"`]+)/).map((piece, index) => {

@@ -2,14 +2,29 @@
 // An item is a box or a panel: its data, with its `element` and the `outline` of that.
 
 const HEAT_DECADES = 3; // the colour scale is logarithmic, from 0.1% to 100%
+const PATH_LETTER = 7.3; // the width of a letter in the label of a panel's call
+
+/** Where an item is on the sheet. */
+function areaOf({ outline }) {
+  const [x, y, width, height, cx, cy, r] = ["x", "y", "width", "height", "cx", "cy", "r"].map(
+    (name) => Number(outline.getAttribute(name)),
+  );
+  return r ? { x: cx - r, y: cy - r, width: 2 * r, height: 2 * r } : { x, y, width, height };
+}
+
+function posterElement(text) {
+  const svg = setAttributes(parseSvg(text), { role: "none" });
+  // A title would follow the mouse as a tooltip, and the page's heading already says it.
+  for (const words of svg.querySelectorAll("title, desc")) words.remove();
+  return svg;
+}
 
 class Drawing {
+  drafted = false;
+  #recaptioned = new Map(); // each box that speaks of one call, with its title and its own text
+
   constructor(sheet, holder) {
-    this.sheet = sheet;
-    const parsed = new DOMParser().parseFromString(sheet.svg, "image/svg+xml");
-    this.svg = setAttributes(parsed.documentElement, { role: "none" });
-    // A title would follow the mouse as a tooltip, and the page's heading already says it.
-    for (const text of this.svg.querySelectorAll("title, desc")) text.remove();
+    Object.assign(this, { sheet, holder, paths: new Paths(sheet), svg: posterElement(sheet.svg) });
     const arrow = this.svg.querySelector("marker");
     arrow.after(setAttributes(arrow.cloneNode(true), { id: "lit-arrow" }));
     this.panels = this.#items(sheet.panels, "panel");
@@ -18,11 +33,25 @@ class Drawing {
     for (const { element, title } of this.panels.values()) {
       setAttributes(element, { role: "group", "aria-label": title });
     }
-    for (const { element, title, facts } of this.boxes.values()) {
-      const label = [title, ...facts].join(", ");
-      setAttributes(element, { role: "button", tabindex: 0, "aria-label": label });
+    for (const box of this.boxes.values()) {
+      setAttributes(box.element, { role: "button", tabindex: 0, "aria-label": spoken(box) });
     }
     fill(holder, this.svg);
+  }
+
+  /** Shows a newer picture in this one's place, until its own drawing can be made. */
+  draft(text) {
+    const focus = this.holder.contains(document.activeElement) && document.activeElement.dataset;
+    const svg = posterElement(text);
+    svg.classList.toggle("has-selection", this.svg.classList.contains("has-selection"));
+    fill(this.holder, svg);
+    for (const group of svg.querySelectorAll(".node, .panel")) {
+      const old = this.find(group.dataset);
+      if (old) group.classList = old.element.classList;
+      group.classList.remove("failing", "warned");
+      if (focus && old === this.find(focus)) setAttributes(group, { tabindex: -1 }).focus({ preventScroll: true });
+    }
+    this.drafted = true;
   }
 
   #items(list, type) {
@@ -37,7 +66,7 @@ class Drawing {
     );
   }
 
-  /** The item that a place such as `{ node: "Neck/p3" }` names, if there is one. */
+  /** The item that an id such as `{ node: "Neck/p3" }` names, if there is one. */
   find({ node, panel }) {
     return this.boxes.get(node) ?? this.panels.get(panel) ?? null;
   }
@@ -46,6 +75,45 @@ class Drawing {
   itemAt(target) {
     const group = target.closest(".node") ?? target.closest("text")?.closest(".panel");
     return group ? this.find(group.dataset) : null;
+  }
+
+  /** Where reading starts: a panel's first box, or a box itself. */
+  firstBox(item) {
+    const inside = item.type === "panel" && [...this.boxes.values()].find((box) => box.panel === item.id);
+    return inside || item;
+  }
+
+  /** A box's title, for the call that it speaks of. */
+  titleOf(item) {
+    return this.#recaptioned.get(item)?.title ?? item.title;
+  }
+
+  /** Makes each definition along a place's path speak of that call alone, and says so on its frame. */
+  recaption(place) {
+    for (const [box, { texts }] of this.#recaptioned) write(box, texts, spoken(box));
+    this.#recaptioned.clear();
+    for (const label of this.svg.querySelectorAll(".path")) label.remove();
+    for (const { enters, path } of place?.trail ?? []) {
+      const panel = this.panels.get(enters?.panel);
+      if (!panel || panel.main) continue;
+      const steps = [...enters.steps.values()].filter((step) => "caption" in step);
+      for (const { box, caption } of steps) this.#caption(this.boxes.get(box), this.sheet.captions[caption]);
+      if (steps.length) panel.element.append(pathLabel(areaOf(panel), path));
+    }
+  }
+
+  #caption(box, lines) {
+    const { x, y, width, height } = areaOf(box);
+    // One call may need a line more than the box has.
+    const scale = Math.min(1, (height - 6) / (2 * lines.at(-1)[2] + 6));
+    const transform = `translate(${x + width / 2} ${y + height / 2}) scale(${scale})`;
+    const line = ([text, x, y, size, bold, role]) => {
+      const font = { "font-size": size, "font-weight": bold ? 700 : 400, "text-anchor": "middle" };
+      return svgElement("text", { x, y, transform, class: role, ...font }, text);
+    };
+    const title = lines.filter(([, , , , bold]) => bold).map(([text]) => text).join(" ");
+    const texts = write(box, lines.map(line), lines.map(([text]) => text).join(", "));
+    this.#recaptioned.set(box, { title, texts });
   }
 
   /** The other boxes of the same block or op, or of the same tensor. For a panel, its callers. */
@@ -69,12 +137,12 @@ class Drawing {
     for (const { element } of items) element.classList.add(name);
   }
 
-  light(item) {
+  light(item, definitions) {
     const box = item?.type === "node" ? item : null;
     this.svg.classList.toggle("has-selection", Boolean(box));
     this.mark("selected", item ? [item] : []);
     this.mark("occurrence", item ? this.occurrences(item) : []);
-    this.mark("definition", box?.definitions.map((name) => this.panels.get(name)) ?? []);
+    this.mark("definition", definitions);
     this.mark("neighbour", box ? ["from", "to"].flatMap((end) => this.neighbours(box, end)) : []);
     for (const other of this.boxes.values()) other.element.ariaPressed = String(other === box);
     for (const wire of this.wires) {
@@ -93,17 +161,37 @@ class Drawing {
       box.element.classList.toggle("costly", share > 0);
       if (!share) continue;
       box.element.style.setProperty("--heat", clamp(1 + Math.log10(share) / HEAT_DECADES, 0, 1));
-      box.element.append(this.#badge(box.outline.getBBox(), percent(share)));
+      box.element.append(badge(areaOf(box), percent(share)));
     }
   }
+}
 
-  #badge({ x, y, width }, text) {
-    const shape = (tag, attributes) =>
-      setAttributes(document.createElementNS(this.svg.namespaceURI, tag), attributes);
-    return fill(
-      shape("g", { class: "badge", transform: `translate(${x + width - 14} ${y - 3})` }),
-      shape("rect", { x: -21, y: -8, width: 42, height: 16, rx: 8 }),
-      fill(shape("text", { y: 4 }), text),
-    );
-  }
+const spoken = ({ title, facts }) => [title, ...facts].join(", ");
+
+/** Replaces a box's text, and returns what it had. */
+function write({ element }, texts, label) {
+  const old = [...element.querySelectorAll(":scope > text")];
+  for (const text of old) text.remove();
+  setAttributes(element, { "aria-label": label }).append(...texts);
+  return old;
+}
+
+function pill(kind, x, y, width, height, text) {
+  return svgElement(
+    "g",
+    { class: kind, transform: `translate(${x} ${y})` },
+    svgElement("rect", { x: -width / 2, y: -height / 2, width, height, rx: height / 2 }),
+    svgElement("text", { y: 4 }, text),
+  );
+}
+
+function badge({ x, y, width }, text) {
+  return pill("badge", x + width - 14, y - 3, 42, 16, text);
+}
+
+function pathLabel(frame, path) {
+  const most = Math.floor((frame.width - 44) / PATH_LETTER);
+  const text = path.length > most ? `…${path.slice(1 - most)}` : path;
+  const width = text.length * PATH_LETTER + 20;
+  return pill("path", frame.x + 12 + width / 2, frame.y, width, 20, text);
 }

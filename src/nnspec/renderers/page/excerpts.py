@@ -10,7 +10,7 @@ from pathlib import PurePath
 from textwrap import dedent
 from typing import TypedDict
 
-from nnspec.compiler.language.definitions import NodeDef
+from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.spec import Spec
 from nnspec.core.diagnostics import Source, Span
 from nnspec.renderers.page.comments import uncommented
@@ -25,23 +25,30 @@ class Excerpt(TypedDict):
     lines: list[str]
 
 
+def node_name(block: BlockDef, node: NodeDef) -> str:
+    """What a node is known by from one save to the next."""
+    return f"{block.name}.{node.name}"
+
+
 def node_spans(node: NodeDef, spec: Spec) -> list[Span]:
     """Where a node is written. Edits and aliases put parts of it far from its name."""
     parts = (node.op, node.repeat, node.when, *node.sources, node.prose.label, node.prose.doc)
     spans = [node.span, *(part.span for part in parts if part is not None)]
     spans += [argument.key for argument in node.arguments.values()]
-    return spans + (node_spans(spec.shared[node.use.name], spec) if node.use else [])
+    if node.use and node.use.name in spec.shared:  # a spec with errors may lack it
+        spans += node_spans(spec.shared[node.use.name], spec)
+    return spans
 
 
 def excerpts(spans: Iterable[Span]) -> list[Excerpt]:
     """The entries that start at `spans`, as runs of adjacent lines."""
     wanted: dict[Source, set[int]] = {}
     for span in spans:
-        wanted.setdefault(span.source, set()).update(_entry(span))
+        wanted.setdefault(span.source, set()).update(entry_lines(span))
     return [_excerpt(source, run) for source, lines in wanted.items() for run in _runs(lines)]
 
 
-def _entry(span: Span) -> range:
+def entry_lines(span: Span) -> range:
     """The span's line, and those under it that are indented further than the span."""
     last = span.line
     for number, line in enumerate(uncommented(span.source)[span.line :], span.line + 1):

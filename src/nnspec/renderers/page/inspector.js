@@ -1,5 +1,6 @@
 // The pane beside the poster. It describes the selected box or panel, or else the whole model.
 
+const MOST_CALLS = 1000; // in the Call menu; search and links reach the rest
 const KEYS = [
   ["Tab, Enter", "Move to a box, select it"],
   ["D, Backspace", "Go to its definition, go back"],
@@ -11,10 +12,9 @@ const KEYS = [
 ];
 
 class Inspector {
-  /** `actions` has `visit(item)`, `jump(panel)`, `open(box)` and `address(item)`. */
+  /** `actions` are navigation.js's functions of the same names. */
   constructor(actions) {
     this.actions = actions;
-    this.call = null; // the one on show, of the selected box's calls
     byId("fold").addEventListener("click", () => this.unfold(!this.open));
   }
 
@@ -22,21 +22,37 @@ class Inspector {
     return byId("fold").ariaExpanded === "true";
   }
 
-  /** On a narrow screen the details fold away. */
+  /** On a small screen the details fold away. */
+  get folds() {
+    return byId("fold").offsetWidth > 0;
+  }
+
   unfold(open) {
     byId("fold").ariaExpanded = String(open);
     byId("inspector").classList.toggle("open", open);
   }
 
-  /** Of a box's calls, the one inside the graphs `within` comes up first. */
-  show(drawing, item, within = []) {
-    const hadFocus = byId("details").contains(document.activeElement);
-    this.drawing = drawing;
-    this.call = null;
-    if (!item) this.#model(drawing.sheet.model);
-    else if (item.type === "panel") this.#panel(item);
-    else this.#box(item, within);
-    if (hadFocus) byId("details").focus();
+  show(drawing, place) {
+    const focused = byId("inspector").contains(document.activeElement) && document.activeElement;
+    Object.assign(this, { drawing, place });
+    if (!place) this.#model(drawing.sheet.model);
+    else if (place.inside) this.#panel(drawing.find(place.id));
+    else this.#box(drawing.find(place.id));
+    fill(byId("crumbs"), place?.trail.map((_, index) => this.#crumb(index)));
+    if (focused && !focused.isConnected) (byId(focused.id) ?? byId("details")).focus();
+  }
+
+  /** One name of the path. It leads to that call's box. */
+  #crumb(index) {
+    const { trail, inside } = this.place;
+    const target = this.drawing.paths.placeAt(trail.slice(0, index + 1));
+    const here = index === trail.length - 1 && target.inside === inside;
+    const { name } = trail[index];
+    const crumb =
+      target && !here
+        ? element("button", { click: () => this.actions.visit(target) }, name)
+        : element("span", here ? { "aria-current": "location" } : {}, name);
+    return [index > 0 && ".", crumb];
   }
 
   #model(model) {
@@ -66,33 +82,35 @@ class Inspector {
     subject(panel.kind, panel.title);
     fill(
       byId("details"),
-      paragraphs(panel.description),
-      element("div", { class: "actions" }, this.#link(panel)),
+      paragraphs(this.drawing.paths.scopeAfter(this.place.trail).notes ?? panel.description),
+      element("div", { class: "actions" }, this.#link()),
+      this.#call(panel),
       costs(panel, true),
       section("In the spec", panel.excerpts.map(excerpt)),
       section("Called by", this.#places(callers), counted(callers.length, "box", "boxes")),
     );
   }
 
-  #box(box, within) {
+  #box(box) {
     const { drawing } = this;
     const others = drawing.occurrences(box);
-    const jump = (name) => {
-      const panel = drawing.panels.get(name);
-      const label = box.definitions.length > 1 ? `Go to ${panel.title}` : "Go to definition";
-      return element("button", { class: "primary", click: () => this.actions.jump(panel) }, label);
+    const definitions = drawing.paths.definitions(this.place);
+    const jump = (inside) => {
+      const label = `Go to ${definitions.length > 1 ? drawing.find(inside.id).title : "definition"}`;
+      return element("button", { class: "primary", click: () => this.actions.jump(inside) }, label);
     };
     const open =
       box.inside !== null &&
       element("button", { class: "primary", click: () => this.actions.open(box) }, "Open");
+    const { description = box.description } = this.place.trail.at(-1).details;
     const shared = box.shared?.map((name) => `Its weights are the shared \`${name}\`.`) ?? [];
-    subject(`${box.op || box.kind} in ${drawing.panels.get(box.panel).title}`, box.title);
+    subject(`${box.op || box.kind} in ${drawing.panels.get(box.panel).title}`, drawing.titleOf(box));
     fill(
       byId("details"),
-      paragraphs([...box.description, ...shared]),
-      element("div", { class: "actions" }, box.definitions.map(jump), open, this.#link(box)),
+      paragraphs([...description, ...(box.remarks ?? []), ...shared]),
+      element("div", { class: "actions" }, definitions.map(jump), open, this.#link()),
+      this.#call(box),
       box.flops && costs(box, true),
-      this.#calls(box, within),
       section("In the spec", box.excerpts.map(excerpt)),
       section("Reads", this.#places(drawing.neighbours(box, "from"), null)),
       section("Feeds", this.#places(drawing.neighbours(box, "to"), null)),
@@ -100,32 +118,35 @@ class Inspector {
     );
   }
 
-  /** One call's shapes and arguments, with a choice of call if the box stands for several. */
-  #calls(box, within) {
-    const holder = element("div");
-    const choose = (index) => {
-      const call = (this.call = box.calls[index]);
-      const each = [["Parameters", call.parameters], ["FLOPs", call.flops]];
-      fill(
-        holder,
-        section("Shape", rows(call.tensors)),
-        section("Inputs", rows(call.inputs)),
-        section("Outputs", rows(call.outputs)),
-        section("Arguments", rows(call.arguments)),
-        box.times > 1 && section("Each call", rows(each.filter(([, count]) => count !== "0"))),
-      );
-    };
-    const inside = (call) => call.within.some((graph) => within.includes(graph));
-    const first = Math.max(0, box.calls.findIndex(inside));
-    choose(first);
-    if (box.calls.length === 1) return holder;
-    const menu = element(
-      "select",
-      { "aria-label": "Call", change: () => choose(menu.selectedIndex) },
-      box.calls.map((call, index) => element("option", {}, `${index + 1}. ${callName(call)}`)),
-    );
-    menu.selectedIndex = first;
-    return [section("Call", menu, `${box.calls.length} distinct`), holder];
+  /** The shapes and arguments of the call in hand. */
+  #call(item) {
+    const call = this.place.trail.at(-1)?.details;
+    if (!call) return null; // the model's own graph
+    const costs = [["Parameters", call.parameters], ["FLOPs", call.flops]];
+    return [
+      this.#menu(item),
+      section("Shape", rows(call.tensors)),
+      section("Inputs", rows(call.inputs)),
+      section("Outputs", rows(call.outputs)),
+      section("Arguments", rows(call.arguments)),
+      item.times > 1 && section("This call", rows(costs.filter(([, count]) => count !== "0"))),
+    ];
+  }
+
+  #menu(item) {
+    const { paths } = this.drawing;
+    const { trail, inside } = this.place;
+    const here = paths.nearest(item, trail).trail;
+    const trails = paths.calls(item, MOST_CALLS);
+    let index = trails.findIndex((other) => other.at(-1).range === here.at(-1).range);
+    if (index < 0) index = trails.length;
+    trails[index] = here;
+    if (trails.length === 1) return null;
+    const change = () => this.actions.setPlace(paths.placeAt(trails[menu.selectedIndex], inside));
+    const option = (other) => element("option", { value: pathOf(other) }, callName(other.at(-1)));
+    const menu = element("select", { id: "call", "aria-label": "Call", change }, trails.map(option));
+    menu.selectedIndex = index;
+    return section("Call", menu, `${index + 1} of ${trails.length}${trails.length < MOST_CALLS ? "" : "+"}`);
   }
 
   /** Buttons that lead to items. Each has a note, which by default says where it is. */
@@ -133,7 +154,7 @@ class Inspector {
     const place = (item) =>
       element(
         "button",
-        { click: () => this.actions.visit(item) },
+        { click: () => this.actions.visitItem(item) },
         element("span", {}, item.title),
         note && element("small", {}, note(item)),
       );
@@ -141,10 +162,10 @@ class Inspector {
     return items.length && element("ul", { class: "places" }, entries);
   }
 
-  #link(item) {
+  #link() {
     const copy = async ({ target }) => {
       try {
-        await navigator.clipboard.writeText(this.actions.address(item));
+        await navigator.clipboard.writeText(this.actions.address());
         target.textContent = "Link copied";
       } catch {
         target.textContent = "Copy it from the address bar";
@@ -155,65 +176,13 @@ class Inspector {
   }
 }
 
+/** Such as `backbone.b3: 64×80×80 → 64×80×80`. */
+function callName({ range, details }) {
+  const shapes = (list) => list.map(([, shape]) => shape.replaceAll(" × ", "×")).join(", ");
+  const sides = [details.tensors, details.inputs, details.outputs].filter((list) => list?.length);
+  return `${range}: ${sides.map(shapes).join(" → ")}`;
+}
+
 function subject(kind, title) {
   fill(byId("subject"), element("p", {}, kind), element("h2", {}, title));
-}
-
-function section(title, content, note) {
-  if (!content || content.length === 0) return null;
-  const heading = element("h3", {}, title, note && element("small", {}, " ", note));
-  return element("section", { "data-section": title }, heading, content);
-}
-
-function paragraphs(texts) {
-  return texts.map((text) => element("p", { class: "description" }, prose(text)));
-}
-
-function rows(pairs = []) {
-  const row = ([name, value]) =>
-    element("div", {}, element("dt", {}, name || "tensor"), element("dd", {}, value));
-  return pairs.length && element("dl", {}, pairs.map(row));
-}
-
-function callName(call) {
-  const shapes = (list) => list.map(([, shape]) => shape.replaceAll(" × ", "×")).join(", ");
-  const sides = [call.tensors, call.inputs, call.outputs].filter((list) => list?.length);
-  return sides.map(shapes).join(" → ") + (call.times > 1 ? ` (${call.times} times)` : "");
-}
-
-function costs(item, asShare) {
-  if (item.parameters.exact === "0" && item.flops.exact === "0") {
-    return element("small", { class: "costs" }, "No parameters or counted FLOPs.");
-  }
-  const tile = (name, { short, exact, share }) =>
-    element(
-      "div",
-      { class: "cost", "data-cost": name },
-      element("h3", {}, name),
-      element("strong", {}, short),
-      short !== exact && element("small", {}, exact),
-      asShare && element("div", { class: "bar", style: `--share: ${share}` }),
-      asShare && element("small", {}, `${percent(share)} of the model`),
-    );
-  const total = `Totals over ${counted(item.times ?? 1, "call")} in one pass.`;
-  return element(
-    "div",
-    { class: "costs" },
-    tile("Parameters", item.parameters),
-    tile("FLOPs", item.flops),
-    item.times > 1 && element("small", { class: "total" }, total),
-  );
-}
-
-function excerpt({ file, line, lines }) {
-  const numbered = (text, index) => {
-    const style = `--indent: ${text.length - text.trimStart().length}ch`;
-    return element("span", { "data-line": line + index, style }, `${text}\n`);
-  };
-  return element(
-    "figure",
-    { class: "excerpt" },
-    element("figcaption", {}, `${file}:${line}`),
-    element("pre", {}, lines.map(numbered)),
-  );
 }

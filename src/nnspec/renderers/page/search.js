@@ -10,8 +10,9 @@ class Search {
   matches = [];
   active = 0;
 
-  constructor(visit) {
-    this.visit = visit;
+  /** `visit` and `placeOf` are navigation.js's. A match has an item, and a place if a path found it. */
+  constructor(visit, placeOf) {
+    Object.assign(this, { visit, placeOf });
     this.input.addEventListener("input", () => this.#ask());
     this.input.addEventListener("focus", () => this.#ask());
     this.input.addEventListener("blur", () => this.#open(false));
@@ -42,8 +43,13 @@ class Search {
     const { panels, boxes } = this.drawing;
     const items = query ? [...panels.values(), ...boxes.values()] : [];
     const ranked = items.map((item) => [rank(item, query), item]).filter(([place]) => place >= 0);
-    this.matches = ranked.sort(([a], [b]) => a - b).map(([, item]) => item);
-    this.drawing.mark("match", this.matches);
+    const byPath = this.#paths(this.input.value.trim());
+    const byWords = ranked
+      .sort(([a], [b]) => a - b)
+      .filter(([, item]) => !byPath.some((match) => match.item === item))
+      .map(([, item]) => ({ item }));
+    this.matches = [...byPath, ...byWords];
+    this.drawing.mark("match", this.matches.map(({ item }) => item));
     const total = this.matches.length;
     const cut = total > MOST_RESULTS ? `; the first ${MOST_RESULTS} are listed` : "";
     fill(byId("found"), total ? counted(total, "match", "matches") + cut : "No matches");
@@ -51,13 +57,24 @@ class Search {
     this.#activate(0);
   }
 
-  #option(item, index) {
+  /** The call that has this path, and then those whose paths start with it. */
+  #paths(text) {
+    const { paths } = this.drawing;
+    const trails = text ? [paths.walk(text), ...paths.completions(text)] : [];
+    const places = trails.map((trail) => trail && paths.placeAt(trail)).filter(Boolean);
+    const distinct = new Map(places.map((place) => [pathOf(place.trail), place]));
+    return [...distinct.values()].map((place) => ({ item: this.drawing.find(place.id), place }));
+  }
+
+  #option(match, index) {
+    const { item, place } = match;
     const where = item.type === "panel" ? item.kind : this.drawing.panels.get(item.panel).title;
+    const about = place ? callName(place.trail.at(-1)) : [where, ...(item.facts ?? [])].join(" · ");
     return element(
       "li",
-      { id: `result-${index}`, role: "option", click: () => this.#choose(item) },
+      { id: `result-${index}`, role: "option", click: () => this.#choose(match) },
       element("span", {}, item.title),
-      element("small", {}, [where, ...(item.facts ?? [])].join(" · ")),
+      element("small", {}, about),
     );
   }
 
@@ -74,9 +91,9 @@ class Search {
     options[this.active]?.scrollIntoView({ block: "nearest" });
   }
 
-  #choose(item) {
+  #choose({ item, place }) {
     this.clear();
-    this.visit(item);
+    this.visit(place ?? this.placeOf(item));
   }
 
   #key(event) {
