@@ -28,9 +28,9 @@ inputs:
   image: [3, height, width]
 
 nodes:
-  tokens:  {op: PatchEmbedding}
-  layers:  {op: TransformerBlock, repeat: depth, heads: heads, hidden: hidden, eps: 1e-6, layer_scale: 1e-5, stochastic_depth: stochastic_depth}
-  norm:    {op: LayerNorm, eps: 1e-6}
+  tokens:  &tokens {op: PatchEmbedding}
+  layers:  &layers {op: TransformerBlock, repeat: depth, heads: heads, hidden: hidden, eps: 1e-6, layer_scale: 1e-5, stochastic_depth: stochastic_depth}
+  norm:    &norm {op: LayerNorm, eps: 1e-6}
   cls:     {op: ClassToken}
   patches: {op: Slice, from: norm, dim: 1, start: 1, label: Select the patch tokens}
   logits:  {op: LinearProbe, from: [cls, patches], when: classes > 0, else: none}
@@ -42,6 +42,16 @@ poster:
   symbols: {embed: E, depth: n, heads: h}
 
 blocks:
+  DINOv2Backbone:      # the model's own nodes, for other specs to import
+    label: DINOv2 backbone
+    export: true
+    nodes:
+      tokens: *tokens
+      layers: *layers
+      norm:   *norm
+      maps:   {op: TokenPyramid, from: [norm, x], patch: patch}
+    outputs: [maps.c3, maps.c4, maps.c5]
+
   PatchEmbedding:
     label: Patch embedding
     notes: ["Positions are learned on a {grid} × {grid} grid, and resized to fit the image."]

@@ -32,7 +32,6 @@ task:
   mean: [0.485, 0.456, 0.406]
   std: [0.229, 0.224, 0.225]
 
-# No block reads the model's params, so any spec can import them.
 blocks:
   ResNetBackbone:
     label: ResNet backbone

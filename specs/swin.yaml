@@ -32,16 +32,16 @@ inputs:
   image: [3, height, width]
 
 nodes:
-  patches:    {op: Conv2d, out_channels: embed, kernel_size: patch, stride: patch, label: Embed each patch}
-  last:       {op: Permute, dims: [0, 2, 3, 1], label: Channels last}
-  patch_norm: {op: LayerNorm}
-  stage1:     {op: BlockPair, repeat: "pairs[0]", drop: 2 * drop_step * i, label: Stage 1}
-  merge1:     {op: PatchMerging}
-  stage2:     {op: BlockPair, repeat: "pairs[1]", drop: "2 * drop_step * (pairs[0] + i)", label: Stage 2}
-  merge2:     {op: PatchMerging}
-  stage3:     {op: BlockPair, repeat: "pairs[2]", drop: "2 * drop_step * (sum(pairs[:2]) + i)", label: Stage 3}
-  merge3:     {op: PatchMerging}
-  stage4:     {op: BlockPair, repeat: "pairs[3]", drop: "2 * drop_step * (sum(pairs[:3]) + i)", label: Stage 4}
+  patches:    &patches {op: Conv2d, out_channels: embed, kernel_size: patch, stride: patch, label: Embed each patch}
+  last:       &last {op: Permute, dims: [0, 2, 3, 1], label: Channels last}
+  patch_norm: &patch_norm {op: LayerNorm}
+  stage1:     &stage1 {op: BlockPair, repeat: "pairs[0]", drop: 2 * drop_step * i, label: Stage 1}
+  merge1:     &merge1 {op: PatchMerging}
+  stage2:     &stage2 {op: BlockPair, repeat: "pairs[1]", drop: "2 * drop_step * (pairs[0] + i)", label: Stage 2}
+  merge2:     &merge2 {op: PatchMerging}
+  stage3:     &stage3 {op: BlockPair, repeat: "pairs[2]", drop: "2 * drop_step * (sum(pairs[:2]) + i)", label: Stage 3}
+  merge3:     &merge3 {op: PatchMerging}
+  stage4:     &stage4 {op: BlockPair, repeat: "pairs[3]", drop: "2 * drop_step * (sum(pairs[:3]) + i)", label: Stage 4}
   norm:       {op: LayerNorm}
   pool:       {op: Mean, dim: [1, 2], label: Mean over positions}
   logits:     {op: Linear, out_features: classes, weight_init: normal, weight_std: 0.02, bias_init: 0, label: Classifier}
@@ -58,6 +58,26 @@ poster:
   symbols: {embed: C}
 
 blocks:
+  SwinBackbone:        # the model's own nodes, for other specs to import
+    label: Swin backbone
+    export: true
+    nodes:
+      patches:    *patches
+      last:       *last
+      patch_norm: *patch_norm
+      stage1:     *stage1
+      merge1:     *merge1
+      stage2:     *stage2
+      merge2:     *merge2
+      stage3:     *stage3
+      merge3:     *merge3
+      stage4:     *stage4
+      c2:         {op: Permute, from: stage1, dims: [0, 3, 1, 2], label: Channels first}
+      c3:         {op: Permute, from: stage2, dims: [0, 3, 1, 2], label: Channels first}
+      c4:         {op: Permute, from: stage3, dims: [0, 3, 1, 2], label: Channels first}
+      c5:         {op: Permute, from: stage4, dims: [0, 3, 1, 2], label: Channels first}
+    outputs: [c2, c3, c4, c5]
+
   BlockPair:
     label: Pair of blocks
     notes:

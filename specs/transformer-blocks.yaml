@@ -89,6 +89,20 @@ blocks:
       first: {op: Slice, dim: 1, stop: 1}
       flat:  {op: Flatten}
 
+  TokenPyramid:
+    label: Tokens to maps
+    doc: Drops the class token, and resizes the grid of patches to strides 8, 16 and 32.
+    params: {patch}
+    inputs: {tokens: {label: Tokens}, image: {label: Image}}
+    nodes:
+      patches: {op: Slice, dim: 1, start: 1}
+      swap:    {op: Transpose, dim0: 1, dim1: 2}
+      grid:    {op: Reshape, shape: [tokens.features, "image.shape[2] // patch", "image.shape[3] // patch"]}
+      c3:      {op: Upsample, from: grid, size: ["image.shape[2] // 8", "image.shape[3] // 8"], mode: bilinear}
+      c4:      {op: Upsample, from: grid, size: ["image.shape[2] // 16", "image.shape[3] // 16"], mode: bilinear}
+      c5:      {op: Upsample, from: grid, size: ["image.shape[2] // 32", "image.shape[3] // 32"], mode: bilinear}
+    outputs: [c3, c4, c5]
+
   Positions:
     label: Count positions
     doc: "0, 1, 2 … one for each token"

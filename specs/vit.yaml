@@ -32,15 +32,15 @@ inputs:
   image: [3, height, width]
 
 nodes:
-  patches:  {op: Conv2d, out_channels: embed, kernel_size: patch, stride: patch, label: Embed each patch}
-  flat:     {op: Tokens}
-  cls:      {op: Parameter, shape: [1, embed], init: normal, std: 0.02, label: Class token}
-  tokens:   {op: Concat, from: [cls, flat], dim: 1, label: Prepend the class token}
-  position: {op: Parameter, shape: [1 + rows * columns, embed], init: normal, std: 0.02, label: Position embedding}
-  placed:   {op: Add, from: [tokens, position]}
-  drop:     {op: Dropout, when: dropout > 0, p: dropout}
-  layers:   {op: TransformerBlock, repeat: depth, heads: heads, hidden: hidden, eps: eps, dropout: dropout}
-  norm:     {op: LayerNorm, eps: eps}
+  patches:  &patches {op: Conv2d, out_channels: embed, kernel_size: patch, stride: patch, label: Embed each patch}
+  flat:     &flat {op: Tokens}
+  cls:      &cls {op: Parameter, shape: [1, embed], init: normal, std: 0.02, label: Class token}
+  tokens:   &tokens {op: Concat, from: [cls, flat], dim: 1, label: Prepend the class token}
+  position: &position {op: Parameter, shape: [1 + rows * columns, embed], init: normal, std: 0.02, label: Position embedding}
+  placed:   &placed {op: Add, from: [tokens, position]}
+  drop:     &drop {op: Dropout, when: dropout > 0, p: dropout}
+  layers:   &layers {op: TransformerBlock, repeat: depth, heads: heads, hidden: hidden, eps: eps, dropout: dropout}
+  norm:     &norm {op: LayerNorm, eps: eps}
   summary:  {op: ClassToken}
   logits:   {op: Linear, out_features: classes, weight_init: normal, weight_std: 0.02, bias_init: 0, label: Classifier}
 
@@ -49,6 +49,23 @@ task: {kind: classify, fit: stretch, mean: 0.5, std: 0.5}
 poster:
   table: [embed, depth, heads, hidden]
   symbols: {embed: E, depth: n, heads: h}
+
+blocks:
+  ViTBackbone:         # the model's own nodes, for other specs to import
+    label: ViT backbone
+    export: true
+    nodes:
+      patches:  *patches
+      flat:     *flat
+      cls:      *cls
+      tokens:   *tokens
+      position: *position
+      placed:   *placed
+      drop:     *drop
+      layers:   *layers
+      norm:     *norm
+      maps:     {op: TokenPyramid, from: [norm, x], patch: patch}
+    outputs: [maps.c3, maps.c4, maps.c5]
 
 weights:
   rename:              # name here: name in the published checkpoints

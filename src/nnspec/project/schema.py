@@ -76,6 +76,7 @@ def json_schema() -> Schema:
         op={"anyOf": [*ops, {"type": "string"}]},
         label=TEXT,
         doc=TEXT,
+        **{"with": _each({"type": "object"})},
     )
     node["allOf"] = [
         {

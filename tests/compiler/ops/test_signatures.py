@@ -8,7 +8,8 @@ from torch import nn
 
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.arguments import REQUIRED
-from nnspec.compiler.ops.base import STARTS, Layer
+from nnspec.compiler.ops.base import STARTS
+from nnspec.compiler.ops.layer import Layer
 
 LAYERS = [name for name, kind in PRIMITIVES.items() if issubclass(kind, Layer) and not kind.helper]
 INFERRED = {"in_channels", "in_features", "num_features", "num_channels", "normalized_shape"}

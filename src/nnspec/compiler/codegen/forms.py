@@ -15,7 +15,8 @@ from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.graph.modes import SCAN
 from nnspec.compiler.language.definitions import BlockDef, NodeDef
 from nnspec.compiler.language.expressions import names_in, reads_in
-from nnspec.compiler.ops.base import Layer, Op
+from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.layer import Layer
 from nnspec.compiler.ops.sources import Source
 from nnspec.core.tensors import Bundle, Value, tensors
 from nnspec.core.walks import innermost_first, reachable
@@ -69,7 +70,7 @@ class Grouping:
         self.groups: dict[BlockDef, list[Group]] = {}
         self._forms: dict[Call, Form] = {}
         for graph in model.graph.descendants():
-            self._place(Instance(graph, fuse_attention(graph)))
+            self._place(Instance(graph, graph if graph.kept else fuse_attention(graph)))
 
     def ordered(self) -> list[Group]:
         """Every group, after those that it calls."""
@@ -139,6 +140,7 @@ class Grouping:
             # A list cannot be the result of an `if` here: torch.fx could not unpack it.
             [bool(node.calls) for node in graph.nodes.values() if isinstance(node.result, Bundle)],
             graph.outputs,
+            graph.kept,
             graph.training_outputs,
             [name for name, node in graph.nodes.items() if node.training_only],
         )

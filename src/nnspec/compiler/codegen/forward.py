@@ -26,6 +26,7 @@ from nnspec.core.tensors import Bundle, Tensor, Value, leaves, tensors
 # How the method holds a value: in one expression, or as a list of these.
 Flow = Operand | list[Any]
 NOTHING = Operand("None")
+KEPT = "_kept"  # no name in a spec starts like this
 # torch.fx can follow these operations on a size that it does not know.
 TRACEABLE = {"+", "-", "*", "/", "//", "%", "**", "neg", "abs", "list"}
 TRACEABLE |= {"sqrt", "log", "floor", "ceil"}
@@ -61,13 +62,36 @@ class ForwardWriter:
         self.site: CodeSite | None = None  # of the last op written
         self.viewed = {name for graph in self.graphs for name in passed_as_views(graph)}
         late = self.training_steps()
+        if writer.root and self.module.model.returned:
+            self.body.statements.append(Statement([], lines=[f"{KEPT} = {{}}"]))
+        for name in self.inputs:
+            self.keep(name)
         for step in (step for step in writer.steps if step not in late or not step.node.calls):
             self.flows.named[step.name] = self.write(step)
-        if late or self.graphs[0].training_outputs:
+            self.keep(step.name)
+        returns_late = writer.root and any(self.module.model.returned.values())
+        if late or returns_late or self.graphs[0].training_outputs:
             ending = ["if not self.training:", f"{INDENT}return {self.returned(training=False)}"]
             self.body.statements.append(Statement([], lines=ending))
         for step in late:
             self.flows.named[step.name] = self.write(step)
+            self.keep(step.name)
+
+    def keep(self, name: str) -> None:
+        """Notes what the model returns of an input or a node, in a dict that all callers pass."""
+        for path, wire in self.graphs[0].kept.items():
+            if wire.name in (name, copies_of(name)):
+                value = self.at(wire)
+                if self.module.works_in_place:  # a later layer may overwrite it
+                    value = self.cloned(wire)
+                line = f"{self.context(KEPT)}[{python.literal(path)}] = {_text(value)}"
+                self.body.statements.append(Statement([], lines=[line]))
+
+    def cloned(self, wire: Wire) -> Flow:
+        value = self.graphs[0].value(wire)
+        if isinstance(value, Bundle):
+            return [self.cloned(wire.item(index)) for index in range(len(value.items))]
+        return Operand(f"{_text(self.at(wire))}.clone()") if value else NOTHING
 
     def training_steps(self) -> list[Member]:
         """They come last, which is safe since nothing else reads them.
@@ -83,10 +107,12 @@ class ForwardWriter:
         ]
 
     def context(self, what: str) -> str:
-        """The dtype, the device or `shared NAME`: from what is at hand, or from the caller."""
+        """The dtype, the device, `kept` or `shared NAME`: from what is at hand, or the caller."""
         writer, name = self.writer, what.removeprefix("shared ")
-        if name == what and (wire := self.input_with(what)):
+        if what in ("dtype", "device") and (wire := self.input_with(what)):
             return f"{_text(self.at(wire))}.{what}"
+        if writer.root and what == KEPT:
+            return KEPT
         if writer.root:
             return writer.precision() if what == "dtype" else f"self.{name}"
         if what not in writer.context:
@@ -334,6 +360,9 @@ class ForwardWriter:
 
     def returned(self, training: bool) -> str:
         graph, model = self.graphs[0], self.module.model
+        if self.writer.root and model.returned:
+            paths = [path for path, late in model.returned.items() if training or not late]
+            return f"{{{', '.join(f'{x}: {KEPT}[{x}]' for x in map(python.literal, paths))}}}"
         missing = [] if training else graph.training_outputs
         texts = {
             name: "None" if name in missing else _text(self.at(wire))
@@ -346,6 +375,8 @@ class ForwardWriter:
 
     def return_type(self) -> str:
         first = self.graphs[0]
+        if self.writer.root and self.module.model.returned:
+            return "dict[str, Any]"
         values = {
             name: [graph.value(wire) for graph in self.graphs]
             for name, wire in first.outputs.items()
@@ -382,5 +413,7 @@ class ForwardWriter:
     def type_of(self, context: str) -> str:
         if context in ("dtype", "device"):
             return f"torch.{context}"
+        if context == KEPT:
+            return "dict[str, Any]"
         entry = self.module.model.shared[context.removeprefix("shared ")]
         return "Tensor" if isinstance(entry.target, Source) else "nn.Module"

@@ -16,7 +16,7 @@ from nnspec.compiler.graph.checked import Call, Graph, Wire
 from nnspec.compiler.language.evaluate import Evaluator
 from nnspec.compiler.language.expressions import Const, Expr, Name, apply
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.compiler.ops.base import Layer
+from nnspec.compiler.ops.layer import Layer
 from nnspec.core.diagnostics import Fault
 from nnspec.core.tensors import Tensor
 

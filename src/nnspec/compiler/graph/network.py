@@ -76,12 +76,20 @@ class _Builder:
             op=call.name,
             arguments=dict(call.arguments),
             shape=shape_data(call.result),
-            parameters=0 if stored in self.counted else call.parameters,
+            parameters=self.new_parameters(call, stored),
             flops=runs * call.flops,
         )
-        self.counted.add(stored)
         self.network.add_edges_from((source, path) for source in sorted(_paths(inputs)))
         return frozenset([path])
+
+    def new_parameters(self, call: Call, stored: str) -> int:
+        """Shared weights count where they are first used."""
+        graphs = call.target.descendants() if isinstance(call.target, Graph) else []
+        nodes = (node for graph in graphs for node in graph.nodes.values())
+        owners = {stored: call} | {x.shared: x.calls[0] for x in nodes if x.shared and x.calls}
+        new = owners.keys() - self.counted
+        self.counted |= new
+        return sum(owners[name].parameters for name in new)
 
 
 def _runs(node: Node, index: int) -> int:

@@ -2,7 +2,10 @@
 
 document     YAML to a tree in which every value has its position
 loader       finds files, and follows `extends` and `imports`
-inherit      lays a child's document over its parent's; `edits` rewrites the result
+inherit      lays a child's document over its parent's
+edits        finds an edit's targets; `node_edits` changes one, and `op_edits` all that call an op
+files        what a name means among the documents; `mentions` finds and replaces names in them
+imports      the params that imported blocks bring along, and the blocks that are hidden
 reader       the finished tree to the dataclasses of `spec`; `values` reads each leaf
 weights      the `weights` section: its data, its reading and its inheritance
 expressions  the syntax tree of an expression; `parser` makes it and `evaluate` runs it

@@ -26,12 +26,12 @@ class Claims:
     def note(self, file: Mapping) -> None:
         edits = (edit.get("set") for _, edit in section(file, "edits") if isinstance(edit, Mapping))
         for block in (*(block for _, block in section(file, "blocks")), *edits):
-            self.anywhere.update(_param_names(block))
+            self.anywhere.update(param_names(block))
 
     def enter(self, document: Mapping, imports: list[Library]) -> None:
         imported = Library({}, imports).visible()
         self.by_block = {name: block.params for name, block in imported.items()}
-        self.by_block |= {key.text: _param_names(x) for key, x in section(document, "blocks")}
+        self.by_block |= {key.text: param_names(x) for key, x in section(document, "blocks")}
 
     def texts(self, node: Mapping) -> tuple[str, ...]:
         """The arguments of this node that are plain text, and no expressions."""
@@ -55,7 +55,7 @@ class Claims:
         return [key for key in CONSTRUCT_KEYS if key not in claimed]
 
 
-def _param_names(block: Item | None) -> list[str]:
+def param_names(block: Item | None) -> list[str]:
     params = block.get("params") if isinstance(block, Mapping) else None
     if isinstance(params, Mapping):
         return list(params.entries)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from nnspec.compiler.language.expressions import Const, Expr, Reference
 from nnspec.core.diagnostics import Span
 from nnspec.core.tensors import Dtype
 
+KNOWN_OPS: dict[str, Any] = {}  # each primitive's class, which lists itself here
 UNREADABLE = Const(...)  # stands for an expression whose mistake has been reported
 
 
@@ -76,6 +79,7 @@ class NodeDef:
     times: Formula | None = None
     frozen: Formula | None = None
     training_only: Formula | None = None
+    cases: dict[str, NodeDef] = field(default_factory=dict)  # the node under each op of `with`
 
     @property
     def copies(self) -> Formula | None:
@@ -89,7 +93,8 @@ class NodeDef:
     def formulas(self) -> list[Formula]:
         """Those that decide what is built."""
         keys = (self.op, self.copies, self.when, self.along, self.frozen, self.training_only)
-        return [*filter(None, keys), *(given.formula for given in self.arguments.values())]
+        found = [*filter(None, keys), *(given.formula for given in self.arguments.values())]
+        return found + [formula for case in self.cases.values() for formula in case.formulas()]
 
 
 @dataclass(eq=False)
@@ -106,10 +111,19 @@ class BlockDef:
     prose: Prose = field(default_factory=Prose)
     hints: dict[str, str] = field(default_factory=dict)
     imported: bool = False  # so it cannot see the model's params
+    exported: bool = False
     broken: bool = False  # it could not be read, and has been reported
 
     def __repr__(self) -> str:
         return f"BlockDef({self.name})"
+
+
+class Origin(NamedTuple):
+    """The model that some blocks were imported from, whose `weights` rules hold for them."""
+
+    path: Path
+    variant: str | None
+    params: dict[str, str]  # its params, each with its name among the importing model's
 
 
 @dataclass(eq=False)
@@ -118,14 +132,48 @@ class Library:
 
     blocks: dict[str, BlockDef] = field(default_factory=dict)
     imports: list[Library] = field(default_factory=list)
+    qualifiers: list[str] = field(default_factory=list)  # the names of those files
+    called: set[str] = field(default_factory=set)  # what their nodes name in `op`
+    origin: Origin | None = None
 
     def find(self, name: str) -> BlockDef | None:
-        for holder in (self, *reversed(self.imports)):
-            if name in holder.blocks:
-                return holder.blocks[name]
-        return None
+        found = holder_of(self, name)
+        return found[0].blocks[found[1]] if found else None
 
     def visible(self) -> dict[str, BlockDef]:
         """Local names win, then later imports."""
         imported = {name: block for other in self.imports for name, block in other.blocks.items()}
         return imported | self.blocks
+
+
+class _Holder(Protocol):
+    @property
+    def blocks(self) -> Container[str]: ...
+
+    @property
+    def imports(self) -> Sequence[Self]: ...
+
+    @property
+    def qualifiers(self) -> Container[str]: ...
+
+    @property
+    def called(self) -> Container[str]: ...
+
+
+Holder = TypeVar("Holder", bound=_Holder)
+
+
+def holder_of(file: Holder, name: str) -> tuple[Holder, str] | None:
+    """The file whose block `name` means in `file`, and the block's name there."""
+    qualifier, _, block = name.rpartition(".")
+    holders = [file, *reversed(file.imports)]
+    if qualifier:  # a spec may import another variant of the one that it extends
+        holders = [other for other in (*holders[1:], file) if qualifier in other.qualifiers]
+    for holder in holders:
+        if block in holder.blocks:
+            return holder, block
+    if block in KNOWN_OPS or not block[:1].isupper():
+        return None
+    # An import also gives the blocks that its own are built from.
+    caller = next((other for other in holders if other is not file and block in other.called), None)
+    return holder_of(caller, block) if caller else None

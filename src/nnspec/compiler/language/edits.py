@@ -1,10 +1,12 @@
-"""Applies `edits` to a document whose defaults have been written out."""
+"""Finds the targets of `edits`, in a document whose defaults have been written out."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from fnmatch import fnmatchcase
 
+from nnspec.compiler.language.definitions import KNOWN_OPS
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -14,56 +16,123 @@ from nnspec.compiler.language.document import (
     as_mapping,
     section,
 )
+from nnspec.compiler.language.files import Definition, File, Names
 from nnspec.compiler.language.inherit import (
-    chained,
     input_names,
     params_of,
     with_defaults,
     without_stale_outputs,
 )
 from nnspec.compiler.language.keys import CONSTRUCT_KEYS, EDIT_KEYS, NODE_KEYS, unknown_keys
+from nnspec.compiler.language.mentions import in_node, mentioned
+from nnspec.compiler.language.node_edits import NodeEdit, inserted_after, with_node
+from nnspec.compiler.language.op_edits import OP_TARGET, edit_ops
 from nnspec.core.diagnostics import Fault, suggest
 
+Spend = Callable[[int], None]  # counts the nodes that an edit rewrites
 
-def apply_edit(document: Mapping, target: Scalar, item: Item, params: Collection[str]) -> Mapping:
+
+def apply_edit(
+    file: File, target: Scalar, item: Item, params: Collection[str], spend: Spend
+) -> None:
     """`params` are the names of all blocks' params, which are no keys of a node."""
     keys = [*NODE_KEYS, *(key for key in CONSTRUCT_KEYS if key not in params)]
-    edit = as_mapping(item, "an edit")
-    for fault in unknown_keys(edit, EDIT_KEYS, "an edit"):
+    written = as_mapping(item, "an edit")
+    for fault in unknown_keys(written, EDIT_KEYS, "an edit"):
         if not fault.misspelt:
             fault.hint = "change keys under `set`, and add nodes under `insert`"
         raise fault
-    name, _, node = target.text.partition(".")
-    if not name[:1].isupper():
-        return _edit_node(document, target.text, "the model", target, edit, keys)
-    blocks = section(document, "blocks")
-    if name not in blocks:
-        hint = suggest(name, blocks.entries, "the blocks are")
-        hint = hint or "an imported block cannot be edited; define one of the same name"
-        raise Fault("unknown-target", f"there is no block `{name}` to edit", target.span, hint)
-    block = as_mapping(blocks.entries[name].value, f"block `{name}`")
-    if node:
-        block = _edit_node(block, node, f"`{name}`", target, edit, keys)
-    elif "insert" in edit:
-        message = f"`insert` needs a node to follow, and `{name}` is a block"
-        raise Fault("unknown-target", message, target.span, f"write `{name}.NODE`")
+    by_op = target.text.startswith(OP_TARGET)
+    changes, nodes = section(written, "set"), section(written, "insert")
+    edit = NodeEdit(target, changes, nodes, by_op or _is_pattern(target.text), keys, Names(file))
+    spared = set()
+    if edit.is_pattern:
+        spend(sum(map(_size, edit.names.files)))
+        spared = _spared(edit)
+    name, dot, node = target.text.partition(".")
+    if by_op:
+        edit_ops(edit, spared)
+    elif name[:1].isupper() or (dot and name[:1] in "*?["):
+        _edit_blocks(file, name, node, edit, written, spared, spend)
     else:
-        changes = section(edit, "set")
-        if "params" in changes:
-            changes = changes.setting("params", _merged_params(block, changes))
-        block = with_defaults(without_stale_outputs(block.updated(changes), changes))
-    return document.setting("blocks", blocks.setting(name, block))
+        matched = _matches(file.document, target.text, written)
+        if not matched:
+            raise _no_node(file.document, target.text, "the model", target, written)
+        file.document = _edit_nodes(file.document, matched, "the model", edit, spend)
+
+
+def _is_pattern(target: str) -> bool:
+    return any(sign in target for sign in "*?[")
+
+
+def _size(file: File) -> int:
+    graphs = [file.document, *(block for _, block in file.blocks.values())]
+    return sum(len(section(x, "nodes").entries) for x in graphs if isinstance(x, Mapping))
+
+
+def _spared(edit: NodeEdit) -> set[Definition]:
+    """The blocks that the edit brings in, which would otherwise come to call themselves."""
+    names, nodes = edit.names, [edit.changes, *(node for _, node in edit.nodes)]
+    words = [name for node in nodes for name in mentioned(in_node, node)]
+    new = set(names.reached(words)) - set(names.reached(names.in_model()))
+    return new | {found for word in words if (found := names.meaning(word))}
+
+
+def _edit_blocks(
+    file: File,
+    pattern: str,
+    node: str,
+    edit: NodeEdit,
+    written: Mapping,
+    spared: set[Definition],
+    spend: Spend,
+) -> None:
+    blocks, span = section(file.document, "blocks"), edit.target.span
+    named = {
+        key.text: as_mapping(block, f"block `{key.text}`")
+        for key, block in blocks
+        if key.text == pattern
+        or (fnmatchcase(key.text, pattern) and Definition(file, key.text) not in spared)
+    }
+    if not named:
+        hint = suggest(pattern, blocks.entries, "the blocks are")
+        if pattern in KNOWN_OPS:
+            hint = f"for every node that calls that op, write `{OP_TARGET}{pattern}`"
+        hint = hint or "an imported block cannot be edited; define one of the same name"
+        raise Fault("unknown-target", f"there is no block `{pattern}` to edit", span, hint)
+    if not node and "insert" in written:
+        message = f"`insert` needs a node to follow, and `{pattern}` is a block"
+        raise Fault("unknown-target", message, span, f"write `{pattern}.NODE`")
+    matched = {name: _matches(block, node, written) for name, block in named.items()}
+    if node and not any(matched.values()):
+        if pattern in named:
+            raise _no_node(named[pattern], node, f"`{pattern}`", edit.target, written)
+        raise Fault("unknown-target", f"no node matches `{edit.target.text}`", span)
+    for name, block in named.items():
+        if node:
+            block = _edit_nodes(block, matched[name], f"`{name}`", edit, spend)
+        else:
+            spend(len(section(block, "nodes").entries))
+            block = _edit_block(block, edit.changes)
+        blocks = blocks.setting(name, block)
+    file.document = file.document.setting("blocks", blocks)
+
+
+def _edit_block(block: Mapping, changes: Mapping) -> Mapping:
+    if "params" in changes:
+        changes = changes.setting("params", _merged_params(block, changes))
+    return with_defaults(without_stale_outputs(block.updated(changes), changes))
 
 
 def _merged_params(block: Mapping, changes: Mapping) -> Mapping:
     """Params are set one by one: a dropped one would silently read the model's of its name."""
     old, new = params_of(block), params_of(changes)
     if "nodes" in changes:  # the block is written afresh, and keeps only the params that it names
-        mentioned = _words(block.updated(changes))
+        named = _words(block.updated(changes))
         for name in reversed(old.entries):
-            if name in mentioned and name not in new:
-                mentioned |= _words(old.entries[name].value)
-        old = old.without(*(name for name in old.entries if name not in mentioned | {*new.entries}))
+            if name in named and name not in new:
+                named |= _words(old.entries[name].value)
+        old = old.without(*(name for name in old.entries if name not in named | {*new.entries}))
     # A default sees only the params before it, so both orders are kept.
     merged: dict[str, Entry] = {}
     waiting = iter(new)
@@ -84,27 +153,33 @@ def _words(item: Item) -> set[str]:
     return set().union(*map(_words, values))
 
 
-def edited_nodes(document: Mapping, target: Scalar) -> int:
-    """The size of the graph that an edit rewrites."""
-    block = section(document, "blocks").get(target.text.partition(".")[0])
-    return len(section(block if isinstance(block, Mapping) else document, "nodes").entries)
+def _candidates(graph: Mapping, written: Mapping) -> list[str]:
+    """Nodes can be inserted after an input, but it has no keys to set."""
+    return [*([] if "set" in written else input_names(graph)), *section(graph, "nodes").entries]
 
 
-def _edit_node(
-    graph: Mapping, name: str, owner: str, target: Scalar, edit: Mapping, keys: list[str]
+def _matches(graph: Mapping, pattern: str, written: Mapping) -> list[str]:
+    if _is_pattern(pattern):
+        return [name for name in section(graph, "nodes").entries if fnmatchcase(name, pattern)]
+    return [pattern] if pattern in _candidates(graph, written) else []
+
+
+def _edit_nodes(
+    graph: Mapping, matched: list[str], owner: str, edit: NodeEdit, spend: Spend
 ) -> Mapping:
-    nodes = section(graph, "nodes")
-    inputs = [] if "set" in edit else input_names(graph)
-    if name not in nodes and name not in inputs:
-        hint = _target_hint(graph, name, [*inputs, *nodes.entries])
-        raise Fault("unknown-target", f"{owner} has no node `{name}` to edit", target.span, hint)
-    if "set" in edit:
-        node, changes = as_mapping(nodes.entries[name].value, "a node"), section(edit, "set")
-        if "op" in changes or "use" in changes:
-            node = node.without("op", "use", *(k for k in node.entries if k not in keys))
-        graph = with_defaults(graph.setting("nodes", nodes.setting(name, node.updated(changes))))
-    inserted = section(edit, "insert")
-    return _insert(graph, name, inserted, owner, keys) if inserted.entries else graph
+    for name in matched:
+        nodes = section(graph, "nodes")
+        spend(len(nodes.entries))
+        if edit.changes.entries:
+            node = as_mapping(nodes.entries[name].value, "a node")
+            graph = with_node(graph, name, edit.changed(node, graph))
+        graph = inserted_after(graph, name, edit.inserted(name), owner, edit.keys)
+    return graph
+
+
+def _no_node(graph: Mapping, name: str, owner: str, target: Scalar, written: Mapping) -> Fault:
+    hint = _target_hint(graph, name, _candidates(graph, written))
+    return Fault("unknown-target", f"{owner} has no node `{name}` to edit", target.span, hint)
 
 
 def _target_hint(graph: Mapping, name: str, choices: Iterable[str]) -> str | None:
@@ -116,40 +191,3 @@ def _target_hint(graph: Mapping, name: str, choices: Iterable[str]) -> str | Non
         if isinstance(block, Mapping) and name in section(block, "nodes"):
             return f"did you mean `{key.text}.{name}`?"
     return suggest(name, choices, "its nodes are")
-
-
-def _insert(graph: Mapping, after: str, inserted: Mapping, owner: str, keys: list[str]) -> Mapping:
-    nodes = section(graph, "nodes")
-    for key, _ in inserted:
-        if key.text in nodes:
-            message = f"{owner} already has a node `{key.text}`"
-            raise Fault("duplicate-key", message, key.span, "give the new node another name")
-    last = next(reversed(inserted.entries))
-    new = chained(inserted, after).entries
-    entries = {} if after in nodes else dict(new)
-    for key, node in nodes:
-        if isinstance(node, Mapping):
-            for wiring in ("from", "each", "else", "route", "scan"):
-                if wiring in keys and (references := node.get(wiring)) is not None:
-                    node = node.setting(wiring, _redirect(references, after, last))
-        entries[key.text] = Entry(key, node)
-        if key.text == after:
-            entries |= new
-    outputs = section(graph, "outputs")
-    for key, output in list(outputs):
-        if not isinstance(output, Mapping):
-            output = _redirect(output, after, last)
-        elif (source := output.get("from")) is not None:
-            output = output.setting("from", _redirect(source, after, last))
-        outputs = Mapping(outputs.entries | {key.text: Entry(key, output)}, outputs.span)
-    return graph.setting("nodes", Mapping(entries, nodes.span)).setting("outputs", outputs)
-
-
-def _redirect(item: Item, old: str, new: str) -> Item:
-    if isinstance(item, Sequence):
-        return Sequence([_redirect(part, old, new) for part in item.items], item.span)
-    if isinstance(item, Mapping):
-        entries = {key.text: Entry(key, _redirect(value, old, new)) for key, value in item}
-        return Mapping(entries, item.span)
-    name, dot, picks = item.text.partition(".")
-    return Scalar(new + dot + picks, item.span, item.quoted, item.implied) if name == old else item

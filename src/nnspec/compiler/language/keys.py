@@ -22,9 +22,11 @@ NODE_KEYS = {
     "each": "Runs one copy for each item of a list, giving a list.",
     "when": "If false, the node is not built and stands for `else`.",
     "else": "What the node stands for when it is not built. Default: its first input.",
+    "with": "Where a param picks the op: further keys, under each op that needs them.",
     "expect": "The shape that the result must have, without the batch axis.",
     **TEXT_KEYS,
 }
+WIRING_KEYS = ("from", "each", "else", "route", "scan")  # those that hold references
 # A param of the node's block or custom op wins over one of these.
 CONSTRUCT_KEYS = {
     "experts": "Makes this many copies, of which each token runs those that `route` names.",
@@ -35,13 +37,17 @@ CONSTRUCT_KEYS = {
     "frozen": "If true, its weights get no gradient.",
     "training_only": "If true, it runs only in training mode, as does whatever reads it.",
 }
-BLOCK_KEYS = {
+GRAPH_KEYS = {
     "params": "Named values. In a block, one without a value is required.",
     "inputs": "The model maps names to shapes. A block lists names; its default is `[x]`.",
     "nodes": "The steps of the graph, in order.",
     "outputs": "A list of references, or names mapped to references. Default: the last node.",
     "poster": "Hints for drawing.",
     **TEXT_KEYS,
+}
+BLOCK_KEYS = {
+    **GRAPH_KEYS,
+    "export": "If true, it is there for other specs to import, so nothing here need call it.",
 }
 MODEL_KEYS = {
     "nnspec": f"The format version, {FORMAT_VERSION}.",
@@ -50,7 +56,7 @@ MODEL_KEYS = {
     "source": "Where the architecture comes from, for the poster's footer.",
     "proof": "What the spec has been tested against, for the gallery. It is not inherited.",
     "extends": "A spec to inherit everything from: a file beside this one, or a bundled spec.",
-    "imports": "Files whose blocks this spec may call.",
+    "imports": "Files whose blocks this spec may call, each with an optional `:variant`.",
     "edits": "Changes to inherited nodes and blocks, applied in order.",
     "variants": "Named sets of param values. The first is the default.",
     "shared": "Ops or blocks whose weights are shared by every node that has `use: NAME`.",
@@ -58,7 +64,7 @@ MODEL_KEYS = {
     "weights": "How state-dict keys map to a checkpoint's.",
     "task": "How `nnspec predict` prepares a photo and reads the outputs.",
     "expect": "Output shapes and budgets that `nnspec check` asserts.",
-    **BLOCK_KEYS,
+    **GRAPH_KEYS,
 }
 MODEL_INPUT_KEYS = {
     "shape": "The shape, without the batch axis.",
@@ -76,7 +82,7 @@ OUTPUT_KEYS = {
     "when": "If false, the graph has no such output.",
 }
 EDIT_KEYS = {
-    "set": "Keys to overwrite. Setting `op` first clears the old arguments.",
+    "set": "Keys to overwrite.",
     "insert": "Nodes to add after the target. Whatever read the target reads the last of them.",
 }
 LAYOUT_KEYS = {

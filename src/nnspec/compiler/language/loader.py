@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
-from nnspec.compiler.language.definitions import Library
+from nnspec.compiler.language.definitions import Library, Origin
 from nnspec.compiler.language.document import (
     Entry,
     Item,
@@ -21,10 +21,13 @@ from nnspec.compiler.language.document import (
     as_scalar,
     section,
 )
-from nnspec.compiler.language.edits import apply_edit, edited_nodes
+from nnspec.compiler.language.edits import apply_edit
+from nnspec.compiler.language.files import File
+from nnspec.compiler.language.imports import bring_params, hidden_blocks
 from nnspec.compiler.language.inherit import inherit, params_of, with_defaults
 from nnspec.compiler.language.keys import FORMAT_VERSION, MODEL_KEYS, unknown_keys
 from nnspec.compiler.language.names import FILE_NAME
+from nnspec.compiler.language.op_edits import OP_TARGET
 from nnspec.compiler.language.reader import Reader
 from nnspec.compiler.language.spec import Spec
 from nnspec.core import limits
@@ -52,10 +55,7 @@ def names_config(target: str) -> bool:
 
 def locate(target: str | os.PathLike[str]) -> tuple[Path, str | None]:
     """The file and the variant that `yolo9:t` or `my.yaml:s` names."""
-    text = os.fspath(target)
-    name, colon, variant = text.rpartition(":")
-    if not colon or not FILE_NAME.fullmatch(variant) or variant.lower().endswith(SUFFIXES):
-        name, variant = text, ""
+    name, variant = _without_variant(os.fspath(target))
     # A bare name means the bundled spec, even beside a file of that name.
     for path in (Path(name), *_candidates(name, bundled_folder()), *_candidates(name, Path())):
         if os.path.isfile(path):  # noqa: PTH113  (unlike Path.is_file, it never raises)
@@ -64,6 +64,13 @@ def locate(target: str | os.PathLike[str]) -> tuple[Path, str | None]:
     message = f"`{name}` is neither a file nor a bundled spec"
     hint = suggest(name, choices, "the bundled specs are")
     raise SpecError([Diagnostic(Span(Source(name, b"")), "file-not-found", message, hint)])
+
+
+def _without_variant(text: str) -> tuple[str, str]:
+    name, colon, variant = text.rpartition(":")
+    if not colon or not FILE_NAME.fullmatch(variant) or variant.lower().endswith(SUFFIXES):
+        return text, ""
+    return name, variant
 
 
 def _candidates(name: str, folder: Path) -> list[Path]:
@@ -87,21 +94,13 @@ def read_spec(text: str) -> Spec:
 
 def _load(path: Path, loader: _Loader) -> Spec:
     try:
-        file = loader.load(path, None, ())
-        library = loader.library(file)
-        return loader.reader.spec(file.document, file.sources[0], library, loader.libraries)
+        return loader.spec(loader.load(path, None, (), {}))
     except Fault as fault:
         diagnostic = fault.diagnostic(Span(Source(str(path), b"")))
         raise SpecError([*loader.reader.diagnostics, diagnostic]) from None
 
 
-@dataclass
-class _File:
-    """A document, with those that it extends folded in."""
-
-    document: Mapping
-    sources: list[Source]
-    imports: list[Library]
+Imported = dict[tuple[Path, str], File]  # by path and variant
 
 
 class _Loader:
@@ -112,10 +111,12 @@ class _Loader:
         self.parser = Parser()
         self.reader = Reader()
         self.files = 0
-        self.imported: dict[Path, Library] = {}
-        self.libraries: dict[Source, Library] = {}
+        self.warnings: list[Diagnostic] = []
+        self.claimed: dict[File, set[str]] = {}  # the reader's claims when each file was complete
 
-    def load(self, path: Path, mention: Span | None, chain: tuple[Path, ...]) -> _File:
+    def load(
+        self, path: Path, mention: Span | None, chain: tuple[Path, ...], known: Imported
+    ) -> File:
         if path.resolve() in chain:
             names = [step.name for step in (*chain[chain.index(path.resolve()) :], path)]
             raise Fault("cycle", f"files depend on each other: {' → '.join(names)}", mention)
@@ -131,14 +132,17 @@ class _Loader:
             message = "the model's `inputs` must be a mapping, not a list"
             hint = "name each input: `inputs: {image: [3, 224, 224]}`"
             raise Fault("wrong-structure", message, inputs.span, hint)
+        edits = section(own, "edits")
+        if any(target.text.startswith(OP_TARGET) for target, _ in edits):
+            known = {}  # such edits change imported blocks, so it has copies of its own
         if (base := own.get("extends")) is not None:
-            parent = self.load(_find(base, path, self.notice), base.span, chain)
+            parent = self.load(_find(base, path, self.notice), base.span, chain, known)
         else:
-            parent = _File(Mapping({}, own.span), [], [])
+            parent = File(Mapping({}, own.span), path, [], [])
         listed = {as_scalar(n, "the name of a spec").text: n for n in as_items(own.get("imports"))}
         if len(listed) > limits.FILES:
             raise Fault("limit", f"a spec may span {limits.FILES} files", own.span)
-        imports = [self._import(name, path, chain) for name in listed.values()]
+        imports = [self._import(name, path, chain, known) for name in listed.values()]
         document = _with_defaults(inherit(parent.document, own))
         document = Mapping(document.entries, own.span)
         _check_version(document)
@@ -146,38 +150,61 @@ class _Loader:
         self.parser.add_values(
             len(variants.entries) * len(params_of(document).entries), variants.span
         )
-        document = self._edited(document, section(own, "edits"))
-        libraries = list(dict.fromkeys(reversed(parent.imports + imports)))[::-1]
-        return _File(document, [source, *parent.sources], libraries)
+        visible = list(dict.fromkeys(reversed(parent.imports + imports)))[::-1]
+        file = File(document, path, [source, *parent.sources], visible)
+        self._edit(file, edits)
+        self.warnings += hidden_blocks(file, imports)
+        self.claimed[file] = set(self.reader.claims.anywhere)
+        return file
 
-    def _edited(self, document: Mapping, edits: Mapping) -> Mapping:
+    def _edit(self, file: File, edits: Mapping) -> None:
         reported = len(self.reader.diagnostics)
         for target, edit in edits:
-            self.parser.add_values(edited_nodes(document, target), target.span)
+            spend = partial(self.parser.add_values, span=target.span)
             try:
-                document = apply_edit(document, target, edit, self.reader.claims.anywhere)
+                apply_edit(file, target, edit, self.reader.claims.anywhere, spend)
             except Fault as fault:
+                if fault.code == "limit":
+                    raise
                 self.reader.report(fault)
                 if isinstance(edit, Mapping) and "insert" in edit:
                     break  # later edits may name what it would have added
         if len(self.reader.diagnostics) > reported:
             raise SpecError(self.reader.diagnostics)
-        return document
 
-    def library(self, file: _File) -> Library:
-        self.reader.claims.enter(file.document, file.imports)
-        library = Library(self.reader.blocks(file.document), file.imports)
-        self.libraries.update(dict.fromkeys(file.sources, library))
-        return library
-
-    def _import(self, name: Item, importer: Path, chain: tuple[Path, ...]) -> Library:
-        path = _find(name, importer, self.notice)
-        if path.resolve() not in self.imported:
-            library = self.library(self.load(path, name.span, chain))
-            self.imported[path.resolve()] = library
+    def spec(self, root: File) -> Spec:
+        brought = bring_params(root)
+        libraries: dict[File, Library] = {}
+        for file in root.with_imports():
+            imports = [libraries[other] for other in file.imports]
+            self.reader.claims.anywhere = self.claimed[file]
+            self.reader.claims.enter(file.document, imports)
+            blocks = self.reader.blocks(file.document)
+            library = libraries[file] = Library(blocks, imports, file.qualifiers, file.called)
             for block in library.blocks.values():
-                block.imported = True
-        return self.imported[path.resolve()]
+                block.imported = file is not root
+            if file is not root and "nodes" in file.document:
+                params = {param.name: name for param, name in brought.items() if param.file is file}
+                library.origin = Origin(file.path.resolve(), file.variant, params)
+        by_source = {source: libraries[file] for file in libraries for source in file.sources}
+        spec = self.reader.spec(root.document, root.sources[0], libraries[root], by_source)
+        spec.warnings, spec.imported_params = self.warnings, frozenset(brought.values())
+        return spec
+
+    def _import(self, item: Item, importer: Path, chain: tuple[Path, ...], known: Imported) -> File:
+        name, variant = _without_variant(as_scalar(item, "the name of a spec").text)
+        path = _find(Scalar(name, item.span), importer, self.notice)
+        if (key := (path.resolve(), variant)) not in known:
+            file = known[key] = self.load(path, item.span, chain, known)
+            variants = section(file.document, "variants").entries
+            if variant and variant not in variants:
+                message, hint = (
+                    f"`{name}` has no variant `{variant}`",
+                    suggest(variant, variants, "the variants are"),
+                )
+                raise Fault("unknown-variant", message, item.span, hint)
+            file.variant = variant or None
+        return known[key]
 
     def _read(self, path: Path, mention: Span | None, distance: int) -> Source:
         self.files += 1

@@ -24,8 +24,9 @@ from nnspec.compiler.language.document import (
     as_mapping,
     as_scalar,
     describe,
+    section,
 )
-from nnspec.compiler.language.expressions import Const, Reference
+from nnspec.compiler.language.expressions import Const, Reference, names_in
 from nnspec.compiler.language.names import checked_name
 from nnspec.compiler.language.values import as_text, formula
 from nnspec.core.diagnostics import Fault, suggest
@@ -147,7 +148,23 @@ def read_node(key: Scalar, item: Item, claims: Claims) -> NodeDef:
         if node.when is None:
             raise Fault("conflicting-keys", "`else` needs a `when`", otherwise.key.span)
         node.otherwise = read_reference(otherwise.value)
+    for op, changes in section(item, "with"):
+        if node.op is None or "i" in names_in(node.op.expr):
+            message = "`with` needs an `op` that is the same for every copy"
+            raise Fault("conflicting-keys", message, op.span)
+        node.cases[op.text] = read_node(key, _case(item, changes, own_keys), claims)
     return node
+
+
+def _case(node: Mapping, item: Item, own_keys: list[str]) -> Mapping:
+    """`node` as it is under one op of its `with`, where a null takes an argument away."""
+    changes = as_mapping(item, "an entry of `with`")
+    for key, _ in changes:
+        if key.text in own_keys and key.text in ("op", "use", "with", *keys.WIRING_KEYS):
+            message = f"`{key.text}` cannot depend on the op that a param picks"
+            raise Fault("conflicting-keys", message, key.span)
+    dropped = [key.text for key, _ in changes if changes.get(key.text) is None]
+    return node.updated(changes).without("with", *dropped)
 
 
 def _read_constructs(node: NodeDef, item: Mapping) -> None:

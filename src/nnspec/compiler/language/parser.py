@@ -40,7 +40,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{((?:[^{}'"]|'[^']*'|"[^"]*")*+)\}|[{}]""")
+PLACEHOLDER = re.compile(r"""\{\{|\}\}|\{((?:[^{}'"]|'[^']*'|"[^"]*")*+)\}|[{}]""")
 
 
 class _Token(NamedTuple):
@@ -61,7 +61,7 @@ def parse_text(scalar: Scalar) -> tuple[str | Expr, ...]:
     """The literal runs and the expressions of a piece of text, in order."""
     parts: list[str | Expr] = []
     position = 0
-    for match in _PLACEHOLDER.finditer(scalar.text):
+    for match in PLACEHOLDER.finditer(scalar.text):
         parts.append(scalar.text[position : match.start()])
         position = match.end()
         if match[1] is not None:
@@ -257,6 +257,8 @@ class _Parser:
             if name in ("nn", "torch", "F", "math"):
                 message, hint = f"`{token.text}` is Python's name", f"write `{attribute}` alone"
                 raise Fault("expression-syntax", message, self.span(token), hint)
+            if not picks and attribute[0].isupper():  # a block of one file: `convnext.Backbone`
+                return Name(token.text, self.span(token))
             hint = suggest(attribute, ATTRIBUTES, "")
             message = f"`{token.text}` must end in {listing([f'.{a}' for a in ATTRIBUTES], 'or')}"
             raise Fault("expression-syntax", message, self.span(token), hint)

@@ -92,6 +92,7 @@ class Reader:
                 body = check_keys(as_mapping(item, "a block"), keys.BLOCK_KEYS, f"`{key.text}`")
                 self.block_documents[block], block.params = body, self._params(params_of(body))
                 block.inputs = _block_inputs(body, key)
+                block.exported = _flag(body, "export")
                 self._graph(block, body, keys.BLOCK_POSTER_KEYS)
         return blocks
 

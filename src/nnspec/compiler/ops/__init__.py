@@ -1,6 +1,7 @@
 """The primitives. Importing a module here adds its ops to `PRIMITIVES`.
 
-base       what an op is
+base       what an op is; `layer` is one that is a module of torch.nn
+operands   what many ops ask of their inputs
 arguments  the types of their arguments
 aten       a call that is being imported, as an op sees it
 equations  the parser of Einstein notation

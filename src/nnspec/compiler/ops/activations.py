@@ -11,7 +11,9 @@ from nnspec.compiler.ops.arguments import (
     NonNegative,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Inputs, Layer, Op, OpFault, Site, Weight, floating
+from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, Weight
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Tensor, fixed
 
 

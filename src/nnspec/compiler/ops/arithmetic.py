@@ -31,7 +31,11 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
         for other, other_size in sized[1:]:
             if other_size != size:
                 message = f"sizes {size} and {other_size} do not broadcast"
-                raise OpFault(message, operands=[first, other])
+                unlike = len(shapes[first]) != len(shapes[other])
+                hint = (
+                    "shapes align at the right; `Reshape` adds axes of size 1" if unlike else None
+                )
+                raise OpFault(message, operands=[first, other], hint=hint)
             size = common(size, other_size)
         result.append(size)
     return tuple(result)

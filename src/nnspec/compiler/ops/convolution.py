@@ -19,18 +19,9 @@ from nnspec.compiler.ops.arguments import (
     WeightStd,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import (
-    Caption,
-    Inputs,
-    Layer,
-    Op,
-    OpFault,
-    Site,
-    Weight,
-    compact,
-    floating,
-    image,
-)
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, Weight, compact
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Tensor, fixed, show_shape
 
 

@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from nnspec.compiler.ops.base import ANY_VALUE, Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import ANY_VALUE, Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Tensor
 
 

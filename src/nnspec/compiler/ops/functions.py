@@ -10,7 +10,8 @@ from nnspec.compiler.ops.arguments import (
 )
 from nnspec.compiler.ops.arithmetic import Paired, cast, is_number, promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Dtype, Tensor
 
 

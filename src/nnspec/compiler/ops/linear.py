@@ -14,17 +14,9 @@ from nnspec.compiler.ops.arguments import (
     WeightStd,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import (
-    ANY_VALUE,
-    Caption,
-    Inputs,
-    Layer,
-    Op,
-    OpFault,
-    Site,
-    Weight,
-    floating,
-)
+from nnspec.compiler.ops.base import ANY_VALUE, Caption, Inputs, Op, OpFault, Site, Weight
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Tensor, common, fixed
 
 
@@ -38,7 +30,7 @@ def indices(tensor: Tensor, operand: int) -> Tensor:
     if tensor.dtype != "int":
         hint = "declare a model input as `{shape: [...], dtype: int}`"
         raise OpFault(
-            "needs integer indices",
+            f"needs integer indices, not {tensor.dtype} ones",
             operands=[operand],
             hint=hint,
             code="wrong-dtype",

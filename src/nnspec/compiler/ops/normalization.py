@@ -18,18 +18,10 @@ from nnspec.compiler.ops.arguments import (
     WeightStd,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import (
-    ANY_VALUE,
-    Caption,
-    Inputs,
-    Layer,
-    OpFault,
-    Site,
-    Weight,
-    floating,
-    image,
-)
+from nnspec.compiler.ops.base import ANY_VALUE, Caption, Inputs, OpFault, Site, Weight
+from nnspec.compiler.ops.layer import Layer
 from nnspec.compiler.ops.linear import features
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Shape, Tensor, fixed
 
 Affine = Annotated[bool, "Whether it learns a scale and a shift for each channel."]

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault, Site
+from nnspec.compiler.ops.layer import Layer
 from nnspec.core.rules import COUNT, NATURAL, either, exactly
 from nnspec.core.tensors import DTYPES, Bundle, Tensor, fixed
 

@@ -10,7 +10,9 @@ from nnspec.compiler.ops.arguments import (
     Padding,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site, floating, image
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Tensor
 
 

@@ -5,8 +5,10 @@ from typing import Annotated, Any, ClassVar
 
 from nnspec.compiler.ops.arguments import Counts, Dilation, KernelSize, Padding, Stride
 from nnspec.compiler.ops.aten import WINDOW
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, floating, image
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault
 from nnspec.compiler.ops.convolution import Conv2d
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Shape, Tensor, common, fixed, show_shape
 
 

@@ -11,7 +11,9 @@ from nnspec.compiler.ops.arguments import (
     Stride,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, image
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault, compact
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import image
 from nnspec.core.rules import COUNT, POSITIVE, either, exactly
 from nnspec.core.tensors import Tensor
 

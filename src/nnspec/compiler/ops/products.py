@@ -11,8 +11,9 @@ from nnspec.compiler.ops.arguments import (
 )
 from nnspec.compiler.ops.arithmetic import any_batched, broadcast
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.compiler.ops.equations import Equation, parse_equation
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Dtype, Shape, Tensor, common
 
 LONGEST_EQUATION = 500

@@ -5,7 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.ops.arguments import Bias, Count, Fraction, InferredWidth
 from nnspec.compiler.ops.arithmetic import any_batched
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site, Weight, floating
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault, Site, Weight
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating
 from nnspec.core import limits
 from nnspec.core.diagnostics import count, listing
 from nnspec.core.rules import NATURAL

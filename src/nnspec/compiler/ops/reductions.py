@@ -13,7 +13,8 @@ from nnspec.compiler.ops.arguments import (
 )
 from nnspec.compiler.ops.arithmetic import promoted
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Dtype, Tensor
 
 Order = Annotated[Number, "The order of the norm: 2 is the length, `.inf` the largest magnitude."]

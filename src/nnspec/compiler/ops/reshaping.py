@@ -12,7 +12,8 @@ from nnspec.compiler.ops.arguments import (
     IntegerList,
     Integers,
 )
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, Op, OpFault, Site
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.layer import Layer
 from nnspec.core.tensors import Shape, Size, Tensor, axes_of, common, derived, fixed
 
 

@@ -9,7 +9,9 @@ from nnspec.compiler.ops.arguments import (
     Scales,
 )
 from nnspec.compiler.ops.aten import Arguments, AtenCall, single
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, compact, floating, image
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault, compact
+from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Tensor, derived, fixed
 
 RESIZINGS = {  # the mode of each ATen operator

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 from nnspec.compiler.ops.arguments import Count, Counts, Finite, Padding
 from nnspec.compiler.ops.arithmetic import any_batched
 from nnspec.compiler.ops.aten import Arguments, AtenCall
-from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating, image
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
 from nnspec.compiler.ops.convolution import Convolution
+from nnspec.compiler.ops.operands import floating, image
 from nnspec.core.tensors import Tensor, common, fixed, show_shape
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.compiler.ops.arguments import Count, Dim, IntegerList, Sizes
 from nnspec.compiler.ops.arithmetic import any_batched
-from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site, floating
+from nnspec.compiler.ops.base import Caption, Inputs, Op, OpFault, Site
+from nnspec.compiler.ops.operands import floating
 from nnspec.core.tensors import Bundle, Tensor, common
 
 Length = Annotated[Count | None, "The length of the signal, which is cut or padded to fit."]

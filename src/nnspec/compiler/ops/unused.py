@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from nnspec.compiler.ops.base import Caption, Inputs, Layer, OpFault, Site, Weight
+from nnspec.compiler.ops.base import Caption, Inputs, OpFault, Site, Weight
+from nnspec.compiler.ops.layer import Layer
 from nnspec.core.diagnostics import count
 from nnspec.core.rules import COUNT
 from nnspec.core.tensors import Tensor

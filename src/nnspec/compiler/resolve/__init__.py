@@ -16,7 +16,7 @@ advice      which input sizes would fit
 absent      hints for an op that exists elsewhere
 lints       checks that need no shapes; `waste` warns of work that nothing reads
 task        the `task` section
-renaming    where a checkpoint keeps each tensor
+renaming    where a checkpoint keeps each tensor; `parts` says so for one part of a model
 standalone  one variant, written out as a spec of its own
 """
 

@@ -73,6 +73,8 @@ class GraphWalk(ControlWalk):
     def node(self, node: NodeDef) -> Node:
         if node.op is None and node.use is None:
             raise AlreadyReported
+        if node.cases:
+            node = node.cases.get(self.op_name(node) or "", node)
         if node.when is not None and not self.flag(node.when, "when", self.scope):
             return self.skipped(node, SKIPPED)
         built = self.built(node)
@@ -165,13 +167,16 @@ class GraphWalk(ControlWalk):
     def intended(self, node: NodeDef) -> Target | None:
         """What a node would have called. As it is not built, it need not name anything."""
         entry = self.resolver.model.spec.shared.get(node.use.name, node) if node.use else node
-        if entry.op is None:
-            return None
+        name = self.op_name(entry)
+        return self.resolver.find(name, entry.op) if name and entry.op else None
+
+    def op_name(self, node: NodeDef) -> str | None:
+        """`None` for a mistake, which is reported if the node is built."""
         try:
-            name = self.scope.peek(entry.op)
+            name = node.op and self.scope.peek(node.op)
         except (Fault, AlreadyReported):
             return None
-        return self.resolver.find(name, entry.op) if isinstance(name, str) else None
+        return name if isinstance(name, str) else None
 
     def repeated(self, node: NodeDef, formula: Formula) -> Node:
         copies = self.copies(formula, "repeat", 0)

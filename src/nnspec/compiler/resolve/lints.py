@@ -25,7 +25,7 @@ def lint(spec: Spec) -> Iterator[Diagnostic]:
 def _unused(spec: Spec) -> Iterator[Diagnostic]:
     blocks = list(spec.library.blocks.values())
     mentioned = {block: _names(_block_parts(block)) for block in blocks}
-    used = _names(_model_parts(spec)) | {*spec.table, *spec.symbols}
+    used = _names(_model_parts(spec)) | {*spec.table, *spec.symbols, *spec.imported_params}
     for block in blocks:
         used |= {name for name in mentioned[block] if name not in block.params}
         # A default such as `act: act` reads the model's param of the same name.
@@ -39,7 +39,7 @@ def _unused(spec: Spec) -> Iterator[Diagnostic]:
     if spec.graph is None:
         return
     for block in blocks:
-        if block.name not in used and block.span.source is spec.file:
+        if block.name not in used and not block.exported and block.span.source is spec.file:
             yield warning(block.span, "unused-block", f"nothing calls `{block.name}`")
     called = {node.use.name for graph in graphs for node in graph.nodes.values() if node.use}
     for entry in spec.shared.values():

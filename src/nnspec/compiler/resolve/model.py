@@ -48,8 +48,8 @@ def resolve(spec: Spec, variant: str | None = None, overrides: Overrides | None 
         hint = f"use its blocks from another spec, with `imports: [{spec.name}]`"
         raise SpecError([Diagnostic(spec.span, "missing-key", message, hint)])
     model, found = _resolve(spec, variant or next(iter(spec.variants)), overrides or {})
-    if model is None:
-        raise SpecError(_in_order(d for d in found if d.severity == "error"))
+    if model is None:  # a hidden block often explains the errors
+        raise SpecError(_in_order(d for d in found if d.severity == "error" or d in spec.warnings))
     return model
 
 
@@ -109,7 +109,7 @@ def _resolve(
     if walk.failed:
         problems = with_size_advice(problems, walk)
     unique = {(p.span, p.diagnostic.code): p.diagnostic for p in reversed(problems)}
-    found = [*spec.diagnostics, *reversed(unique.values())]
+    found = [*spec.diagnostics, *spec.warnings, *reversed(unique.values())]
     if walk.errors >= limits.REPORTS:
         found.append(gave_up(_in_order(found)[-1].span))
     if walk.failed or spec.diagnostics:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from nnspec.compiler.graph.checked import Model
@@ -69,9 +71,29 @@ class Arrangement:
     constants: dict[str, tuple[Constant, Filling]]
     ignore: tuple[str, ...]
     claims: list[Claim]
+    key_start: str
+    others: frozenset[str] | None = None  # if it holds one part of a model, the keys of the rest
 
     def ignores(self, key: str) -> bool:
         return _contains(key, self.ignore)
+
+    def lies_outside(self, key: str) -> bool:
+        """Whether a key is of no concern to the part, since it starts no more like the part's."""
+        if self.others is None:
+            return False
+        inside, outside = self._stems
+        stems = set(_stems(key))
+        return len(stems & inside) <= len(stems & outside)
+
+    @cached_property
+    def _stems(self) -> list[set[str]]:
+        sides = self.tensors, self.others or ()
+        return [{stem for key in keys for stem in _stems(key)} for keys in sides]
+
+
+def _stems(key: str) -> Iterator[str]:
+    """`a`, `a.b` and `a.b.c` for `a.b.c`."""
+    return accumulate(key.split("."), "{}.{}".format)
 
 
 def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
@@ -79,8 +101,14 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
     layout = model.spec.layouts[RENAMED if name == OWN else name]
     if name == OWN:
         layout = Layout(ignore=layout.ignore, constants=layout.constants, config=layout.config)
+    return arrange_by(layout, model, name, shapes, renamed_keys(model, shapes, layout))
+
+
+def arrange_by(
+    layout: Layout, model: Model, name: str, shapes: Shapes, renamed: Mapping[str, str]
+) -> Arrangement:
     groups: dict[str, dict[str, Shape]] = {}
-    for ours, theirs in renamed_keys(model, shapes, layout).items():
+    for ours, theirs in renamed.items():
         groups.setdefault(theirs, {})[ours] = shapes[ours]
     tensors = {key: _stored(key, parts, layout) for key, parts in groups.items()}
     aliases = {}
@@ -92,7 +120,7 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
             hint = suggest(original, shapes, "")
             raise SpecError([Diagnostic(span, "unknown-name", message, hint)])
         aliases[key] = _stored(key, {original: shapes[original]}, layout)
-    params = _Params({"variant": model.variant, **model.params})
+    params = _Params(rule_params(model))
     constants = {
         key: (constant, constant.filling(params.value_of))
         for key, constant in layout.constants.items()
@@ -102,13 +130,17 @@ def arrange(model: Model, name: str, shapes: Shapes) -> Arrangement:
         Claim(rule, rule.allowed(params.value_of), rule.default and params.value_of(rule.default))
         for rule in layout.config
     ]
-    return Arrangement(name, tensors, aliases, constants, layout.ignore, claims)
+    start = model.spec.layouts[RENAMED].key_start
+    return Arrangement(name, tensors, aliases, constants, layout.ignore, claims, start)
 
 
 def renamed_keys(model: Model, keys: Iterable[str], layout: Layout | None = None) -> dict[str, str]:
-    rules = (layout or model.spec.layouts[RENAMED]).rename
-    renamer = Renamer(rules, {**model.params, "variant": model.variant})
+    renamer = Renamer((layout or model.spec.layouts[RENAMED]).rename, rule_params(model))
     return {key: renamer.renamed(key) for key in keys}
+
+
+def rule_params(model: Model) -> dict[str, Any]:
+    return {**model.params, "variant": model.variant}
 
 
 class Renamer:

@@ -134,7 +134,7 @@ class Scope(Evaluator):
                 self.spend(len(axes) // 16)
                 for axis in axes:
                     axis.pinned = True
-        elif (name.lone and key != "i") or (key[0].isupper() and not self._misspelt(key)):
+        elif (name.lone and key != "i") or (_is_capitalised(key) and not self._misspelt(key)):
             word = Word(key)
             assert name.span is not None
             word.span, word.hint = name.span, self._hint(name)
@@ -157,6 +157,8 @@ class Scope(Evaluator):
             key, definition = name.id, self.graph.definition
             if key == "i":
                 return "`i` counts the copies of a node with `repeat` or `each`, in its arguments"
+            if isinstance(self._value_named(key), Bundle):
+                return f"`{key}` is a list of tensors; `{key}.count` is their number"
             if key in definition.nodes or key in definition.inputs:
                 return (
                     f"`{key}` is a tensor; read its size with `{key}.channels` or `{key}.features`"
@@ -172,6 +174,10 @@ class Scope(Evaluator):
             return suggest(key, names, "")
 
         return hint
+
+    def _value_named(self, name: str) -> Value:
+        known = name in self.graph.inputs or name in self.graph.nodes
+        return self.graph.value(Wire(name)) if known else None
 
     def read(self, read: Read) -> Any:
         reference = read.reference
@@ -228,6 +234,11 @@ class Scope(Evaluator):
             index = value.names.index(pick) if pick in value.names else int(pick)
             wire, value = wire.item(index), value.items[index]
         return wire, value
+
+
+def _is_capitalised(name: str) -> bool:
+    """As `SiLU` and `convnext.Backbone` are."""
+    return name.rpartition(".")[2][0].isupper()
 
 
 def _remembers_axes(value: object) -> bool:

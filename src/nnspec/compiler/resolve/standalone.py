@@ -145,7 +145,17 @@ class _Writer:
         for key, item in as_mapping(node, "a node"):
             if key.text in TEXT_KEYS:
                 self.mention_in_text(item)
-            if key.text in (*TEXT_KEYS, *_NOT_EXPRESSIONS, *wiring, *(read.texts if read else ())):
+            if key.text == "with" and isinstance(item, Mapping):
+                written["with"] = {
+                    self.word(op.text, op.span.source): self.fields(case, params)
+                    for op, case in item
+                }
+            elif key.text in (
+                *TEXT_KEYS,
+                *_NOT_EXPRESSIONS,
+                *wiring,
+                *(read.texts if read else ()),
+            ):
                 written[key.text] = _as_written(item)
             else:
                 written[key.text] = self.expressions(item, params)

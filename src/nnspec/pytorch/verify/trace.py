@@ -16,9 +16,10 @@ import torch
 from torch import fx, nn
 
 from nnspec.compiler.graph.flat import Port, Step
-from nnspec.compiler.ops.base import BUILT_INS, STARTS, Layer, Op
+from nnspec.compiler.ops.base import BUILT_INS, STARTS, Op
 from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
+from nnspec.compiler.ops.layer import Layer
 from nnspec.compiler.ops.sources import Arange, Parameter, Source
 from nnspec.core.tensors import BatchSize, Bundle, Tensor
 from nnspec.pytorch import private

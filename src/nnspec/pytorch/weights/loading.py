@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,21 @@ import torch
 from torch import fx, nn
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.layouts import AUTO, OWN
+from nnspec.compiler.language.layouts import OWN
 from nnspec.compiler.resolve.renaming import Stored, arrange
-from nnspec.core.diagnostics import WeightsError, count, listing
+from nnspec.core.diagnostics import WeightsError, count
 from nnspec.pytorch.dtypes import torch_dtype
 from nnspec.pytorch.private import before_compiling
 from nnspec.pytorch.weights.checkpoints import Source, read_checkpoint, write_checkpoint
+from nnspec.pytorch.weights.choosing import Search, check_names
 from nnspec.pytorch.weights.configs import config_of, is_foreign
-from nnspec.pytorch.weights.matching import Match, Misfit, best_match, filled, is_counter, unpacked
+from nnspec.pytorch.weights.matching import (
+    Match,
+    Misfit,
+    filled,
+    is_counter,
+    unpacked,
+)
 from nnspec.pytorch.weights.refitting import advice
 
 Tensors = dict[str, torch.Tensor]
@@ -40,6 +47,7 @@ class LoadReport:
     layout: str  # `own`, `renamed` or a layout's name
     metadata: dict[str, Any]  # what the checkpoint records about itself
     ema: str | None = None  # the entry of averaged weights, if those were loaded
+    into: str | None = None  # the path of the part that was loaded, if not the whole model
 
     def __repr__(self) -> str:
         return f"<LoadReport: {str(self).splitlines()[0]}>"
@@ -63,24 +71,26 @@ def load_weights(
     names: str,
     ema: bool,
     check_config: bool,
+    into: str | None,
 ) -> LoadReport:
-    _check_names(names, [AUTO, OWN, *model.spec.layouts])
     module = unwrapped(module)
     targets = _weights_of(model, module)
-    checkpoint = read_checkpoint(source, ema)
     shapes = {key: tuple(tensor.shape) for key, tensor in targets.items()}
+    search = Search(model, shapes, names, into)
+    checkpoint = read_checkpoint(source, ema)
     config = (checkpoint.config or checkpoint.beside.config) if check_config else {}
-    found = best_match(model, shapes, checkpoint.state, config, names, strict)
+    found, into = search.best(checkpoint.state, config, strict)
     if found.problems(strict) or (targets and not found.fitting):
         name = "the checkpoint" if isinstance(source, Mapping) else source
-        lines = [f"{name} does not fit {model.name}", *_refusal(model, found, strict)]
+        target = f"`{into}` of {model.name}" if into else model.name
+        lines = [f"{name} does not fit {target}", *_refusal(model, found, strict)]
         if checkpoint.ema:
             lines.append(f"  hint: that is its `{checkpoint.ema}`; `ema=False` reads the other set")
         raise WeightsError("\n".join(lines))
     metadata = checkpoint.metadata
     if not is_foreign(found.arrangement.claims, checkpoint.beside.config):
         metadata = checkpoint.beside.metadata | metadata
-    report = _report(found, list(targets), metadata, checkpoint.ema)
+    report = replace(_report(found, list(targets), metadata, checkpoint.ema), into=into)
     unset = (key for key in (*report.skipped, *report.fresh) if not is_counter(key))
     if empty := next((key for key in unset if targets[key].is_meta), None):
         raise WeightsError(
@@ -102,7 +112,7 @@ def save_weights(
     names: str,
     metadata: Mapping[str, Any] | None,
 ) -> Tensors:
-    _check_names(names, [OWN, *model.spec.layouts])
+    check_names(names, [OWN, *model.spec.layouts])
     ours = _weights_of(model, unwrapped(module))
     if any(tensor.is_meta for tensor in ours.values()):
         raise WeightsError("the model is on the meta device, so it has no values to save")
@@ -118,11 +128,6 @@ def save_weights(
     if path is not None:
         write_checkpoint(Path(path).expanduser(), state, metadata, config_of(arrangement.claims))
     return state
-
-
-def _check_names(names: str, choices: list[str]) -> None:
-    if names not in choices:
-        raise WeightsError(f"`names` must be {listing(choices, 'or')}, not {names!r}")
 
 
 def _weights_of(model: Model, module: nn.Module) -> Tensors:
@@ -165,7 +170,12 @@ def _refusal(model: Model, found: Match, strict: bool) -> list[str]:
     lines = [_summarise(what, items) for what, items in problems.items()]
     if found.unreadable:
         return lines
-    lines.append(f"  hint: {advice(model, found, strict)}")
+    if found.arrangement.others is None:
+        lines.append(f"  hint: {advice(model, found, strict)}")
+    else:
+        lines.append(
+            "  hint: give the part the checkpoint's sizes, as with `imports: [NAME:VARIANT]`"
+        )
     if found.contradictions:
         lines.append("  hint: if the difference is meant, `check_config=False` loads it")
     elif found.fitting and not found.contrary:
@@ -186,7 +196,7 @@ def _report(found: Match, keys: list[str], metadata: dict[str, Any], ema: str | 
         skipped=skipped,
         fresh=tuple(key for key in keys if key not in loaded and key not in skipped),
         ignored=tuple(found.ignored),
-        unused=tuple(sorted([*found.unused, *found.untied, *resized_constants])),
+        unused=tuple(sorted([*found.unused, *found.outside, *found.untied, *resized_constants])),
         layout=found.arrangement.name,
         metadata=metadata,
         ema=ema,

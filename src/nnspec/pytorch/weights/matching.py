@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 
-from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
-from nnspec.compiler.language.layouts import AUTO, OWN, RENAMED, Filling
-from nnspec.compiler.resolve.renaming import Arrangement, Shapes, Stored, arrange
+from nnspec.compiler.language.layouts import Filling
+from nnspec.compiler.resolve.renaming import Arrangement, Stored
 from nnspec.core.diagnostics import NnspecError, WeightsError, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
 from nnspec.pytorch.private import uncompiled_key
 from nnspec.pytorch.weights.configs import Config, Contradiction, contradictions
 
 State = Mapping[str, Any]
+Arranger = Callable[[], Arrangement]  # applies one layout to a model
 _WRAPPERS = ("module.", "model.")  # from DistributedDataParallel, and from trainers
 
 
@@ -44,6 +44,7 @@ class Match:
     missing: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+    outside: list[str] = field(default_factory=list)  # of the part that is being loaded
     untied: dict[str, str] = field(default_factory=dict)  # aliases, and what they should equal
     unreadable: list[str] = field(default_factory=list)  # as sentences
     contrary: list[str] = field(default_factory=list)  # as sentences
@@ -78,27 +79,22 @@ class Match:
         return len(self.fitting) + len(self.misfits) + len(self.unreadable)
 
 
-def arrange_each(
-    model: Model, names: Iterable[str], shapes: Shapes
-) -> tuple[list[Arrangement], list[NnspecError]]:
-    """The layouts whose rules work on this model, and the errors of the others."""
+def arrange_each(layouts: Iterable[Arranger]) -> tuple[list[Arrangement], list[NnspecError]]:
+    """The layouts whose rules work on the model, and the errors of the others."""
     arrangements, broken = [], []
-    for name in names:
+    for arranged in layouts:
         try:
-            arrangements.append(arrange(model, name, shapes))
+            arrangements.append(arranged())
         except NnspecError as error:
             broken.append(error)
     return arrangements, broken
 
 
-def best_match(
-    model: Model, shapes: Shapes, state: State, config: Config, names: str, strict: bool
-) -> Match:
-    tried = [OWN, *model.spec.layouts] if names == AUTO else [names]
-    arrangements, broken = arrange_each(model, tried, shapes)
+def best_match(layouts: Iterable[Arranger], state: State, config: Config, strict: bool) -> Match:
+    arrangements, broken = arrange_each(layouts)
     matches = []
     for arrangement in arrangements:
-        options = _unwrappings(state, model.spec.layouts[RENAMED].key_start)
+        options = _unwrappings(state, arrangement.key_start)
         bare = max(options, key=lambda keys: len(keys.keys() & arrangement.tensors))
         matches.append(match(arrangement, bare, config))
     if not matches:
@@ -117,7 +113,7 @@ def best_match(
         raise broken[0]
     rivals = [m for m in matches if merit(m) == merit(best) and m.fitting != best.fitting]
     if rivals and not best.problems(strict):
-        choices = listing([found.arrangement.name for found in (best, *rivals)], "or")
+        choices = listing(dict.fromkeys(x.arrangement.name for x in (best, *rivals)), "or")
         raise WeightsError(f"the checkpoint could be read either way; set `names` to {choices}")
     return best
 
@@ -167,8 +163,12 @@ def match(arrangement: Arrangement, state: State, config: Config) -> Match:
             _check_alias(found, key, duplicates[key])
         elif key in arrangement.constants:
             _check_constant(found, key)
+        elif arrangement.ignores(key):
+            found.ignored.append(key)
+        elif arrangement.lies_outside(key):
+            found.outside.append(key)
         else:
-            (found.ignored if arrangement.ignores(key) else found.unused).append(key)
+            found.unused.append(key)
     return found
 
 

@@ -236,6 +236,7 @@ class Graph:
     # Where each `x.shape` and the like in its expressions looks.
     read_wires: dict[Read, Wire | None] = field(default_factory=dict)
     size: int = 0  # the number of nodes, with every block and repeat written out
+    kept: dict[str, Wire] = field(default_factory=dict)  # for the model to return, by their paths
 
     @property
     def name(self) -> str:

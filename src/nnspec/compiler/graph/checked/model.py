@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,8 @@ class Model:
     warnings: list[Diagnostic]
     find_siblings: Callable[[Model], list[Model]]
     task: Task | Diagnostic | None = None  # a diagnostic, if an inherited one does not fit
+    # The paths that it returns in place of its outputs, and whether each is training-only.
+    returned: dict[str, bool] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

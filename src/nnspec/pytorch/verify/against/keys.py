@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
@@ -12,7 +13,7 @@ from torch import nn
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.language.layouts import OWN
-from nnspec.compiler.resolve.renaming import Arrangement
+from nnspec.compiler.resolve.renaming import Arrangement, arrange
 from nnspec.core.diagnostics import count, listing
 from nnspec.core.tensors import Shape, show_shape, without_ones
 from nnspec.pytorch.capture.borrowing import named_weights
@@ -116,7 +117,8 @@ def find_keys(model: Model, module: nn.Module) -> Keys:
     held = named_weights(module)
     shapes = {key: tuple(map(int, weight.shape)) for key, weight in model.weights().items()}
     choices: list[tuple[int, Keys]] = []
-    arrangements, broken = arrange_each(model, [*model.spec.layouts, OWN], shapes)
+    layouts = [partial(arrange, model, name, shapes) for name in (*model.spec.layouts, OWN)]
+    arrangements, broken = arrange_each(layouts)
     for arrangement in arrangements:
         prefix = _prefix(arrangement, held)
         missing = sum(
