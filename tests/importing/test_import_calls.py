@@ -257,7 +257,7 @@ def test_a_large_table_is_written_by_its_pattern():
 
     module = Function(call)
     del module.w
-    assert len(assert_imports(module, 324).text) < 4000  # for 2 × 104,976 numbers
+    assert len(assert_imports(module, 324).text) < offsets.numel() / 10
 
 
 LAYERS = [

@@ -19,7 +19,7 @@ from nnspec.importing.configs.reading import Config, Fields
 
 MOST_PARAMETERS = 60_000_000
 STEP = 32  # of widths, which heads and the groups of a norm must divide
-HEADS, HEAD_WIDTH, VOCABULARY, PATCHES = 4, 32, 211, 4
+HEADS, HEAD_WIDTH, VOCABULARY, PATCHES, SIDE = 4, 32, 211, 4, 256
 
 DEPTH = re.compile(
     r"(\w+_)?(num|n)_(hidden_|single_|decoder_|encoder_)?layers?|(\w+_)?(en|de)coder_layers"
@@ -237,7 +237,8 @@ def _head_sizes(fields: Fields, widths: dict[int, int]) -> dict[str, Any]:
 
 def _images(parts: dict[str, Fields]) -> dict[str, Any]:
     """A few patches, unless stages halve their number."""
-    return {
+    sides = _found(parts, "image_size")
+    return _replaced(sides, dict.fromkeys(_distinct(sides, SIDE), SIDE)) | {
         f"{prefix}image_size": PATCHES * fields["patch_size"]
         for prefix, fields in parts.items()
         if type(fields.get("image_size")) is int

@@ -16,6 +16,7 @@ from nnspec.importing.modules.builder import Builder
 from nnspec.pytorch.dtypes import dtype_of
 
 PLAIN = 64  # this many numbers are easier to read than the steps that would make them
+SORTED = 24  # the most layouts to search for equal rows, which takes a sort of each
 
 
 def table(add: Builder, value: torch.Tensor) -> Operand:
@@ -38,7 +39,7 @@ def _patterned(add: Builder, flat: torch.Tensor) -> Operand | None:
             if torch.equal(column[:, None] + row, rows):
                 return add("Add", add.unsqueeze(_part(add, column), 1), _part(add, row))
     if not flat.is_floating_point() or len(flat) > PLAIN**2:
-        for rows in layouts:
+        for rows in layouts[:SORTED]:
             distinct, picks = torch.unique(rows, dim=0, return_inverse=True)
             if 4 * (distinct.numel() + len(picks)) <= len(flat):
                 return add.emit(
