@@ -71,7 +71,7 @@ def load_weights(
     names: str,
     ema: bool,
     check_config: bool,
-    into: str | None,
+    into: str | None = None,
 ) -> LoadReport:
     module = unwrapped(module)
     targets = _weights_of(model, module)
