@@ -37,6 +37,8 @@ def execute(arguments, folder):
 
 @pytest.mark.parametrize("page", list(filter(runs_here, PAGES)), ids=lambda page: page.stem)
 def test_the_examples_do_what_the_page_says(page, write, tmp_path):
+    if page.stem == "fine-tuning":
+        import libreyolo  # noqa: F401  (where it is absent, this is what skips the page)
     program = []
     for kind, text in blocks(page):
         if named := re.match(r"# ([\w/-]+\.(yaml|py))\n", text):
