@@ -49,7 +49,7 @@ def _with_resolution(png: bytes, dpi: float) -> bytes:
 
 def draw_pdf(sheet: Sheet, theme: str = "light") -> bytes:
     converter = require("vl_convert", "pdf", "PDF output")
-    svg = draw_svg(sheet, theme, embed_fonts=False)
+    svg = draw_svg(sheet, theme, embed_fonts=False, unit="")  # it makes a point of each pixel
     _needs_system_fonts(svg)
     converter.register_font_directory(str(FONTS))
     return bytes(converter.svg_to_pdf(svg))

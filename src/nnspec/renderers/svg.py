@@ -23,10 +23,12 @@ def theme_named(name: str) -> Theme:
     return THEMES[name]
 
 
-def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True) -> str:
+def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True, unit: str = "pt") -> str:
+    """`unit` follows the width and height of a figure, which are in points."""
     return render_template(
         "poster.svg.jinja",
         sheet=sheet,
+        unit=unit,
         fonts=font_faces() if embed_fonts else "",
         style=style_sheet(theme),
         cleaned=typography.cleaned,

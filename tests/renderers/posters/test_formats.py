@@ -150,3 +150,8 @@ def test_all_text_has_enough_contrast_with_every_fill(name):
     for kind in KINDS:
         low, high = sorted(map(luminance, (theme.muted, theme.fill(kind))))
         assert high / low >= 4.5, kind  # WCAG's level AA
+
+
+def test_a_figures_pdf_is_as_wide_as_was_asked(tmp_path):
+    file = nnspec.load("tiny").render(tmp_path / "figure.pdf", view="figure", width="3.3in")
+    assert PdfReader(file).pages[0].mediabox.width == pytest.approx(3.3 * 72, abs=0.01)
