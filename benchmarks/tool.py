@@ -64,7 +64,7 @@ def stages(name):
     }
 
 
-POSTERS = ("svg.poster", "svg.poster:has(.node[role=button])")  # a draft's boxes are no buttons
+POSTERS = ("svg.poster", "svg.poster:not([aria-busy])")  # a draft is busy
 # Polled on animation frames. A task that is queued in one runs when it has been painted.
 PAINTED = """([selector, text]) => new Promise(function poll(done) {
     const shown = () => document.querySelector(selector)?.textContent.includes(text);

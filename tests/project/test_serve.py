@@ -89,7 +89,7 @@ def tab(browser):  # noqa: F811
 
 def expect_drawn(tab, text):
     expect(box(tab, "net/a")).to_contain_text(text)
-    expect(box(tab, "net/a")).to_have_attribute("role", "button")  # which a draft's boxes lack
+    expect(tab.locator("#sheet > [aria-busy]")).to_have_count(0)  # as a draft is
     expect(tab.locator("#problems")).to_be_hidden()
 
 

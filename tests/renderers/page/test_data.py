@@ -1,9 +1,12 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
+from support.random_graphs import random_spec
 
 import nnspec
 from nnspec.core.diagnostics import RenderError
@@ -51,13 +54,26 @@ def test_the_boxes_of_a_panel_add_up_to_its_flops(name):
         assert sum(amount(box, "flops") for box in boxes) == amount(panel, "flops"), panel["id"]
 
 
-@pytest.mark.parametrize("name", ["deepseek", "mamba", "rtdetr", "swin", "ddpm", "clip"])
-def test_a_path_leads_to_every_box_and_panel(name):
-    sheet = sheet_of(nnspec.load(name))
+def assert_all_have_paths(sheet):
     steps = [item for scope in sheet["scopes"] for item in scope["steps"].items()]
     boxes = {step["box"] for key, step in steps if step.get("box", "").endswith(f"/{key}")}
     assert boxes == {box["id"] for box in sheet["boxes"]}
     assert {scope["panel"] for scope in sheet["scopes"]} >= {x["id"] for x in sheet["panels"]}
+
+
+@pytest.mark.parametrize("name", ["deepseek", "mamba", "rtdetr", "swin", "ddpm", "clip"])
+def test_a_path_leads_to_every_box_and_panel(name):
+    assert_all_have_paths(sheet_of(nnspec.load(name)))
+
+
+def test_a_path_leads_to_every_box_and_panel_of_a_random_spec():
+    drawn = 0
+    for seed in range(45):
+        with suppress(nnspec.SpecError):
+            arch = nnspec.loads(json.dumps(random_spec(seed), indent=1).replace('": "",', '": ,'))
+            assert_all_have_paths(sheet_of(arch))
+            drawn += 1
+    assert drawn > 15
 
 
 def test_a_draft_is_the_poster_but_for_the_other_variants_rows(sample_path):

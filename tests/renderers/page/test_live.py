@@ -1,5 +1,6 @@
 import json
 import queue
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 from support.pages import box, button, camera, marked, rows
 
 import nnspec
-from nnspec.renderers.page import draw_page, draw_waiting_page, page_data
+from nnspec.renderers.page import draft_data, draw_page, draw_waiting_page, page_data
 
 
 class Preview(BaseHTTPRequestHandler):
@@ -65,6 +66,19 @@ def test_an_update_keeps_the_zoom_the_pan_and_the_selection(server, live, sample
     assert (marked(live, "selected"), rows(live, "Arguments")) == (["Body/b2"], {"out": "24"})
     expect(box(live, "Body/b2")).to_be_focused()
     assert server.paths == ["/", "/events"]
+
+
+def test_a_draft_changes_the_picture_and_keeps_the_reader_where_they_are(server, live, sample_path):
+    box(live, "Body/b2").click()
+    wider = nnspec.load(sample_path, width=12)
+    draft = draft_data(wider.checked, "poster", None, "light", ["s", "m"])
+    server.messages.put({"draft": draft})
+    expect(box(live, "Body/b2")).to_contain_text("24 × 8 × 8")
+    texts = re.findall(r"<text[^>]*>([^<]*)", draft["svg"])
+    assert live.locator("#sheet text").all_text_contents() == texts
+    server.messages.put(update(wider))
+    expect(box(live, "Body/b2")).to_be_focused()
+    assert rows(live, "Arguments") == {"out": "24"}
 
 
 def test_an_update_drops_a_selection_that_is_gone(server, live, sample_path):

@@ -127,6 +127,7 @@ class Preview:
                 message = json.dumps({"draft": draft})
                 for messages in (tab for tab in shown if shown[tab] == variant):
                     messages.put(message)
+                time.sleep(0.001)  # or the tabs' threads wait their turn behind the check
                 yield model
 
     def _shown(self, wanted: str | None) -> str | None:

@@ -42,7 +42,8 @@ function define(item) {
 function choose(item) {
   select(placeOf(item));
   // On a phone the details unfold over part of the stage, and a fitted sheet cannot be read.
-  if (place && inspector.folds && (camera.zoom < LEGIBLE || !camera.sees(areaOf(item)))) frame(true);
+  if (place && inspector.folds && (camera.zoom < LEGIBLE || !camera.sees(areaOf(item))))
+    frame(true);
 }
 
 // What each key does, given the box that has the focus. Some keys mean something else in a control.

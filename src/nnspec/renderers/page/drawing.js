@@ -20,11 +20,13 @@ function posterElement(text) {
 }
 
 class Drawing {
-  drafted = false;
+  lostFocus = null; // the item that had the focus, if a draft has replaced it
+  #parts; // the children of the SVG, by the markup that they came with
   #recaptioned = new Map(); // each box that speaks of one call, with its title and its own text
 
   constructor(sheet, holder) {
-    Object.assign(this, { sheet, holder, paths: new Paths(sheet), svg: posterElement(sheet.svg) });
+    Object.assign(this, { sheet, paths: new Paths(sheet), svg: posterElement(sheet.svg) });
+    this.#parts = new Map([...this.svg.children].map((part) => [part.outerHTML, part]));
     const arrow = this.svg.querySelector("marker");
     arrow.after(setAttributes(arrow.cloneNode(true), { id: "lit-arrow" }));
     this.panels = this.#items(sheet.panels, "panel");
@@ -39,19 +41,26 @@ class Drawing {
     fill(holder, this.svg);
   }
 
-  /** Shows a newer picture in this one's place, until its own drawing can be made. */
+  /** Shows a newer picture until its own drawing can be made. Parts that are the same stay put. */
   draft(text) {
-    const focus = this.holder.contains(document.activeElement) && document.activeElement.dataset;
-    const svg = posterElement(text);
-    svg.classList.toggle("has-selection", this.svg.classList.contains("has-selection"));
-    fill(this.holder, svg);
-    for (const group of svg.querySelectorAll(".node, .panel")) {
-      const old = this.find(group.dataset);
-      if (old) group.classList = old.element.classList;
-      group.classList.remove("failing", "warned");
-      if (focus && old === this.find(focus)) setAttributes(group, { tabindex: -1 }).focus({ preventScroll: true });
+    const newer = posterElement(text);
+    const parts = [...newer.children].map((part) => {
+      const markup = part.outerHTML;
+      const kept = this.#parts.get(markup);
+      this.#parts.delete(markup);
+      return [markup, kept ?? part];
+    });
+    const focus = this.itemAt(document.activeElement);
+    for (const gone of this.#parts.values()) gone.remove();
+    for (const [index, [, part]] of parts.entries()) {
+      if (this.svg.children[index] !== part) this.svg.insertBefore(part, this.svg.children[index]);
     }
-    this.drafted = true;
+    this.#parts = new Map(parts);
+    for (const name of ["width", "height", "viewBox"])
+      this.svg.setAttribute(name, newer.getAttribute(name));
+    if (focus && !focus.element.isConnected) this.lostFocus = focus;
+    this.svg.ariaBusy = "true";
+    this.mark("failing", []);
   }
 
   #items(list, type) {
@@ -79,7 +88,8 @@ class Drawing {
 
   /** Where reading starts: a panel's first box, or a box itself. */
   firstBox(item) {
-    const inside = item.type === "panel" && [...this.boxes.values()].find((box) => box.panel === item.id);
+    const inside =
+      item.type === "panel" && [...this.boxes.values()].find((box) => box.panel === item.id);
     return inside || item;
   }
 
@@ -97,7 +107,8 @@ class Drawing {
       const panel = this.panels.get(enters?.panel);
       if (!panel || panel.main) continue;
       const steps = [...enters.steps.values()].filter((step) => "caption" in step);
-      for (const { box, caption } of steps) this.#caption(this.boxes.get(box), this.sheet.captions[caption]);
+      for (const { box, caption } of steps)
+        this.#caption(this.boxes.get(box), this.sheet.captions[caption]);
       if (steps.length) panel.element.append(pathLabel(areaOf(panel), path));
     }
   }
@@ -111,7 +122,10 @@ class Drawing {
       const font = { "font-size": size, "font-weight": bold ? 700 : 400, "text-anchor": "middle" };
       return svgElement("text", { x, y, transform, class: role, ...font }, text);
     };
-    const title = lines.filter(([, , , , bold]) => bold).map(([text]) => text).join(" ");
+    const title = lines
+      .filter(([, , , , bold]) => bold)
+      .map(([text]) => text)
+      .join(" ");
     const texts = write(box, lines.map(line), lines.map(([text]) => text).join(", "));
     this.#recaptioned.set(box, { title, texts });
   }

@@ -38,7 +38,10 @@ class Inspector {
     if (!place) this.#model(drawing.sheet.model);
     else if (place.inside) this.#panel(drawing.find(place.id));
     else this.#box(drawing.find(place.id));
-    fill(byId("crumbs"), place?.trail.map((_, index) => this.#crumb(index)));
+    fill(
+      byId("crumbs"),
+      place?.trail.map((_, index) => this.#crumb(index)),
+    );
     if (focused && !focused.isConnected) (byId(focused.id) ?? byId("details")).focus();
   }
 
@@ -58,8 +61,7 @@ class Inspector {
   #model(model) {
     const parts = [...this.drawing.panels.values()];
     const share = (panel) => percent(panel.flops.share);
-    const list = (title, panels) =>
-      section(title, this.#places(panels, share), "Share of FLOPs");
+    const list = (title, panels) => section(title, this.#places(panels, share), "Share of FLOPs");
     subject("Model", model.title);
     fill(
       byId("details"),
@@ -69,8 +71,14 @@ class Inspector {
       section("Inputs", rows(model.inputs)),
       section("Outputs", rows(model.outputs)),
       section("Outputs in training only", rows(model.training_outputs)),
-      list("Main parts", parts.filter((panel) => panel.main)),
-      list("Blocks", parts.filter((panel) => !panel.main)),
+      list(
+        "Main parts",
+        parts.filter((panel) => panel.main),
+      ),
+      list(
+        "Blocks",
+        parts.filter((panel) => !panel.main),
+      ),
       section("Params", rows(model.arguments)),
       section("Source", model.source && element("p", {}, prose(model.source))),
       element("div", { class: "keys" }, section("Keys", rows(KEYS))),
@@ -104,7 +112,10 @@ class Inspector {
       element("button", { class: "primary", click: () => this.actions.open(box) }, "Open");
     const { description = box.description } = this.place.trail.at(-1).details;
     const shared = box.shared?.map((name) => `Its weights are the shared \`${name}\`.`) ?? [];
-    subject(`${box.op || box.kind} in ${drawing.panels.get(box.panel).title}`, drawing.titleOf(box));
+    subject(
+      `${box.op || box.kind} in ${drawing.panels.get(box.panel).title}`,
+      drawing.titleOf(box),
+    );
     fill(
       byId("details"),
       paragraphs([...description, ...(box.remarks ?? []), ...shared]),
@@ -122,7 +133,10 @@ class Inspector {
   #call(item) {
     const call = this.place.trail.at(-1)?.details;
     if (!call) return null; // the model's own graph
-    const costs = [["Parameters", call.parameters], ["FLOPs", call.flops]];
+    const costs = [
+      ["Parameters", call.parameters],
+      ["FLOPs", call.flops],
+    ];
     return [
       this.#menu(item),
       section("Shape", rows(call.tensors)),
@@ -144,9 +158,17 @@ class Inspector {
     if (trails.length === 1) return null;
     const change = () => this.actions.setPlace(paths.placeAt(trails[menu.selectedIndex], inside));
     const option = (other) => element("option", { value: pathOf(other) }, callName(other.at(-1)));
-    const menu = element("select", { id: "call", "aria-label": "Call", change }, trails.map(option));
+    const menu = element(
+      "select",
+      { id: "call", "aria-label": "Call", change },
+      trails.map(option),
+    );
     menu.selectedIndex = index;
-    return section("Call", menu, `${index + 1} of ${trails.length}${trails.length < MOST_CALLS ? "" : "+"}`);
+    return section(
+      "Call",
+      menu,
+      `${index + 1} of ${trails.length}${trails.length < MOST_CALLS ? "" : "+"}`,
+    );
   }
 
   /** Buttons that lead to items. Each has a note, which by default says where it is. */

@@ -26,7 +26,8 @@ class Inspector:
         self.names = {
             node: node_name(block, node)
             for block in {graph.definition for graph in self.times}
-            for node in block.nodes.values()
+            for written in block.nodes.values()
+            for node in (written, *written.cases.values())
         }
         # A family's sheet is made from its first variant's panels, but the figures are this one's.
         own = Panels(model, symbols=False).all() if family else []

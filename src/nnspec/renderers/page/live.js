@@ -43,7 +43,7 @@ function receive(message) {
 }
 
 function take(fresh) {
-  const same = !drawing?.drafted && JSON.stringify(fresh) === JSON.stringify(data);
+  const same = !drawing?.svg.ariaBusy && JSON.stringify(fresh) === JSON.stringify(data);
   if (!same) data = fresh;
   document.documentElement.dataset.theme = data.theme;
   document.body.classList.add("ready");

@@ -39,7 +39,10 @@ function draw(sheet) {
 function display(next) {
   place = next;
   const definitions = place && !place.inside ? drawing.paths.definitions(place) : [];
-  drawing.light(selected(), definitions.map(({ id }) => drawing.find(id)));
+  drawing.light(
+    selected(),
+    definitions.map(({ id }) => drawing.find(id)),
+  );
   drawing.recaption(place);
   inspector.show(drawing, place);
   const { from } = history.state ?? {};
@@ -127,7 +130,9 @@ function follow(glide) {
   else display(null);
   history.replaceState({ ...history.state, journey }, "");
   notify(
-    variant && variant !== shown && `There is no variant \`${variant}\` here, so this is \`${shown}\`.`,
+    variant &&
+      variant !== shown &&
+      `There is no variant \`${variant}\` here, so this is \`${shown}\`.`,
     found.name && !found.place && lacking(found.name),
   );
   if (glide && position && positionedIn === shown) camera.move(position, glide);
@@ -140,15 +145,14 @@ function redraw(sheet) {
   const name = place && pathOf(place.trail);
   const wanted = place ? { [place.inside ? "inside" : "call"]: name } : {};
   const switched = sheet.variant !== drawing.sheet.variant;
-  const focused = stage.contains(document.activeElement);
-  const focus = { ...document.activeElement.dataset };
+  const focused = drawing.itemAt(document.activeElement) ?? drawing.lostFocus;
   draw(sheet);
   display(locate(wanted, drawing).place);
   remember();
   notify(name && !place && lacking(name));
   camera.adapt();
   if (switched && place && !camera.fitted) frame(false);
-  if (focused) focusOn(drawing.find(focus));
+  if (focused) focusOn(drawing.find({ [focused.type]: focused.id }));
   const { title, parameters, flops } = sheet.model;
   announce(`${title}: ${parameters.short} parameters, ${flops.short} FLOPs`);
 }

@@ -7,7 +7,10 @@ const joined = (path, name) => (path ? `${path}.${name}` : name);
 
 class Paths {
   constructor({ scopes, details }) {
-    this.scopes = scopes.map((scope) => ({ ...scope, steps: new Map(Object.entries(scope.steps)) }));
+    this.scopes = scopes.map((scope) => ({
+      ...scope,
+      steps: new Map(Object.entries(scope.steps)),
+    }));
     this.details = details;
   }
 

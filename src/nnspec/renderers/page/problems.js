@@ -10,7 +10,11 @@ function showProblems(problems, outcome) {
   ];
   byId("problems").hidden = !problems.length;
   byId("problems").className = errors.length ? "error" : "warning";
-  fill(byId("problems-title"), totals.filter(Boolean).join(", "), outcome && element("span", {}, `. ${outcome}.`));
+  fill(
+    byId("problems-title"),
+    totals.filter(Boolean).join(", "),
+    outcome && element("span", {}, `. ${outcome}.`),
+  );
   fill(byId("problem-list"), problems.map(problemEntry));
   drawing?.mark("failing", errors.flatMap(culprits));
   drawing?.mark("warned", warnings.flatMap(culprits));

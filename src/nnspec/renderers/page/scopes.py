@@ -21,6 +21,7 @@ from itertools import groupby
 
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node
 from nnspec.compiler.graph.modes import SINGLE
+from nnspec.core.tensors import Value
 from nnspec.renderers.layout.geometry import Rect, Shape
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.layout.sizing import box_face
@@ -88,8 +89,8 @@ class Scopes:
             box = boxes.get(key) or folded.get(node)
             steps[key] = self.step(node, groups[box] if box else [node], box)
         for key, box in boxes.items():
-            if key not in steps and (tensors := _tensors(box, graph, groups.get(box))):
-                details = self.details.index({"tensors": tensors})
+            if key not in steps and (value := _carried(box, graph, groups.get(box))) is not None:
+                details = self.details.index({"tensors": shape_rows([(box.name, value)])})
                 steps[key] = {"box": box.id, "runs": [[1, details, None]]}
         scope: Json = {"panel": panel and panel.name, "steps": steps}
         if panel and not panel.main and len(panel.graphs) > 1:
@@ -138,10 +139,10 @@ def _steps(graph: Graph, prefix: str, boxes: dict[str, Box] | None) -> Iterator[
             yield key, node
 
 
-def _tensors(box: Box, graph: Graph, nodes: list[Node] | None) -> list[list[str]]:
+def _carried(box: Box, graph: Graph, nodes: list[Node] | None) -> Value:
     """What an input, an output or a tag carries. An optional one may carry nothing."""
     if nodes:
-        return shape_rows([("", nodes[-1].result)])
+        return nodes[-1].result
     if box.role == "input":
-        return shape_rows([(box.name, graph.inputs[box.name])])
-    return shape_rows([(box.name, graph.value(graph.outputs[box.name]))])
+        return graph.inputs[box.name]
+    return graph.value(graph.outputs[box.name])

@@ -49,7 +49,10 @@ class Search {
       .filter(([, item]) => !byPath.some((match) => match.item === item))
       .map(([, item]) => ({ item }));
     this.matches = [...byPath, ...byWords];
-    this.drawing.mark("match", this.matches.map(({ item }) => item));
+    this.drawing.mark(
+      "match",
+      this.matches.map(({ item }) => item),
+    );
     const total = this.matches.length;
     const cut = total > MOST_RESULTS ? `; the first ${MOST_RESULTS} are listed` : "";
     fill(byId("found"), total ? counted(total, "match", "matches") + cut : "No matches");

@@ -21,7 +21,8 @@ function listVariants(names, choose, broken = []) {
 }
 
 function showVariant(name) {
-  for (const radio of byId("variants").querySelectorAll("input")) radio.checked = radio.value === name;
+  for (const radio of byId("variants").querySelectorAll("input"))
+    radio.checked = radio.value === name;
   byId("variant-menu").value = name;
 }
 
