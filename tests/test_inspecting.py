@@ -91,6 +91,12 @@ def test_outputs_are_the_tensors_of_the_full_model():
     assert list(model.eval()(x)) == [path for path in paths if path != "extra.fc"]
 
 
+def test_such_a_model_is_not_exported_under_the_specs_names(tmp_path):
+    arch = nnspec.load("tiny")
+    with pytest.raises(nnspec.NnspecError, match="built with `outputs`"):
+        arch.export(arch.build(outputs=["stem"]), tmp_path / "tiny.onnx")
+
+
 def test_the_inside_of_fused_attention_can_be_returned():
     arch = nnspec.load("vit", embed=12, depth=2, height=32, width=32)
     found = arch.build(outputs=["layers.1.attention.odds"])(torch.randn(2, 3, 32, 32))

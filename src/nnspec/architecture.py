@@ -246,8 +246,12 @@ class Architecture:
         With `outputs`, the model returns the nodes at those paths instead, as a dict.
         """
         from nnspec.pytorch.build import build
+        from nnspec.pytorch.modules import RETURNS_NODES
 
-        return build(self.checked, self.source(outputs), device, dtype, opaque or {})
+        model = build(self.checked, self.source(outputs), device, dtype, opaque or {})
+        if outputs is not None:
+            vars(model)[RETURNS_NODES] = True
+        return model
 
     @needs("torch", "optimising")
     def optimize(

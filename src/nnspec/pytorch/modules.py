@@ -17,6 +17,7 @@ from nnspec.pytorch.dtypes import torch_dtype
 
 # The attribute under which a model keeps what its checkpoint recorded about itself.
 RECORDED = "_nnspec_metadata"
+RETURNS_NODES = "_nnspec_returns_nodes"  # marks a model that was built with `outputs`
 
 
 def typical_weight(module: nn.Module, otherwise: Tensor | None = None) -> Tensor:

@@ -67,13 +67,14 @@ def test_an_op_is_replaced_where_a_param_picks_it_and_identity_stays(edited):
     assert arch.params["act"] == "ReLU"
 
 
-def test_new_arguments_go_only_to_the_op_that_was_replaced(edited):
+def test_new_arguments_go_only_to_the_op_that_was_replaced(edited, tmp_path):
     arch = edited("{op=SiLU: {set: {op: LeakyReLU, negative_slope: 0.25}}}")
     assert arguments(arch, "unit.act") == arguments(arch, "last") == {"negative_slope": 0.25}
     assert arguments(arch, "bare.act") == {}
     model = arch.build()
     arch.verify(model)
     assert model.unit.act.negative_slope == 0.25
+    assert "negative_slope: 0.25" in arch.render(tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_later_edit_drops_the_arguments_that_an_earlier_one_gave(edited):

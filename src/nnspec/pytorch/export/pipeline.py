@@ -17,7 +17,7 @@ from nnspec.pytorch.export.check import check
 from nnspec.pytorch.export.converting import convert
 from nnspec.pytorch.export.running import MissingKernel
 from nnspec.pytorch.export.saving import keep, save_draft
-from nnspec.pytorch.modules import in_mode, typical_weight
+from nnspec.pytorch.modules import RETURNS_NODES, in_mode, typical_weight
 
 
 def export(
@@ -35,6 +35,8 @@ def export(
             with torch.no_grad():
                 check(model, source, converted, draft, dynamic_sizes)
 
+    if getattr(module, RETURNS_NODES, False):
+        raise NnspecError("a model built with `outputs` does not give the outputs of its spec")
     like = typical_weight(module)
     if like.is_meta:
         raise NnspecError("a model on the meta device has no weights to export; load some first")
