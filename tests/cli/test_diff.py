@@ -72,7 +72,8 @@ def test_the_poster_marks_what_was_added_changed_and_removed(tmp_path):
     marks = {node.get("data-node"): node[0].get("class").split()[2:] for node in nodes}
     assert picture.faults() == []
     assert marks["Neck/p2"] == ["added"]
-    assert marks["Neck/down4"] == ["changed"]
+    assert marks["Neck/down4"] == []  # it only reads what was put before it
+    assert marks["Detect.0/box0"] == ["added"] and marks["Detect.1/box0"] == []
     assert marks["Backbone/removed-se"] == ["removed"]
     assert marks["Neck/n4"] == []
 

@@ -76,6 +76,7 @@ class Panel(NamedTuple):
     nodes: dict
     wires: list
     lines: list
+    groups: dict
 
 
 def _area(shape):
@@ -118,7 +119,9 @@ class Picture:
             assert len(nodes) == len(found) and group.get("data-panel") not in self.panels
             wires = [_wire(path) for path in group.findall(f"{SVG}path[@class='wire']")]
             lines = [text.text for text in group.findall(f"{SVG}text")]
-            self.panels[group.get("data-panel")] = Panel(_area(group[0]), nodes, wires, lines)
+            frames = {x.get("data-group"): _area(x) for x in group.findall("*[@data-group]")}
+            panel = Panel(_area(group[0]), nodes, wires, lines, frames)
+            self.panels[group.get("data-panel")] = panel
         self.nodes = {k: n for panel in self.panels.values() for k, n in panel.nodes.items()}
         assert len(self.nodes) == sum(len(panel.nodes) for panel in self.panels.values())
 
@@ -159,6 +162,13 @@ def _panel_faults(panel):
     for name, node in panel.nodes.items():
         if not panel.area.holds(node.area):
             yield f"{name} leaves its panel"
+    for name, frame in panel.groups.items():
+        others = {**panel.groups, **{key: node.area for key, node in panel.nodes.items()}}
+        for other, area in others.items():
+            if frame.overlaps(area) and not (frame.holds(area) or area.holds(frame)):
+                yield f"{other} lies across the frame {name}"
+        if not panel.area.holds(frame):
+            yield f"the frame {name} leaves its panel"
     lanes = defaultdict(list)
     for wire in panel.wires:
         what = f"the wire from {wire.source} to {wire.target}"
@@ -189,3 +199,39 @@ def operands(panel, name, sideways=False):
     arriving = [wire for wire in panel.wires if wire.target == name]
     arriving.sort(key=lambda wire: wire.points[-1][sideways])
     return [(wire.source, wire.port) for wire in arriving]
+
+
+MEASURE = """() => {
+    const area = element => { const b = element.getBBox(); return [b.x, b.y, b.x + b.width, b.y + b.height]; };
+    return [...document.querySelectorAll("text")].map(text => ({
+        text: text.textContent,
+        area: area(text),
+        node: text.closest(".node")?.dataset.node,
+        panel: text.closest(".panel")?.dataset.panel,
+    }));
+}"""
+
+
+def text_faults(page, svg):
+    """Measures all text in the browser, against the boxes, the wires and the other text."""
+    picture = Picture(svg)
+    page.set_content(svg)
+    page.evaluate("() => Promise.all([...document.fonts].map(font => font.load()))")
+    texts = page.evaluate(MEASURE)
+    assert len(texts) == len(picture.lines)
+    loose, faults = [], []
+    for text in texts:
+        area, panel = Area(*text["area"]), picture.panels.get(text["panel"])
+        if text["node"]:
+            holder, obstacles = picture.nodes[text["node"]].area, []
+        elif panel:
+            holder = panel.area
+            obstacles = [node.area for node in panel.nodes.values()]
+            obstacles += [run for wire in panel.wires for run in wire.runs]
+        else:
+            holder = Area(0, 0, picture.width, picture.height)
+            obstacles = [other.area for other in picture.panels.values()]
+        if not holder.holds(area) or any(map(area.overlaps, obstacles + loose)):
+            faults.append(text["text"])
+        loose += [] if text["node"] else [area]
+    return faults

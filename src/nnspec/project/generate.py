@@ -17,12 +17,21 @@ from pydantic import BaseModel, Field, ValidationError
 
 from nnspec.compiler.codegen import generate_source
 from nnspec.compiler.graph.checked import Model
-from nnspec.core.diagnostics import Diagnostic, NnspecError, Source, Span, SpecError, suggest
+from nnspec.core.diagnostics import (
+    Diagnostic,
+    NnspecError,
+    RenderError,
+    Source,
+    Span,
+    SpecError,
+    suggest,
+)
 from nnspec.core.files import write_files
 from nnspec.core.stamps import is_stamped
 from nnspec.project.gallery import Family, family_of, gallery_html, gallery_markdown
 from nnspec.project.origins import Origins
 from nnspec.renderers.converting import draw_png
+from nnspec.renderers.formats import Look, picture
 from nnspec.renderers.layout.sheet import lay_out
 from nnspec.renderers.page import draw_page
 from nnspec.renderers.poster.views import poster_of
@@ -109,6 +118,8 @@ def plan(
             stem, owner = f"{spec}/{model.name}", {"spec": spec, "variant": model.variant}
             add(f"{spec}/{module_name(model)}.py", generate_source(model), **owner)
             add(f"{stem}.svg", draw_svg(sheet := lay_out(poster_of(model))), **owner)
+            for name in model.spec.figures:
+                add(f"{stem}.{name}.svg", _figure(model, name), **owner)
             record, source = old.files.get(f"{stem}.png"), new.files[f"{stem}.svg"].sha256
             if model in wanted or (record and pngs is None):
                 kept = _read(folder / f"{stem}.png")
@@ -138,6 +149,14 @@ def plan(
     new.files = dict(sorted(new.files.items()))
     _compare_manifests(found, old, new)
     return found
+
+
+def _figure(model: Model, name: str) -> str | bytes:
+    try:
+        return picture(model, ".svg", Look(figure=name))
+    except RenderError as error:
+        span = model.spec.figures[name].span
+        raise SpecError([Diagnostic(span, "bad-value", str(error))]) from None
 
 
 def module_name(model: Model) -> str:

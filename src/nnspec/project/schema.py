@@ -101,6 +101,7 @@ def json_schema() -> Schema:
     edit = _object(
         keys.EDIT_KEYS, set={"anyOf": [_ref("node"), _ref("block")]}, insert=_each(_ref("node"))
     )
+    figure = _object(keys.FIGURE_KEYS, theme={"enum": list(keys.THEMES)})
     model = _object(
         keys.MODEL_KEYS,
         True,
@@ -114,7 +115,9 @@ def json_schema() -> Schema:
         weights=_weights(),
         task=_object({name: setting.about for name, setting in SETTINGS.items()}),
         expect=_object(keys.EXPECT_KEYS, outputs=_each(VALUE)),
-        poster=_object(keys.MODEL_POSTER_KEYS, True, **hints, symbols=_each(TEXT)),
+        poster=_object(
+            keys.MODEL_POSTER_KEYS, True, **hints, symbols=_each(TEXT), figures=_each(figure)
+        ),
     )
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "nnspec spec"}
     return head | model | {"definitions": {"node": node, "block": block}}

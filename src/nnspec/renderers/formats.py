@@ -102,10 +102,15 @@ def _with_kept_choices(model: Model, look: Look) -> Look:
     if look.figure not in figures:
         hint = suggest(look.figure, figures, "it keeps") or "they go under `poster`, in `figures`"
         raise RenderError(f"{model.spec.name} keeps no figure `{look.figure}`; {hint}")
-    kept = figures[look.figure]._asdict().items()
-    unset = Look._field_defaults
-    choices = {key: value for key, value in kept if value and getattr(look, key) == unset[key]}
-    return look._replace(view="figure", **choices)
+    kept = figures[look.figure]
+    return look._replace(
+        view="figure",
+        theme=kept.theme if kept.theme and look.theme == Look().theme else look.theme,
+        width=look.width or kept.width,
+        open=look.open or kept.open,
+        highlight=look.highlight or kept.highlight,
+        hide=look.hide or kept.hide,
+    )
 
 
 def _poster(model: Model, look: Look, difference: Difference | None, all_panels: bool) -> Sheet:

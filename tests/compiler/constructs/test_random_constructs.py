@@ -96,6 +96,7 @@ def check_model(arch, inputs, oracle, wanted):
 
 def check_drawings(arch):
     assert Picture(arch.svg()).faults() == []
+    assert Picture(arch.svg(view="figure", width="12in")).faults() == []
     assert render(arch.checked, ".dot", Look()).startswith("digraph")
     assert "Fit diagram" in render(arch.checked, ".html", Look())
     rows = [row for row in arch.summary(9)["nodes"] if not row["depth"]]

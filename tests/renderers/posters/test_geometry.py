@@ -2,46 +2,11 @@
 
 import pytest
 from support.browser import browser, page  # noqa: F401
-from support.posters import UNLABELLED, Area, Picture, bundled_variants
+from support.posters import UNLABELLED, Picture, bundled_variants, text_faults
 
 import nnspec
 
 SPECS = [*bundled_variants(), *UNLABELLED]
-
-MEASURE = """() => {
-    const area = element => { const b = element.getBBox(); return [b.x, b.y, b.x + b.width, b.y + b.height]; };
-    return [...document.querySelectorAll("text")].map(text => ({
-        text: text.textContent,
-        area: area(text),
-        node: text.closest(".node")?.dataset.node,
-        panel: text.closest(".panel")?.dataset.panel,
-    }));
-}"""
-
-
-def text_faults(page, svg):  # noqa: F811
-    """Measures all text in the browser, against the boxes, the wires and the other text."""
-    picture = Picture(svg)
-    page.set_content(svg)
-    page.evaluate("() => Promise.all([...document.fonts].map(font => font.load()))")
-    texts = page.evaluate(MEASURE)
-    assert len(texts) == len(picture.lines)
-    loose, faults = [], []
-    for text in texts:
-        area, panel = Area(*text["area"]), picture.panels.get(text["panel"])
-        if text["node"]:
-            holder, obstacles = picture.nodes[text["node"]].area, []
-        elif panel:
-            holder = panel.area
-            obstacles = [node.area for node in panel.nodes.values()]
-            obstacles += [run for wire in panel.wires for run in wire.runs]
-        else:
-            holder = Area(0, 0, picture.width, picture.height)
-            obstacles = [other.area for other in picture.panels.values()]
-        if not holder.holds(area) or any(map(area.overlaps, obstacles + loose)):
-            faults.append(text["text"])
-        loose += [] if text["node"] else [area]
-    return faults
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: getattr(spec, "stem", spec))

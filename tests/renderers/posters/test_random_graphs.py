@@ -72,6 +72,13 @@ def test_fifty_random_graphs_are_drawn_cleanly_with_their_operands_in_order(load
             assert drawn == sources, f"seed {seed}, {name}"
 
 
+def test_random_graphs_are_clean_as_figures_and_with_a_node_hidden(load):
+    for seed in range(60):
+        arch = load(random_graph(random.Random(seed))[0])
+        for look in ({"view": "figure"}, {"view": "figure", "hide": "n0"}, {"hide": "n0"}):
+            assert Picture(arch.svg(**look)).faults() == [], f"seed {seed}, {look}"
+
+
 def test_the_random_graphs_include_folded_and_sideways_ones(load):
     kinds = Counter()
     for seed in range(100):

@@ -32,6 +32,9 @@ def test_the_poster_is_clean_and_the_other_formats_can_be_made(architectures):
     for seed, arch in architectures.items():
         for view in ("poster", "family"):
             assert Picture(arch.svg(view=view)).faults() == [], seed
+        blocks = [graph.name for graph in arch.checked.graph.descendants()[:-1]]
+        for opened in ([], blocks):
+            assert Picture(arch.svg(view="figure", width="20in", open=opened)).faults() == [], seed
         assert render(arch.checked, ".dot", Look()).startswith("digraph")
         assert "Fit diagram" in render(arch.checked, ".html", Look())
         rows = arch.summary(9)["nodes"]
@@ -50,4 +53,5 @@ def test_any_two_specs_can_be_compared(architectures):
     for old, new in zip(models, models[1:], strict=False):  # noqa: RUF007
         found = compare(old, new)
         assert found.changes and "Parameters" in diff_markdown(found)
-        assert Picture(picture(found.new, ".svg", Look(), found)).faults() == []
+        for look in (Look(), Look("figure", width="20in")):
+            assert Picture(picture(found.new, ".svg", look, found)).faults() == []

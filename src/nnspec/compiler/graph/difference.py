@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from nnspec.compiler.graph.checked import Call, Graph, Model, Node, Wire, names_of
@@ -61,7 +62,13 @@ class Difference:
     # For a marked-up poster, by graph of the new model.
     marks: dict[tuple[Graph, str], Kind] = field(default_factory=dict)
     changed_within: set[tuple[Graph, str]] = field(default_factory=set)
+    # For an `each` that has only gained copies: those.
+    new_copies: dict[tuple[Graph, str], set[Call]] = field(default_factory=dict)
     removed: dict[Graph, dict[str, tuple[Graph, Node]]] = field(default_factory=dict)
+
+    @cached_property
+    def old_blocks(self) -> set[str]:
+        return {graph.name for graph in self.old.graph.descendants()}
 
 
 def compare(old: Model, new: Model) -> Difference:
@@ -136,36 +143,54 @@ class _Comparison:
                 details = names_of(node.calls), str(node.result)
                 yield Change("added", name, block, name, details, node.parameters, node.flops)
                 continue
-            edits = tuple(self.edits(old, earlier, new, node, follows))
+            pairs = _paired(earlier, node)
+            facts = self.edits(old, earlier, new, node, follows)
+            edits = tuple(f"{fact}: {a} → {b}" for fact, (a, b) in facts.items())
             shape: tuple[str, ...] = ()
             if str(earlier.result) != str(node.result):
                 shape = (f"{earlier.result} → {node.result}",)
             costs = node.parameters - earlier.parameters, node.flops - earlier.flops
             if edits:
-                self.found.marks[new, name] = "changed"
+                self.mark(old, earlier, new, node, set(facts))
                 yield Change(
                     "changed", name, block, name, edits if follows else edits + shape, *costs
                 )
             elif shape and depth <= SHAPE_DEPTH and not (depth > 1 and old.params != new.params):
                 yield Change("reshaped", name, block, name, shape, *costs)
-            for index, (a, b) in enumerate(zip(earlier.calls, node.calls, strict=False)):
+            for a, index in pairs:
+                b = node.calls[index]
                 if isinstance(a.target, Graph) and isinstance(b.target, Graph) and a.name == b.name:
-                    prefix = node.copy_name(index)
                     deeper = SHAPE_DEPTH + 1 if node.mode.numbered else depth + 1
-                    for change in self.graphs(a.target, b.target, deeper):
-                        if change.kind != "reshaped":
-                            self.found.changed_within.add((new, name))
-                        yield change.inside(node, prefix)
+                    inner = self.graphs(a.target, b.target, deeper)
+                    if any(change.kind != "reshaped" for change in inner):
+                        self.found.changed_within.add((new, name))
+                    elif not any(change.parameters for change in inner):
+                        continue  # the block's own row says all that there is to say
+                    yield from (change.inside(node, node.copy_name(index)) for change in inner)
 
-    def edits(self, old: Graph, before: Node, new: Graph, after: Node, follows: bool) -> list[str]:
+    def mark(self, old: Graph, before: Node, new: Graph, after: Node, facts: set[str]) -> None:
+        """A node has not changed if it only reads what was put before it, or reads past a gap."""
+        was, now = _inputs_kept(old, before, new), _inputs_kept(new, after, old)
+        if facts == {"from"} and was == now:
+            return
+        self.found.marks[new, after.name] = "changed"
+        if after.mode.gathers and facts <= {"copies", "from"}:
+            kept = {after.calls[index] for _, index in _paired(before, after)}
+            if len(kept) == len(before.calls) < len(after.calls):
+                self.found.new_copies[new, after.name] = set(after.calls) - kept
+
+    def edits(
+        self, old: Graph, before: Node, new: Graph, after: Node, follows: bool
+    ) -> dict[str, tuple[str, str]]:
         """`follows` says that values may differ merely because the block's arguments do."""
         was = self.found.old.spec.shared.get(before.shared or "", before.definition)
         now = self.found.new.spec.shared.get(after.shared or "", after.definition)
         facts = {
             "op": _targets(before, after),
-            "from": (_sources(old, before), _sources(new, after)),
-            "use": (before.shared or "none", after.shared or "none"),
         }
+        if _references(old, before) != _references(new, after):
+            facts["from"] = _sources(old, before), _sources(new, after)
+        facts["use"] = before.shared or "none", after.shared or "none"
         if not follows or self.rewritten(was.copies, now.copies, old, new):
             facts["copies"] = str(len(before.calls)), str(len(after.calls))
         facts |= _constructs(before, after)
@@ -177,12 +202,15 @@ class _Comparison:
                 if not follows or self.rewritten(*formulas, old, new):
                     facts[name] = self.argument(before, after, name)
             facts = facts | dict(self.new_defaults(before.calls[0], after.calls[0]))
-        return [f"{name}: {a} → {b}" for name, (a, b) in facts.items() if a != b]
+        return {name: (a, b) for name, (a, b) in facts.items() if a != b}
 
     def argument(self, before: Node, after: Node, name: str) -> tuple[str, str]:
         """Its values, or if they agree only at the declared size, its formulas."""
-        copies = min(len(before.calls), len(after.calls))
-        old, new = _told_apart(_values(before, name)[:copies], _values(after, name)[:copies])
+        pairs = _paired(before, after)
+        old, new = _told_apart(
+            _values([call for call, _ in pairs], name),
+            _values([after.calls[index] for _, index in pairs], name),
+        )
         if old != new:
             return old, new
         was = rereading(self.found.old, before, before.calls[0]).get(name)
@@ -218,9 +246,22 @@ def _formula(node: NodeDef, name: str) -> Formula | None:
     return node.arguments[name].formula if name in node.arguments else None
 
 
-def _values(node: Node, name: str) -> list[object]:
+def _paired(before: Node, after: Node) -> list[tuple[Call, int]]:
+    """Each old copy, and the number of the new one that it has become.
+
+    An `each` may gain a copy anywhere, so there they go by the shape of their own input.
+    """
+    shapes = [str(call.inputs[:1]) for call in after.calls] if after.mode.gathers else []
+    if len(before.calls) < len(shapes) == len(set(shapes)):
+        own = [str(call.inputs[:1]) for call in before.calls]
+        if len(set(own) & set(shapes)) == len(own):
+            return list(zip(before.calls, map(shapes.index, own), strict=True))
+    return list(zip(before.calls, range(len(after.calls)), strict=False))
+
+
+def _values(calls: list[Call], name: str) -> list[object]:
     """An argument's value in each copy."""
-    targets = (call.target for call in node.calls)
+    targets = (call.target for call in calls)
     return [t.params.get(name) if isinstance(t, Graph) else dict(t).get(name) for t in targets]
 
 
@@ -278,6 +319,23 @@ def _reference(graph: Graph, wire: Wire | None) -> str:
         names = getattr(graph.value(Wire(wire.name, wire.path[:depth])), "names", ())
         steps.append(names[index] if names else str(index))
     return ".".join(steps)
+
+
+def _references(graph: Graph, node: Node) -> list[str]:
+    return [_reference(graph, wire) for wire in node.reads()]
+
+
+def _inputs_kept(graph: Graph, node: Node, other: Graph) -> list[str]:
+    """What a node reads, followed back through first inputs to what `other` has too."""
+
+    def kept(wire: Wire | None) -> str:
+        while (wire := graph.origin(wire)) and (step := graph.nodes.get(wire.name)):
+            if (wire.name in other.nodes and other.nodes[wire.name].calls) or not step.reads():
+                break
+            wire = step.reads()[0]
+        return _reference(graph, wire)
+
+    return [kept(wire) for wire in node.reads()]
 
 
 def _sources(graph: Graph, node: Node) -> str:

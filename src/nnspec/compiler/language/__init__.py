@@ -7,6 +7,7 @@ edits        finds an edit's targets; `node_edits` changes one, and `op_edits` a
 files        what a name means among the documents; `mentions` finds and replaces names in them
 imports      the params that imported blocks bring along, and the blocks that are hidden
 reader       the finished tree to the dataclasses of `spec`; `values` reads each leaf
+figures      the figures that a spec keeps, and their sizes on paper
 weights      the `weights` section: its data, its reading and its inheritance
 expressions  the syntax tree of an expression; `parser` makes it and `evaluate` runs it
 """

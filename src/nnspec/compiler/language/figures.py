@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from nnspec.core.diagnostics import Span
+
 POINTS = {"in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "pt": 1}
 LONGEST = 100 * POINTS["in"]
 _LENGTH = rf"\s*(\d+\.?\d*|\.\d+)\s*({'|'.join(POINTS)})\s*"
@@ -12,6 +14,7 @@ _SIZE = re.compile(rf"{_LENGTH}(?:[x×]{_LENGTH})?")
 
 
 class Figure(NamedTuple):
+    span: Span  # of its name
     width: str | None = None
     theme: str | None = None
     open: tuple[str, ...] = ()

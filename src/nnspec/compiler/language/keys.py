@@ -128,7 +128,16 @@ MODEL_POSTER_KEYS = {
     "flow": BLOCK_POSTER_KEYS["flow"],
     "table": "The params for the variant table. Default: those that the variants set.",
     "symbols": "Params mapped to the letters that stand for them in the family view.",
+    "figures": "Figures for `generate` to draw, by name.",
 }
+FIGURE_KEYS = {
+    "width": "Its size on paper: `3.3in`, `85mm`, or `7inx5.5in` to limit its height too.",
+    "theme": "`light`, `dark` or `print`.",
+    "open": "The blocks to open in place, or `none`.",
+    "highlight": "Patterns for the nodes to bring forward.",
+    "hide": "Patterns for the nodes to leave out.",
+}
+THEMES = ("light", "dark", "print")
 # What a box does, which decides its colour.
 KINDS = (
     "block",

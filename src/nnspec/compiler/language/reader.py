@@ -33,9 +33,10 @@ from nnspec.compiler.language.document import (
     section,
 )
 from nnspec.compiler.language.expressions import Const
+from nnspec.compiler.language.figures import Figure, points_in
 from nnspec.compiler.language.inherit import params_of
 from nnspec.compiler.language.keys import check_keys, unknown_keys
-from nnspec.compiler.language.names import checked_name
+from nnspec.compiler.language.names import FILE_NAME, checked_name
 from nnspec.compiler.language.nodes import (
     check_reference,
     formula_at,
@@ -147,6 +148,9 @@ class Reader:
             }
         with self.reporting():
             _read_table(spec, section(document, "poster"))
+        with self.reporting():
+            figures = section(section(document, "poster"), "figures")
+            spec.figures = {name.text: _figure(name, figures) for name, _ in figures}
         return spec
 
     def _params(self, mapping: Mapping) -> dict[str, Param]:
@@ -296,6 +300,25 @@ def _expectations(expect: Mapping, graph: BlockDef) -> Expectations:
         {key.text: Argument(key.span, formula(item)) for key, item in outputs},
         {key.text: formula(item) for key, item in expect.without("outputs")},
     )
+
+
+def _figure(name: Scalar, figures: Mapping) -> Figure:
+    if not FILE_NAME.fullmatch(name.text):
+        message = "a figure's name is part of a file name; use ASCII letters, digits, `_` and `-`"
+        raise Fault("bad-name", message, name.span)
+    body = check_keys(section(figures, name.text), keys.FIGURE_KEYS, "a figure")
+    width = as_scalar(item, "`width`") if (item := body.get("width")) else None
+    if width:
+        try:
+            points_in(width.text)
+        except ValueError as error:
+            raise Fault("bad-value", str(error), width.span) from None
+    theme = choice(item, "theme", keys.THEMES) if (item := body.get("theme")) else None
+    opened, highlight, hide = (
+        tuple(as_scalar(item, "a pattern").text for item in as_items(body.get(key)))
+        for key in ("open", "highlight", "hide")
+    )
+    return Figure(name.span, width.text if width else None, theme, opened, highlight, hide)
 
 
 def _read_table(spec: Spec, poster: Mapping) -> None:

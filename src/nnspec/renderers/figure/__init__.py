@@ -6,6 +6,7 @@ opening  which blocks open in place, and the sketch with them open
 content  that sketch as boxes with few words
 faces    a box's size, from its text
 stack    a flow down the page, with a frame round each open block
+strip    a plain chain, across the page
 pyramid  a row for each resolution, and a column for each pass through them
 grid     that pyramid's positions, bands and frames
 wiring   the wires between boxes that already have their places

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,9 +20,12 @@ from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box, Edge, Group, Section
 from nnspec.renderers.poster.listing import side_by_side
 from nnspec.renderers.poster.marking import add_removed, mark_of
+from nnspec.renderers.poster.merging import merged_title
 from nnspec.renderers.poster.roles import readable, tells_role
 from nnspec.renderers.poster.selecting import Selection, bypass, hide
-from nnspec.renderers.poster.sketch import RESHAPES, Item
+from nnspec.renderers.poster.sketch import RESHAPES, Item, sketch
+
+MOST_TITLES = 3  # side by side, for one box that stands for several calls
 
 
 @dataclass
@@ -33,6 +36,10 @@ class Subject:
     highlighted: Selection
     hidden: Selection
     difference: Difference | None = None
+
+    @property
+    def has_focus(self) -> bool:
+        return bool(self.highlighted.calls or self.difference)
 
 
 class Content(NamedTuple):
@@ -47,21 +54,33 @@ def content_of(
     detail: Detail,
     opens: Callable[[Node, list[Scope]], bool],
     split_lists: bool = False,
+    alike: Sequence[Graph] = (),
 ) -> Content:
-    """Its boxes have no shapes yet, since each layout shows them in its own way."""
+    """Its boxes have no shapes yet, since each layout shows them in its own way.
+
+    The words are true of the `alike` graphs too, which are wired like `graph`.
+    """
     opener = Opener(opens, split_lists)
     items = opener.sketch(graph)
+    others = [sketch(other) for other in alike if other is not graph]
     groups: dict[str, Group] = {}
     boxes: dict[str, Box] = {}
     section = Section([], [], id=name)
     for key, item in items.items():
-        box = boxes[key] = _box(f"{name}/{key}", item)
+        box = boxes[key] = _box(f"{name}/{key}", item, [x[key] for x in others if key in x])
         scopes = opener.homes.get(key, ())
         for scope in scopes:
             if scope.key not in groups:
                 groups[scope.key] = _group(subject, f"{name}/{scope.key}", scope)
-        box.groups = tuple(groups[scope.key] for scope in scopes)
-        box.training_only |= any(group.training_only for group in box.groups)
+        box.groups = tuple(
+            groups[scope.key]
+            for scope in scopes
+            if split_lists or _has_frame(subject, scope, groups[scope.key], detail)
+        )
+        if any(group.training_only for group in box.groups):
+            box.training_only = True
+        elif box.training_only and box.role == "node":
+            box.facts += ("training only",)
         box.emphasis = subject.highlighted.emphasis(box)
         if box.emphasis == "faint" and any(subject.highlighted.names(s.node) for s in scopes):
             box.emphasis = ""
@@ -78,7 +97,7 @@ def content_of(
         box.facts = (
             (box.mark,) if box.mark == "removed" else (*box.facts, *filter(None, [box.mark]))
         )
-        if box.mark and box.form == "circle":
+        if box.facts and box.form == "circle":
             box.form = "box"
     _name_outputs(section)
     _place_constants(section)
@@ -86,7 +105,7 @@ def content_of(
     return Content(section, {boxes[key]: item.value for key, item in items.items()})
 
 
-def _box(box_id: str, item: Item) -> Box:
+def _box(box_id: str, item: Item, others: list[Item]) -> Box:
     box = Box(box_id, item.name, "input", "box", item.role, item.name, item.key)
     box.members, box.training_only = [(item.graph, item.nodes)], item.training_only
     if item.role == "input":
@@ -95,19 +114,20 @@ def _box(box_id: str, item: Item) -> Box:
     elif item.role == "output":
         box.form = "tag"
     else:
-        _describe(box, item)
+        _describe(box, item, others)
     return box
 
 
-def _describe(box: Box, item: Item) -> None:
+def _describe(box: Box, item: Item, others: list[Item]) -> None:
     node, call = item.nodes[-1], item.call
-    calls = list(dict.fromkeys(node.calls))
+    nodes = [node, *(other.nodes[-1] for other in others)]
+    calls = [(x, c) for x in (item, *others) for c in dict.fromkeys(x.nodes[-1].calls)]
     # A label that differs from copy to copy says what the copy's place in the figure shows.
     if len({c.prose.label for c in item.graph.nodes[node.name].calls}) > 1:
-        calls = [replace(c, prose=Prose()) for c in calls]
-    each = [words_for(item, c) for c in calls]
+        calls = [(x, replace(c, prose=Prose())) for x, c in calls]
+    each = [words_for(x, c) for x, c in calls]
     titles = list(dict.fromkeys(words.title for words in each))
-    box.title = side_by_side(titles) if len(titles) <= 2 else call.name
+    box.title = merged_title(titles) if len(titles) <= MOST_TITLES else call.name
     box.kind, box.tag = each[0].kind, each[0].tag
     op = call.target
     plain = node.mode is SINGLE and not call.prose.label
@@ -115,14 +135,16 @@ def _describe(box: Box, item: Item) -> None:
         box.form, box.title = "circle", op.symbol
     elif _needs_name(box, item, call):
         box.title += f" ({node.name})"
-    box.stacked = node.mode.numbered and len(node.calls) > 1
-    box.shared = bool(node.shared)
+    copies = [len(other.calls) for other in nodes]
+    box.stacked = node.mode.numbered and max(copies) > 1
     if node.control or node.mode.gathers:
-        box.facts += (tally(node),)
-    elif len(node.calls) > 1:
-        box.title += f" × {len(node.calls)}"
+        box.facts += (side_by_side(map(tally, nodes)),)
+    elif max(copies) > 1:
+        times = f"× {side_by_side(map(str, copies))}"
+        box.title += f" ({times})" if box.title[-1:].isdigit() else f" {times}"
         box.facts += ("same weights",) if loops(node) else ()
-    box.facts += tuple(filter(None, [frozen_fact([node])]))
+    box.facts += ("shared weights",) if node.shared else ()
+    box.facts += tuple(filter(None, [frozen_fact(nodes)]))
 
 
 def _needs_name(box: Box, item: Item, call: Call) -> bool:
@@ -142,15 +164,24 @@ def _group(subject: Subject, group_id: str, scope: Scope) -> Group:
     title = block_title(scope.call) if scope.call else readable(node.name)
     counts = [f"× {scope.copies}"] if scope.copies > 1 else []
     counts += ["same weights"] if loops(node) else []
+    counts += ["training only"] if node.training_only else []
+    counts += filter(None, [frozen_fact([node])])
     group = Group(group_id, title)
     group.part = scope.graph is subject.policy.model.graph and not node.mode.chains
     group.training_only = node.training_only
     if subject.highlighted.names(node):
         group.emphasis = "strong"
-    if subject.difference:
+    if subject.difference and (scope.graph, node.name) not in subject.difference.new_copies:
         group.mark = subject.difference.marks.get((scope.graph, node.name), "")
     group.tally = ", ".join([*counts, *filter(None, [group.mark])])
     return group
+
+
+def _has_frame(subject: Subject, scope: Scope, group: Group, detail: Detail) -> bool:
+    if group.tally or group.emphasis:
+        return True
+    asked = subject.policy.asked and subject.policy.asked.names(scope.node)
+    return bool(asked or detail.frames) and not subject.policy.is_wrapper(scope)
 
 
 def _left_out(box: Box, item: Item, detail: Detail) -> bool:
@@ -165,7 +196,7 @@ def _left_out(box: Box, item: Item, detail: Detail) -> bool:
         return True
     if box.kind == "layout" and len(item.feeds) == 1 and isinstance(item.value, Tensor):
         unnamed = isinstance(op, RESHAPES) and not item.call.prose.label
-        return unnamed or not detail.asides
+        return unnamed or not detail.asides or not item.value.batched
     return box.kind in ("norm", "activation") and not detail.light_layers
 
 
@@ -178,21 +209,22 @@ def _name_outputs(section: Section) -> None:
             sources[target].append(source)
         elif not target.training_only and target.mark != "removed":
             read.add(source)
-    tags: dict[tuple[tuple[Box, ...], bool], Box] = {}
-    spare = set()
+    tags: dict[tuple[tuple[Box, ...], bool], list[Box]] = {}
     for box, own in sources.items():
-        first = tags.setdefault((tuple(dict.fromkeys(own)), box.training_only), box)
-        if first is not box:
-            first.title += f", {box.title}"
-        if first is not box or read.issuperset(own):
-            spare.add(box)
+        if not read.issuperset(own):
+            tags.setdefault((tuple(dict.fromkeys(own)), box.training_only), []).append(box)
+    for first, *rest in tags.values():
+        names = [box.title for box in rest] if len(rest) < MOST_TITLES else [f"{len(rest)} more"]
+        first.title = ", ".join([first.title, *names])
+    spare = set(sources) - {boxes[0] for boxes in tags.values()}
     bypass(section, spare)
 
 
 def _place_constants(section: Section) -> None:
     """What depends on no input is one box for its last step, beside each box that reads it.
 
-    Trained weights stay outside a frame of copies, which would otherwise seem to multiply them.
+    Trained weights stay outside a frame of copies, which would otherwise seem to multiply them,
+    and so does a first input, which may be a state that the copies pass on.
     """
     feeds: dict[Box, list[Edge]] = {box: [] for box in section.boxes}
     for edge in section.edges:
@@ -205,26 +237,29 @@ def _place_constants(section: Section) -> None:
             constants.add(box)
     read = {edge.source for edge in section.edges}
     constants = {box for box in constants if box in read}
+    leading = {edges[0].source for edges in feeds.values() if edges}
     boxes, section.boxes, section.edges = section.boxes, [], []
-    placed: dict[Box, Box] = {}
-    for box in boxes:
-        if box in constants:
-            continue
+    placed: dict[Box, list[Box]] = {}
+    for box in (box for box in boxes if box not in constants):
         beside: dict[Box, Box] = {}
-        for edge in feeds[box]:
-            source = edge.source
-            if source in constants:
-                movable = not _has_weights(source) or source.groups == box.groups
-                if source not in beside and (movable or source not in placed):
-                    copy = _constant(source, box.groups if movable else source.groups)
-                    if source in placed:
-                        copy.id, copy.key = f"{source.id}-{len(section.boxes)}", ""
-                        copy.shared = placed[source].shared = _has_weights(source)
-                    placed.setdefault(source, copy)
-                    section.boxes.append(beside.setdefault(source, copy))
-                edge = Edge(beside.get(source) or placed[source], box)
-            section.edges.append(edge)
+        for source in dict.fromkeys(edge.source for edge in feeds[box] if edge.source in constants):
+            copies = placed.setdefault(source, [])
+            stays = _has_weights(source) or source in leading
+            groups = source.groups if stays else box.groups
+            if groups == box.groups or not copies:
+                copies.append(_constant(source, groups))
+                section.boxes.append(copies[-1])
+            beside[source] = copies[-1] if groups == box.groups else copies[0]
+        section.edges += [
+            Edge(beside[e.source], box) if e.source in beside else e for e in feeds[box]
+        ]
         section.boxes.append(box)
+    for source, copies in placed.items():
+        for number, copy in enumerate(copies):
+            if number:
+                copy.id, copy.key = f"{source.id}-{number}", ""
+            if copies[1:] and _has_weights(source) and not source.facts:
+                copy.facts = ("shared weights",)
 
 
 def _constant(box: Box, groups: tuple[Group, ...]) -> Box:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-WIDE, MEDIUM, NARROW = 210, 140, 100  # the widest that a box is before its title wraps
+WIDE, MEDIUM, NARROW = 230, 140, 100  # the widest that a box is before its title wraps
 
 
 class Detail(NamedTuple):
     asides: bool = True  # reshapes and slices that have a name, and what only training runs
     shapes: bool = True
+    frames: bool = True  # round the main parts; without them, a fold may cut a part
     repeats: bool = True  # repeated blocks are open
     light_layers: bool = True  # norms and activations
     parts: bool = True  # main parts are open
@@ -18,8 +19,9 @@ class Detail(NamedTuple):
 FULL = Detail()
 PLAIN = FULL._replace(asides=False)
 NO_SHAPES = PLAIN._replace(shapes=False)
-CLOSED = NO_SHAPES._replace(repeats=False)
+UNFRAMED = NO_SHAPES._replace(frames=False)
+CLOSED = UNFRAMED._replace(repeats=False)
 HEAVY = CLOSED._replace(light_layers=False)
 OUTLINE = HEAVY._replace(parts=False)
-LEVELS = (FULL, PLAIN, NO_SHAPES, CLOSED, HEAVY, OUTLINE)
-WRAPS = (WIDE, MEDIUM, NARROW)
+LEVELS = (FULL, PLAIN, NO_SHAPES, UNFRAMED, CLOSED, HEAVY, OUTLINE)
+WRAPS = (WIDE, 180, MEDIUM, NARROW)

@@ -14,7 +14,7 @@ PADDING = 6
 TAG_PADDING = 9
 CIRCLE = 20
 LEAST_WIDTH = 40
-LONGEST_WORD = 150  # a box grows this far to keep a word whole
+LONGEST_WORD = 150  # a box grows this far to keep a word or a shape whole
 
 
 def face_of(box: Box, widest: int) -> Face:
@@ -23,6 +23,7 @@ def face_of(box: Box, widest: int) -> Face:
         return Face(CIRCLE, CIRCLE, [box.title], [])
     padding = TAG_PADDING if box.form == "tag" else PADDING
     word = max((measure(word, TITLE) for word in box.title.split()), default=0)
+    word = max([word, *(measure(fact, SMALL) for fact in box.facts)])
     room = max(widest - 2 * padding, min(word, LONGEST_WORD) + 1)
     title = wrap(box.title, TITLE, room)
     details = [line for fact in box.facts for line in wrap(fact, SMALL, room)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from math import floor
 from typing import NamedTuple
 
@@ -13,11 +14,19 @@ from nnspec.core.diagnostics import RenderError
 from nnspec.renderers.figure.content import Subject, add_shapes, content_of
 from nnspec.renderers.figure.detail import FULL, LEVELS, NO_SHAPES, PLAIN, WRAPS, Detail
 from nnspec.renderers.figure.grid import Grid, add_widths
-from nnspec.renderers.figure.insets import MOST_BOXES, MOST_INSETS, Insets, best_place
+from nnspec.renderers.figure.insets import MOST_INSETS, Inset, Insets, best_place, footprint
 from nnspec.renderers.figure.opening import Policy
-from nnspec.renderers.figure.paper import DEFAULT_WIDTH, LETTERING, MARGIN, UNITS_PER_POINT, Paper
+from nnspec.renderers.figure.paper import (
+    DEFAULT_WIDTH,
+    INCH,
+    LETTERING,
+    MARGIN,
+    UNITS_PER_POINT,
+    Paper,
+)
 from nnspec.renderers.figure.pyramid import find_pyramid
 from nnspec.renderers.figure.stack import stacks
+from nnspec.renderers.figure.strip import strips
 from nnspec.renderers.layout.frames import Frame
 from nnspec.renderers.layout.geometry import Diagram, Rect
 from nnspec.renderers.layout.sheet import Sheet
@@ -26,6 +35,8 @@ from nnspec.renderers.poster.selecting import Selection
 from nnspec.renderers.poster.views import block_named, title_of
 
 NONE = "none"  # opens nothing but the main parts
+PYRAMID_SLACK = 2 * INCH
+FIRST_INSET = INCH  # by which the best inset may pass a goal that is no limit
 
 
 class Drawing(NamedTuple):
@@ -38,6 +49,8 @@ class Attempt(NamedTuple):
     section: Section
     diagram: Diagram
     detail: Detail
+    slack: int = 0  # by which it may pass a goal that is no limit
+    across: bool = False  # insets go under it, and never beside it
 
 
 def figure_of(
@@ -78,7 +91,7 @@ class _Fitter:
         for attempt in self.attempts(paper):
             if drawings := self.with_insets(attempt, paper, optional=False):
                 height = _extent(drawings).height
-                if height <= paper.goal:
+                if height <= paper.goal + (attempt.slack if paper.limit is None else 0):
                     return self.with_insets(attempt, paper, optional=True)
                 tall.append((height, attempt))
         if paper.limit is not None or not tall:
@@ -100,25 +113,23 @@ class _Fitter:
                 add_widths(pyramid, content.values)
             for grid in (Grid(pyramid, widest) for widest in WRAPS):
                 if grid.width <= paper.room and (diagram := grid.draw(paper.room)):
-                    yield Attempt(pyramid.section, diagram, detail)
-        for detail in LEVELS:
-            opens = partial(policy.in_stack, detail)
+                    yield Attempt(pyramid.section, diagram, detail, PYRAMID_SLACK)
+        placings = (True, False) if policy.asked and policy.asked.calls else (True,)
+        for in_place, detail in product(placings, LEVELS):
+            opens = partial(policy.in_stack, detail, in_place)
             content = content_of(self.subject, self.graph, self.name, detail, opens)
             if not content.section.boxes:
                 if detail is FULL:
                     raise RenderError("everything is hidden, so there is nothing to draw")
-                return
+                continue
             if detail.shapes:
                 add_shapes(content)
+            for diagram in strips(content.section) if paper.is_wide else ():
+                if diagram.bounds().width <= paper.room:
+                    yield Attempt(content.section, diagram, detail, across=True)
             for widest in WRAPS:
-                height = None
-                for diagram in stacks(content.section, widest):
-                    bounds = diagram.bounds()
-                    if bounds.width > paper.room:
-                        break
-                    if height is None or bounds.height < height:
-                        height = bounds.height
-                        yield Attempt(content.section, diagram, detail)
+                for diagram in stacks(content.section, widest, paper.room):
+                    yield Attempt(content.section, diagram, detail)
 
     def with_insets(self, attempt: Attempt, paper: Paper, optional: bool) -> list[Drawing]:
         """With those that were asked for, and if `optional`, with others that there is room for.
@@ -127,32 +138,47 @@ class _Fitter:
         """
         bounds = attempt.diagram.bounds()
         drawings = [Drawing(attempt.section, attempt.diagram, bounds.moved(-bounds.x, -bounds.y))]
-        tried: set[Graph] = set()
-        while optional or self.subject.policy.asked:
-            wanted = self.insets.wanted([drawing.section for drawing in drawings])
-            inset = next((x for x in wanted if x.graph not in tried), None)
-            if inset is None or (not inset.required and len(drawings) > MOST_INSETS):
-                break
-            tried.add(inset.graph)
-            name = inset.graph.name
-            if any(drawing.section.id == name for drawing in drawings):
-                name += f"-{len(drawings) + 1}"
-            section = self.insets.section(inset, name, attempt.detail)
-            if not section.boxes or (len(section.boxes) > MOST_BOXES and not inset.required):
-                continue
-            taken = [drawing.rect for drawing in drawings]
-            options = [
-                Drawing(section, diagram, place)
-                for diagram in self.insets.drawings(inset, section)
-                if (place := best_place(taken, diagram.bounds(), paper.room))
-            ]
-            height = _extent(drawings).height
-            best = min(options, key=lambda x: max(height, x.rect.bottom), default=None)
-            if best and (inset.required or best.rect.bottom <= paper.goal):
-                drawings.append(best)
-            elif inset.required:
-                return []
+        if not (optional or self.subject.policy.asked):
+            return drawings
+        for drawing in drawings:  # each inset's own closed blocks get their turn too
+            wanted = self.insets.wanted(drawing.section, [other.section for other in drawings])
+            for inset in wanted:
+                slight = inset.steps < 3 and inset is not wanted[0]
+                if not inset.required and (slight or len(drawings) > MOST_INSETS):
+                    continue
+                best = self.placed(inset, attempt, drawings, paper)
+                most = paper.goal
+                # A block of a block is not worth a tall figure, unless it is the point of it.
+                if drawing is not drawings[0] and not self.subject.has_focus:
+                    most = max(_extent(drawings).height, most * 2 // 3)
+                if paper.limit is None and (len(drawings) == 1 or self.subject.has_focus):
+                    most += FIRST_INSET
+                if best and (inset.required or best.rect.bottom <= most):
+                    drawings.append(best)
+                elif inset.required:
+                    return []
         return drawings
+
+    def placed(
+        self, inset: Inset, attempt: Attempt, drawings: list[Drawing], paper: Paper
+    ) -> Drawing | None:
+        """The drawing of it that adds least to the figure's height."""
+        name = inset.graph.name
+        if any(drawing.section.id == name for drawing in drawings):
+            name += f"-{len(drawings) + 1}"
+        section = self.insets.section(inset, name, attempt.detail)
+        taken = [*footprint(drawings[0].diagram), *(drawing.rect for drawing in drawings[1:])]
+        if attempt.across:
+            taken.append(drawings[0].rect._replace(width=paper.room))
+        height = _extent(drawings).height
+        best = None
+        for diagram in self.insets.drawings(inset, section, paper.room) if section.boxes else ():
+            place = best_place(taken, diagram.bounds(), paper.room)
+            if place and (best is None or place.bottom < best.rect.bottom):
+                best = Drawing(section, diagram, place)
+                if place.bottom <= height:
+                    break
+        return best
 
     def advice(self, paper: Paper) -> str:
         """A size that has been tried, and works."""
@@ -177,9 +203,10 @@ def _extent(drawings: list[Drawing]) -> Rect:
 
 def _sheet(model: Model, drawings: list[Drawing], paper: Paper) -> Sheet:
     """Each shelf of drawings is centred on the paper."""
-    poster = Poster(title_of(model), model.graph.prose.doc or "", [], bare=True)
+    panel = Panel(drawings[0].section.id, "", [drawing.section for drawing in drawings], main=True)
+    poster = Poster(title_of(model), model.graph.prose.doc or "", [panel], bare=True)
     width, height = floor(paper.points * UNITS_PER_POINT), _extent(drawings).height + 2 * MARGIN
-    sheet = Sheet(poster, width, height, lettering=LETTERING, points=paper.points)
+    whole = Diagram()
     shelves: list[list[Drawing]] = []
     for drawing in sorted(drawings, key=lambda drawing: drawing.rect.y):
         if not shelves or drawing.rect.y >= _extent(shelves[-1]).height:
@@ -187,9 +214,8 @@ def _sheet(model: Model, drawings: list[Drawing], paper: Paper) -> Sheet:
         shelves[-1].append(drawing)
     for shelf in shelves:
         left = (width - _extent(shelf).width) // 2
-        for section, diagram, place in shelf:
-            rect, bounds = place.moved(left, MARGIN), diagram.bounds()
-            poster.panels.append(Panel(section.id, section.id, [section], main=not sheet.frames))
-            moved = diagram.moved(rect.x - bounds.x, rect.y - bounds.y)
-            sheet.frames.append(Frame(poster.panels[-1], rect, moved))
-    return sheet
+        for _, diagram, place in shelf:
+            bounds = diagram.bounds()
+            whole.extend(diagram.moved(place.x + left - bounds.x, place.y + MARGIN - bounds.y))
+    frame = Frame(panel, Rect(0, 0, width, height), whole)
+    return Sheet(poster, width, height, [frame], lettering=LETTERING, points=paper.points)

@@ -47,7 +47,7 @@ class Grid:
         for boxes in self.columns:
             equalise(self.faces, boxes)
         self.widths = [max(self.faces[box].width for box in boxes) for boxes in self.columns]
-        self.captions = [_caption(size, pyramid.sizes[0]) for size in pyramid.sizes]
+        self.captions = [_caption(size, pyramid.image) for size in pyramid.sizes]
         lines = [line for caption in self.captions for line in caption]
         self.left = ceil(max(measure(line, SMALL) for line in lines)) + 2 * PADDING + 4
         self.borders = [self._border(column) for column in range(1, len(self.columns))]
@@ -123,7 +123,7 @@ class Grid:
                 ]
             y += BAND_GAP
         for box in self.faces:  # a box that spans bands is level with its sources
-            if box not in middles:
+            if box not in middles and box.role != "output":
                 heights = [middles[source] for source in self._sources(box)]
                 middles[box] = (min(heights) + max(heights)) // 2
         return middles, lanes
@@ -133,6 +133,11 @@ class Grid:
 
     def _shape(self, box: Box, centre: int, middles: dict[Box, int]) -> Shape:
         face, (first, last) = self.faces[box], self.pyramid.spans[box]
+        if first != last and box.role == "output":
+            above = self._shape(self._sources(box)[0], centre, middles).rect
+            return Shape(
+                box, face, _around(face, centre, above.bottom + SPACING.row + face.height // 2)
+            )
         if first != last:
             reach = max(abs(middles[source] - middles[box]) for source in self._sources(box))
             face = face._replace(height=max(face.height, 2 * reach + TITLE.leading + 4))
@@ -149,7 +154,9 @@ class Grid:
                 frames.append((group, left, width, wrap(title, HEADING, width - 6)))
         for group, left, width, lines in frames:
             top = bounds.y - HEADING.leading * max(len(frame[3]) for frame in frames) - 6
-            diagram.outlines.append((group, Rect(left, top, width, bounds.bottom + 4 - top)))
+            diagram.outlines.append(
+                (group, Rect(left, top, width, diagram.bands[-1].bottom + 4 - top))
+            )
             diagram.labels += [
                 Label(
                     line,
@@ -166,8 +173,10 @@ def _around(face: Face, x: int, y: int) -> Rect:
     return Rect(x - face.width // 2, y - face.height // 2, face.width, face.height)
 
 
-def _caption(size: tuple[int, ...], largest: tuple[int, ...]) -> list[str]:
-    strides = {whole / part for whole, part in zip(largest, size, strict=True)}
+def _caption(size: tuple[int, ...], image: tuple[int, ...]) -> list[str]:
+    if not image:
+        return [show_shape(size)]
+    strides = {whole / part for whole, part in zip(image, size, strict=True)}
     stride = strides.pop()
     exact = not strides and stride.is_integer() and stride > 1
     return [show_shape(size), f"stride {stride:g}"] if exact else [show_shape(size)]

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import dataclass
+from itertools import islice, product
 
 from nnspec.compiler.graph.checked import Graph, Node, called_by
 from nnspec.renderers.figure.content import Subject, add_shapes, content_of
 from nnspec.renderers.figure.detail import MEDIUM, NARROW, PLAIN, Detail
+from nnspec.renderers.figure.opening import likeness, outline
 from nnspec.renderers.figure.stack import PADDING, heading, sideways, stacks
 from nnspec.renderers.layout.geometry import Diagram, Rect
 from nnspec.renderers.poster.captions import kind_of
 from nnspec.renderers.poster.content import Box, Group, Section
 from nnspec.renderers.poster.selecting import bypass
-from nnspec.renderers.poster.sketch import drawn_as, is_empty, sketch, wiring
+from nnspec.renderers.poster.sketch import drawn_as, is_empty
 
 GAP = 16
+LEAST_CORNER = 250
 MOST_INSETS = 4  # of our own choosing
-MOST_BOXES = 24  # in one of those
+MOST_STEPS = 32  # in one of those
+FOLDED_BOXES = 12  # an inset with fewer is never folded
 LEAST_SHARE = 0.04  # of the model's parameters or FLOPs
 
 
@@ -27,74 +29,86 @@ LEAST_SHARE = 0.04  # of the model's parameters or FLOPs
 class Inset:
     """The calls of one block that are wired alike."""
 
-    graphs: Counter[Graph] = field(default_factory=Counter)
+    graph: Graph
+    alike: list[Graph]
+    calls: int
+    share: float
     required: bool = False
     stressed: bool = False  # it is highlighted or marked, or holds something that is
-    share: float = 0
 
     @property
-    def graph(self) -> Graph:
-        return self.graphs.most_common(1)[0][0]
+    def steps(self) -> int:
+        return sum(1 for node in self.graph.nodes.values() if node.calls)
 
 
 class Insets:
     def __init__(self, subject: Subject) -> None:
-        self.subject = subject
-        self.times = subject.policy.model.times_built()
-        self.runs = subject.policy.model.times_called()
+        self.subject, self.model = subject, subject.policy.model
+        self.built, self.runs = self.model.times_built(), self.model.times_called()
 
-    def wanted(self, sections: list[Section]) -> list[Inset]:
-        """For the closed blocks of some drawings, the best first. None is drawn there already."""
-        boxes = [box for section in sections for box in section.boxes if box.kind != "weights"]
-        drawn = {graph for box in boxes for graph, _ in box.members}
-        shown = {(graph.definition, wiring(sketch(graph))) for graph in drawn}
+    def wanted(self, section: Section, drawn: list[Section]) -> list[Inset]:
+        """For the closed blocks of a section that are not `drawn` already, the best first."""
+        shown = {graph for other in drawn for box in other.boxes for graph, _ in box.members}
+        outlines, titles = set(map(outline, shown)), set(map(_title, shown))
         found: dict[object, Inset] = {}
-        for box in boxes:
+        for box in section.boxes:
             for node in (node for _, nodes in box.members for node in nodes[-1:]):
                 for block in called_by([node]):
-                    key = block.definition, wiring(sketch(block))
-                    if key not in shown and not is_empty(block):
-                        self._add(found.setdefault(key, Inset()), box, node, block)
-        # Of a block's several wirings, the commonest stands for it, unless it has a name.
-        best = {}
-        for inset in sorted(
-            found.values(), key=lambda x: (x.required, x.stressed, x.graphs.total(), x.share)
-        ):
+                    if outline(block) not in outlines and not is_empty(block):
+                        if outline(block) not in found:
+                            found[outline(block)] = self._inset(block)
+                        self._add(found[outline(block)], box, node)
+        # Of a block's several wirings, the commonest stands for it, unless it has its own title.
+        best: dict[str, Inset] = {}
+        for inset in sorted(found.values(), key=lambda x: (x.required, x.stressed, x.calls)):
             best[_title(inset.graph)] = inset
-        titles = {_title(graph) for graph in drawn}
         chosen = [
-            x
-            for title, x in best.items()
-            if x.required or (title not in titles and self._is_worth(x))
+            inset
+            for title, inset in best.items()
+            if inset.required or (title not in titles and self._is_worth(inset))
         ]
-        return sorted(chosen, key=lambda x: (not x.required, not x.stressed, -x.share))
+        return sorted(chosen, key=lambda x: (not x.required, -x.share * x.steps))
 
-    def _add(self, inset: Inset, box: Box, node: Node, block: Graph) -> None:
-        model, asked = self.subject.policy.model, self.subject.policy.asked
-        if block not in inset.graphs:
-            inset.share += max(
-                block.parameters * self.times[block] / max(1, model.parameters),
-                block.flops * self.runs[block] / max(1, model.flops),
-            )
-        inset.graphs[block] += sum(1 for call in node.calls if call.target is block)
+    def _inset(self, block: Graph) -> Inset:
+        own = (graph for graph in self.built if graph.definition is block.definition)
+        alike = [graph for graph in own if outline(graph) == outline(block)]
+        parameters = sum(graph.parameters * self.built[graph] for graph in alike)
+        flops = sum(graph.flops * self.runs[graph] for graph in alike)
+        share = max(parameters / max(1, self.model.parameters), flops / max(1, self.model.flops))
+        return Inset(block, alike or [block], sum(self.runs[graph] for graph in alike), share)
+
+    def _add(self, inset: Inset, box: Box, node: Node) -> None:
+        asked = self.subject.policy.asked
         inset.required |= bool(asked and asked.reaches(node))
-        inset.stressed |= box.emphasis == "strong" or bool(box.mark)
+        if found := self.subject.difference:  # a further call of a known block needs no inset
+            within = any((graph, node.name) in found.changed_within for graph, _ in box.members)
+            inset.stressed |= within or inset.graph.name not in found.old_blocks
+        if self.subject.highlighted.calls and box.emphasis != "faint":
+            inset.stressed |= box.emphasis == "strong" or kind_of(inset.graph) != "conv"
 
     def _is_worth(self, inset: Inset) -> bool:
-        if self.subject.policy.asked or drawn_as(inset.graph) != "panel":
+        if (
+            self.subject.policy.asked
+            or drawn_as(inset.graph) != "panel"
+            or inset.steps > MOST_STEPS
+        ):
             return False
-        if self.subject.highlighted.calls or self.subject.difference:
+        if self.subject.has_focus:
             return inset.stressed
         return inset.share >= LEAST_SHARE and kind_of(inset.graph) != "conv"
 
     def section(self, inset: Inset, name: str, detail: Detail) -> Section:
-        """Sizes are left out where the calls differ in them."""
+        """Shapes are left out if the calls differ in them."""
         level = PLAIN._replace(light_layers=detail.light_layers)
-        content = content_of(self.subject, inset.graph, name, level, lambda node, scopes: False)
-        alike = {str(graph.result) for graph in inset.graphs}
-        if detail.shapes and len(alike) == 1:
+        content = content_of(
+            self.subject, inset.graph, name, level, lambda node, scopes: False, alike=inset.alike
+        )
+        if detail.shapes and len(set(map(likeness, inset.alike))) == 1:
             add_shapes(content)
         section = content.section
+        if inset.stressed and not any(box.emphasis == "strong" for box in section.boxes):
+            for box in section.boxes:
+                box.emphasis = ""
         outputs = [box for box in section.boxes if box.role == "output"]
         bypass(section, outputs if len(outputs) == 1 else ())
         for box in section.boxes:
@@ -102,15 +116,16 @@ class Insets:
                 box.form, box.facts = "tag", ()
         return section
 
-    def drawings(self, inset: Inset, section: Section) -> Iterator[Diagram]:
-        """Each in a frame at the origin."""
-        title = _title(inset.graph)
-        if len({_title(graph) for graph in inset.graphs}) > 1:
-            title = inset.graph.name
-        group = Group(section.id, title, inset=True)
+    def drawings(self, inset: Inset, section: Section, room: int) -> Iterator[Diagram]:
+        """Each in a frame at the origin, the handsomest first."""
+        group = Group(section.id, _title(inset.graph), inset=True)
         for widest in (MEDIUM, NARROW):
-            yield _framed(group, next(stacks(section, widest)))
+            for diagram in islice(stacks(section, widest, room), 1):
+                yield _framed(group, diagram)
         yield _framed(group, sideways(section, NARROW))
+        if inset.required or len(section.boxes) >= FOLDED_BOXES:
+            for diagram in islice(stacks(section, NARROW, room - 2 * PADDING), 1, None):
+                yield _framed(group, diagram)
 
 
 def _title(graph: Graph) -> str:
@@ -119,13 +134,29 @@ def _title(graph: Graph) -> str:
 
 def _framed(group: Group, diagram: Diagram) -> Diagram:
     bounds = diagram.bounds()
-    labels, left, right = heading(group, bounds.x - PADDING, bounds.right + PADDING, [])
+    labels, left, right = heading(group, bounds.x - PADDING, bounds.right + PADDING, [], NARROW)
     top = bounds.y - max((label.y for label in labels), default=0) - PADDING
     diagram.labels += [label._replace(y=label.y + top) for label in labels]
     diagram.outlines.insert(
         0, (group, Rect(left, top, right - left, bounds.bottom + PADDING - top))
     )
     return diagram.moved(-left, -top)
+
+
+def footprint(diagram: Diagram) -> list[Rect]:
+    """Steps that cover a diagram from its top left, and leave the room under a short column."""
+    bounds = diagram.bounds()
+    rects = [*(s.rect for s in diagram.shapes), *diagram.bands, *(r for _, r in diagram.outlines)]
+    corners = [(rect.right, rect.bottom) for rect in rects]
+    corners += [point for _, points in diagram.routes for point in points]
+    steps: list[Rect] = []
+    for x, y in sorted(corners, reverse=True):
+        if not steps or y - bounds.y > steps[-1].height:
+            steps.append(Rect(0, 0, x - bounds.x, y - bounds.y))
+    # Only a corner that an inset could fill is left open.
+    lowest = next((s for s in steps if bounds.height - s.height < LEAST_CORNER), steps[-1])
+    steps = [*steps[: steps.index(lowest)], lowest._replace(height=bounds.height)]
+    return steps if bounds.width - steps[-1].width >= LEAST_CORNER else [bounds._replace(x=0, y=0)]
 
 
 def best_place(taken: list[Rect], size: Rect, room: int) -> Rect | None:

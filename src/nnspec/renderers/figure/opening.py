@@ -29,6 +29,7 @@ from nnspec.renderers.poster.sketch import (
 )
 
 MOST_RUNS = 3  # frames for one repeat, whose copies are not all alike
+MOST_STAGES = 3  # that repeat one block, each wired in its own way, and are all open
 MOST_ITEMS = 1500  # beyond these, no further block opens
 LARGE_SHARE = 0.3  # of the parameters, for a block to be a part wherever it is called
 WHOLE_SHARE = 0.6  # and for it to be little but a wrapper round the model
@@ -45,10 +46,15 @@ class Scope(NamedTuple):
 
 
 @per_graph
+def outline(block: Graph) -> Hashable:
+    """Equal for the calls of a block that differ only in numbers."""
+    return block.definition, wiring(sketch(block))
+
+
+@per_graph
 def likeness(block: Graph) -> Hashable:
-    """Equal for blocks that one drawing, with its shapes, is true of."""
-    items = sketch(block)
-    return wiring(items), tuple(str(item.value) for item in items.values())
+    """Equal for those that one drawing, with its shapes, is true of."""
+    return outline(block), tuple(str(item.value) for item in sketch(block).values())
 
 
 def runs_of(node: Node) -> dict[int, int]:
@@ -141,16 +147,21 @@ class Policy:
         self.model, self.asked = model, asked
         graphs = model.graph.descendants()
         self.sizes = {shape[1:] for shape in image_shapes(graphs) if len(shape) == 3}
+        for image in (x for value in model.graph.inputs.values() for x in tensors(value)):
+            # An image that is cut into patches by a reshape never meets a convolution.
+            if len(image.shape) == 3 and self.sizes and image.shape[1:] > max(self.sizes):
+                self.sizes.add(image.shape[1:])
         nodes = [node for graph in graphs for node in graph.nodes.values()]
         self.callers = Counter(b for n in nodes for b in {g.definition for g in called_by([n])})
-        self.repeaters = Counter(
-            wiring(sketch(block))
-            for node in nodes
-            if _repeats(node)
-            for block in called_by([node])[-1:]
-        )
+        self.repeaters: Counter[Hashable] = Counter()
+        for graph in graphs:  # a stage of one copy counts too, beside one of several
+            blocks = [(n, b) for n in graph.nodes.values() for b in called_by([n])[-1:]]
+            repeated = {block.definition for node, block in blocks if _repeats(node)}
+            stages = [block for _, block in blocks if block.definition in repeated]
+            self.repeaters.update(map(outline, stages))
+            self.repeaters.update(block.definition for block in stages)
         built = [node for node in model.graph.nodes.values() if node.calls]
-        self.in_parts = len(built) <= MOST_SECTIONS and all(called_by([n]) for n in built)
+        self.in_parts = 1 < len(built) <= MOST_SECTIONS and all(called_by([n]) for n in built)
 
     def size_of(self, value: Value) -> tuple[int, ...]:
         """The height and width of a feature map, or of several that have the same."""
@@ -172,22 +183,31 @@ class Policy:
 
     def in_pyramid(self, node: Node, scopes: list[Scope]) -> bool:
         """Only the parts that make feature maps, since the rest have no place in its rows."""
-        maps = all(tensor.shape[1:] in self.sizes for tensor in tensors(node.result))
-        several = len({x.shape[1:] for x in tensors(node.result)}) > 1 or self.in_parts
-        return self._is_part(node, scopes) and (
-            (maps and several) or self._share(node) >= WHOLE_SHARE
-        )
+        sizes = {tensor.shape[1:] for tensor in tensors(node.result)}
+        if len(sizes) > 1 and sizes <= self.sizes and node.mode is SINGLE and can_open(node):
+            return drawn_as(called_by([node])[0]) == "panel"
+        maps = sizes <= self.sizes and self.in_parts
+        return self._is_part(node, scopes) and (maps or self._share(node) >= WHOLE_SHARE)
 
-    def in_stack(self, detail: Detail, node: Node, scopes: list[Scope]) -> bool:
+    def is_wrapper(self, scope: Scope) -> bool:
+        """Whether a frame would hold nearly the whole model, and so tell nothing."""
+        own = self.in_parts and scope.graph is self.model.graph
+        asked = self.asked is not None and self.asked.names(scope.node)
+        whole = scope.node.mode is SINGLE and self._share(scope.node) >= WHOLE_SHARE
+        return whole and not (own or asked) and self._is_part(scope.node, [])
+
+    def in_stack(self, detail: Detail, in_place: bool, node: Node, scopes: list[Scope]) -> bool:
+        """Unless `in_place`, the blocks that were asked for are left to insets."""
         if self.asked and self.asked.reaches(node):
-            return can_open(node)
+            return can_open(node) and (in_place or not self.asked.names(node))
         if detail.parts and self._is_part(node, scopes):
             return True
         if self.asked or not (detail.repeats and _repeats(node) and can_open(node)):
             return False
         # A block that several stages repeat is better drawn once, as an inset.
         block = called_by([node])[-1]
-        once = self.repeaters[wiring(sketch(block))] == 1 and len(runs_of(node)) == 1
+        once = self.repeaters[outline(block)] == 1 and len(runs_of(node)) == 1
+        once = once and self.repeaters[block.definition] <= MOST_STAGES
         return once and drawn_as(block) == "panel" and kind_of(block) != "conv"
 
 

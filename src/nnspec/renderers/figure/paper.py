@@ -45,11 +45,15 @@ class Paper(NamedTuple):
         return floor(self.points * UNITS_PER_POINT) - 2 * MARGIN
 
     @property
+    def is_wide(self) -> bool:
+        return self.room >= 5 * INCH
+
+    @property
     def goal(self) -> int:
         """Without a limit, a column's figure aims at most of a page, and a wide one at less."""
         if self.limit is not None:
             return self.limit
-        return 8 * INCH if self.room < 5 * INCH else 6 * INCH
+        return 6 * INCH if self.is_wide else 8 * INCH
 
     def length(self, units: int) -> str:
         """The least round length, in this paper's unit, that has room for so much drawing."""

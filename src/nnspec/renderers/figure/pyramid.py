@@ -7,6 +7,7 @@ at one resolution share a row, so that the wire is straight.
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -35,6 +36,7 @@ class Pass:
 class Pyramid(NamedTuple):
     section: Section
     sizes: list[tuple[int, ...]]  # of the maps in each band
+    image: tuple[int, ...]  # the size of its largest input, from which strides are counted
     spans: dict[Box, tuple[int, int]]  # each box's first and last band; most have only one
     passes: list[Pass]
     rows: dict[Box, int]  # within its band
@@ -43,12 +45,12 @@ class Pyramid(NamedTuple):
 
 def find_pyramid(content: Content, policy: Policy) -> Pyramid | None:
     section, values = content
-    own = {box: policy.size_of(values.get(box)) or box.level for box in section.boxes}
-    own = {box: size for box, size in own.items() if size in policy.sizes and prod(size) > 1}
+    own = {box: policy.size_of(values.get(box)) for box in section.boxes}
+    own = {box: size for box, size in own.items() if prod(size) > 1}
     sizes = sorted(set(own.values()), key=lambda size: (-prod(size), size))
     if len(sizes) < 2 or len(section.boxes) > MOST_BOXES:
         return None
-    section.edges = [edge for edge in section.edges if not edge.removed]
+    _gather_removed(section)
     _split_outputs(section)
     spans = _spans(section, {box: sizes.index(size) for box, size in own.items()})
     _note_side_inputs(section, spans)
@@ -64,7 +66,22 @@ def find_pyramid(content: Content, policy: Policy) -> Pyramid | None:
     if len(handed) == len({one for one, _ in handed}):
         return None
     _assign_columns(passes, spans)
-    return Pyramid(section, sizes, spans, passes, _rows(section, passes, spans), zones)
+    image = max((size for box, size in own.items() if box.role == "input"), default=())
+    return Pyramid(section, sizes, image, spans, passes, _rows(section, passes, spans), zones)
+
+
+def _gather_removed(section: Section) -> None:
+    """What a part has lost is one box with no wires, which would cross the live ones."""
+    removed: dict[tuple[Group, ...], list[Box]] = {}
+    for box in section.boxes:
+        if box.mark == "removed":
+            removed.setdefault(box.groups, []).append(box)
+    for first, *rest in removed.values():
+        if rest:
+            names = Counter(box.name for box in (first, *rest))
+            first.title = ", ".join(f"{n} {name}" for name, n in names.items())
+        section.boxes = [box for box in section.boxes if box not in rest]
+    section.edges = [edge for edge in section.edges if not edge.removed]
 
 
 def _split_outputs(section: Section) -> None:
@@ -88,7 +105,9 @@ def _spans(section: Section, bands: dict[Box, int]) -> dict[Box, tuple[int, int]
     spans: dict[Box, tuple[int, int]] = {}
     for box, sources in _feeds(section).items():
         read = [sum(spans[source]) // 2 for source in sources if spans[source][0] != ABOVE]
-        if box in bands and box.kind != "weights" and box.role != "output":
+        if box.mark == "removed":
+            read = [0]
+        elif box in bands and box.kind != "weights" and box.role != "output":
             read = [bands[box]]
         spans[box] = min(read, default=ABOVE), max(read, default=ABOVE)
         if box.form == "circle" and len(set(read)) > 1:
@@ -146,27 +165,28 @@ def _passes(
     for box in sorted(parents, key=lambda box: -heights[box]):
         heirs.setdefault(parents[box], box)
     homes: dict[Box, Pass] = {}
-    removed: dict[int, Pass] = {}
     for box, sources in feeds.items():
         parent, read = parents.get(box), {homes[source] for source in sources}
         home = Pass([], zone_of[box])
-        if box.mark == "removed":
-            home = removed.setdefault(home.zone, home)
-        elif parent:
+        if parent:
             rise = spans[box][0] - spans[parent][0]
             home.direction = DOWN if rise > 0 else UP if rise < 0 else 0
             old = homes[parent]
+            # The first join of the way back up belongs to it, though its map has not grown yet.
+            joins = sum(1 for source in sources if homes[source] is old) > 1
+            if joins and not rise and spans[heirs.get(box, box)] < spans[box]:
+                home.direction = UP
             flat = all(spans[x][0] == spans[x][1] for x in (box, parent))
             onward = old.direction * home.direction >= 0 and old.zone == home.zone
             circular = old in reachable(read - {old}, lambda one: one.after)
-            if heirs[parent] is box and flat and onward and not circular:
+            alone = [edge.target for edge in section.edges if edge.source is parent] == [box]
+            if box.role == "output" and alone and spans[parent][0] != spans[parent][1]:
+                spans[box], home = spans[parent], old  # it hangs under a box that spans bands
+            elif heirs[parent] is box and flat and onward and not circular:
                 old.direction, home = old.direction or home.direction, old
         home.boxes.append(box)
         home.after |= read - {home}
         homes[box] = home
-    for one in removed.values():
-        one.boxes.sort(key=spans.__getitem__)
-        one.after = {other for other in homes.values() if other.zone == one.zone} - {one}
     return zones, list(dict.fromkeys(homes.values()))
 
 
@@ -214,7 +234,9 @@ def _rows(
         return columns[edge.target] - columns[edge.source]
 
     rows, leaving, arriving = ranked(leaders), set(), set()
-    for source, target, _ in sorted(filter(reach, section.edges), key=reach):
+    ends = {one.boxes[-1] for one in passes}  # a wire from one of these can turn a corner
+    across = sorted(filter(reach, section.edges), key=lambda e: (reach(e), e.source in ends))
+    for source, target, _ in across:
         if spans[source] != spans[target] or source in leaving or target in arriving:
             continue
         old, new = leaders[target], leaders[source]

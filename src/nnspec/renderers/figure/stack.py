@@ -31,6 +31,8 @@ from nnspec.renderers.typography import measure, wrap
 PADDING = 9
 HEADING_WIDTH = 200
 MOST_FOLDED_WIRES = 3
+NARROWEST_COLUMN = 90
+FOLD_GAIN = 0.93  # a further column leaves no more than this of the height
 Signal = tuple[Box, tuple[int, ...]]
 
 
@@ -48,6 +50,7 @@ class Level:
 
     def __init__(self, boxes: list[Box], edges: list[Edge], depth: int, widest: int) -> None:
         """`edges` are all those that have an end among `boxes`."""
+        self.widest = widest
         self.frames: dict[Box, Framed] = {}
         self.faces: dict[Box, Face] = {}
         self.entries: dict[Signal, Box] = {}
@@ -179,12 +182,15 @@ def _framed(group: Group, level: Level) -> Framed:
     diagram = level.filled(outline)
     bounds = diagram.bounds()
     left, right = bounds.x - PADDING, bounds.right + PADDING
-    labels, left, right = heading(group, left, right, sorted(entries.values()))
+    labels, left, right = heading(
+        group, left, right, sorted(entries.values()), level.widest * 2 // 3
+    )
     # The heading shares the room that the first wires take, unless they turn there.
     turns = [y for _, points in diagram.routes for _, y in points[1:]]
     first = min([*turns, *(s.rect.y for s in diagram.shapes), *(r.y for _, r in diagram.outlines)])
     top = first - max((label.y for label in labels), default=0) - 8
     bottom = bounds.bottom if exits else bounds.bottom + PADDING
+    top -= (bottom - top) % 2  # a row is centred on a whole unit
     diagram.labels += [label._replace(y=label.y + top) for label in labels]
     for edge, points in diagram.routes:
         if edge.source not in level.homes:
@@ -198,14 +204,20 @@ def _framed(group: Group, level: Level) -> Framed:
     )
 
 
-def heading(group: Group, left: int, right: int, wires: list[int]) -> tuple[list[Label], int, int]:
+def heading(
+    group: Group, left: int, right: int, wires: list[int], wanted: int
+) -> tuple[list[Label], int, int]:
     """The title and the tally, on either side of the wires that come in, and the sides that the
-    frame then needs. Heights are from the frame's top."""
+    frame then needs. Heights are from the frame's top.
+
+    A title that is no wider than `wanted` stays on one line.
+    """
     tally = ceil(measure(group.tally, HEADING)) + 2 * PADDING if group.tally else 0
     room = wires[0] - left - 2 * PADDING if wires else right - left - tally - 2 * PADDING
-    word = max((measure(word, HEADING) for word in group.title.split()), default=0)
-    half = measure(group.title, HEADING) * 0.6
-    lines = wrap(group.title, HEADING, max(room, min(max(word + 1, half), HEADING_WIDTH)))
+    whole = ceil(measure(group.title, HEADING)) + 1
+    widths = range(max(room, min(whole, wanted)), max(room, HEADING_WIDTH) + 1, 10)
+    wrapped = [wrap(group.title, HEADING, width) for width in widths]
+    lines = next((x for x in wrapped if len(x) <= 2 and " ".join(x) == group.title), wrapped[-1])
     title = ceil(max((measure(line, HEADING) for line in lines), default=0)) + 2 * PADDING - 3
     if wires:
         left, right = min(left, wires[0] - title), max(right, wires[-1] + tally)
@@ -221,14 +233,26 @@ def heading(group: Group, left: int, right: int, wires: list[int]) -> tuple[list
     return labels, left, right
 
 
-def stacks(section: Section, widest: int) -> Iterator[Diagram]:
-    """In one column, and then folded into more and more. No fold cuts a frame."""
+def stacks(section: Section, widest: int, room: int) -> Iterator[Diagram]:
+    """One column, and then the shortest fold, if `room` is wide enough for them.
+
+    No fold cuts a frame.
+    """
     level = Level(section.boxes, section.edges, 0, widest)
     outline = level.outline()
+    size = outline.bounds()
+    if size.width > room:
+        return
     yield level.filled(outline)
     outline.cuts = [cut for cut in outline.cuts if cut[1] <= MOST_FOLDED_WIRES]
-    for columns in range(2, len(outline.cuts) + 2):
-        yield level.filled(folded(outline, columns, shortest=60))
+    folds, height = [], size.height
+    for columns in range(2, min(len(outline.cuts) + 1, room // NARROWEST_COLUMN) + 1):
+        fold = folded(outline, columns, shortest=NARROWEST_COLUMN)
+        size = fold.bounds()
+        if size.width <= room and size.height < FOLD_GAIN * height:
+            folds.append(fold)
+            height = size.height
+    yield from map(level.filled, folds[-1:])
 
 
 def sideways(section: Section, widest: int) -> Diagram:

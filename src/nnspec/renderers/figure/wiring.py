@@ -111,7 +111,8 @@ class _Router:
                 yield [*out, (end, y), (end, b.y if y < b.y else b.bottom)]
 
     def _after(self, rect: Rect) -> list[int]:
-        return next((track for track in self.tracks if track and track[0] > rect.right), [])
+        beyond = ([x for x in track if x > rect.right + CLEAR] for track in self.tracks)
+        return next(filter(None, beyond), [])
 
 
 def _heights(shape: Shape) -> list[int]:

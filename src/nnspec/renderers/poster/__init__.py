@@ -12,6 +12,8 @@ constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
 tags       the names that carry a tensor between panels
 wires      one wire for a list, and tags for a tensor that many boxes read
+selecting  the nodes that a pattern names, highlighted or hidden
+marking    a difference between two models, as marks on boxes
 variants   the variant table, and the family view with its symbolic widths
 views      the whole poster, the overview, the family, or one panel
 """

@@ -98,10 +98,19 @@ def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]])
     return [f"{lists[0].names[n]}: {shape}" for n, shape in shapes.items()]
 
 
+def _with_strides(titles: list[str]) -> list[str]:
+    """So that they merge as `3×3, s=1 / 2`."""
+    if not any(_STRIDE.search(title) for title in titles):
+        return titles
+    return [title if _STRIDE.search(title) else f"{title}, s=1" for title in titles]
+
+
+def merged_title(titles: list[str]) -> str:
+    return Lister().text(_with_strides(titles))
+
+
 def _merged_words(words: list[Words], item: Item, calls: list[Call], lister: Lister) -> Words:
-    titles = [word.title for word in words]
-    if any(_STRIDE.search(title) for title in titles):  # so that they merge as `3×3, s=1 / 2`
-        titles = [title if _STRIDE.search(title) else f"{title}, s=1" for title in titles]
+    titles = _with_strides([word.title for word in words])
     names = list(dict.fromkeys(call.name for call in calls))
     blocks = [call.target for call in calls if isinstance(call.target, Graph)]
     few, plain = len(set(titles)) <= MOST_PHRASES, lister.plain()

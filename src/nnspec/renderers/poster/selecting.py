@@ -110,6 +110,8 @@ def bypass(section: Section, dropped: Collection[Box]) -> None:
             else:
                 edges.append(edge)
         feeds[box] = edges
+        if box.form == "circle" and len(edges) > 3:  # it has only three sides to spare
+            box.form = "box"
     section.boxes = [box for box in section.boxes if box not in dropped]
     section.edges = [edge for box in section.boxes for edge in feeds[box]]
 
