@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -40,9 +39,9 @@ def compare(
         given += [spec] if isinstance(spec, Architecture | str | os.PathLike) else spec
     found = architectures(given, _opened)
     check_choices(len(found), names, columns, time, rounds)
-    timing = _timing(found, rounds, device, optimize) if time else None
-    models = [arch.checked for arch in found]
-    return table.compare(models, names or _distinct_names(found), timing, columns)
+    timing = _timing([*found.values()], rounds, device, optimize) if time else None
+    models = [arch.checked for arch in found.values()]
+    return table.compare(models, names or list(found), timing, columns)
 
 
 def _opened(spec: str) -> Architecture:
@@ -53,12 +52,24 @@ def _opened(spec: str) -> Architecture:
 
 def architectures(
     specs: Sequence[Network], opened: Callable[[str], Architecture]
-) -> list[Architecture]:
-    found = [spec if isinstance(spec, Architecture) else opened(os.fspath(spec)) for spec in specs]
-    if len(specs) == 1 and not isinstance(specs[0], Architecture):
-        target = os.fspath(specs[0])
-        if not names_config(target) and locate(target)[1] is None:
-            return [Architecture(model) for model in found[0].checked.siblings()]
+) -> dict[str, Architecture]:
+    """Each under a name of its own."""
+    rows: list[tuple[str, Architecture]] = []
+    for spec in specs:
+        if isinstance(spec, Architecture):
+            rows.append((spec.name, spec))
+            continue
+        target = os.fspath(spec)
+        arch = opened(target)
+        if names_config(target):  # its spec is named after a class, which many configs share
+            rows.append((target.removeprefix("hf://"), arch))
+        elif len(specs) == 1 and locate(target)[1] is None:
+            rows += [(model.name, Architecture(model)) for model in arch.checked.siblings()]
+        else:
+            rows.append((arch.name, arch))
+    found: dict[str, Architecture] = {}
+    for number, (name, arch) in enumerate(rows, 1):
+        found[f"{name} (row {number})" if name in found else name] = arch
     return found
 
 
@@ -77,15 +88,6 @@ def check_choices(
         raise NnspecError("the column `latency` needs the models to be timed")
     if rounds < 3:
         raise NnspecError("a spread needs at least 3 rounds")
-
-
-def _distinct_names(found: list[Architecture]) -> list[str]:
-    seen: Counter[str] = Counter()
-    names = []
-    for arch in found:
-        seen[arch.name] += 1
-        names.append(arch.name if seen[arch.name] == 1 else f"{arch.name} ({seen[arch.name]})")
-    return names
 
 
 @needs("torch", "timing")

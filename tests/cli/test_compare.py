@@ -57,7 +57,7 @@ def test_json_is_what_python_gives_and_settings_apply_to_all(net):
 
 def test_one_variant_has_no_changes_and_twins_get_names_of_their_own(net):
     assert "Δ" not in str(nnspec.compare(f"{net}:a"))
-    assert [row["name"] for row in nnspec.compare(net, net)["models"]] == ["net-a", "net-a (2)"]
+    assert [row["name"] for row in nnspec.compare(net, net)["models"]] == ["net-a", "net-a (row 2)"]
 
 
 def test_a_small_change_shows_and_nothing_is_no_base(load):
@@ -89,10 +89,12 @@ def test_columns_are_chosen_with_their_notes_and_the_suffix_picks_the_format(net
         tmp_path / "t.tex",
     )
     text = (tmp_path / "t.tex").read_text()
-    assert (
-        "Model & FLOPs (k) & $\\Delta$ \\\\\n\\midrule\nOne & 4.00 &  \\\\\nTwo & 6.00 & +50.0\\% \\\\"
-        in text
-    )
+    assert text.splitlines()[2:6] == [
+        r"Model & \multicolumn{2}{c}{FLOPs (k)} \\",
+        r"\midrule",
+        r"One & 4.00 &  \\",
+        r"Two & 6.00 & \scriptsize +50.0\% \\",
+    ]
     assert "multiply-adds" in text and "BatchNorm" not in text and "Input x: 100." in text
 
 
@@ -144,8 +146,8 @@ def test_timed_models_take_turns_and_the_warm_up_is_dropped(net, monkeypatch):
     assert {tuple(calls[n : n + 2]) for n in range(0, 20, 2)} == {(20, 30), (30, 20)}
     first, second = str(table).splitlines()[2:4]
     assert (cells(first), cells(second)) == (
-        cells("net-a 4.00 ± 2.00"),
-        cells("net-b 8.00 ± 0.00 +100.0%"),
+        cells("net-a 4.00 ±2.00"),
+        cells("net-b 8.00 ±0.00 +100%"),
     )
     assert "take turns for 7 rounds" in str(table)
 

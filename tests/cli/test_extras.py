@@ -37,6 +37,7 @@ def without(tmp_path):
         ("verify tiny:s --against mine:Net", "torch"),
         ("import mine:Net --input 8", "torch"),
         ("--ops mine check tiny", "torch"),
+        ("compare tiny --time", "torch"),
         ("export tiny -o x.onnx", "onnx"),
         ("predict resnet . --random-weights", "photos"),
     ],
@@ -47,6 +48,10 @@ def test_a_command_names_the_one_extra_that_it_takes(without, write, command, ex
     assert done.returncode == 1
     assert done.stderr.startswith("error: `nnspec ")
     assert done.stderr.endswith(f'pip install ".[{extra}]"\n')
+
+
+def test_comparing_needs_torch_only_for_timing(without):
+    assert "tiny-m" in without(TORCH_EXTRA, COMMAND, "compare", "tiny").stdout
 
 
 def test_so_does_each_method(without):

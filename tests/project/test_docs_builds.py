@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from support.browser import browser, watched_page  # noqa: F401
 
+import nnspec
 from nnspec.renderers.themes import THEMES
 
 markdown = pytest.importorskip("markdown")
@@ -165,17 +166,27 @@ def test_diagrams_follow_the_theme_unless_they_name_one(project, browser):  # no
             assert fills == [wanted, light], (mark, system)
 
 
-def test_renders_options_reach_the_picture():
-    import nnspec
-
+@pytest.mark.parametrize(
+    ("block", "params", "look"),
+    [
+        (
+            "panel: SPPELAN\nset: height=320, width=64",
+            {"height": 320, "width": 64},
+            {"panel": "SPPELAN"},
+        ),
+        (
+            "view: figure\nwidth: 7in\nopen: [none]\nhide: Decode, SPPELAN",
+            {},
+            {"view": "figure", "width": "7in", "open": "none", "hide": ["Decode", "SPPELAN"]},
+        ),
+    ],
+)
+def test_renders_options_reach_the_picture(block, params, look):
     def texts(svg):
         return [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
-    html = markdown.markdown(
-        "```nnspec\nspec: yolo9:t\npanel: SPPELAN\nset: height=320, width=64\n```",
-        extensions=["nnspec"],
-    )
-    drawn = nnspec.load("yolo9:t", height=320, width=64).svg(panel="SPPELAN")
+    html = markdown.markdown(f"```nnspec\nspec: yolo9:t\n{block}\n```", extensions=["nnspec"])
+    drawn = nnspec.load("yolo9:t", **params).svg(**look)
     assert texts(re.search("<svg.*</svg>", html, re.DOTALL)[0]) == texts(drawn)
 
 

@@ -76,8 +76,8 @@ def compare(
         comparing.check_choices(len(found), names, columns, time, rounds)
     with prints_to_stderr():
         comparison = comparing.compare(
-            found,
-            names=names,
+            *found.values(),
+            names=names or list(found),
             columns=columns,
             time=time,
             rounds=rounds,
@@ -86,6 +86,6 @@ def compare(
         )
     content = WRITERS[form](comparison) + "\n"
     if output:
-        deliver_report(content, output, spec_files(*found), force)
+        deliver_report(content, output, spec_files(*found.values()), force)
     else:
         deliver(content, None)

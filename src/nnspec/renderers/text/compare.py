@@ -76,6 +76,7 @@ MEASURES = {
 }
 SHAPES = {"inputs": "Input", "outputs": "Output"}
 COLUMNS = (*MEASURES, *SHAPES)
+SPREAD, CHANGE = "Spread", "Δ"  # the headings of the columns that follow a number
 
 
 class Timing(NamedTuple):
@@ -109,7 +110,8 @@ class Comparison(dict[str, Any]):
         """A `tabular` and its notes, for a `table` environment. It needs booktabs."""
         rows, numeric, notes = self._table()
         note = rf"\parbox{{\linewidth}}{{\footnotesize {tables.latex_text(' '.join(notes))}}}"
-        return f"{tables.latex_table(rows, numeric)}\n\\par\\smallskip\n{note}"
+        minor = [place for place, heading in enumerate(rows[0]) if heading in (SPREAD, CHANGE)]
+        return f"{tables.latex_table(rows, numeric, minor)}\n\\par\\smallskip\n{note}"
 
     def csv(self) -> str:
         counting = " ".join([*self["counting"].values(), *self["notes"]])
@@ -218,12 +220,13 @@ def _measure_columns(models: list[Row], measure: Measure) -> list[Column]:
     is_whole = size == 1 and isinstance(smallest, int)
     decimals = 0 if is_whole else _decimals([value / size for value in values])
     cells = [f"{value / size:,.{decimals}f}" for value in values]
+    columns = [Column(f"{measure.heading} ({unit})" if unit else measure.heading, cells)]
     if measure is MEASURES["latency"]:
         spreads = [(row["latency_q3_ms"] - row["latency_q1_ms"]) / 2 / size for row in models]
-        cells = [f"{c} ± {s:,.{decimals}f}" for c, s in zip(cells, spreads, strict=True)]
-    numbers = Column(f"{measure.heading} ({unit})" if unit else measure.heading, cells)
-    changes = [_change_text(row["change"][measure.key]) for row in models[1:]]
-    return [numbers, Column("Δ", ["", *changes])] if changes else [numbers]
+        columns.append(Column(SPREAD, [f"±{spread:,.{decimals}f}" for spread in spreads]))
+    if changes := [_change_text(row["change"][measure.key]) for row in models[1:]]:
+        columns.append(Column(CHANGE, ["", *changes]))
+    return columns
 
 
 def _decimals(values: list[float]) -> int:
@@ -238,8 +241,8 @@ def _change_text(change: float | None) -> str:
     if change == 0:
         return "0%"
     if change >= 9:
-        return f"×{change + 1:,.1f}"
-    decimals = 1
+        return f"×{change + 1:,.{0 if change >= 99 else 1}f}"
+    decimals = 0 if change >= 1 else 1
     while round(100 * change, decimals) == 0:  # a small change must not read as none
         decimals += 1
     return f"{change:+.{decimals}%}".replace("-", "−")

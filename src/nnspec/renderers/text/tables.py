@@ -7,6 +7,7 @@ import html
 import io
 import re
 from collections.abc import Collection, Sequence
+from itertools import starmap
 
 from nnspec.core.diagnostics import visible
 
@@ -67,7 +68,6 @@ _LATEX = str.maketrans(
         "×": r"$\times$",
         "−": "$-$",
         "±": r"$\pm$",
-        "Δ": r"$\Delta$",
     }
 )
 
@@ -75,14 +75,33 @@ _LATEX = str.maketrans(
 def latex_text(text: str) -> str:
     """`text` on one line, with nothing in it that LaTeX would act on."""
     escaped = visible(" ".join(text.split())).translate(_LATEX)
+    escaped = escaped.replace(r" $\times$ ", r"~$\times$~")  # a shape stays on one line
     return re.sub(r"-(?=-)", "-{}", escaped)  # two would be set as a dash
 
 
-def latex_table(rows: Rows, numeric: Collection[int] = ()) -> str:
-    """A `tabular` with the rules of booktabs."""
-    sides = "".join("r" if column in numeric else "l" for column in range(len(rows[0])))
-    heading, *body = (" & ".join(map(latex_text, cells)) + r" \\" for cells in rows)
-    lines = [r"\toprule", heading, r"\midrule", *body, r"\bottomrule"]
+def latex_table(rows: Rows, numeric: Collection[int] = (), minor: Collection[int] = ()) -> str:
+    """A `tabular` with the rules of booktabs.
+
+    To save width, a `minor` column is set small, and under the heading of the one before it.
+    """
+    sides = ""
+    spans: list[list[str]] = []
+    for column, heading in enumerate(rows[0]):
+        if column in minor:
+            sides += r"@{\enspace}r"
+            spans[-1].append(heading)
+        else:
+            sides += "r" if column in numeric else "l"
+            spans.append([latex_text(heading)])
+    headings = [
+        rf"\multicolumn{{{len(span)}}}{{c}}{{{span[0]}}}" if span[1:] else span[0] for span in spans
+    ]
+
+    def cell(column: int, text: str) -> str:
+        return rf"\scriptsize {latex_text(text)}" if text and column in minor else latex_text(text)
+
+    body = [" & ".join(starmap(cell, enumerate(cells))) + r" \\" for cells in rows[1:]]
+    lines = [r"\toprule", " & ".join(headings) + r" \\", r"\midrule", *body, r"\bottomrule"]
     return "\n".join([rf"\begin{{tabular}}{{@{{}}{sides}@{{}}}}", *lines, r"\end{tabular}"])
 
 
