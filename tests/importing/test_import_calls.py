@@ -2,6 +2,7 @@
 
 import random
 from math import inf, prod
+from operator import iand, ior
 
 import numpy
 import pytest
@@ -175,6 +176,7 @@ CALLS = {
     "folded volumes": lambda x, m: F.conv3d(
         x.view(-1, 1, 2, 5, 6), m.kernel[:, None], m.w[:, 0]
     ).view(len(x), -1),
+    "masks in place": lambda x, m: x * iand(ior(x > 1, x < 0), x > -1),
     "blank": written(
         (AT[:, :1], 2.0), (AT[:, 1:], lambda x: x[:, :3].exp()), start=torch.empty_like
     ),

@@ -209,6 +209,12 @@ def _fmod(call: CallSite, self: Operand, other: Operand | float) -> Operand:
     return call.add("Sub", self, whole)
 
 
+@translates(COMPOSITES, "__iand__ __ior__ __ixor__")
+def _logical_in_place(call: CallSite, self: Operand, other: Operand) -> Operand:
+    names = {"__iand__": "LogicalAnd", "__ior__": "LogicalOr", "__ixor__": "LogicalXor"}
+    return call.add(names[call.name], self, other)
+
+
 @translates(COMPOSITES, "isnan")
 def _is_nan(call: CallSite, self: Operand) -> Operand:
     return call.add("Ne", self, self)
