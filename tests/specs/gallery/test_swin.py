@@ -62,5 +62,5 @@ def test_stochastic_depth_grows_as_in_torchvision():
         theirs = torchvision.models.swin_t().modules()
     wanted = [layer.p for layer in theirs if isinstance(layer, torchvision.ops.StochasticDepth)]
     ours = nnspec.load("swin:t", stochastic_depth=0.2).build("meta").named_modules()
-    found = [layer.p for name, layer in ours if name.endswith("branch2.drop")]
+    found = [layer.p for name, layer in ours if name.endswith("branch2")]
     assert [0, *found] == pytest.approx(wanted)

@@ -81,17 +81,8 @@ class ForwardWriter:
         """Notes what the model returns of an input or a node, in a dict that all callers pass."""
         for path, wire in self.graphs[0].kept.items():
             if wire.name in (name, copies_of(name)):
-                value = self.at(wire)
-                if self.module.works_in_place:  # a later layer may overwrite it
-                    value = self.cloned(wire)
-                line = f"{self.context(KEPT)}[{python.literal(path)}] = {_text(value)}"
+                line = f"{self.context(KEPT)}[{python.literal(path)}] = {_text(self.at(wire))}"
                 self.body.statements.append(Statement([], lines=[line]))
-
-    def cloned(self, wire: Wire) -> Flow:
-        value = self.graphs[0].value(wire)
-        if isinstance(value, Bundle):
-            return [self.cloned(wire.item(index)) for index in range(len(value.items))]
-        return Operand(f"{_text(self.at(wire))}.clone()") if value else NOTHING
 
     def training_steps(self) -> list[Member]:
         """They come last, which is safe since nothing else reads them.

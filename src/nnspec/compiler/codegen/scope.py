@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from functools import cache
 
 from nnspec.compiler.codegen import python
 from nnspec.compiler.codegen.forms import Group, Grouping
@@ -29,11 +29,6 @@ class ModuleScope:
         wires = [wire for graph in graphs for node in graph.nodes.values() for wire in node.reads()]
         wires += [w for g in graphs for w in (*g.outputs.values(), *g.read_wires.values()) if w]
         return {wire.name for wire in (*wires, *graphs[0].kept.values())}
-
-    @cached_property
-    def works_in_place(self) -> bool:
-        nodes = (node for graph in self.grouping.group_of for node in graph.nodes.values())
-        return any(getattr(call.target, "inplace", False) for node in nodes for call in node.calls)
 
     def uses_of(self, shared: str) -> list[Node]:
         nodes = (node for graph in self.grouping.group_of for node in graph.nodes.values())
