@@ -130,7 +130,7 @@ def check_shapes(checked: Model, proof: Proof) -> None:
 def same_steps(general: Model, exact: Model) -> bool:
     """Whether a spec with formulas does what one that was made for just this setting does.
 
-    Layouts are left out, since the two may spell them differently, and so is dropout. The first
+    Layouts are left out, since the two may spell them differently, and so is all that only training shows. The first
     may also work out some constants that the second has written down.
     """
     ours, theirs = _steps(general), _steps(exact)
@@ -144,7 +144,7 @@ def _steps(model: Model) -> Counter[tuple[bool, str]]:
     for graph, times in model.times_built().items():
         for call in (call for node in graph.nodes.values() for call in node.calls):
             op = call.target
-            if isinstance(op, Graph) or getattr(op, "training_only", False):
+            if isinstance(op, Graph) or getattr(op, "training_only", op.op_name == "Detach"):
                 continue
             shapes = [tuple(map(int, x.shape)) for x in (*call.operands, *tensors(call.result))]
             if op.kind in ("layout", "weights") or (op.kind == "join" and len(set(shapes)) == 1):

@@ -31,7 +31,7 @@ from nnspec.importing.checking import (
     tolerance,
 )
 from nnspec.importing.modules import notes
-from nnspec.importing.modules.branches import deciding_tests
+from nnspec.importing.modules.branches import deciding_tests, padded
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
 from nnspec.importing.modules.regions import Region, Regions
@@ -253,5 +253,7 @@ class _Import:
         log.info("comparing its outputs with the module's")
         proof = Proof(subject, runs.saved, trials, programs[0].output_folds, stand_in)
         proved = Proved(checked, text, remarks, check(checked, proof))
-        way = Way(runs.way.constructs, True, trial.variation, trial.batch == 1)
+        # Another setting may test a mask that this one does not, and skip it if it is all ones.
+        variation = trial.variation or (None if runs.way.follow_branches else padded)
+        way = Way(runs.way.constructs, True, variation, trial.batch == 1)
         return Draft(runs, programs, origin, proof, proved, way)

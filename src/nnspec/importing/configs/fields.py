@@ -9,7 +9,7 @@ from typing import Any
 
 from nnspec.importing.configs.building import changed, sections
 from nnspec.importing.configs.reading import Config
-from nnspec.importing.configs.shrinking import DEPTH, HEADS, SHARED_HEADS, shrinkings
+from nnspec.importing.configs.shrinking import DEPTH, HEADS, SHARED_HEADS, WIDTH, shrinkings
 from nnspec.importing.factories import param_name
 from nnspec.importing.recover.family import as_params, param_of
 from nnspec.importing.settings import Arguments, numbers_in
@@ -36,6 +36,7 @@ class Fields:
             for name, value in self.values.items()
             if name not in self.tables and name not in derived and not _last(name).startswith("_")
             if 0 < len(numbers_in({name: value})) <= LONGEST_LIST
+            if type(value) is not int or value  # a 0 switches something off
             if all(part.isidentifier() for part in name.split("."))
         }
         self.full = self.arguments_of({})
@@ -88,9 +89,21 @@ class Fields:
                     changes[depth] = max(
                         changes[depth], needed if needed <= DEEPEST else len(kinds)
                     )
+            changes = self._with_equals(changes)
             if grouped := self._with_grouped_heads(changes):
                 yield self.arguments_of(changes | grouped)
             yield self.arguments_of(changes)
+
+    def _with_equals(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """A width that equals another keeps doing so, since code may test just that."""
+        widths = {
+            (_section(name), self.values[name]): new
+            for name, new in changes.items()
+            if WIDTH.fullmatch(_last(name)) and type(new) is int
+        }
+        numbers = (name for name in self.field_of.values() if type(self.values[name]) is int)
+        keys = {name: (_section(name), self.values[name]) for name in numbers}
+        return {name: widths[key] for name, key in keys.items() if key in widths} | changes
 
     def _with_grouped_heads(self, changes: Mapping[str, Any]) -> dict[str, int]:
         """Code for fewer heads of keys than of queries also serves for as many, but not back."""

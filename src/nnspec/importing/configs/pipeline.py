@@ -27,6 +27,7 @@ from nnspec.importing.settings import Arguments, Search, Source, draft_of
 
 log = logging.getLogger(__name__)
 MOST_ROUNDS = 3
+FEWEST_TURNS = 3  # that make a loop over the same weights
 LARGEST_PROVED = 200_000_000  # parameters, for a model that cannot be made small
 
 
@@ -72,6 +73,10 @@ class _Import:
             if not stuck:
                 log.info("checking the shapes and keys at the full size")
                 return search.proved(found) if search.predicts(found.text, full) else None
+            shallow = [x for x in stuck if self.fields.is_depth(x) and setting[x] < FEWEST_TURNS]
+            if shallow:
+                setting = setting | dict.fromkeys(shallow, FEWEST_TURNS)
+                continue
             setting = self._runnable(setting, stuck)
             if self._size(setting) > LARGEST_PROVED:
                 break

@@ -20,7 +20,7 @@ def _unpadded(x: Tensor) -> Tensor:
     return torch.ones_like(x) if is_mask(x) else x
 
 
-def _padded(x: Tensor) -> Tensor:
+def padded(x: Tensor) -> Tensor:
     if not is_mask(x) or x.shape[-1] < 2:
         return x
     mask = torch.ones_like(x)
@@ -38,7 +38,7 @@ def _large(x: Tensor) -> Tensor:
 
 def variations(inputs: Sequence[Tensor]) -> list[Variation]:
     """Those that change these inputs."""
-    options = (_padded, _unpadded, _negative, _large)
+    options = (padded, _unpadded, _negative, _large)
     return [vary for vary in options if not all(torch.equal(vary(x), x) for x in inputs)]
 
 

@@ -220,7 +220,7 @@ def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
     common = len(part.inputs), len(part.outputs), len(part.each), part.shared
     if part.step is None:
         outline = part.construct and part.construct.outline
-        return NodeKey(name, block_of[part.calls[0]], (part.repeats, outline, *common))
+        return NodeKey(name, block_of[part.calls[0]], (outline, *common))
     step = part.step
     if isinstance(step.op, Activation) and step.arguments in ({}, {"approximate": "none"}):
         return NodeKey(name, None, (ANY_ACTIVATION, *common))

@@ -32,6 +32,9 @@ def fit(values: Sequence[Any], settings: Settings, names: Sequence[str]) -> str 
         return next(_comparisons(values, settings, names), None)
     if not all(type(value) in (int, float) for value in values):
         return None
+    if all(value < 0 for value in values):
+        text = fit([-value for value in values], settings, names)
+        return text and f"-({text})"
     terms = list(_terms(settings, names))
     if any(type(value) is float for value in values):
         return next(_fractions(values, terms, frozenset(names)), None)
@@ -44,7 +47,7 @@ def _comparisons(values: Sequence[bool], settings: Settings, names: Sequence[str
     for name, bound in product(names, (0, 1)):
         if [x[name] > bound for x in settings] == list(values):
             yield f"{name} > {bound}"
-    for a, b in combinations(names, 2):
+    for a, b in product(names, settings[0]):
         for sign, equal in (("==", True), ("!=", False)):
             if [(x[a] == x[b]) == equal for x in settings] == list(values):
                 yield f"{a} {sign} {b}"
@@ -133,12 +136,12 @@ def _slope(values: Sequence[Fraction], bases: Sequence[Fraction]) -> Fraction:
     return slope if slope.denominator == 1 else Fraction(0)
 
 
-def _scaled(factor: Fraction, term: Term) -> str:
+def _scaled(factor: Fraction, term: Term, over: str = "//") -> str:
     text = term.text
     if factor.numerator != 1:
         is_quotient = "//" in text and "(" not in text
         text = f"{factor.numerator} * ({text})" if is_quotient else f"{factor.numerator} * {text}"
-    return text if factor.denominator == 1 else f"{text} // {factor.denominator}"
+    return text if factor.denominator == 1 else f"{text} {over} {factor.denominator}"
 
 
 def _sum(parts: list[tuple[Fraction, Term]], offset: int = 0) -> str:
@@ -161,10 +164,11 @@ def _rounded(values: Sequence[int], terms: list[Term], names: frozenset[str]) ->
         ),
     }
     for term in (x for x in terms if x.names == names and all(x.values)):
-        guesses = {round(value / base) for value, base in zip(values, term.values, strict=True)}
+        ratios = [value / base for value, base in zip(values, term.values, strict=True)]
+        guesses = {*map(round, ratios), *(x for x in ratios if x.denominator <= 4)}
         for (template, way), factor in product(ways.items(), sorted(guesses - {0})):
             if [way(factor * x) for x in term.values] == list(values):
-                yield template.format(_scaled(Fraction(factor), term))
+                yield template.format(_scaled(Fraction(factor), term, over="/"))
 
 
 def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]) -> Iterator[str]:

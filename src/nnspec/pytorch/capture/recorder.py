@@ -6,6 +6,7 @@ import dataclasses
 import operator
 import os
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -158,6 +159,14 @@ def _current_place() -> tuple[Line | None, str]:
             return Line(code.co_filename, frame.f_lineno), code.co_qualname.rpartition(">.")[2]
         frame = frame.f_back
     return None, ""
+
+
+def _tracks_gradients() -> bool:
+    """An autograd function switches them off too, but has a gradient of its own."""
+    if torch.is_grad_enabled():
+        return True
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(frame.f_code is torch.autograd.Function.apply.__code__ for frame in frames)
 
 
 def _failure(module: nn.Module, error: BaseException) -> str:
@@ -415,7 +424,7 @@ class _Recorder(LightDispatchMode):
         line, function = _current_place()
         frames = self.frames.current(len(self.stack)) if self.frames and self.stack else ()
         origin = self.stack, line, from_inputs, from_weights
-        known = Facts(None, None, *origin, None, function, torch.is_grad_enabled(), frames)
+        known = Facts(None, None, *origin, None, function, _tracks_gradients(), frames)
         if tensor is not None:
             kept = not (from_inputs or from_weights or tensor.is_meta) and tensor.numel() <= SMALL
             value = tensor.clone() if kept else None
