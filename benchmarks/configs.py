@@ -10,7 +10,19 @@ from sweep.isolation import isolated
 # Common architectures, each from its config class's defaults.
 KINDS = [
     *("bert", "roberta", "distilbert", "albert", "electra", "gpt2", "gptj", "gpt_neox", "opt"),
-    *("bloom", "llama", "mistral", "qwen2", "qwen3", "gemma", "phi", "phi3", "olmo", "mixtral", "t5"),
+    *(
+        "bloom",
+        "llama",
+        "mistral",
+        "qwen2",
+        "qwen3",
+        "gemma",
+        "phi",
+        "phi3",
+        "olmo",
+        "mixtral",
+        "t5",
+    ),
     *("starcoder2", "granite"),
 ]
 # What `--set` is given for each role, under the names that configs use for it.
@@ -49,7 +61,9 @@ def _measure(kind, folder):
         arch = nnspec.from_config(file)
         yield {"seconds": round(time.process_time() - start, 1), "lines": arch.text.count("\n")}
         arch.save(folder / f"{kind}.yaml", force=True)
-        settings = {name: new for new, names in CHANGES.values() for name in names if name in fields}
+        settings = {
+            name: new for new, names in CHANGES.values() for name in names if name in fields
+        }
         found = nnspec.loads(arch.text, **settings).parameters
     except nnspec.NnspecError as error:
         yield {"error": " ".join(str(error).split())[:200]}

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import tool
 from against import against
-from configs import configs
 from checkpoints import checkpoints
 from importing import importing
 from models import models

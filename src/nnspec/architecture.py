@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +12,7 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.loader import load_spec, locate, read_spec
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
+from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import Diagnostic, NnspecError
 from nnspec.core.extras import needs
 from nnspec.core.files import write_files
@@ -33,18 +32,6 @@ if TYPE_CHECKING:
     from nnspec.renderers.text.summary import Summary
 
 
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Our many small objects would set off full collections, which take 0.25 s beside torch."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 def load(
     spec: str | os.PathLike[str], /, variant: str | None = None, **params: Any
 ) -> Architecture:
@@ -56,14 +43,14 @@ def load(
     return load_with(spec, overrides, variant)
 
 
-@_uncollected()
+@rare_collections()
 def loads(text: str, /, variant: str | None = None, **params: Any) -> Architecture:
     """As `load`, from YAML text. `extends` and `imports` are looked for in the current folder."""
     overrides = {name: override(name, value, "loads()") for name, value in params.items()}
     return Architecture(resolve(read_spec(text), variant, overrides))
 
 
-@_uncollected()
+@rare_collections()
 def load_with(
     spec: str | os.PathLike[str], overrides: Overrides, variant: str | None = None
 ) -> Architecture:
@@ -71,7 +58,7 @@ def load_with(
     return Architecture(resolve(load_spec(path), variant or named, overrides))
 
 
-@_uncollected()
+@rare_collections()
 def diff(
     old: Architecture | str | os.PathLike[str], new: Architecture | str | os.PathLike[str], /
 ) -> Diff:
@@ -136,7 +123,7 @@ class Architecture:
 
         return [*self.checked.warnings, *lint(self.checked.spec)]
 
-    @_uncollected()
+    @rare_collections()
     def summary(self, depth: int = 2) -> Summary:
         """Shapes, parameters and FLOPs, as a dict that prints as a table."""
         from nnspec.renderers.text.summary import summarise
@@ -154,7 +141,7 @@ class Architecture:
             raise NnspecError(f"`depth` must be at least 1, not {depth}")
         return as_networkx(self.checked, depth)
 
-    @_uncollected()
+    @rare_collections()
     def render(
         self,
         path: str | os.PathLike[str],
@@ -185,7 +172,7 @@ class Architecture:
         write_files({file: render(self.checked, file.suffix.lower(), look)})
         return file
 
-    @_uncollected()
+    @rare_collections()
     def svg(
         self,
         *,
@@ -209,7 +196,7 @@ class Architecture:
     def _repr_svg_(self) -> str:
         return self.svg()
 
-    @_uncollected()
+    @rare_collections()
     def resolved(self) -> str:
         """This variant as YAML that stands alone, with no `extends`, `edits` or `imports`."""
         from nnspec.compiler.resolve.standalone import resolved_text
@@ -225,7 +212,7 @@ class Architecture:
         return Architecture(keeping(self.checked, outputs)).source()
 
     @cached_property
-    @_uncollected()
+    @rare_collections()
     def _source(self) -> str:
         from nnspec.compiler.codegen import generate_source
 

@@ -17,6 +17,7 @@ import nnspec
 from nnspec.cli.commands import app
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.custom import CustomOp
+from nnspec.importing import pipeline
 from nnspec.importing.modules import translate
 
 
@@ -306,3 +307,44 @@ def test_a_failed_import_leaves_the_old_file(command, tmp_path):
 def test_naming_from_module_does_not_import_torch():
     code = "import sys, nnspec.cli.commands; nnspec.from_module; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+class Stack(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([Unit(3, 4, 2), *(Unit(4, 4) for _ in range(4))])
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+@pytest.mark.parametrize("fault", [False, True])
+def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, fault):
+    monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
+    module, compared, check = Stack(), [], pipeline.check
+    monkeypatch.setattr(pipeline, "check", lambda *x: compared.append(x[1].skipped) or check(*x))
+    if fault:
+        monkeypatch.setitem(translate.LAYOUTS, "relu", lambda call, self: call.add("Tanh", self))
+        with pytest.raises(nnspec.NnspecError, match="differs from the module's"):
+            import_whole(module, torch.rand(1, 3, 8, 8))
+    else:
+        arch = import_whole(module, torch.rand(1, 3, 8, 8))
+        assert list(compared[-1].values()) == ["layers.2", "layers.3", "layers.4"]
+        assert arch.notes == []
+        assert_same(arch, module, torch.randn(2, 3, 9, 12))
+
+
+@pytest.mark.parametrize("largest", [1000, 100], ids=["free", "a branch on the size"])
+def test_a_large_image_is_only_run_small_if_the_spec_holds_for_both(largest):
+    sizes = set()
+
+    def forward(m, x):
+        sizes.add((x.shape[-1], m.conv.weight.is_meta))
+        return m.conv(x).relu() if x.shape[-1] < largest else m.conv(x).tanh()
+
+    module = Wrap(forward, conv=nn.Conv2d(3, 2, 3))
+    arch = import_whole(module, torch.rand(1, 3, 320, 320))
+    assert ((320, False) in sizes) == (largest == 100)
+    assert_same(arch, module, torch.randn(1, 3, 320, 320))

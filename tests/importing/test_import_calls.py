@@ -1,7 +1,6 @@
 """Single calls and random changes of layout, imported and run on inputs that the import never saw."""
 
 import random
-import re
 from math import inf, prod
 from operator import iand, ior
 

@@ -47,7 +47,6 @@ def repeated(*names: str, metavar: str, help: str, **more: Any) -> Decorator:
     )
 
 
-
 def note_namesake(name: str, folder: Path = Path()) -> None:
     """A bare name means the bundled spec, which the owner of a file so named may not expect."""
     if file := namesake(name, folder):

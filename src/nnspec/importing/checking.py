@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -21,9 +21,10 @@ from nnspec.importing.modules.partial import Boundary
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.trials import Subject, Trial, Weights
 from nnspec.importing.recover.steps import mapped
+from nnspec.importing.thinning import PassOn
 from nnspec.pytorch.build import build
 from nnspec.pytorch.capture import flatten
-from nnspec.pytorch.capture.recorder import same_draws
+from nnspec.pytorch.capture.conditions import same_draws
 from nnspec.pytorch.differences import largest, largest_gap
 from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.weights.loading import load_weights
@@ -44,6 +45,7 @@ class Proof(NamedTuple):
     trials: list[Trial]
     folds: Mapping[str, Fold]  # of the module's outputs
     stand_in: Callable[..., Any] | None = None  # runs in each opaque node
+    skipped: Collection[str] = ()  # the spec's copies that pass their input on, as the module's did
 
 
 def precision(subject: Subject, trials: Sequence[Trial]) -> torch.dtype:
@@ -65,6 +67,8 @@ def built(checked: Model, proof: Proof, weights: Weights, dtype: torch.dtype) ->
     start = "meta" if checked.weights() else device
     opaque = dict.fromkeys(checked.opaque, proof.stand_in) if proof.stand_in else {}
     model = build(checked, generate_source(checked), start, dtype, opaque)
+    for path in proof.skipped:
+        model.set_submodule(path, PassOn())
     _load(checked, model, proof, weights)
     return model.to(device).eval()
 
@@ -130,8 +134,8 @@ def check_shapes(checked: Model, proof: Proof) -> None:
 def same_steps(general: Model, exact: Model) -> bool:
     """Whether a spec with formulas does what one that was made for just this setting does.
 
-    Layouts are left out, since the two may spell them differently, and so is all that only training shows. The first
-    may also work out some constants that the second has written down.
+    Layouts are left out, since the two may spell them differently, and so is all that only
+    training shows. The first may also work out some constants that the second has written down.
     """
     ours, theirs = _steps(general), _steps(exact)
     if (general.counts, general.flops) != (exact.counts, exact.flops) or theirs - ours:

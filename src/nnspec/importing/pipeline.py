@@ -7,6 +7,8 @@ Each way is tried in turn, and the first whose spec passes its check is kept:
     partial    what has no op, or depends on a test of values, is opaque
     outline    each of the model's own parts is opaque
     closed     the model is one opaque node
+
+Large images are first tried at a small size, and large models with most of their layers skipped.
 """
 
 from __future__ import annotations
@@ -15,12 +17,15 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.checking import (
     MismatchError,
@@ -34,8 +39,9 @@ from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import deciding_tests, padded
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
+from nnspec.importing.modules.probing import Way
 from nnspec.importing.modules.regions import Region, Regions
-from nnspec.importing.modules.runs import Runs, Way
+from nnspec.importing.modules.runs import Runs
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.modules.translate import located, translate
@@ -45,8 +51,10 @@ from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
 from nnspec.importing.stepping import training_difference
+from nnspec.importing.thinning import like_copies, skipping
 
 log = logging.getLogger(__name__)
+MANY_PARAMETERS = 50_000_000
 
 
 class Proved(NamedTuple):
@@ -74,36 +82,66 @@ class Draft:
     way: Way  # of running another setting of the model, so that it takes the same path
 
 
+@rare_collections()
 def import_module(module: nn.Module, example: Any, options: Options) -> Proved:
-    with prepared(module, example, options) as runs:
-        return with_training_notes(drafted(runs, options)).proved
+    return draft_module(module, example, options).proved
+
+
+def draft_module(module: nn.Module, example: Any, options: Options) -> Draft:
+    if not isinstance(module, nn.Module):
+        raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    way = Way(follow_branches=options.follow_branches)
+    log.info("running %s", type(module).__name__)
+    if _real_parameters(module) > MANY_PARAMETERS:
+        with suppress(Exception), prepared(module, example, way._replace(weightless=True)) as runs:
+            return _proved_by_block(runs, options)
+    with prepared(module, example, way) as runs:
+        return with_training_notes(drafted(runs, options))
+
+
+def _real_parameters(module: nn.Module) -> int:
+    return sum(x.numel() for x in module.parameters() if not (is_lazy(x) or x.is_meta))
+
+
+def _proved_by_block(runs: Runs, options: Options) -> Draft:
+    """Makes the spec without weights, and then compares numbers with like copies skipped."""
+    draft, module = drafted(runs, options._replace(strict=True)), runs.subject.module
+    copies = like_copies(draft.proved.checked, module, runs.saved)
+    log.info("comparing the outputs of each distinct block")
+    with skipping(module, copies):
+        way = runs.way._replace(weightless=False, may_shrink=draft.way.may_shrink)
+        thin = Runs(module, runs.subject.example, runs.saved.of_what_is_left(module), way)
+        trials = thin.usual
+        if len(draft.programs) > 1:
+            trials += [*thin.fitted_sizes(thin.main), *thin.held_out(thin.main)]
+        if precision(thin.subject, trials) != torch.float64:
+            raise NnspecError("a proof in less than float64 must be noted")
+        proof = Proof(thin.subject, thin.saved, trials, draft.proof.folds, None, copies)
+        proved = draft.proved._replace(difference=check(draft.proved.checked, proof))
+        return with_training_notes(replace(draft, proof=proof, proved=proved))
 
 
 @contextmanager
-def prepared(
-    module: nn.Module, example: Any, options: Options, way: Way | None = None
-) -> Iterator[Runs]:
-    if not isinstance(module, nn.Module):
-        raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
+def prepared(module: nn.Module, example: Any, way: Way) -> Iterator[Runs]:
     with runnable(module) as inner:
         arguments = as_arguments(inner, example)
     module = initialised(module, arguments)
     state = module.state_dict(keep_vars=True)
     with runnable(module) as inner:
-        if way is None:
-            log.info("running %s", type(inner).__name__)
         given = Example(inner, arguments).with_numbers_as_inputs(inner)
-        yield Runs(
-            inner, given, Saved(inner, state), way or Way(follow_branches=options.follow_branches)
-        )
+        yield Runs(inner, given, Saved(inner, state), way)
 
 
 def drafted(runs: Runs, options: Options) -> Draft:
+    if runs.subject.smaller:  # which only serves if the spec's sizes can be free
+        with suppress(Exception):
+            return _Import(runs, options.name).whole_or_one_by_one()
+        runs = runs.another_way(may_shrink=False)
     guessed = _Import(runs, options.name) if runs.has_constructs else None
     if guessed:  # experts and loops are guesses, so the run as it was comes next
         with suppress(Exception):
             return guessed.whole_or_one_by_one()
-        runs = runs.without_constructs()
+        runs = runs.another_way(constructs=False)
     job = _Import(runs, options.name)
     try:
         return job.whole_or_one_by_one()
@@ -126,7 +164,7 @@ def drafted(runs: Runs, options: Options) -> Draft:
 def with_training_notes(draft: Draft) -> Draft:
     """Says so at the head of the spec, if a step of training is not the module's."""
     proved, runs = draft.proved, draft.runs
-    if proved.checked.opaque or not runs.subject.has_values or not runs.saved.tensors:
+    if proved.checked.opaque or not draft.proof.subject.has_values or not runs.saved.tensors:
         return draft
     log.info("comparing a step of training")
     trial = min(draft.proof.trials, key=lambda x: (not x.weights, sum(i.numel() for i in x.inputs)))
@@ -196,24 +234,28 @@ class _Import:
 
     def along(self, trial: Trial) -> Draft:
         runs, setting = self.runs, self.runs.setting(trial)
-        program = runs.saved.rekeyed(translate(trial.captured, setting))
-        drafted_with = partial(self.checked, trial=trial)
+
+        @cache
+        def program_of(run: Trial) -> Program:
+            return runs.saved.rekeyed(translate(run.captured, setting))
+
+        program = program_of(trial)  # before any other size is run, since it may have no op
 
         # Recover a spec that follows the input's size, if there is one.
         why = "the module takes no other size that was tried"
         if fitted := runs.fitted_sizes(trial):
             try:
-                others = [runs.saved.rekeyed(translate(x.captured, setting)) for x in fitted]
-                return drafted_with(
-                    [program, *others], [*runs.usual, *fitted, *runs.held_out(trial)]
-                )
+                programs = list(map(program_of, runs.at_each_size(trial)))
+                return self.checked(programs, [*runs.usual, *fitted, *runs.held_out(trial)], trial)
             except SizeBoundError as error:
                 why = str(error)
             except NnspecError:
                 why = "the module changes with the size in a way that a spec cannot follow"
+        if runs.subject.smaller:
+            raise NnspecError(why)
 
         # Otherwise, recover one for the example's size alone.
-        return drafted_with([program], runs.usual, [f"The size is fixed: {why}."])
+        return self.checked([program], runs.usual, trial, [f"The size is fixed: {why}."])
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
         tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])
@@ -227,18 +269,18 @@ class _Import:
         values, allowed = self.subject.values_in(main, names), precision(self.subject, [main])
         stand_in = stand_in_for(boundaries, values, main.batch, tolerance(allowed))
         trials, remarks = [main] if boundaries else runs.usual, notes.opaque_notes(program)
-        return self.checked([runs.saved.rekeyed(program)], trials, remarks, main, stand_in)
+        return self.checked([runs.saved.rekeyed(program)], trials, main, remarks, stand_in)
 
     def checked(
         self,
         programs: list[Program],
         trials: list[Trial],
+        trial: Trial,
         remarks: Sequence[str] = (),
-        trial: Trial | None = None,
         stand_in: Callable[..., Any] | None = None,
     ) -> Draft:
         """`trial` is the run that the first program was made from."""
-        runs, subject, trial = self.runs, self.subject, trial or self.runs.main
+        runs, subject = self.runs, self.subject
         remarks = [
             *remarks,
             *notes.branch_notes(trial.captured, runs.way.follow_branches),
@@ -255,5 +297,5 @@ class _Import:
         proved = Proved(checked, text, remarks, check(checked, proof))
         # Another setting may test a mask that this one does not, and skip it if it is all ones.
         variation = trial.variation or (None if runs.way.follow_branches else padded)
-        way = Way(runs.way.constructs, True, variation, trial.batch == 1)
+        way = Way(runs.way.constructs, True, variation, trial.batch == 1, bool(subject.smaller))
         return Draft(runs, programs, origin, proof, proved, way)

@@ -19,6 +19,7 @@ from typing import Any
 from torch import nn
 
 from nnspec.compiler.graph.checked import Model
+from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError, listing
 from nnspec.importing.checking import Proof, check, check_shapes, same_steps
 from nnspec.importing.modules.runs import Runs
@@ -28,10 +29,9 @@ from nnspec.importing.pipeline import (
     Draft,
     Options,
     Proved,
-    drafted,
+    draft_module,
     origin_of,
     prepared,
-    with_training_notes,
 )
 from nnspec.importing.recover.family import Member, UnfitError, param_of
 from nnspec.importing.recover.pipeline import (
@@ -55,6 +55,7 @@ class Source:
     variant: str | None = None
 
 
+@rare_collections()
 def import_variants(sources: Sequence[Source], options: Options) -> Proved:
     drafts = [draft_of(source, options) for source in sources]
     search = Search(sources, drafts)
@@ -64,8 +65,7 @@ def import_variants(sources: Sequence[Source], options: Options) -> Proved:
 def draft_of(source: Source, options: Options) -> Draft:
     if source.variant:
         log.info("importing %s", source.variant)
-    with prepared(*source.build(source.arguments, False), options) as runs:
-        return with_training_notes(drafted(runs, options))
+    return draft_module(*source.build(source.arguments, False), options)
 
 
 class Search:
@@ -217,13 +217,12 @@ class Search:
         """Whether the spec has the module's steps, shapes and keys. `None` if that does not run."""
         with suppress(Exception), self._runs(arguments) as runs:
             setting = runs.setting(runs.main, Training())
-            program = runs.saved.rekeyed(translate(runs.main.captured, setting))
+            trial = runs.at_example_size(runs.main)
+            program = runs.saved.rekeyed(translate(trial.captured, setting))
             theirs = recover_sketch(program, origin_of(runs, None, []))
             try:
                 ours = self.at(text, arguments, self.source.variant)
-                check_shapes(
-                    ours, Proof(runs.subject, runs.saved, [runs.main], program.output_folds)
-                )
+                check_shapes(ours, Proof(runs.subject, runs.saved, [trial], program.output_folds))
             except NnspecError:
                 return False
             return same_steps(ours, theirs)
@@ -232,11 +231,11 @@ class Search:
     @contextmanager
     def _runs(self, arguments: Arguments) -> Iterator[Runs]:
         module, example = self.source.build(arguments, True)
-        with prepared(module, example, Options(), self.like.way) as runs:
+        with prepared(module, example, self.like.way) as runs:
             yield runs
 
     def _member(self, runs: Runs, arguments: Arguments) -> Member:
-        trials = [runs.main, *(runs.fitted_sizes(runs.main) if self.free else ())]
+        trials = runs.at_each_size(runs.main) if self.free else [runs.at_example_size(runs.main)]
         setting = runs.setting(runs.main)
         programs = [runs.saved.rekeyed(translate(trial.captured, setting)) for trial in trials]
         return Member(programs, origin_of(runs, None, []), self.source.variant, arguments, True)

@@ -13,7 +13,7 @@ from nnspec.importing.checking import Proof, batch_first, built
 from nnspec.importing.modules.trials import Trial
 from nnspec.pytorch.capture import flatten
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
-from nnspec.pytorch.capture.recorder import settings
+from nnspec.pytorch.capture.conditions import settings
 from nnspec.pytorch.differences import largest, largest_gap
 from nnspec.pytorch.private import LightDispatchMode, tree_map_only
 from nnspec.pytorch.weights.loading import save_weights

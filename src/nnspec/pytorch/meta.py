@@ -29,27 +29,27 @@ class RememberedShapes(TorchDispatchMode):
         kwargs = kwargs or {}
         if schema(func).is_mutable or func.is_view:
             return func(*args, **kwargs)
-        if (key := (func, _described((args, *kwargs.items())))) not in self.results:
+        if (key := (func, described((args, *kwargs.items())))) not in self.results:
             result = func(*args, **kwargs)
             parts = result if isinstance(result, tuple) else (result,)
             if not all(isinstance(part, Tensor) and part.is_meta for part in parts):
                 return result
             self.results[key] = result
-        return _another(self.results[key])
+        return another(self.results[key])
 
 
-def _described(value: Any) -> object:
+def described(value: Any, by_shape: bool = False) -> object:
     if isinstance(value, Tensor):
         # The values of a real tensor could decide a shape, so it is like no other.
-        return (value.shape, value.stride(), value.dtype) if value.is_meta else object()
+        return (value.shape, value.stride(), value.dtype) if value.is_meta or by_shape else object()
     if isinstance(value, list | tuple):
-        return tuple(map(_described, value))
+        return tuple(described(item, by_shape) for item in value)
     return type(value), value
 
 
-def _another(result: Any) -> Any:
+def another(result: Any) -> Any:
     if isinstance(result, tuple):
-        return tuple(map(_another, result))
+        return tuple(map(another, result))
     return torch.empty_strided(result.shape, result.stride(), dtype=result.dtype, device="meta")
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from torch import nn
 
+from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.configs.building import build
 from nnspec.importing.configs.examples import accepted_inputs, example_inputs
@@ -31,6 +32,7 @@ FEWEST_TURNS = 3  # that make a loop over the same weights
 LARGEST_PROVED = 200_000_000  # parameters, for a model that cannot be made small
 
 
+@rare_collections()
 def import_config(source: str, options: Options) -> Proved:
     log.info("reading the config")
     config = read_config(source)

@@ -49,6 +49,8 @@ def input_notes(subject: Subject, trials: Sequence[Trial]) -> list[str]:
 
 
 def proof_notes(subject: Subject, trials: Sequence[Trial], precision: torch.dtype) -> list[str]:
+    if subject.weightless:
+        return []
     if not subject.has_values:
         return ["Shapes and keys are checked, but no numbers: the module is on the meta device."]
     if precision == torch.float64:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import torch
@@ -20,23 +21,47 @@ from nnspec.pytorch.capture import RunError
 from nnspec.pytorch.differences import disagreement
 
 STRIDE = 32  # the step that most image models can take
+WORTH_SHRINKING = 6  # times as many pixels
 BatchAxes = tuple[int | None, ...]
 Resize = Callable[[int, int], int]  # of an axis, from its size and its turn among the axes
 
 
-def first_run(
-    module: nn.Module, example: Example, constructs: bool, variation: Variation | None
-) -> tuple[Subject, Trial]:
+class Way(NamedTuple):
+    constructs: bool = True  # whether experts, loops and idioms are looked for
+    follow_branches: bool = False  # whether only the example's path is taken
+    variation: Variation | None = None  # what is done to every input
+    one_sample: bool = False
+    may_shrink: bool = True  # whether the numbers may be proved at a smaller size
+    weightless: bool = False  # whether all is run as if on the meta device
+
+
+def first_run(module: nn.Module, example: Example, way: Way) -> tuple[Subject, Trial]:
     """With the module's own weights. Raises the module's error if it refuses the example itself."""
-    subject = Subject(module, example, _batch_axes(module, example), constructs=constructs)
-    for way in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
-        for batch in (1, BATCH + 1) if way.has_batch else (1,):  # some squeeze a batch of 1 away
+    axes, variation = _batch_axes(module, example), way.variation
+    subject = Subject(module, example, axes, constructs=way.constructs, weightless=way.weightless)
+    for shapes in _smaller(subject.shapes) if way.may_shrink else ():
+        with suppress(RunError):
+            small = replace(subject, smaller=shapes)
+            return small, small.run(small.shapes, 1, {}, variation)
+    for other in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
+        for batch in (1, BATCH + 1) if other.has_batch else (1,):  # some squeeze a batch of 1 away
             with suppress(RunError):
-                return way, way.run(way.shapes, batch, {}, variation)
+                return other, other.run(other.shapes, batch, {}, variation)
     as_given = replace(
         subject, batch_axes=(None,) * len(example.tensors), float64=False, noisy=False
     )
     return as_given, as_given.run(as_given.shapes, 1, {}, variation)
+
+
+def _smaller(shapes: list[Shape]) -> Iterator[tuple[Shape, ...]]:
+    """Sizes at which large images are much quicker to run. Each side keeps its remainder."""
+    if len(images := {shape[1:] for shape in shapes if len(shape) > 2}) != 1:
+        return
+    [sides] = images
+    for base in (2 * STRIDE, 4 * STRIDE) if len(sides) == 2 else (STRIDE // 2, STRIDE):
+        small = tuple(min(side, base + side % min(base, STRIDE)) for side in sides)
+        if WORTH_SHRINKING * prod(small) <= prod(sides):
+            yield tuple((x[0], *small) if len(x) > 2 else x for x in shapes)
 
 
 def _batch_axes(module: nn.Module, example: Example) -> BatchAxes:
@@ -94,7 +119,8 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
                     return [subject.again(like, shapes=shapes)]
             return []
 
-        if fitted := first_of(_wide, _tall):
+        fitted = [] if subject.smaller else first_of(_wide, _tall)  # or it is run at two already
+        if fitted or subject.smaller:
             fitted += first_of(_tall_and_odd, _tall)
             for group in _apart(subject, axes):
                 fitted += first_of(_wide, axes=group)
@@ -142,7 +168,7 @@ def _stepped(size: int, steps: int) -> int:
 
 
 def _wide(size: int, turn: int) -> int:
-    return _stepped(size, turn + 1)
+    return _stepped(size, (turn + 1) % 3)
 
 
 def _tall(size: int, turn: int) -> int:
@@ -154,7 +180,7 @@ def _tall_and_odd(size: int, turn: int) -> int:
 
 
 def _unseen(size: int, turn: int) -> int:
-    return _stepped(size, (3, 1, 0)[turn % 3])
+    return _stepped(size, (1, 3, 0)[turn % 3])
 
 
 def _unseen_and_odd(size: int, turn: int) -> int:

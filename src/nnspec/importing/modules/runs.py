@@ -6,16 +6,16 @@ import copy
 import logging
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.modules.branches import Variation, calls_of, path_of, value_tests, variations
+from nnspec.importing.modules.branches import calls_of, path_of, value_tests, variations
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.places import batch_axes
-from nnspec.importing.modules.probing import OtherSizes, first_run, other_sizes
+from nnspec.importing.modules.probing import OtherSizes, Way, first_run, other_sizes
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.training import Training, compare_modes
 from nnspec.importing.modules.translate import Setting
@@ -25,18 +25,11 @@ from nnspec.pytorch.capture import RunError
 log = logging.getLogger(__name__)
 
 
-class Way(NamedTuple):
-    constructs: bool = True  # whether experts, loops and idioms are looked for
-    follow_branches: bool = False  # whether only the example's path is taken
-    variation: Variation | None = None  # what is done to every input
-    one_sample: bool = False
-
-
 class Runs:
     def __init__(self, module: nn.Module, example: Example, saved: Saved, way: Way) -> None:
         # Run the module as it is, and then with weights that hide no branch.
         self.saved, self.way = saved, way
-        self.subject, self.own = first_run(module, example, way.constructs, way.variation)
+        self.subject, self.own = first_run(module, example, way)
         if not self.own.captured.outputs:
             raise NnspecError("the module returns no tensor, and reads none")
         self.batched: list[Trial] = []  # of several samples, if `main` has only one
@@ -94,11 +87,12 @@ class Runs:
     def has_constructs(self) -> bool:
         return self.main.has_constructs
 
-    def without_constructs(self) -> Runs:
+    def another_way(self, **changes: Any) -> Runs:
         subject = self.subject
-        return Runs(
-            subject.module, subject.example, self.saved, self.way._replace(constructs=False)
-        )
+        return Runs(subject.module, subject.example, self.saved, self.way._replace(**changes))
+
+    def at_example_size(self, trial: Trial) -> Trial:
+        return self.subject.without_weights(trial) if self.subject.smaller else trial
 
     def of_one_sample(self) -> Runs:
         """A spec from these must still equal the batched runs, if those have the same outputs."""
@@ -123,6 +117,11 @@ class Runs:
         if id(like) not in self.sizes:
             self.sizes[id(like)] = other_sizes(self.subject, like)
         return self.sizes[id(like)].fitted
+
+    def at_each_size(self, like: Trial) -> list[Trial]:
+        """The runs that a spec with free sizes is made from. The example's comes first."""
+        small = [like] if self.subject.smaller else []
+        return [self.at_example_size(like), *small, *self.fitted_sizes(like)]
 
     def held_out(self, like: Trial) -> list[Trial]:
         return self.sizes[id(like)].held_out()

@@ -47,6 +47,11 @@ class Saved:
         parent, _, last = module_path.rpartition(".")
         return f"{self.path(parent)}.{last}".removeprefix(".")
 
+    def of_what_is_left(self, module: nn.Module) -> Saved:
+        """For the module with some of its parts taken out."""
+        kept = set(map(id, named_weights(module).values()))
+        return Saved(module, {key: x for key, x in self.state.items() if id(x) in kept})
+
     def tied_keys(self) -> dict[str, str]:
         first: dict[int, str] = {}
         keys = {key: first.setdefault(id(x), key) for key, x in self.state.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -113,6 +114,12 @@ class Translator:
         self.respelt: Callable[[fx.Node, Operand], Operand] | None = None  # for its operands
         self.trained: dict[tuple[fx.Node, str], Operand] = {}
         self.output_folds: dict[str, Fold] = {}
+        modules = {type(call.module): call.module for call in captured.calls}
+        self.custom_ops = {kind: op for kind, x in modules.items() if (op := op_implemented_by(x))}
+        self.claimants: dict[str, list[type[Op]]] = defaultdict(list)
+        for primitive in PRIMITIVES.values():
+            for name in primitive.aten_names():
+                self.claimants[name].append(primitive)
         self.scopes = Scopes(captured, setting.saved)
         # A failure counts only if an output needs the node.
         self.done: dict[fx.Node, Operand | list[Operand] | NnspecError] = {}
@@ -274,8 +281,8 @@ class Translator:
 
     def _custom(self, node: fx.Node) -> list[Operand] | None:
         """The op that the user registered for a module, if this is what a call of it returns."""
-        for depth, call in enumerate(facts(node).stack, 1):
-            kind = op_implemented_by(call.module)
+        for depth, call in enumerate(facts(node).stack if self.custom_ops else (), 1):
+            kind = self.custom_ops.get(type(call.module))
             if kind is None or [node] != list(self.captured.calls[call].values()):
                 continue
             inside = dict.fromkeys(x for x in node.graph.nodes if call in facts(x).stack)
@@ -284,7 +291,7 @@ class Translator:
             given = {
                 name: mapped(getattr(call.module, name), lambda x: x) for name in kind.op_fields
             }
-            self.add.scope = self.add.scope[:depth]
+            self.add.scope = self.scopes.of_modules(facts(node).stack[:depth])
             results = self.add.apply(kind.__name__, operands, given)
             prefix = f"{call.path}." if call.path else ""
             results[0].port.step.weights = {key: prefix + key for key in call.module.state_dict()}
@@ -312,7 +319,7 @@ class Translator:
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None
-        kinds = [kind for kind in PRIMITIVES.values() if name in kind.aten_names()]
+        kinds = self.claimants[name]
         for kind in kinds:
             try:
                 return self._claimed(kind, call, given)
@@ -381,7 +388,10 @@ class Translator:
         saved = self.saved.get(str(node.target)) if node.op == "get_attr" else None
         if saved is None or isinstance(saved, nn.Parameter) == (role in kind.aten_buffers):
             return False
-        return len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
+        return (
+            len(node.users) == 1
+            or len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
+        )
 
     def _composite(
         self, function: Composite, call: CallSite, given: dict[str, Any]

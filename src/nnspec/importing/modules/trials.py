@@ -27,7 +27,7 @@ from nnspec.pytorch.sensitive import sensitise
 Weights = dict[str, torch.Tensor]
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     shapes: list[Shape]  # of one sample
     batch: int
@@ -47,9 +47,9 @@ class Subject:
     batch_axes: tuple[int | None, ...]  # of each input, if it has one
     float64: bool = True
     noisy: bool = True  # a blank example would hide most faults
-    constructs: bool = (
-        False  # whether the experts, loops and idioms of each run are rewritten as such
-    )
+    constructs: bool = False  # whether each run's experts, loops and idioms are rewritten
+    weightless: bool = False  # whether its parameters are taken to have no values
+    smaller: tuple[Shape, ...] = ()  # the sizes that it is run at, if not the example's
 
     @property
     def samples(self) -> list[torch.Tensor]:
@@ -57,8 +57,12 @@ class Subject:
         return [x if axis is None else x.select(axis, 0) for x, axis in pairs]
 
     @property
-    def shapes(self) -> list[Shape]:
+    def example_shapes(self) -> list[Shape]:
         return [tuple(x.shape) for x in self.samples]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return list(self.smaller) or self.example_shapes
 
     @property
     def has_batch(self) -> bool:
@@ -70,7 +74,9 @@ class Subject:
 
     @cached_property
     def has_values(self) -> bool:
-        return not any(x.is_meta for x in named_weights(self.module).values())
+        return not self.weightless and not any(
+            x.is_meta for x in named_weights(self.module).values()
+        )
 
     def folds(self, batch: int) -> list[Fold | None]:
         return [None if axis is None else Fold(axis, batch=batch) for axis in self.batch_axes]
@@ -98,6 +104,15 @@ class Subject:
         }
         return Trial(shapes, batch, inputs, weights, captured, variation, folded)
 
+    def without_weights(self, trial: Trial) -> Trial:
+        """The same at the example's size, where only the calls and their shapes are wanted."""
+        return self.again(trial, shapes=self.example_shapes, weights=self.blanks)
+
+    @cached_property
+    def blanks(self) -> Weights:
+        parameters = self.module.named_parameters(remove_duplicate=False)
+        return {name: torch.empty_like(weight, device="meta") for name, weight in parameters}
+
     def again(self, trial: Trial, **changes: Any) -> Trial:
         """Takes the arguments of `run` that are to differ."""
         same = {name: vars(trial)[name] for name in ("shapes", "batch", "weights", "variation")}
@@ -105,6 +120,7 @@ class Subject:
 
     def _capture(self, inputs: list[torch.Tensor], weights: Weights, **options: Any) -> Captured:
         given = self.example.called_with(inputs)
+        weights = self.blanks if self.weightless else weights
         weights = weights | self.exact_tables if self.float64 else weights
         return capture(
             self.module, given, weights=weights, float64=self.float64, frames=True, **options
@@ -134,7 +150,8 @@ class Subject:
         generator, made = torch.Generator().manual_seed(0), []
         for x, shape, batch_axis in zip(self.samples, shapes, self.batch_axes, strict=True):
             for axis, size in enumerate(shape):
-                x = x.index_select(axis, torch.arange(size, device=x.device) % x.shape[axis])
+                if size != x.shape[axis]:
+                    x = x.index_select(axis, torch.arange(size, device=x.device) % x.shape[axis])
             rows = [x.roll(n, -1) if x.dim() else x for n in range(batch)]
             if x.is_floating_point() and self.float64:
                 rows = [row.double() for row in rows]

@@ -165,10 +165,13 @@ def _rounded(values: Sequence[int], terms: list[Term], names: frozenset[str]) ->
     }
     for term in (x for x in terms if x.names == names and all(x.values)):
         ratios = [value / base for value, base in zip(values, term.values, strict=True)]
-        guesses = {*map(round, ratios), *(x for x in ratios if x.denominator <= 4)}
-        for (template, way), factor in product(ways.items(), sorted(guesses - {0})):
+        guesses = {
+            *(Fraction(round(x)) for x in ratios),
+            *(x for x in ratios if x.denominator <= 4),
+        }
+        for (template, way), factor in product(ways.items(), sorted(guesses - {Fraction(0)})):
             if [way(factor * x) for x in term.values] == list(values):
-                yield template.format(_scaled(Fraction(factor), term, over="/"))
+                yield template.format(_scaled(factor, term, over="/"))
 
 
 def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
@@ -12,6 +13,8 @@ from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.pytorch.private import weight_tables
+
+CONTAINERS = {dict, list, set, OrderedDict, defaultdict, Counter}
 
 
 class Loan(NamedTuple):
@@ -37,16 +40,19 @@ def borrowed(
     adjust: Callable[[torch.Tensor], torch.Tensor] | None,
 ) -> Iterator[list[Loan]]:
     """The module in evaluation mode, with a stand-in for each parameter and buffer."""
+    parts = list(module.modules())
     loans = _loans(module, weights, float64, adjust)
-    attributes = [vars(part) for part in module.modules()]
     # Hooks, weights and caches live in containers, which a run may change in place.
-    containers = [x for held in attributes for x in held.values() if _is_container(x)]
-    saved: list[tuple[Any, Any]] = [(x, x.copy()) for x in (*attributes, *containers)]
+    containers = [x for part in parts for x in vars(part).values() if type(x) in CONTAINERS]
+    saved: list[tuple[Any, Any]] = [
+        (x, x.copy()) for x in (*map(vars, parts), *filter(None, containers))
+    ]
+    empty = [x for x in containers if not x]
     swapped = []  # TorchScript keeps its weights and modes outside those containers
-    modes = {part: part.training for part in module.modules()}
+    modes = {part: part.training for part in parts}
     try:
         module.eval()
-        for part in module.modules():
+        for part in parts:
             for table in weight_tables(part):
                 for name, tensor in list(table.items()):
                     if id(tensor) in loans:
@@ -59,15 +65,11 @@ def borrowed(
         for part, training in modes.items():
             if isinstance(part, torch.jit.ScriptModule):
                 part.training = training
+        for container in filter(None, empty):
+            container.clear()
         for container, contents in saved:
             container.clear()
             (container.extend if isinstance(container, list) else container.update)(contents)
-
-
-def _is_container(value: object) -> bool:
-    return type(value).__module__ in ("builtins", "collections") and isinstance(
-        value, dict | list | set
-    )
 
 
 def _loans(

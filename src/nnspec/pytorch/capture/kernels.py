@@ -9,9 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from nnspec.pytorch.meta import another, described
 from nnspec.pytorch.private import OpOverload, tree_map_only
 
-LARGEST_BLANK = 1 << 24  # elements; a larger result stays on the meta device
+LARGEST_BLANK = 1 << 18  # elements; a larger result stays on the meta device
+MOST_REMEMBERED = 100_000
+_SHAPES: dict[object, Tensor] = {}  # most meta kernels are written in Python, and are slow
 META = torch.device("meta")
 
 
@@ -46,9 +49,18 @@ def on_meta(func: Callable[..., Any], args: Any, kwargs: Any, blank: bool) -> An
     With `blank` the results are real zeros. The module's masks, positions and tests of its
     inputs then run as usual, and only what a weight would compute is skipped.
     """
-    args, kwargs = tree_map_only(Tensor, lambda x: x if x.is_meta else x.to(META), (args, kwargs))
-    args, kwargs = tree_map_only(torch.device, lambda _: META, (args, kwargs))
-    result = func(*args, **kwargs)
+    key = func, described((args, *kwargs.items()), by_shape=True)
+    if (result := _SHAPES.get(key)) is not None:
+        result = another(result)
+    else:
+        given = tree_map_only(Tensor, lambda x: x if x.is_meta else x.to(META), (args, kwargs))
+        args, kwargs = tree_map_only(torch.device, lambda _: META, given)
+        result = func(*args, **kwargs)
+        is_view = isinstance(func, OpOverload) and func.is_view
+        if isinstance(result, Tensor) and not is_view and len(_SHAPES) < MOST_REMEMBERED:
+            _SHAPES[key] = another(result)
+    if isinstance(result, Tensor):
+        return _zeros(result) if blank else result
     return tree_map_only(Tensor, _zeros, result) if blank else result
 
 

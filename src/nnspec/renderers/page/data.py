@@ -10,8 +10,7 @@ from nnspec.renderers.layout.sheet import Sheet, lay_out
 from nnspec.renderers.page.calls import Json
 from nnspec.renderers.page.inspector import Inspector
 from nnspec.renderers.page.scopes import Scopes
-from nnspec.renderers.poster.content import Table
-from nnspec.renderers.poster.content import Poster
+from nnspec.renderers.poster.content import Poster, Table
 from nnspec.renderers.poster.panels import Panels
 from nnspec.renderers.poster.variants import variant_table
 from nnspec.renderers.poster.views import closed_boxes, poster_of
