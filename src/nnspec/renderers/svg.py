@@ -8,11 +8,11 @@ from itertools import pairwise
 
 from nnspec.core.diagnostics import RenderError, listing
 from nnspec.renderers import typography
-from nnspec.renderers.layout.geometry import Label, Point, Rect, Shape
+from nnspec.renderers.layout.geometry import Label, Point, Rect, Route, Shape
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.layout.sizing import LOOP
 from nnspec.renderers.poster.content import Group, Panel
-from nnspec.renderers.themes import KINDS, MARKS, THEMES, Theme, mix
+from nnspec.renderers.themes import KINDS, THEMES, Theme, mix
 from nnspec.renderers.typography import POSTER_LETTERING, Lettering
 from nnspec.templates import render_template
 
@@ -38,6 +38,7 @@ def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True, unit:
         box_text=partial(box_text, lettering=sheet.lettering),
         extra_style=_extra_style(sheet, theme),
         path=_path,
+        is_faint=_is_faint,
         stack=_stack,
         loop_arrow=_loop,
     )
@@ -49,7 +50,7 @@ def style_sheet(theme: str) -> str:
         "poster.css.jinja",
         theme=theme_named(theme),
         kinds=KINDS,
-        marks=MARKS,
+        marks=theme_named(theme).marks,
         mix=mix,
         family=typography.FAMILY,
     )
@@ -60,7 +61,8 @@ def _extra_style(sheet: Sheet, theme: str) -> str:
     boxes = sheet.poster.boxes
     if not (sheet.points or any(box.emphasis or box.mark for box in boxes)):
         return ""
-    return render_template("figure.css.jinja", theme=theme_named(theme), marks=MARKS, mix=mix)
+    colours = theme_named(theme)
+    return render_template("figure.css.jinja", theme=colours, marks=colours.marks, mix=mix)
 
 
 @cache
@@ -127,6 +129,17 @@ def box_text(shape: Shape, lettering: Lettering = POSTER_LETTERING) -> list[Labe
         labels.append(Label(text, x, y + style.size, style, role, "middle"))
         y += style.leading
     return labels
+
+
+def _is_faint(dot: Point, routes: list[Route]) -> bool:
+    """Whether every wire through a fork is muted."""
+    x, y = dot
+    return all(
+        edge.faint
+        for edge, points in routes
+        for (a, b), (c, d) in pairwise(points)
+        if min(a, c) <= x <= max(a, c) and min(b, d) <= y <= max(b, d)
+    )
 
 
 def _path(points: list[Point]) -> str:

@@ -45,12 +45,20 @@ class Theme(NamedTuple):
     frame: str
     rule: str
     boost: float  # dark paper needs more of each hue
+    grey: bool = False  # kinds differ only in how dark they are
+
+    def hue(self, kind: str) -> str:
+        return self.frame if self.grey else KINDS[kind].hue
 
     def fill(self, kind: str) -> str:
-        return mix(self.paper, KINDS[kind].hue, KINDS[kind].strength * self.boost)
+        return mix(self.paper, self.hue(kind), KINDS[kind].strength * self.boost)
 
     def outline(self, kind: str) -> str:
-        return mix(self.paper, KINDS[kind].hue, 0.8)
+        return mix(self.paper, self.hue(kind), 0.8)
+
+    @property
+    def marks(self) -> dict[str, str]:
+        return dict.fromkeys(MARKS, self.ink) if self.grey else MARKS
 
 
 THEMES = {
@@ -58,5 +66,7 @@ THEMES = {
     "dark": Theme(
         "#0f141b", "#151c26", "#f1f5f9", "#d3dbe6", "#a9b6c8", "#8091a7", "#3a4657", 1.35
     ),
-    "print": Theme("#ffffff", "#ffffff", "#000000", "#262626", "#000000", "#404040", "#8c8c8c", 1),
+    "print": Theme(
+        "#ffffff", "#ffffff", "#000000", "#262626", "#000000", "#404040", "#8c8c8c", 0.85, grey=True
+    ),
 }

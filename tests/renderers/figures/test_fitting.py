@@ -74,8 +74,8 @@ def test_open_picks_the_blocks():
 
 def test_copies_that_differ_get_a_frame_each():
     picture = figure("resnet:r50", open="backbone.c3")
-    assert "resnet/backbone.c3.0.shortcut" in picture.nodes
-    assert "resnet/backbone.c3.1.shortcut" not in picture.nodes
+    assert "resnet/backbone.c3.0.projection" in picture.nodes
+    assert "resnet/backbone.c3.1.projection" not in picture.nodes
     assert "× 3" in only_panel(picture).lines
 
 

@@ -65,7 +65,7 @@ def content_of(
     others = [sketch(other) for other in alike if other is not graph]
     groups: dict[str, Group] = {}
     boxes: dict[str, Box] = {}
-    section = Section([], [], id=name)
+    section, hidden = Section([], [], id=name), set()
     for key, item in items.items():
         box = boxes[key] = _box(f"{name}/{key}", item, [x[key] for x in others if key in x])
         scopes = opener.homes.get(key, ())
@@ -87,9 +87,11 @@ def content_of(
         # In a block that is new as a whole, only the frame is marked.
         if subject.difference and not any(group.mark == "added" for group in box.groups):
             box.mark = mark_of(box, subject.difference)
+        if subject.hidden.covers(box) or any(s.call in subject.hidden.calls for s in scopes):
+            hidden.add(box)
         section.boxes.append(box)
         section.edges += [Edge(boxes[port.key], box, port.path) for port in item.feeds]
-    hide(section, subject.hidden)
+    hide(section, hidden)
     bypass(section, {box for key, box in boxes.items() if _left_out(box, items[key], detail)})
     if subject.difference:
         add_removed(section, subject.difference)

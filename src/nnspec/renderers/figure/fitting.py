@@ -12,7 +12,17 @@ from nnspec.compiler.graph.checked import Graph, Model
 from nnspec.compiler.graph.difference import Difference
 from nnspec.core.diagnostics import RenderError
 from nnspec.renderers.figure.content import Subject, add_shapes, content_of
-from nnspec.renderers.figure.detail import FULL, LEVELS, NO_SHAPES, PLAIN, WRAPS, Detail
+from nnspec.renderers.figure.detail import (
+    FULL,
+    LEVELS,
+    MEDIUM,
+    NARROW,
+    NO_SHAPES,
+    PLAIN,
+    WIDE,
+    WRAPS,
+    Detail,
+)
 from nnspec.renderers.figure.grid import Grid, add_widths
 from nnspec.renderers.figure.insets import MOST_INSETS, Inset, Insets, best_place, footprint
 from nnspec.renderers.figure.opening import Policy
@@ -25,7 +35,7 @@ from nnspec.renderers.figure.paper import (
     Paper,
 )
 from nnspec.renderers.figure.pyramid import find_pyramid
-from nnspec.renderers.figure.stack import stacks
+from nnspec.renderers.figure.stack import least_height, stacks
 from nnspec.renderers.figure.strip import strips
 from nnspec.renderers.layout.frames import Frame
 from nnspec.renderers.layout.geometry import Diagram, Rect
@@ -35,8 +45,9 @@ from nnspec.renderers.poster.selecting import Selection
 from nnspec.renderers.poster.views import block_named, title_of
 
 NONE = "none"  # opens nothing but the main parts
-PYRAMID_SLACK = 2 * INCH
-FIRST_INSET = INCH  # by which the best inset may pass a goal that is no limit
+# Without a limit, these are worth a figure that is so much taller than the goal.
+PYRAMID_SLACK, SHAPES_SLACK, FIRST_INSET = 2 * INCH, INCH, INCH
+HOPELESS = 1.5  # times the room: no loss of detail narrows a pyramid so much
 
 
 class Drawing(NamedTuple):
@@ -102,34 +113,54 @@ class _Fitter:
 
     def attempts(self, paper: Paper) -> Iterator[Attempt]:
         """Those that are narrow enough, from the fullest down."""
+        yield from self.pyramids(paper)
+        policy = self.subject.policy
+        placings = (True, False) if policy.asked and policy.asked.calls else (True,)
+        tried = set()
+        for in_place, detail in product(placings, LEVELS):
+            opens = partial(policy.in_stack, detail, in_place)
+            content = content_of(self.subject, self.graph, self.name, detail, opens)
+            section = content.section
+            if not section.boxes and detail is FULL:
+                raise RenderError("everything is hidden, so there is nothing to draw")
+            if detail.shapes:
+                add_shapes(content)
+            # A level may find nothing to drop.
+            drawn = tuple((box.id, box.facts, len(box.groups)) for box in section.boxes)
+            if drawn and drawn not in tried:
+                tried.add(drawn)
+                yield from self.flows(section, detail, paper)
+
+    def pyramids(self, paper: Paper) -> Iterator[Attempt]:
         policy = self.subject.policy
         for detail in (FULL, PLAIN, NO_SHAPES) if len(policy.sizes) > 1 else ():
             content = content_of(
                 self.subject, self.graph, self.name, detail, policy.in_pyramid, True
             )
             if not (pyramid := find_pyramid(content, policy)):
-                break
+                return
             if detail.shapes:
                 add_widths(pyramid, content.values)
             for grid in (Grid(pyramid, widest) for widest in WRAPS):
                 if grid.width <= paper.room and (diagram := grid.draw(paper.room)):
                     yield Attempt(pyramid.section, diagram, detail, PYRAMID_SLACK)
-        placings = (True, False) if policy.asked and policy.asked.calls else (True,)
-        for in_place, detail in product(placings, LEVELS):
-            opens = partial(policy.in_stack, detail, in_place)
-            content = content_of(self.subject, self.graph, self.name, detail, opens)
-            if not content.section.boxes:
-                if detail is FULL:
-                    raise RenderError("everything is hidden, so there is nothing to draw")
-                continue
-            if detail.shapes:
-                add_shapes(content)
-            for diagram in strips(content.section) if paper.is_wide else ():
-                if diagram.bounds().width <= paper.room:
-                    yield Attempt(content.section, diagram, detail, across=True)
-            for widest in WRAPS:
-                for diagram in stacks(content.section, widest, paper.room):
-                    yield Attempt(content.section, diagram, detail)
+            if grid.width > HOPELESS * paper.room:
+                return
+
+    def flows(self, section: Section, detail: Detail, paper: Paper) -> Iterator[Attempt]:
+        for diagram in strips(section) if paper.is_wide else ():
+            if diagram.bounds().width <= paper.room:
+                yield Attempt(section, diagram, detail, across=True)
+        # Frames leave a column no room for a fold, so its height is known without a layout.
+        framed = not paper.is_wide and any(box.groups for box in section.boxes)
+        if framed and detail.parts and least_height(section) > paper.goal:
+            return
+        slack = SHAPES_SLACK if detail.shapes and paper.is_wide else 0
+        for widest in (WIDE, MEDIUM, NARROW):
+            for diagram in stacks(section, widest, paper.room):
+                yield Attempt(section, diagram, detail, slack)
+                if framed:  # narrower boxes would only be taller
+                    return
 
     def with_insets(self, attempt: Attempt, paper: Paper, optional: bool) -> list[Drawing]:
         """With those that were asked for, and if `optional`, with others that there is room for.

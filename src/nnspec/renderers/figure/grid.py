@@ -97,7 +97,8 @@ class Grid:
 
     def _bands(self, diagram: Diagram, right: int) -> tuple[dict[Box, int], list[int]]:
         """The height of each box's middle, and the heights between rows that a wire may take."""
-        spans, middles, lanes, y = self.pyramid.spans, {}, [], 0
+        spans, lanes, y = self.pyramid.spans, [], 0
+        middles: dict[Box, int] = {}
         for band in range(ABOVE, len(self.pyramid.sizes)):
             rows: dict[int, list[Box]] = {}
             for box in self.faces:

@@ -40,6 +40,12 @@ class Inset:
     def steps(self) -> int:
         return sum(1 for node in self.graph.nodes.values() if node.calls)
 
+    @property
+    def worth(self) -> float:
+        """Attention has few of the parameters, and is what readers look for."""
+        share = 1 if kind_of(self.graph) == "attention" else self.share
+        return share * self.steps
+
 
 class Insets:
     def __init__(self, subject: Subject) -> None:
@@ -67,7 +73,7 @@ class Insets:
             for title, inset in best.items()
             if inset.required or (title not in titles and self._is_worth(inset))
         ]
-        return sorted(chosen, key=lambda x: (not x.required, -x.share * x.steps))
+        return sorted(chosen, key=lambda x: (not x.required, -x.worth))
 
     def _inset(self, block: Graph) -> Inset:
         own = (graph for graph in self.built if graph.definition is block.definition)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from math import ceil
 from typing import NamedTuple
 
+from nnspec.renderers.figure.detail import WIDE
 from nnspec.renderers.figure.faces import equalise, face_of
 from nnspec.renderers.figure.paper import HEADING, SPACING
 from nnspec.renderers.layout.folding import folded
@@ -68,7 +69,7 @@ class Level:
         members: dict[Group | Box, list[Box]] = {}
         for box in boxes:
             members.setdefault(box.groups[depth] if box.groups[depth:] else box, []).append(box)
-        homes = {}
+        homes: dict[Box, Box] = {}
         for owner, own in members.items():
             if isinstance(owner, Box):
                 home, self.faces[owner] = owner, face_of(owner, widest)
@@ -231,6 +232,15 @@ def heading(
     if group.tally:
         labels.append(Label(group.tally, right - PADDING, first, HEADING, anchor="end"))
     return labels, left, right
+
+
+def least_height(section: Section) -> int:
+    """Of one column, without its frames."""
+    heights = {box: face_of(box, WIDE).height for box in section.boxes}
+    bottoms = dict(heights)
+    for source, target, _ in section.edges:
+        bottoms[target] = max(bottoms[target], bottoms[source] + SPACING.row + heights[target])
+    return max(bottoms.values())
 
 
 def stacks(section: Section, widest: int, room: int) -> Iterator[Diagram]:

@@ -154,7 +154,7 @@ def _meet(a: Rect, b: Rect, margin: int) -> bool:
 
 def _forks(routes: list[Route]) -> list[Point]:
     """Where two wires that leave a box together part."""
-    dots = {}
+    dots: dict[Point, None] = {}
     for one, other in combinations(routes, 2):
         if one.points[0] == other.points[0]:
             for (start, a), (_, b) in zip(

@@ -116,9 +116,8 @@ def bypass(section: Section, dropped: Collection[Box]) -> None:
     section.edges = [edge for box in section.boxes for edge in feeds[box]]
 
 
-def hide(section: Section, hidden: Selection) -> None:
+def hide(section: Section, gone: set[Box]) -> None:
     """With a box go the outputs that it gives, and the inputs and constants that only it reads."""
-    gone = {box for box in section.boxes if hidden.covers(box)}
     if not gone:
         return
     sources: dict[Box, list[Box]] = {box: [] for box in section.boxes}
@@ -132,6 +131,8 @@ def hide(section: Section, hidden: Selection) -> None:
         unread = readers[box] and gone.issuperset(readers[box])
         if unread and not sources[box] and (aside or box.kind == "weights"):
             gone.add(box)
+    if not any(box.role == "node" and box not in gone for box in section.boxes):
+        gone = set(section.boxes)
     bypass(section, gone)
 
 
@@ -139,7 +140,7 @@ def select(poster: Poster, highlighted: Selection, hidden: Selection) -> None:
     """Hides and highlights throughout a poster. A panel with nothing left goes too."""
     for panel in poster.panels:
         for section in panel.sections:
-            hide(section, hidden)
+            hide(section, set(filter(hidden.covers, section.boxes)))
         panel.sections = [section for section in panel.sections if section.boxes]
     poster.panels = [panel for panel in poster.panels if panel.sections]
     if not poster.panels:
