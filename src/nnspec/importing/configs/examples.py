@@ -13,7 +13,7 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.configs.building import sections
 
 Inputs = dict[str, Tensor]
-LENGTH, DECODER_LENGTH, FRAMES, SAMPLES, SIDE = 10, 7, 52, 2000, 64
+LENGTH, DECODER_LENGTH, FRAMES, SAMPLES, SIDE, LATENT_SIDE = 10, 7, 52, 2000, 128, 16
 WORDS = range(5, 100)  # special tokens lie at either end of a vocabulary
 
 FEATURE_MASKS = ("input_features_mask", "feature_attention_mask")
@@ -134,7 +134,7 @@ class _Maker:
         return torch.randint(min(WORDS.start, stop - 1), stop, (1, length), generator=self.random)
 
     def pixels(self) -> Tensor:
-        size = self.field("image_size", "img_size", "crop_size", part="vision") or 2 * SIDE
+        size = self.field("image_size", "img_size", "crop_size", part="vision") or SIDE
         sides = size if isinstance(size, list | tuple) else (size, size)
         frames = self.parts[""].get("num_frames") or self.parts[""].get("frames_per_clip")
         if "pixel_attention_mask" in self.parameters and "input_ids" in self.parameters:
@@ -168,7 +168,7 @@ class _Maker:
         )
 
     def latents(self) -> Tensor:
-        size = self.field("sample_size") or SIDE
+        size = self.field("sample_size") or LATENT_SIDE
         sides = size if isinstance(size, list | tuple) else (size, size)
         return self.floats(self.field("in_channels"), *sides)
 
