@@ -55,10 +55,8 @@ def _unread_results(model: Model, graphs: list[Graph]) -> Iterator[Diagnostic]:
         if not wanted[graph]:  # its caller feeds nothing, which has a warning of its own
             continue
         several = len(graph.outputs) > 1
-        outputs = [
-            (wire, _inside(wanted[graph], index) if several else wanted[graph])
-            for index, wire in enumerate(graph.outputs.values())
-        ]
+        parts = _by_item(wanted[graph], len(graph.outputs)) if several else [wanted[graph]]
+        outputs = list(zip(graph.outputs.values(), parts, strict=False))
         needed = _needed(
             graph, [*outputs, *((wire, {WHOLE}) for wire in graph.read_wires.values())]
         )
@@ -124,17 +122,23 @@ def _needed(graph: Graph, ends: Iterable[tuple[Wire | None, set[Path]]]) -> dict
 def _taken(node: Node, paths: set[Path]) -> Iterator[tuple[int, Call, set[Path]]]:
     """Each copy, with the parts of its result that are read."""
     if node.mode.gathers:
-        whole = WHOLE in paths
+        parts = _by_item(paths, len(node.calls))
         for index, call in enumerate(node.calls):
-            yield index, call, {WHOLE} if whole else _inside(paths, index)
+            yield index, call, parts[index]
     elif len(node.calls) == 1 and not node.control:
         yield 0, node.calls[0], paths
     else:  # each copy's results feed the next
         yield from ((0, call, {WHOLE}) for call in dict.fromkeys(node.calls))
 
 
-def _inside(paths: set[Path], index: int) -> set[Path]:
-    return {path[1:] for path in paths if not path or path[0] == index}
+def _by_item(paths: set[Path], items: int) -> list[set[Path]]:
+    """The paths into a list, as those into each of its items."""
+    if WHOLE in paths:
+        return [{WHOLE} for _ in range(items)]
+    inside: defaultdict[int, set[Path]] = defaultdict(set)
+    for path in paths:
+        inside[path[0]].add(path[1:])
+    return [inside[index] for index in range(items)]
 
 
 def _cost(calls: list[Call]) -> str:

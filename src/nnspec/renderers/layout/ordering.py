@@ -78,11 +78,12 @@ def _walk_from_outputs(layers: Layers) -> None:
 
 def _pairs(layers: Layers) -> dict[Column, list[Pair]]:
     found: dict[Column, list[Pair]] = {column: [] for column in layers.columns}
+    places = {signal: place for cell in layers.cells for place, signal in enumerate(cell.signals)}
     budget = 10 * EFFORT
     for nets in layers.gaps:
         wires = []
         for net in nets:
-            top = net.top, net.signal.cell.signals.index(net.signal) if net.starts else 0
+            top = net.top, places[net.signal] if net.starts else 0
             wires += [(net, top, (feed.cell.column, feed.index)) for feed in net.readers]
             if net.continues and net.signal.lane:
                 wires.append((net, top, (net.signal.lane, 0)))

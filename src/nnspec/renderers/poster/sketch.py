@@ -197,7 +197,8 @@ def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
             owner = items[ports[-1].key]
             listed = owner.role == "input" or owner.nodes[-1].mode.gathers
             size = len(owner.value.items) if isinstance(owner.value, Bundle) else 0
-            if listed and size and ports[-size:] == [Port(owner.key, (n,)) for n in range(size)]:
+            last = listed and ports[-1].path == (size - 1,)
+            if last and ports[-size:] == [Port(owner.key, (n,)) for n in range(size)]:
                 ports[-size:] = [Port(owner.key)]
     return ports
 

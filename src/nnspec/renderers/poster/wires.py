@@ -76,13 +76,15 @@ def tag_side_inputs(section: Section) -> None:
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
+        if not spread:
+            continue
         aside = all(
             edge.target.kind != "join"
             and any(other.source is not source for other in feeds[edge.target])
             for edge in edges
         )
         # The main path goes on through a box's first input.
-        if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
+        if not aside or any(feeds[edge.target][0] == edge for edge in edges):
             continue
         name = _tag_name(source, port)
         if name in taken:
