@@ -13,9 +13,10 @@ from torch import nn
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.examples import as_arguments
 from nnspec.importing.pipeline import Options, Proved, import_module
+from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.family import as_params
 from nnspec.importing.recover.naming import NOT_PARAMS, legal
-from nnspec.importing.settings import Arguments, Source, import_variants, numbers_in
+from nnspec.importing.settings import import_variants, numbers_in
 from nnspec.pytorch.callables import made_by
 from nnspec.pytorch.capture import RunError, capture, flatten
 from nnspec.pytorch.capture.nesting import map_leaves

@@ -10,49 +10,33 @@ from __future__ import annotations
 import logging
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
-
-from torch import nn
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError, listing
-from nnspec.importing.checking import Proof, check, check_shapes, same_steps
-from nnspec.importing.modules.runs import Runs
-from nnspec.importing.modules.training import Training
-from nnspec.importing.modules.translate import translate
+from nnspec.importing.checking import check
 from nnspec.importing.pipeline import (
     Draft,
     Options,
     Proved,
     draft_module,
-    origin_of,
-    prepared,
 )
+from nnspec.importing.probes import Arguments, Prober, Source
 from nnspec.importing.recover.family import Member, UnfitError, param_of
 from nnspec.importing.recover.pipeline import (
     Recovered,
+    check_fit,
     is_wired_alike,
     recover_family,
-    recover_sketch,
     resolved_at,
 )
 
 log = logging.getLogger(__name__)
-Arguments = dict[str, Any]  # numbers, under the expressions that read them: `width`, `depths[0]`
-
-
-@dataclass(frozen=True)
-class Source:
-    """A way to build a model, and an example for it, with some of its numbers changed."""
-
-    build: Callable[[Arguments, bool], tuple[nn.Module, Any]]  # if true, weights are on meta
-    arguments: Arguments
-    variant: str | None = None
 
 
 @rare_collections()
@@ -75,7 +59,8 @@ class Search:
         self.sources, self.drafts = sources, drafts
         self.source, self.like = sources[0], drafts[0]
         self.free = all(len(draft.programs) > 1 for draft in drafts)
-        self.base = self.source.arguments
+        self.base, self.prober = self.source.arguments, Prober(self.source, self.like, self.free)
+        self.worked_out: list[dict[object, Any]] = [{} for _ in sources]
         self.singles: dict[str, Member] = {}  # a probe for each argument that is still followed
         self.idle: set[str] = set()  # the arguments that change nothing
         shared = [name for name in self.base if all(name in x.arguments for x in sources)]
@@ -115,6 +100,8 @@ class Search:
         self.singles = {name: x for name, x in self.singles.items() if name in names}
         listed = self._listed()
         probes = list(self.singles.values())
+        if probes:  # most misfits show without a probe of them all, which is the slowest
+            check_fit([_only(member, names) for member in (*listed, *probes)])
         if probes and (joint := self._first_probe(self._together(3, 0.75))):
             probes.append(joint)
         members = [_only(member, names) for member in (*listed, *probes)]
@@ -138,8 +125,11 @@ class Search:
                 replace(draft.origin, notes=list(dict.fromkeys(remarks))),
                 source.variant,
                 source.arguments,
+                worked_out=worked_out,
             )
-            for source, draft in zip(self.sources, self.drafts, strict=True)
+            for source, draft, worked_out in zip(
+                self.sources, self.drafts, self.worked_out, strict=True
+            )
         ]
 
     def proved(self, found: Recovered) -> Proved:
@@ -155,19 +145,14 @@ class Search:
     def at(self, text: str, arguments: Arguments, variant: str | None) -> Model:
         return resolved_at(text, variant, {name: arguments[name] for name in self.followed})
 
-    @cached_property
-    def outline(self) -> object:
-        with self._runs(self.base) as runs:
-            return runs.outline
-
     def _probe_alone(self, name: str) -> None:
         first = self._listed()[0]
         for value in _other_values(self.base[name]):
-            with suppress(Exception), self._runs(self.base | {name: value}) as runs:
-                if runs.outline == self.outline:
+            with suppress(Exception):  # whatever the model's own code raises
+                probe = self.prober.probe(self.base | {name: value})
+                if probe is None:
                     self.idle.add(name)
                     return
-                probe = self._member(runs, self.base | {name: value})
                 if is_wired_alike(first, probe):
                     self.singles[name] = probe
                     return
@@ -186,9 +171,9 @@ class Search:
     def _first_probe(self, settings: Iterator[Arguments]) -> Member | None:
         first = self._listed()[0]
         for arguments in settings:
-            with suppress(Exception), self._runs(arguments) as runs:
-                probe = self._member(runs, arguments)
-                if is_wired_alike(first, probe, *self.singles.values()):
+            with suppress(Exception):
+                probe = self.prober.probe(arguments)
+                if probe and is_wired_alike(first, probe, *self.singles.values()):
                     return probe
         return None
 
@@ -215,30 +200,7 @@ class Search:
 
     def predicts(self, text: str, arguments: Arguments) -> bool | None:
         """Whether the spec has the module's steps, shapes and keys. `None` if that does not run."""
-        with suppress(Exception), self._runs(arguments) as runs:
-            setting = runs.setting(runs.main, Training())
-            trial = runs.at_example_size(runs.main)
-            program = runs.saved.rekeyed(translate(trial.captured, setting))
-            theirs = recover_sketch(program, origin_of(runs, None, []))
-            try:
-                ours = self.at(text, arguments, self.source.variant)
-                check_shapes(ours, Proof(runs.subject, runs.saved, [trial], program.output_folds))
-            except NnspecError:
-                return False
-            return same_steps(ours, theirs)
-        return None
-
-    @contextmanager
-    def _runs(self, arguments: Arguments) -> Iterator[Runs]:
-        module, example = self.source.build(arguments, True)
-        with prepared(module, example, self.like.way) as runs:
-            yield runs
-
-    def _member(self, runs: Runs, arguments: Arguments) -> Member:
-        trials = runs.at_each_size(runs.main) if self.free else [runs.at_example_size(runs.main)]
-        setting = runs.setting(runs.main)
-        programs = [runs.saved.rekeyed(translate(trial.captured, setting)) for trial in trials]
-        return Member(programs, origin_of(runs, None, []), self.source.variant, arguments, True)
+        return self.prober.agrees(partial(self.at, text, arguments, self.source.variant), arguments)
 
 
 def _only(member: Member, names: Sequence[str]) -> Member:

@@ -11,8 +11,9 @@ from nnspec.importing.configs.building import changed, sections
 from nnspec.importing.configs.reading import Config
 from nnspec.importing.configs.shrinking import DEPTH, HEADS, SHARED_HEADS, WIDTH, shrinkings
 from nnspec.importing.factories import param_name
+from nnspec.importing.probes import Arguments
 from nnspec.importing.recover.family import as_params, param_of
-from nnspec.importing.settings import Arguments, numbers_in
+from nnspec.importing.settings import numbers_in
 
 LONGEST_LIST = 8
 DEEPEST = 12  # small setting, which must still have a layer of each kind

@@ -23,8 +23,9 @@ from nnspec.importing.configs.published import published_keys, published_names
 from nnspec.importing.configs.reading import Config, read_config
 from nnspec.importing.configs.shrinking import MOST_PARAMETERS
 from nnspec.importing.pipeline import Draft, Options, Proved
+from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.pipeline import recover_spec
-from nnspec.importing.settings import Arguments, Search, Source, draft_of
+from nnspec.importing.settings import Search, draft_of
 
 log = logging.getLogger(__name__)
 MOST_ROUNDS = 3

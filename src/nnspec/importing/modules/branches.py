@@ -50,13 +50,6 @@ def path_of(captured: Captured) -> tuple[str, ...]:
     return tuple(op_name(node) for node in captured.graph.nodes if node.op == "call_function")
 
 
-def calls_of(captured: Captured) -> list[object]:
-    """With their arguments, and the values of the tables that they take."""
-    tables = (x for x in captured.attributes.values() if not x.is_meta)
-    sums = [(x.shape, complex(x.sum()), complex(x.flatten()[-1:].sum())) for x in tables]
-    return [str(sums), *((x.target, str((x.args, x.kwargs))) for x in captured.graph.nodes)]
-
-
 def deciding_tests(main: Captured, others: Sequence[Captured]) -> list[Read]:
     """The tests of `main` that came out another way in some run."""
 

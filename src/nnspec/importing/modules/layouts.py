@@ -114,6 +114,8 @@ def split(
     split_size: Any = 0,
     split_sizes: Shape = (),
 ) -> list[Operand]:
+    if len(split_sizes) > 1 and all(split_sizes):  # equal sizes may be so only by chance
+        return call.add.apply("Split", [self], {"sizes": split_sizes, "dim": dim})
     size, sizes = self.shape[dim], split_sizes or split_size or -(-self.shape[dim] // chunks)
     if isinstance(sizes, int):
         sizes = tuple(min(sizes, size - start) for start in range(0, size, sizes))

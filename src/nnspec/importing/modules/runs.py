@@ -12,7 +12,7 @@ from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.modules.branches import calls_of, path_of, value_tests, variations
+from nnspec.importing.modules.branches import path_of, value_tests, variations
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.places import batch_axes
 from nnspec.importing.modules.probing import OtherSizes, Way, first_run, other_sizes
@@ -46,16 +46,6 @@ class Runs:
                 self.batched = [trial]
             return single
         return trial
-
-    @cached_property
-    def outline(self) -> object:
-        """Equal for two modules whose weights, tables and calls in either mode are alike."""
-        try:
-            trial = self.subject.again(self.own, training=True)
-        except RunError:
-            trial = self.own
-        shapes = {name: weight.shape for name, weight in self.saved.tensors.items()}
-        return shapes, calls_of(trial.captured)
 
     def _sensitive_run(self) -> Trial:
         subject = self.subject

@@ -25,7 +25,7 @@ class Member:
     # Its numeric arguments, each under the expression that reads it: `width`, or `depths[0]`.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     is_probe: bool = False
-    outline: set[object] | None = None  # of its wiring, once that has been worked out
+    worked_out: dict[object, Any] = field(default_factory=dict)  # so that it is done only once
 
 
 class UnfitError(Exception):
@@ -38,7 +38,7 @@ class UnfitError(Exception):
 
 class Family:
     def __init__(self, members: Sequence[Member], any_numbers: bool = False) -> None:
-        """With `any_numbers`, a number that no formula gives is no fault."""
+        """With `any_numbers`, a whole number that no formula gives is no fault."""
         self.any_numbers = any_numbers
         self.members, self.first = members, members[0]
         self.variants = [member for member in members if not member.is_probe]
@@ -84,7 +84,7 @@ class Family:
         return [name for name, x in probe.arguments.items() if x != self.first.arguments[name]]
 
     def _fitted(self, column: Mapping[Member, Any], names: list[str]) -> Formula:
-        if self.any_numbers and all(type(value) in (int, float) for value in column.values()):
+        if self.any_numbers and all(type(value) is int for value in column.values()):
             return Formula(str([*column.values()]))
         names, key = list(dict.fromkeys(names)), repr([*map(id, column), *column.values()])
         if key not in self.formulas:
@@ -102,10 +102,13 @@ class Family:
         return Formula(name)
 
     def check(self) -> None:
-        """Blames the fewest arguments that it can: those that spoil a number by themselves."""
+        """Blames as few arguments as it can, and fractions before whole numbers."""
+        blamed: set[str] = set()
+        for names in sorted(filter(None, self.unfit), key=len):
+            if blamed.isdisjoint(names):
+                blamed |= {x for x in names if type(self.first.arguments[x]) is float} or names
         if self.unfit:
-            fewest = min((len(names) for names in self.unfit if names), default=0)
-            raise UnfitError(name for names in self.unfit if len(names) == fewest for name in names)
+            raise UnfitError(blamed)
 
     def values(self, member: Member, arguments: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Of every param. One that a variant does not use has the value that another gives it."""

@@ -192,6 +192,10 @@ def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]
             for text in _whole(wholes, terms, names):
                 bare = text.isidentifier() or "(" in template or power == 1
                 yield template.format(text if bare else f"({text})")
+    total = [sum(parts) for parts in zip(*(x.values for x in terms[: len(names)]), strict=True)]
+    if min(total) > 0 and gives([values[0] * (total[0] / x) ** 0.5 for x in total]):
+        added = " + ".join(term.text for term in terms[: len(names)])
+        yield f"{literal(values[0] * float(total[0]) ** 0.5)} * ({added}) ** -0.5"
     for term in (x for x in single if x.values[0]):
         factor = float(f"{values[0] / term.values[0]:.12g}")
         if gives([factor * x for x in term.values]):

@@ -23,7 +23,7 @@ from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise
 from nnspec.importing.recover.steps import Origin, Program, Reading, Scope, ScopedStep, common_scope
 from nnspec.importing.recover.tidy import tidy
 from nnspec.importing.recover.titles import name_all
-from nnspec.importing.recover.tree import grow
+from nnspec.importing.recover.tree import chain_joins, grow
 from nnspec.importing.recover.writer import spec_data
 
 
@@ -79,20 +79,34 @@ def is_wired_alike(first: Member, probe: Member, *others: Member) -> bool:
     return True
 
 
+def check_fit(members: Sequence[Member]) -> None:
+    """Raises `UnfitError` for what shows when each probe changes only one argument."""
+    _blocks(Family(members, any_numbers=True), pinned=())
+
+
 def _outline(member: Member) -> set[object]:
     """The ops of each kind of call."""
-    if member.outline is None:
-        calls: dict[tuple[Scope, ...], list[str]] = {}
-        for step in _tidied(member).steps:
-            calls.setdefault(step.scope, []).append(step.op_name)
-        member.outline = {(scope[-1].class_id, *names) for scope, names in calls.items()}
-    return member.outline
+    calls: dict[tuple[Scope, ...], list[str]] = {}
+    for step in _prepared(member, ()).steps:
+        calls.setdefault(step.scope, []).append(step.op_name)
+    return {(scope[-1].class_id, *names) for scope, names in calls.items()}
 
 
-def _tidied(member: Member) -> Program:
-    program = merge(member.programs)
-    tidy(program)
-    return program
+def _prepared(member: Member, pinned: Sequence[int]) -> Program:
+    """One program for all sizes, with its steps and scopes as the spec will have them."""
+    if (key := tuple(pinned)) not in member.worked_out:
+        program = merge(member.programs)
+        tidy(program)
+        generalise(program)
+        for index in pinned:
+            _pin(program, program.inputs[index], member.origin)
+        if not program.steps:
+            _add_identity(program, member.origin)
+        fold_plumbing(program)
+        chain_joins(program)
+        member.worked_out[key] = program
+    prepared: Program = member.worked_out[key]
+    return prepared
 
 
 def _text(
@@ -108,16 +122,7 @@ def _text(
 
 
 def _blocks(family: Family, pinned: Sequence[int]) -> list[Block]:
-    roots = []
-    for member in family.members:
-        program = _tidied(member)
-        generalise(program)
-        for index in pinned:
-            _pin(program, program.inputs[index], member.origin)
-        if not program.steps:
-            _add_identity(program, member.origin)
-        fold_plumbing(program)
-        roots.append(grow(program, member))
+    roots = [grow(_prepared(member, pinned), member) for member in family.members]
     blocks, first = find_blocks(roots), family.first
     inputs = distinct([legal(name) for name in first.origin.input_names])
     name_all(blocks, inputs, distinct([_output_name(key) for key in first.programs[0].outputs]))

@@ -114,7 +114,6 @@ class Body:
 
 def grow(program: Program, member: Member) -> Body:
     """The model's own call, with all the others inside it."""
-    _chain_joins(program)
     kept = _like_containers(program)
     unused = [step for step in program.steps if step.op_name == "Unused"]
     root = Body(member.origin.root, _parts([x for x in program.steps if x not in unused], 1, kept))
@@ -161,7 +160,7 @@ def _like_containers(program: Program) -> set[Scope]:
     return {x for group in siblings.values() if len({x.path for x in group}) > 1 for x in group}
 
 
-def _chain_joins(program: Program) -> None:
+def chain_joins(program: Program) -> None:
     """Where each layer takes all earlier results joined, each joins its own to its input instead.
 
     The layers are then alike, and can be one `repeat`.
