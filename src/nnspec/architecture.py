@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec.compiler.graph.checked import Model
-from nnspec.compiler.language.loader import load_spec, locate, read_spec
+from nnspec.compiler.language.loader import locate, read_spec
+from nnspec.compiler.language.recent import recent_spec
 from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core.collecting import rare_collections
@@ -55,7 +56,7 @@ def load_with(
     spec: str | os.PathLike[str], overrides: Overrides, variant: str | None = None
 ) -> Architecture:
     path, named = locate(spec)
-    return Architecture(resolve(load_spec(path), variant or named, overrides))
+    return Architecture(resolve(recent_spec(path), variant or named, overrides))
 
 
 @rare_collections()

@@ -2,6 +2,7 @@
 
 document     YAML to a tree in which every value has its position
 loader       finds files, and follows `extends` and `imports`
+recent       the last few specs, which are reused while their files are unchanged
 inherit      lays a child's document over its parent's
 edits        finds an edit's targets; `node_edits` changes one, and `op_edits` all that call an op
 files        what a name means among the documents; `mentions` finds and replaces names in them

@@ -53,6 +53,8 @@ class Spec:
     imported_params: frozenset[str] = frozenset()  # those that imported blocks have brought
     # The checked variants that are in use, since the table of each one's poster needs them all.
     checked: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
+    # The blocks of each variant's last check, for one with other params to reuse.
+    records: dict[str, Any] = field(default_factory=dict)
 
     @property
     def has_variants(self) -> bool:

@@ -5,6 +5,7 @@ overrides   a caller's value for a param
 graphs      walks a graph's nodes, and the blocks that they call
 control     the nodes with `experts`, `scan` or `times`
 resolver    finds ops and blocks by name, and remembers each distinct call
+reuse       copies the blocks that new params leave alone from the last check
 calls       applies one primitive or block to its inputs
 primitives  checks an op's arguments and applies its shape rule
 batch       what no op may do with the results of `AcrossBatch` and `Unbatch`

@@ -20,6 +20,7 @@ from nnspec.compiler.resolve.graphs import GraphWalk, walk_block
 from nnspec.compiler.resolve.lints import lint, misspelt_calls
 from nnspec.compiler.resolve.problems import Place, traced_to_param
 from nnspec.compiler.resolve.resolver import Resolver
+from nnspec.compiler.resolve.reuse import Record, Reuse
 from nnspec.compiler.resolve.scope import UNKNOWN, Globals
 from nnspec.compiler.resolve.task import checked_task
 from nnspec.compiler.resolve.waste import wasted_work
@@ -99,8 +100,7 @@ def _resolve(
     if known := spec.checked.get(key := (variant, *overrides.items())):
         return known, known.warnings
     try:
-        walk = ModelWalk(spec, variant, overrides)
-        model = walk.model()
+        walk, model = _walk(spec, variant, overrides)
     except Fault as fault:
         return None, [*spec.diagnostics, fault.diagnostic()]
     except SpecError as error:
@@ -116,7 +116,20 @@ def _resolve(
         return None, found
     model.warnings = [*found, *wasted_work(model)]
     spec.checked[key] = model
+    spec.records[variant] = Record(walk.resolver.model, walk.resolver.walked)
     return model, model.warnings
+
+
+def _walk(spec: Spec, variant: str, overrides: Overrides) -> tuple[ModelWalk, Model]:
+    """Mistakes are always reported by a walk that has reused nothing."""
+    if record := spec.records.get(variant):
+        with suppress(Fault, SpecError):
+            walk = ModelWalk(spec, variant, overrides)
+            model = walk.model(record)
+            if not walk.failed and walk.resolver.work <= limits.DISTINCT_NODES:
+                return walk, model
+    walk = ModelWalk(spec, variant, overrides)
+    return walk, walk.model()
 
 
 class ModelWalk(GraphWalk):
@@ -142,13 +155,21 @@ class ModelWalk(GraphWalk):
         trial.model()
         return trial
 
-    def model(self) -> Model:
+    def model(self, record: Record | None = None) -> Model:
         spec, graph, scope = self.spec, self.graph, self.scope
         params = self.evaluate_params()
         for name, declared in graph.definition.inputs.items():
             graph.inputs[name] = self.attempt(UNKNOWN, self.declare_input, name, declared)
         self.link_params_to_axes(params)
+        scope.model.input_axes = [axis for axes in self.axes.values() for axis in axes]
+        if (
+            record
+            and not self.failed
+            and len(record.model.input_axes) == len(scope.model.input_axes)
+        ):
+            self.resolver.reuse = Reuse(record, scope.model)
         self.run({})
+        self.resolver.settle_axes()
         title = self.attempt(None, scope.show, spec.title)
         used = self.resolver.shared
         model = Model(

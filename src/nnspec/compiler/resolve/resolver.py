@@ -12,13 +12,11 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.resolve.absent import absent_op
 from nnspec.compiler.resolve.primitives import Target
 from nnspec.compiler.resolve.reporter import Reporter
-from nnspec.compiler.resolve.scope import Globals, memo_key, over_limit
+from nnspec.compiler.resolve.reuse import Reuse, Walked, apply_effects, call_key, take_effects
+from nnspec.compiler.resolve.scope import Globals, over_limit
 from nnspec.core import limits
 from nnspec.core.diagnostics import Fault, Span, suggest
-from nnspec.core.tensors import Value, identity
-
-# What other libraries call an op.
-_OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}
+from nnspec.core.tensors import Value
 
 # What other libraries call an op.
 _OP_SYNONYMS = {"Swish": "SiLU", "Dense": "Linear", "Cat": "Concat", "View": "Reshape"}
@@ -43,6 +41,9 @@ class Resolver:
         self.shared: dict[str, Call] = {}
         self.work = 0
         self.has_training_nodes = False  # most models have none, and skip their checks
+        self.reuse: Reuse | None = None
+        self.walked: list[Walked] = []  # for the next check to reuse
+        self.steps_in_blocks = self.work_in_blocks = 0
 
     def library(self, name: object, formula: Formula) -> Library:
         """The blocks of the file where `name` was written."""
@@ -72,15 +73,57 @@ class Resolver:
         raise Fault("unknown-op", f"there is no op or block `{name[:60]}`", formula.span, hint)
 
     def block(self, block: BlockDef, params: dict[str, Any], inputs: list[Value]) -> Reporter:
-        key = block, tuple(params), memo_key(params), tuple(map(identity, inputs))
+        key = call_key(block, params, inputs)
         if key not in self.resolved:
-            graph = Graph(block, {}, dict(zip(block.inputs, inputs, strict=True)))
             self.calling.append(block)
             try:
-                self.resolved[key] = self.walk(self, graph, params)
+                copied = self.reuse and self._copied(self.reuse, key, params, inputs)
+                self.resolved[key] = copied or self._walked(block, params, inputs)
             finally:
                 self.calling.pop()
         return self.resolved[key]
+
+    def _walked(self, block: BlockDef, params: dict[str, Any], inputs: list[Value]) -> Reporter:
+        """Walks a block, and notes apart from its callers' what it reads, does and costs."""
+        model, graph = self.model, Graph(block, {}, dict(zip(block.inputs, inputs, strict=True)))
+        steps, work = model.steps - self.steps_in_blocks, self.work - self.work_in_blocks
+        outer_params, model.params_read = model.params_read, set()
+        outer_effects = take_effects(model.input_axes)
+        try:
+            walk = self.walk(self, graph, params)
+        finally:
+            effects = take_effects(model.input_axes)
+            read, model.params_read = model.params_read, outer_params
+            apply_effects(model.input_axes, outer_effects)
+        steps = model.steps - self.steps_in_blocks - steps
+        work = self.work - self.work_in_blocks - work
+        self.steps_in_blocks += steps
+        self.work_in_blocks += work
+        self.walked.append(Walked(graph, params, read, effects, steps, work, bool(walk.problems)))
+        return walk
+
+    def _copied(
+        self, reuse: Reuse, key: object, params: dict[str, Any], inputs: list[Value]
+    ) -> Reporter | None:
+        old = reuse.find(key, params, inputs)
+        graph = old and reuse.copy(old.graph, inputs, self._callee)
+        if old is None or graph is None:
+            return None
+        self.model.spend(old.steps, graph.definition.span)
+        self.work += old.calls
+        self.steps_in_blocks += old.steps
+        self.work_in_blocks += old.calls
+        self.walked.append(old._replace(graph=graph))
+        return Reporter(graph)
+
+    def _callee(self, block: BlockDef, params: dict[str, Any], inputs: list[Value]) -> Reporter:
+        self.check_depth(block, block.span)
+        return self.block(block, params, inputs)
+
+    def settle_axes(self) -> None:
+        """Gives the axes what each block has done to them, which was kept apart until now."""
+        for block in self.walked:
+            apply_effects(self.model.input_axes, block.effects)
 
     def check_depth(self, block: BlockDef, span: Span) -> None:
         if block in self.calling:

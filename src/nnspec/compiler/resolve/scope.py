@@ -37,6 +37,8 @@ class Globals:
         self.spec = spec
         self.values: dict[str, Any] = {"variant": variant}
         self.axes: dict[str, set[Axis]] = {}
+        self.input_axes: list[Axis] = []
+        self.params_read: set[str] = set()  # by the block in hand
         self.steps = 0
 
     def spend(self, steps: int, span: Span) -> None:
@@ -130,6 +132,7 @@ class Scope(Evaluator):
             value = self.graph.params[key]
         elif key in self.model.values and self.model.spec.sees_params(name):
             value = self.model.values[key]
+            self.model.params_read.add(key)
             if self.pinning and (axes := self.model.axes.get(key)):
                 self.spend(len(axes) // 16)
                 for axis in axes:
