@@ -11,7 +11,7 @@ from nnspec.renderers import typography
 from nnspec.renderers.layout.geometry import Label, Point, Rect, Route, Shape
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.layout.sizing import LOOP
-from nnspec.renderers.poster.content import Group, Panel
+from nnspec.renderers.poster.content import Edge, Group, Panel
 from nnspec.renderers.themes import KINDS, THEMES, Theme, mix
 from nnspec.renderers.typography import POSTER_LETTERING, Lettering
 from nnspec.templates import render_template
@@ -28,17 +28,21 @@ def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True, unit:
     return render_template(
         "poster.svg.jinja",
         sheet=sheet,
-        unit=unit,
         fonts=font_faces() if embed_fonts else "",
-        style=style_sheet(theme),
+        style=style_sheet(theme) + _extra_style(sheet, theme),
+        root=_root(sheet, unit),
+        markers=_markers(sheet),
+        radius=4 if sheet.points else 6,
+        dot_radius=2.2 if sheet.points else 3.5,
         cleaned=typography.cleaned,
         classes=_classes,
         frame_classes=_frame_classes,
         group_classes=_group_classes,
         box_text=partial(box_text, lettering=sheet.lettering),
-        extra_style=_extra_style(sheet, theme),
         path=_path,
-        is_faint=_is_faint,
+        wire_flags=_wire_flags,
+        arrow=_arrow,
+        dot_classes=_dot_classes,
         stack=_stack,
         loop_arrow=_loop,
     )
@@ -57,12 +61,52 @@ def style_sheet(theme: str) -> str:
 
 
 def _extra_style(sheet: Sheet, theme: str) -> str:
-    """The rules that a plain poster has no use for."""
-    boxes = sheet.poster.boxes
-    if not (sheet.points or any(box.emphasis or box.mark for box in boxes)):
-        return ""
-    colours = theme_named(theme)
-    return render_template("figure.css.jinja", theme=colours, marks=colours.marks, mix=mix)
+    """The rules that most posters have no use for."""
+    boxes, rules = sheet.poster.boxes, ""
+    if any(box.training_only for box in boxes):
+        rules += ".poster .training,.poster [data-training]{stroke-dasharray:6 4}\n"
+    if any(box.looped for box in boxes):
+        rules += (
+            ".poster .loop{fill:none;stroke-width:2;stroke-linecap:round;stroke-linejoin:round}\n"
+        )
+    if sheet.points or any(box.emphasis or box.mark for box in boxes):
+        colours = theme_named(theme)
+        rules += render_template("figure.css.jinja", theme=colours, marks=colours.marks, mix=mix)
+    return rules
+
+
+def _root(sheet: Sheet, unit: str) -> str:
+    if sheet.points is None:
+        return f'class="poster" width="{sheet.width}" height="{sheet.height}"'
+    height = sheet.points * sheet.height / sheet.width
+    return f'class="poster figure" width="{sheet.points:g}{unit}" height="{height:g}{unit}"'
+
+
+def _markers(sheet: Sheet) -> str:
+    size = 'markerWidth="10" markerHeight="10" refX="8"'
+    if sheet.points:
+        size = 'viewBox="0 0 10 10" markerWidth="7" markerHeight="7" refX="9"'
+    used = (_arrow(route.edge) for frame in sheet.frames for route in frame.diagram.routes)
+    return "".join(
+        f'<marker id="{name}" markerUnits="userSpaceOnUse" {size} refY="5" orient="auto">'
+        f'<path class="{name}" d="M0 0.5L10 5L0 9.5Z"/></marker>'
+        for name in dict.fromkeys(["arrow", *used])
+    )
+
+
+def _arrow(edge: Edge) -> str:
+    return "arrow-removed" if edge.removed else "arrow-faint" if edge.faint else "arrow"
+
+
+def _wire_flags(edge: Edge) -> str:
+    flags = f' data-port="{".".join(map(str, edge.port))}"' if edge.port else ""
+    if edge.training_only:
+        flags += ' data-training=""'
+    if edge.removed:
+        flags += ' data-removed=""'
+    elif edge.faint:
+        flags += ' data-emphasis="faint"'
+    return flags
 
 
 @cache
@@ -131,15 +175,16 @@ def box_text(shape: Shape, lettering: Lettering = POSTER_LETTERING) -> list[Labe
     return labels
 
 
-def _is_faint(dot: Point, routes: list[Route]) -> bool:
-    """Whether every wire through a fork is muted."""
+def _dot_classes(dot: Point, routes: list[Route]) -> str:
+    """A fork is muted if every wire through it is."""
     x, y = dot
-    return all(
+    muted = any(edge.faint for edge, _ in routes) and all(
         edge.faint
         for edge, points in routes
         for (a, b), (c, d) in pairwise(points)
         if min(a, c) <= x <= max(a, c) and min(b, d) <= y <= max(b, d)
     )
+    return "dot arrow-faint" if muted else "dot"
 
 
 def _path(points: list[Point]) -> str:

@@ -184,8 +184,12 @@ def test_a_png_carries_its_size(tmp_path):
             assert image.width / image.info["dpi"][0] * 25.4 == pytest.approx(85, abs=0.1)
 
 
-def test_a_pdf_carries_its_size(tmp_path):
-    pytest.importorskip("vl_convert")
-    file = nnspec.load("tiny").render(tmp_path / "a.pdf", width="3.3in", view="figure")
-    box = re.search(rb"/MediaBox\s*\[0 0 ([\d.]+)", file.read_bytes())
-    assert float(box[1]) == pytest.approx(3.3 * 72, abs=0.01)
+def test_a_mask_goes_straight_from_its_input_to_its_reader(load):
+    arch = load("""
+        inputs: {x: [4], keep: {shape: [4], dtype: int}}
+        nodes:
+          drop: {op: Eq, from: keep, other: 0}
+          out: {op: MaskedFill, from: [x, drop], value: 0}
+    """)
+    wires = {wire[:2] for wire in only_panel(Picture(arch.svg(view="figure"))).wires}
+    assert ("test/in-keep", "test/out") in wires

@@ -103,8 +103,10 @@ def content_of(
             box.form = "box"
     _name_outputs(section)
     _place_constants(section)
+    values = {boxes[key]: item.value for key, item in items.items()}
+    _skip_mask_steps(section, values)
     _single_wires(section)
-    return Content(section, {boxes[key]: item.value for key, item in items.items()})
+    return Content(section, values)
 
 
 def _box(box_id: str, item: Item, others: list[Item]) -> Box:
@@ -262,6 +264,26 @@ def _place_constants(section: Section) -> None:
                 copy.id, copy.key = f"{source.id}-{number}", ""
             if copies[1:] and _has_weights(source) and not source.facts:
                 copy.facts = ("shared weights",)
+
+
+def _skip_mask_steps(section: Section, values: dict[Box, Value]) -> None:
+    """A mask goes straight from its input to its reader, without the logic that prepares it."""
+    sources: dict[Box, list[Box]] = {box: [] for box in section.boxes}
+    readers: dict[Box, list[Box]] = {box: [] for box in section.boxes}
+    for source, target, _ in section.edges:
+        sources[target].append(source)
+        readers[source].append(target)
+    steps: set[Box] = set()
+    for box in section.boxes:
+        value = values.get(box)
+        inner = readers[box] and all(reader.role == "node" for reader in readers[box])
+        plain = box.role == "node" and not box.mark and box.emphasis != "strong"
+        early = all(x in steps or not sources[x] for x in sources[box])
+        is_mask = isinstance(value, Tensor) and value.dtype == "bool" and box.kind != "block"
+        if is_mask and inner and plain and early and not _has_weights(box):
+            steps.add(box)
+    spent = (x for x in section.boxes if x.kind == "weights" and readers[x])
+    bypass(section, steps | {x for x in spent if steps.issuperset(readers[x])})
 
 
 def _constant(box: Box, groups: tuple[Group, ...]) -> Box:
