@@ -13,19 +13,11 @@ from nnspec.importing.modules.builder import Builder
 from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.frequencies import frequency_base
 from nnspec.importing.modules.tables import table
-from nnspec.pytorch.capture import Captured, facts, op_name
+from nnspec.pytorch.capture import Captured, facts, op_name, value_sources
 from nnspec.pytorch.dtypes import dtype_of
 
 FEW = 16  # a constant of this many numbers is written out, however it was made
 BLANK = ("empty", "empty_like", "new_empty", "empty_strided")
-
-
-def value_sources(node: fx.Node) -> list[fx.Node]:
-    """The nodes whose values it takes. `x.new_zeros(3)` takes only the type of `x`."""
-    name = op_name(node)
-    if name.startswith("new_") or name.endswith("_like"):
-        return []
-    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
 
 
 class Values:

@@ -4,6 +4,7 @@ Routing starts at each token's choices, which are integers. What is computed fro
 as masks, counts and orders, is plumbing: it only says which rows go where. Calls that take such
 rows and the weights of an expert are the experts' work. However the rows get there and back, the
 guess is that the result is the sum of the chosen experts' results, each times its share.
+Choices are the places of the best scores, or the integers that a module of stacked weights gets.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 
 from torch import fx, nn
@@ -29,6 +31,7 @@ from nnspec.importing.modules.constructs import (
 )
 from nnspec.importing.modules.experts_body import VIEWS, Experts, listed_experts, stacked_experts
 from nnspec.pytorch.capture import Captured, arguments, facts, plain_name
+from nnspec.pytorch.capture.record import ModuleCall
 
 CHOOSERS = {"topk", "sort", "max", "argsort", "argmax"}
 COUNTERS = {"to", "_to_copy", "histc"}  # they may hold whole numbers as floats
@@ -41,14 +44,29 @@ PRODUCTS = {"mul", "bmm", "matmul", "einsum"}
 def fold_experts(captured: Captured, module: nn.Module, batch: int) -> bool:
     """Rewrites each mixture of experts, and says whether there was one."""
     plumbing: set[fx.Node] = set()
+    handed = dict(_handed(captured))
     for node in list(captured.graph.nodes):
-        if node not in plumbing and _chooses(node):
+        if node not in plumbing and (node in handed or _chooses(node)):
             with suppress(*NO_MATCH):
-                mixture = _Mixture(node, module)
+                mixture = _Mixture(node, module, None if _chooses(node) else handed[node])
                 mixture.rewrite(captured, batch)
                 plumbing |= mixture.plumbing | mixture.worked
     captured.reads = [read for read in captured.reads if read.node not in plumbing]
     return bool(plumbing)
+
+
+def _handed(captured: Captured) -> Iterator[tuple[fx.Node, ModuleCall]]:
+    """Integers that a module of stacked weights gets beside as many shares, however they arose."""
+    for call, given in captured.arguments.items():
+        shares = {shape_of(x) for x in given if _is_float(x)}
+        for node in given:
+            fits = len(shape_of(node)) > 1 and shape_of(node) in shares and not _is_float(node)
+            if fits and facts(node).from_inputs and _stack_size(call):
+                yield node, call
+
+
+def _stack_size(call: ModuleCall) -> int:
+    return next((len(x) for x in call.module.parameters(recurse=False) if x.dim() == 3), 0)
 
 
 def _is_float(node: fx.Node) -> bool:
@@ -89,11 +107,16 @@ def _descendants(starts: Iterable[fx.Node], among: Iterable[fx.Node]) -> set[fx.
 class _Mixture:
     """The routing that starts at some choices. Raises `NoMatchError` if none does."""
 
-    def __init__(self, choices: fx.Node, module: nn.Module) -> None:
+    def __init__(self, choices: fx.Node, module: nn.Module, holder: ModuleCall | None) -> None:
+        """`holder` has the experts and does all the routing, if it was handed the choices."""
         if any(plain_name(user) in JOINS and _chooses(user) for user in choices.users):
             raise NoMatchError  # they are only some of the choices
-        first = choices.all_input_nodes[0] if plain_name(choices) in JOINS else choices
-        *self.tokens, self.count = shape_of(_maker(first).all_input_nodes[0])
+        self.holder = holder
+        if holder:
+            *self.tokens, self.count = *shape_of(choices)[:-1], _stack_size(holder)
+        else:
+            first = choices.all_input_nodes[0] if plain_name(choices) in JOINS else choices
+            *self.tokens, self.count = shape_of(_maker(first).all_input_nodes[0])
         while len(choices.users) == 1 and plain_name(cut := next(iter(choices.users))) == "slice":
             choices = cut  # the first few of a sort
         self.choices, self.chosen = choices, _size(choices) // prod(self.tokens)
@@ -105,7 +128,7 @@ class _Mixture:
         product, self.shares = self._shares()
         self.result = self._result(product)
         self.worked = {x for x in self.worked if x <= self.result}
-        self.rows = self._rows()
+        self.rows, self.tail = self._rows(), self._shared_tail()
 
     @staticmethod
     def _plumbing_after(node: fx.Node) -> Iterator[fx.Node]:
@@ -122,8 +145,9 @@ class _Mixture:
             if not found.isdisjoint(node.all_input_nodes):
                 if node not in self.plumbing and _chooses(node):
                     return
-                found.add(node)
-                yield node
+                if not self.holder or self.holder in facts(node).stack:
+                    found.add(node)
+                    yield node
             node = node.next
 
     def _experts(self, module: nn.Module) -> Experts:
@@ -192,6 +216,50 @@ class _Mixture:
         blank = plain_name(node).removeprefix("new_").removesuffix("_like") == "zeros"
         return node if facts(node).from_inputs and not blank else None
 
+    def _shared_tail(self) -> list[fx.Node]:
+        """Calls that all experts' results go through before they meet their shares, as a norm."""
+        result = self.experts.result
+        found = {result: None}
+        for node in self.routed:
+            varying = [x for x in node.all_input_nodes if facts(x).from_inputs]
+            if shape_of(node)[:1] == shape_of(result)[:1] and all(x in found for x in varying):
+                found[node] = None
+        ends = [x for x in found if any(user not in found for user in x.users)]
+        if len(ends) != 1 or shape_of(ends[0]) != shape_of(result):
+            return []
+        tail = [x for x in found if result < x <= ends[0]]
+        return [] if all(plain_name(x) in ROW_MOVES | JOINS for x in tail) else tail
+
+    def _weighted_sum(
+        self, new: Rewriter, rows: fx.Node, choices: fx.Node, shares: fx.Node, batch: int
+    ) -> fx.Node:
+        experts = self.experts
+        [token] = new.marker(TOKENS, [rows], [(rows, (batch, shape_of(rows)[-1]))])
+        result = experts.copy(new, token)
+        settings = self.count, experts.stacked, tuple(experts.keys), tuple(experts.transposed)
+        shape = (*shape_of(rows)[:-1], shape_of(result)[-1])
+        return new.marker(ROUTED, [token, result, choices, shares, *settings], [(result, shape)])[0]
+
+    def _sum_after_tail(
+        self, new: Rewriter, rows: fx.Node, choices: fx.Node, shares: fx.Node, batch: int
+    ) -> fx.Node:
+        """Each choice is routed as a token of its own, so that the results stay apart."""
+        route, width, result = shape_of(choices), shape_of(rows)[-1], self.experts.result
+        rows = new.reshape(rows, (*self.tokens, 1, width))
+        rows = new.call(rows, (*route, width), aten.expand.default, rows, (*route, width))
+        choices, shares = (new.reshape(x, (*route, 1)) for x in (choices, shares))
+        ones = new.call(shares, (*route, 1), aten.pow.Tensor_Scalar, shares, 0)
+        apart = self._weighted_sum(new, rows, choices, ones, batch)
+        copies = {result: new.reshape(apart, (prod(route), *shape_of(result)[1:]))}
+        for node in self.tail:
+            args, kwargs = fx.map_arg((node.args, node.kwargs), lambda x: copies.get(x, x))
+            known = replace(facts(node), shape=(prod(route), *shape_of(node)[1:]))
+            copies[node] = new.add(known, node.target, *args, **kwargs)
+        shape = shape_of(apart)
+        done = new.reshape(copies[self.tail[-1]], shape)
+        weighted = new.call(done, shape, aten.mul.Tensor, done, shares)
+        return new.call(done, (*self.tokens, shape[-1]), aten.sum.dim_IntList, weighted, [-2])
+
     def rewrite(self, captured: Captured, batch: int) -> None:
         experts = self.experts
         new = Rewriter(captured, self.result, shared_stack([self.result, *experts.calls]))
@@ -202,11 +270,9 @@ class _Mixture:
             shares = new.call(shares, route, aten.gather.default, shares, -1, choices)
         width = _size(self.rows) // prod(self.tokens)
         rows = new.reshape(self.rows, (*self.tokens, width))
-        [token] = new.marker(TOKENS, [rows], [(rows, (batch, width))])
-        result = experts.copy(new, token)
-        settings = self.count, experts.stacked, tuple(experts.keys), tuple(experts.transposed)
-        shape = (*self.tokens, shape_of(result)[-1])
-        [total] = new.marker(ROUTED, [token, result, choices, shares, *settings], [(result, shape)])
+        mixed = self._sum_after_tail if self.tail else self._weighted_sum
+        total = mixed(new, rows, choices, shares, batch)
         if start := self._start():
+            shape = shape_of(total)
             total = new.call(total, shape, aten.add.Tensor, new.reshape(start, shape), total)
         new.replace(self.result, total)

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx
 
-from nnspec.importing.modules.constants import value_sources
 from nnspec.importing.modules.constructs import Rewriter, shape_of, shared_stack
-from nnspec.pytorch.capture import Captured, facts, plain_name
+from nnspec.pytorch.capture import Captured, facts, plain_name, value_sources
 from nnspec.pytorch.differences import largest, largest_gap
 
 aten = torch.ops.aten

@@ -67,10 +67,10 @@ def _patches(
 def _strided(
     call: CallSite, self: Operand, size: Shape, stride: Shape, storage_offset: int | None
 ) -> Operand:
-    """Of a contiguous tensor whose first axis stays as it is."""
-    if storage_offset or (size[0], stride[0]) != (self.shape[0], prod(self.shape[1:])):
-        raise InexpressibleError("has an op only within the rows of a contiguous tensor")
-    index = call.add.tensor(0, "int")
+    """Of a tensor whose first axis stays as it is. The run has its strides as if contiguous."""
+    if size[0] != self.shape[0] or (size[0] > 1 and stride[0] != prod(self.shape[1:])):
+        raise InexpressibleError("has an op only within the rows of a tensor")
+    index = call.add.tensor(storage_offset or 0, "int")
     for count, gap in zip(size[1:], stride[1:], strict=True):
         offsets = scaled(call, call.add("Arange", end=count), gap)
         index = call.add("Add", call.add.unsqueeze(index, -1), offsets)

@@ -18,8 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from nnspec.core.walks import reachable
 from nnspec.importing.modules.batch import Fold
-from nnspec.importing.modules.constants import value_sources
-from nnspec.pytorch.capture import Captured, Read, facts
+from nnspec.pytorch.capture import Captured, Read, facts, value_sources
 from nnspec.pytorch.capture.record import ModuleCall
 
 

@@ -43,7 +43,6 @@ from nnspec.importing.modules.constants import (
     constant,
     is_weight,
     parameter_arguments,
-    value_sources,
 )
 from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.layers import as_channels, unfolded
@@ -69,6 +68,7 @@ from nnspec.pytorch.capture import (
     op_name,
     overwritten,
     plain_name,
+    value_sources,
 )
 from nnspec.pytorch.capture.record import Facts
 from nnspec.pytorch.dtypes import dtype_of

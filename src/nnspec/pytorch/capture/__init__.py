@@ -24,6 +24,7 @@ from nnspec.pytorch.capture.record import (
     facts,
     op_name,
     plain_name,
+    value_sources,
 )
 from nnspec.pytorch.capture.recorder import Adjuster, capture
 from nnspec.pytorch.capture.views import Place, overwritten
@@ -45,4 +46,5 @@ __all__ = [
     "overwritten",
     "plain_name",
     "unrecorded",
+    "value_sources",
 ]

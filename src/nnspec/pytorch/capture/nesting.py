@@ -52,10 +52,18 @@ def _parts(value: Any, objects: bool) -> Mapping[Any, Any]:
     if isinstance(value, Mapping):
         return value
     if dataclasses.is_dataclass(value):
-        return {x.name: getattr(value, x.name, None) for x in dataclasses.fields(value)}
+        return {x.name: _stored(value, x.name) for x in dataclasses.fields(value)}
     if objects and not (callable(value) or isinstance(value, torch.Tensor)):
         return {key: x for key, x in getattr(value, "__dict__", {}).items() if flatten(x)}
     return {}
+
+
+def _stored(value: Any, name: str) -> Any:
+    """Past any `__getattribute__` of the class, which may warn or raise."""
+    try:
+        return object.__getattribute__(value, name)
+    except AttributeError:
+        return None
 
 
 def _joined(name: str, key: object) -> str:

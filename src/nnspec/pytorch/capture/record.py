@@ -93,6 +93,14 @@ def op_name(node: fx.Node) -> str:
     return target if isinstance(target, str) else target.__name__
 
 
+def value_sources(node: fx.Node) -> list[fx.Node]:
+    """The nodes whose values it takes. `x.new_zeros(3)` takes only the type of `x`."""
+    name = op_name(node)
+    if name.startswith("new_") or name.endswith("_like"):
+        return []
+    return node.all_input_nodes[: 1 if name == "to" or name.endswith("_as") else None]
+
+
 def plain_name(node: fx.Node) -> str:
     """`add` for `add_` too. An operator such as `__and__` keeps its name."""
     name = op_name(node)

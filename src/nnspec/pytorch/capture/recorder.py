@@ -40,6 +40,7 @@ from nnspec.pytorch.capture.record import (
     named_arguments,
 )
 from nnspec.pytorch.capture.steady import as_in_evaluation, settle_draw
+from nnspec.pytorch.capture.views import as_if_contiguous
 from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, unrecorded
 
@@ -246,6 +247,8 @@ class _Recorder(LightDispatchMode):
             return result  # a question about a size or a type
         if not is_mutable and id(result) in map(id, operands):
             result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
+        if name == "as_strided" and (place := as_if_contiguous(result, args[0])):
+            node_args, node_kwargs = (node_args[0], *place), {}  # a node has no layout in memory
         node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
         if self.steady and isinstance(result, torch.Tensor):
             settle_draw(node, result)
@@ -323,8 +326,10 @@ class _Recorder(LightDispatchMode):
             return other
         if self.bindings.first_node(tensor) or self.keys.get(tensor):
             return tensor
-        other = tensor.double() if self.float64 and tensor.is_floating_point() else tensor
-        other = self.adjust(other) if self.adjust else other
+        # A view of an ordinary tensor shares its version counter, so its stand-in needs one too.
+        with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+            other = tensor.double() if self.float64 and tensor.is_floating_point() else tensor
+            other = self.adjust(other) if self.adjust else other
         if other is not tensor:
             self.stand_ins[tensor] = other
         return other

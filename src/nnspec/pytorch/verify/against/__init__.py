@@ -4,7 +4,7 @@ Both run in float64, on the same inputs and under the same sensitive weights.
 
     pipeline      the whole comparison
     keys          finds the spec's weights in the module
-    ours          runs the spec
+    ours          runs the spec, on ids that `placeholders` completes
     theirs        runs the module
     fingerprints  stand for the tensors of both runs
     pairing       lines the runs up, and `outputs` their outputs
@@ -12,4 +12,6 @@ Both run in float64, on the same inputs and under the same sensitive weights.
     blame         names the step where the runs part
     thresholds    compares the limits and tests that the values may not reach
     training      compares what only training shows
+    sizes         carries a comparison on small inputs over to the spec's size
+    replay        shows two records at that size to be equal, with few numbers
 """

@@ -15,10 +15,11 @@ from torch import fx, nn
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded, Flow, SpecPort, SpecStep
 from nnspec.compiler.ops.linear import Embedding, Lookup
-from nnspec.core.tensors import Tensor, tensors
+from nnspec.core.tensors import Shape, Tensor, tensors
 from nnspec.pytorch.capture import capture, facts, flatten, unrecorded
 from nnspec.pytorch.sensitive import images
 from nnspec.pytorch.verify.against.fingerprints import Fingerprint, fingerprint
+from nnspec.pytorch.verify.against.placeholders import with_placeholders
 from nnspec.pytorch.verify.exact import match_steps
 from nnspec.pytorch.verify.graphs import trace_in_mode
 
@@ -36,17 +37,18 @@ class SpecRun:
     results: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
-def example_inputs(expected: Expanded) -> list[torch.Tensor]:
+def example_inputs(expected: Expanded, shapes: list[Shape]) -> list[torch.Tensor]:
     generator = torch.Generator().manual_seed(0)
 
     def example(step: SpecStep, tensor: Tensor, seed: int) -> torch.Tensor:
-        shape = (BATCH, *map(int, tensor.shape))
+        shape = (BATCH, *shapes[seed])
         if tensor.dtype == "float" and len(shape) == 4:
             return images(BATCH, shape[2], shape[3], shape[1], seed).float()
         if tensor.dtype == "float":
             return torch.randn(shape, generator=generator, dtype=torch.float32)
         if rows := min(_table_sizes(expected, step), default=0):
-            return torch.randint(rows, shape, generator=generator)
+            ids = torch.randint(rows, shape, generator=generator)
+            return with_placeholders(ids, expected, step)
         mask = torch.rand(shape, generator=generator) < 0.8
         mask.view(BATCH, -1)[:, 0] = True  # so that causal attention always has a key
         return mask if tensor.dtype == "bool" else mask.long()

@@ -8,16 +8,18 @@ shifting and scaling leave alone: `relu6(x + 3)` has the bends of `hardswish(x)`
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from math import inf, isclose, isfinite
 from typing import Any, NamedTuple
 
+import torch
 from torch import fx
 
 from nnspec.compiler.graph.expanded import SpecStep
 from nnspec.compiler.language.evaluate import show
 from nnspec.core.diagnostics import Diagnostic, Fault
-from nnspec.pytorch.capture import arguments, facts, plain_name
+from nnspec.pytorch.capture import arguments, facts, plain_name, value_sources
 from nnspec.pytorch.verify.against.blame import fault_at
 from nnspec.pytorch.verify.against.fingerprints import Fingerprint
 from nnspec.pytorch.verify.against.theirs import describe
@@ -39,6 +41,7 @@ JUMPS: dict[str, tuple[float | str, ...]] = {
     "threshold": ("threshold",),
     "sign": (0,),
 }
+THRESHOLDS = BENDS | JUMPS
 # The values that an op can give. A threshold outside them can never matter.
 RANGES = {
     **dict.fromkeys(["sigmoid", "softmax", "hardsigmoid"], (0.0, 1.0)),
@@ -75,11 +78,13 @@ def check_thresholds(verdicts: list[Verdict]) -> list[Diagnostic]:
     """Takes the runs of one pair of models on several inputs. Raises a fault at a difference."""
     first, *others = (_Sides(verdict) for verdict in verdicts)
     crossed = {key for sides in (first, *others) for key, x in sides.all.items() if x.crossed}
-    warnings = []
+    warnings, in_parts = [], first.in_parts()
     for key, threshold in first.all.items():
         is_ours = threshold.call in first.steps
         rivals = first.theirs if is_ours else first.ours
         if (key in crossed and not threshold.jumps) or any(map(threshold.matches, rivals)):
+            continue
+        if (threshold.call, threshold.value) in in_parts:
             continue
         rival = next((x for x in rivals if x.jumps and threshold.same_operand(x)), None)
         if threshold.jumps and rival:
@@ -103,11 +108,28 @@ class _Sides:
             call: step for step in calls if step in verdict.needed for call in calls[step]
         }
         feeding = (call for call in verdict.theirs.prints if call in verdict.feeding)
-        self.ours = list(_thresholds(self.steps, verdict.ours.call_prints))
-        self.theirs = list(_thresholds(feeding, verdict.theirs.prints))
+        self.ours = list(_thresholds(self.steps, _varying(verdict.ours.call_prints)))
+        self.theirs = list(_thresholds(feeding, _varying(verdict.theirs.prints)))
         # Each under a key that names it in any run.
         sides = {"theirs": self.theirs, "ours": self.ours}
         self.all = {(side, x.call.name, x.value): x for side in sides for x in sides[side]}
+
+    def in_parts(self) -> set[tuple[fx.Node, float]]:
+        """Those of the module that a step of experts applies to the same rows, a few at a time."""
+        found = set()
+        for whole in self.theirs:
+            low, high = whole.operand.low, whole.operand.high
+            slack = AGREEMENT * (high - low)
+            parts = defaultdict(list)
+            for x in self.ours:
+                within = low - slack <= x.operand.low and x.operand.high <= high + slack
+                if within and x.value == whole.value and self.steps[x.call].inner:
+                    parts[self.steps[x.call]].append(x)
+            for own in parts.values():
+                ends = min(x.operand.low for x in own), max(x.operand.high for x in own)
+                if ends[0] <= low + slack and ends[1] >= high - slack:
+                    found |= {(x.call, x.value) for x in (whole, *own)}
+        return found
 
     def differs(self, ours: Threshold, theirs: Threshold) -> Fault:
         sides = f"{show(theirs.value)} in the module, but {show(ours.value)} in the spec"
@@ -123,22 +145,41 @@ class _Sides:
         return fault_at(port.step, why) if port and port.step.op else mismatch(why)
 
 
+def _varying(prints: Mapping[fx.Node, Fingerprint]) -> dict[fx.Node, Fingerprint]:
+    """Without what takes only its shape from the inputs, and so has been compared in full."""
+    found: dict[fx.Node, Fingerprint] = {}
+    fixed = set()
+    for node, values in prints.items():
+        sources = (x for x in value_sources(node) if facts(x).from_inputs or facts(x).from_weights)
+        random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if node.op == "placeholder" or random or any(x not in fixed for x in sources):
+            found[node] = values
+        else:
+            fixed.add(node)
+    return found
+
+
 def _thresholds(
     calls: Iterable[fx.Node], prints: Mapping[fx.Node, Fingerprint]
 ) -> Iterator[Threshold]:
     for call in calls:
         name = plain_name(call)
-        if call.op != "call_function" or name not in BENDS | JUMPS:
+        if call.op != "call_function" or name not in THRESHOLDS:
             continue
         operand = call.all_input_nodes[0]
         if operand not in prints or not prints[operand].continuous:
             continue
         low, high = RANGES.get(plain_name(operand), (-inf, inf))
-        given = arguments(call)
-        for entry in (BENDS | JUMPS)[name]:
-            value = _number(given.get(entry) if isinstance(entry, str) else entry)
-            if value is not None and isfinite(value) and low < value < high:
+        for value in limits(call):
+            if low < value < high:
                 yield Threshold(call, value, prints[operand], name in JUMPS)
+
+
+def limits(call: fx.Node) -> list[float]:
+    """The finite values at which a call bends or jumps."""
+    entries = THRESHOLDS.get(plain_name(call), ())
+    values = (_number(arguments(call).get(x) if isinstance(x, str) else x) for x in entries)
+    return [value for value in values if value is not None and isfinite(value)]
 
 
 def _number(value: Any) -> float | None:

@@ -55,7 +55,10 @@ class Verdict:
             self.theirs.captured.results,
             lambda name: pairing.index.tolerance(self.returned[name]),
         )
-        self.settled = upstream(pairing.evidence())
+        # An output that no input reaches in the module has no fingerprint there.
+        equal = (self.ours.outputs[pair.ours] for pair in self.pairs if pair.equal)
+        shown = [x.step for x in equal if x in self.ours.prints and self.ours.prints[x].distinctive]
+        self.settled = upstream([*pairing.evidence(), *shown])
         self.needed = upstream(self.ours.outputs[pair.ours].step for pair in self.pairs)
         ends = (self.returned[pair.theirs] for pair in self.pairs)
         self.feeding = set(reachable(ends, lambda node: node.all_input_nodes))
