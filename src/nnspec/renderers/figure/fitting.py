@@ -48,6 +48,7 @@ NONE = "none"  # opens nothing but the main parts
 # Without a limit, these are worth a figure that is so much taller than the goal.
 PYRAMID_SLACK, SHAPES_SLACK, FIRST_INSET = 2 * INCH, INCH, INCH
 HOPELESS = 1.5  # times the room: no loss of detail narrows a pyramid so much
+CROWD = 300  # boxes: no page holds so many, however narrow they are
 
 
 class Drawing(NamedTuple):
@@ -157,10 +158,14 @@ class _Fitter:
             return
         slack = SHAPES_SLACK if detail.shapes and paper.is_wide else 0
         for widest in (WIDE, MEDIUM, NARROW):
+            fitted = False
             for diagram in stacks(section, widest, paper.room):
                 yield Attempt(section, diagram, detail, slack)
                 if framed:  # narrower boxes would only be taller
                     return
+                fitted = True
+            if fitted and len(section.boxes) > CROWD:
+                return
 
     def with_insets(self, attempt: Attempt, paper: Paper, optional: bool) -> list[Drawing]:
         """With those that were asked for, and if `optional`, with others that there is room for.

@@ -22,6 +22,7 @@ from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, 
 from nnspec.core.tensors import Bundle, Value
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
+MOST_WIRES = 16  # more results that all go to one box, in order, are one wire
 
 
 class Port(NamedTuple):
@@ -195,8 +196,8 @@ def _ports(flows: list[Flow], items: Sketch) -> list[Port]:
         )
         if ports and ports[-1].path:
             owner = items[ports[-1].key]
-            listed = owner.role == "input" or owner.nodes[-1].mode.gathers
             size = len(owner.value.items) if isinstance(owner.value, Bundle) else 0
+            listed = owner.role == "input" or owner.nodes[-1].mode.gathers or size > MOST_WIRES
             last = listed and ports[-1].path == (size - 1,)
             if last and ports[-size:] == [Port(owner.key, (n,)) for n in range(size)]:
                 ports[-size:] = [Port(owner.key)]
