@@ -12,12 +12,14 @@ from checkpoints import checkpoints
 from importing import importing
 from models import models
 from photos import photos
+from scaling import scaling
 from sequences import sequences
 from sizes import calls, sizes
 from sweep.command import sweep
 
 JOBS = (
-    *(tool.commands, tool.live, sizes, calls, tool.preview, tool.building),
+    *(tool.cold_svg, tool.commands, tool.live, tool.params, sizes, calls, scaling),
+    *(tool.preview, tool.building),
     *(models, sequences, checkpoints, photos, tool.exporting, against, importing, sweep),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}

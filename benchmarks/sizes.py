@@ -22,6 +22,15 @@ def generated_spec(nodes):
     return "nnspec: 1\nname: large\ninputs: {x: [3, 32, 32]}\nnodes:\n  " + "\n  ".join(lines)
 
 
+def first_load(spec, **params):
+    """`nnspec.load`, with nothing kept from earlier loads."""
+    import nnspec
+    from nnspec.compiler.language.recent import forget
+
+    forget()
+    return nnspec.load(spec, **params)
+
+
 def specs(folder):
     generated = {f"{nodes:,} nodes": folder / f"{nodes}.yaml" for nodes in NODES}
     for nodes, path in zip(NODES, generated.values(), strict=True):
@@ -53,8 +62,6 @@ def sizes(folder):
 
 
 def calls(folder):
-    import nnspec
-
     steps = {
         "load()": lambda arch: arch,
         ".summary()": lambda arch: arch.summary(),
@@ -66,7 +73,7 @@ def calls(folder):
     }
     named = specs(folder)
     rows = {
-        label: {name: lambda s=spec, f=step: f(nnspec.load(s)) for name, spec in named.items()}
+        label: {name: lambda s=spec, f=step: f(first_load(s)) for name, spec in named.items()}
         for label, step in steps.items()
     }
     table("Live process, with `load()`", rows, named)

@@ -6,14 +6,27 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 
+from scaling import items
+from sizes import first_load
 from timing import NNSPEC, process, race, show
+
+PEER = "torchview draws libreyolo's YOLO9-T"
+PEER_SCRIPT = Path(__file__).with_name("peer.py")
+
+
+def cold_svg(folder):
+    (folder / "each.yaml").write_text(items(4096))
+    jobs = {PEER: process(sys.executable, PEER_SCRIPT)}
+    for line in ("yolo9:t -o x.svg", "each.yaml -o each.svg", "each.yaml -o each.html"):
+        jobs[f"nnspec render {line}"] = process(NNSPEC, "render", *line.split(), cwd=folder)
+    show("Cold processes; each.yaml has 4,096 copies of a layer", race(jobs, 7), PEER)
 
 
 def commands(folder):
-    peer = "torchview draws libreyolo's YOLO9-T"
-    jobs = {peer: process(sys.executable, Path(__file__).with_name("peer.py"))}
+    jobs = {PEER: process(sys.executable, PEER_SCRIPT)}
     for line in (
         "check yolo9:t",
         "summary yolo9:t",
@@ -27,17 +40,46 @@ def commands(folder):
         "schema",
     ):
         jobs[f"nnspec {line}"] = process(NNSPEC, *line.split(), cwd=folder)
-    show("Cold processes", race(jobs), peer)
+    show("Cold processes", race(jobs), PEER)
 
 
 def live(folder):
     import peer
 
-    import nnspec
-
-    jobs = {"torchview": peer.draw, "nnspec.load().svg()": lambda: nnspec.load("yolo9:t").svg()}
+    jobs = {"torchview": peer.draw, "nnspec.load().svg()": lambda: first_load("yolo9:t").svg()}
     show("YOLO9-T again, in a live process", race(jobs, 15), "torchview")
     show("The stages of that", race(stages("yolo9:t"), 15, in_order=True))
+
+
+SWEEPS = (
+    ("yolo9:t", "classes", 100, 1),
+    ("yolo9:t", "w3", 64, 8),
+    ("yolo9:t", "height", 320, 32),  # it reaches every block
+    ("resnet:r50", "classes", 100, 1),
+    ("vit:s16", "width", 96, 96),
+    ("llama:70b", "depth", 10, 1),
+)
+
+
+def params(folder):
+    """A sweep over one param, against loads that each start afresh."""
+    import nnspec
+
+    def step(load, spec, param, values, use):
+        return lambda: use(load(spec, **{param: next(values)}))
+
+    uses = {"Count": lambda arch: (arch.parameters, arch.flops), "Draw": lambda arch: arch.svg()}
+    print(f"\n| Milliseconds, afresh and in a sweep | {' | '.join(uses)} |\n|---|--:|--:|")
+    for spec, param, start, stride in SWEEPS:
+        cells = []
+        for use in uses.values():
+            # Not interleaved, since starting afresh forgets what the sweep keeps.
+            afresh, swept = (
+                race({"": step(load, spec, param, count(start, stride), use)}, 11)[""].seconds
+                for load in (first_load, nnspec.load)
+            )
+            cells.append(f"{1000 * afresh:.1f}, {1000 * swept:.1f} ({afresh / swept:.1f}×)")
+        print(f"| `{spec}`, `{param}` | {' | '.join(cells)} |", flush=True)
 
 
 def stages(name):
@@ -130,7 +172,7 @@ def building(folder):
         jobs = {
             "the reference's constructor": reference,
             "arch.build()": nnspec.load(spec).build,
-            "nnspec.load(spec).build()": lambda spec=spec: nnspec.load(spec).build(),
+            "nnspec.load(spec).build()": lambda spec=spec: first_load(spec).build(),
         }
         show(f"Building {spec}", race(jobs, 7), "the reference's constructor")
 

@@ -7,7 +7,6 @@ still holds none. Times of modification are too coarse to say so.
 from __future__ import annotations
 
 import os
-from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from nnspec.compiler.language.loader import load_spec
 from nnspec.compiler.language.spec import Spec
 from nnspec.core import limits
 
+KEPT = 8
 Contents = tuple[str, bytes | None]  # where a path leads, and what is there
 
 
@@ -25,23 +25,27 @@ class _Read(NamedTuple):
     ops: dict[str, object]  # a custom op may be defined again
 
 
-@lru_cache(maxsize=8)
-def _slot(path: Path) -> dict[Path, _Read]:
-    return {}
+_recent: dict[Path, _Read] = {}  # the latest last
 
 
 def recent_spec(path: Path) -> Spec:
     """As `load_spec`."""
-    slot = _slot(path)
-    last = slot.get(path)
+    last = _recent.pop(path, None)
     if last and last.ops == KNOWN_OPS and _are_current(last.files):
+        _recent[path] = last
         return last.spec
     files = {path: _contents(path)}
     spec = load_spec(path, lambda other: files.setdefault(other, _contents(other)))
     # A file may have been saved between the look at it and the reading.
     if all(source.data == files[Path(source.name)][1] for source in spec.libraries):
-        slot[path] = _Read(spec, files, dict(KNOWN_OPS))
+        _recent[path] = _Read(spec, files, dict(KNOWN_OPS))
+        for oldest in list(_recent)[:-KEPT]:
+            _recent.pop(oldest, None)
     return spec
+
+
+def forget() -> None:
+    _recent.clear()
 
 
 def _are_current(files: dict[Path, Contents]) -> bool:
