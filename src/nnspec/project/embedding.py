@@ -22,7 +22,7 @@ from nnspec.compiler.resolve import override, resolve
 from nnspec.compiler.resolve.model import Overrides
 from nnspec.core.diagnostics import NnspecError, SpecError, suggest
 from nnspec.renderers.formats import Look, render
-from nnspec.renderers.svg import font_faces
+from nnspec.renderers.styles import font_faces
 from nnspec.renderers.text.summary import summarise
 from nnspec.templates import render_template
 

@@ -3,7 +3,7 @@
 formats  picks the renderer for a file's suffix
 poster   what a poster says; `layout` places it, with `typography` and `themes`
 figure   one picture for a paper, laid out for a physical size
-svg      draws the result; `converting` makes PNG and PDF of it, and `page` makes it interactive
+svg      draws the result, with `styles`; `converting` makes PNG and PDF, and `page` adds script
 text     summaries, differences and DOT
 numbers  counts and costs, in words
 """

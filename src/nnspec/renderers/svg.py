@@ -1,78 +1,113 @@
-"""Draws a laid-out sheet as SVG. Its structure is public; docs/posters.md describes it."""
+"""Draws a laid-out sheet as SVG. Its structure is public; docs/posters.md describes it.
+
+It uses no template: importing jinja and compiling one would be a fifth of a cold `render`.
+"""
 
 from __future__ import annotations
 
-from base64 import b64encode
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from nnspec.core.diagnostics import RenderError, listing
-from nnspec.renderers import typography
+from markupsafe import escape
+
+from nnspec.renderers.layout.frames import Frame
 from nnspec.renderers.layout.geometry import Label, Point, Rect, Route, Shape
 from nnspec.renderers.layout.sheet import Sheet
 from nnspec.renderers.layout.sizing import LOOP
 from nnspec.renderers.poster.content import Edge, Group, Panel
-from nnspec.renderers.themes import KINDS, THEMES, Theme, mix
-from nnspec.renderers.typography import POSTER_LETTERING, Lettering
-from nnspec.templates import render_template
-
-
-def theme_named(name: str) -> Theme:
-    if name not in THEMES:
-        raise RenderError(f"there is no theme `{name}`; choose {listing(THEMES, 'or')}")
-    return THEMES[name]
+from nnspec.renderers.styles import extra_style, font_faces, style_sheet
+from nnspec.renderers.typography import POSTER_LETTERING, Lettering, cleaned
 
 
 def draw_svg(sheet: Sheet, theme: str = "light", embed_fonts: bool = True, unit: str = "pt") -> str:
     """`unit` follows the width and height of a figure, which are in points."""
-    return render_template(
-        "poster.svg.jinja",
-        sheet=sheet,
-        fonts=font_faces() if embed_fonts else "",
-        style=style_sheet(theme) + _extra_style(sheet, theme),
-        root=_root(sheet, unit),
-        markers=_markers(sheet),
-        radius=4 if sheet.points else 6,
-        dot_radius=2.2 if sheet.points else 3.5,
-        cleaned=typography.cleaned,
-        classes=_classes,
-        frame_classes=_frame_classes,
-        group_classes=_group_classes,
-        box_text=partial(box_text, lettering=sheet.lettering),
-        path=_path,
-        wire_flags=_wire_flags,
-        arrow=_arrow,
-        dot_classes=_dot_classes,
-        stack=_stack,
-        loop_arrow=_loop,
-    )
+    fonts = font_faces() if embed_fonts else ""
+    box = f"0 0 {sheet.width} {sheet.height}"
+    lines = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" {_root(sheet, unit)} viewBox="{box}" role="img">',
+        f"<title>{escape(cleaned(sheet.poster.title))}</title>",
+        f"<desc>{escape(cleaned(sheet.poster.subtitle))}</desc>",
+        f"<style>\n{fonts}{style_sheet(theme)}{extra_style(sheet, theme)}</style>",
+        f"<defs>{_markers(sheet)}</defs>",
+        f'<rect class="paper" width="{sheet.width}" height="{sheet.height}"/>',
+        *(line for frame in sheet.frames for line in _panel(frame, sheet)),
+        *_margins(sheet),
+        "</svg>\n",
+    ]
+    return "\n".join(lines)
 
 
-@cache
-def style_sheet(theme: str) -> str:
-    return render_template(
-        "poster.css.jinja",
-        theme=theme_named(theme),
-        kinds=KINDS,
-        marks=theme_named(theme).marks,
-        mix=mix,
-        family=typography.FAMILY,
-    )
+def _panel(frame: Frame, sheet: Sheet) -> Iterator[str]:
+    panel, rect, diagram = frame
+    radius = 4 if sheet.points else 6
+    yield f'<g class="panel" data-panel="{escape(panel.name)}">'
+    yield _rect(rect, _frame_classes(panel), 12)
+    for band in diagram.bands:
+        yield _rect(band, "band", radius + 2)
+    for group, at in diagram.outlines:
+        yield _rect(at, _group_classes(group), 7, f' data-group="{escape(group.id)}"')
+    yield from _texts(diagram.labels)
+    for shape in diagram.shapes:
+        yield from _node(shape, radius, sheet.lettering)
+    for edge, points in diagram.routes:
+        ends = f'data-from="{escape(edge.source.id)}" data-to="{escape(edge.target.id)}"'
+        course = f'd="{_path(points)}" marker-end="url(#{_arrow(edge)})"'
+        yield f'<path class="wire" {ends}{_wire_flags(edge)} {course}/>'
+    faded = any(edge.faint for edge, _ in diagram.routes)
+    for dot in diagram.dots:
+        classes = "dot arrow-faint" if faded and _is_faint(dot, diagram.routes) else "dot"
+        yield _circle(dot, classes, 2.2 if sheet.points else 3.5)
+    yield "</g>"
 
 
-def _extra_style(sheet: Sheet, theme: str) -> str:
-    """The rules that most posters have no use for."""
-    boxes, rules = sheet.poster.boxes, ""
-    if any(box.training_only for box in boxes):
-        rules += ".poster .training,.poster [data-training]{stroke-dasharray:6 4}\n"
-    if any(box.looped for box in boxes):
-        rules += (
-            ".poster .loop{fill:none;stroke-width:2;stroke-linecap:round;stroke-linejoin:round}\n"
-        )
-    if sheet.points or any(box.emphasis or box.mark for box in boxes):
-        colours = theme_named(theme)
-        rules += render_template("figure.css.jinja", theme=colours, marks=colours.marks, mix=mix)
-    return rules
+def _node(shape: Shape, radius: int, lettering: Lettering) -> Iterator[str]:
+    box, _, rect = shape
+    emphasis = f' data-emphasis="{box.emphasis}"' if box.emphasis else ""
+    yield f'<g class="node" data-node="{escape(box.id)}"{emphasis}>'
+    if box.form == "circle":
+        yield _circle(rect.centre, _classes(shape), rect.width // 2)
+    else:
+        yield _rect(rect, _classes(shape), 2 * radius + 1 if box.form == "tag" else radius)
+    yield from _texts(box_text(shape, lettering))
+    if box.stacked:
+        training = " training" if box.training_only else ""
+        yield f'<path class="stack k-{box.kind}{training}" d="{_stack(rect)}"/>'
+    if box.looped:
+        yield f'<path class="loop k-{box.kind}" d="{_loop(rect)}"/>'
+    yield "</g>"
+
+
+def _margins(sheet: Sheet) -> Iterator[str]:
+    yield '<g class="margins">'
+    yield from (_rect(at, "current") for at in sheet.highlights)
+    yield from (_rect(at, "rule") for at in sheet.rules)
+    for at, classes, stacked in sheet.swatches:
+        yield _rect(at, classes, 4)
+        if stacked:
+            yield f'<path class="stack k-layout" d="{_stack(at)}"/>'
+    yield from _texts(sheet.labels)
+    yield "</g>"
+
+
+def _texts(labels: Iterable[Label]) -> Iterator[str]:
+    for text, x, y, style, role, anchor in labels:
+        attributes = f'x="{x}" y="{y}" font-size="{style.size}"'
+        if style.bold:
+            attributes += ' font-weight="700"'
+        if anchor != "start":
+            attributes += f' text-anchor="{anchor}"'
+        if role != "ink":
+            attributes += f' class="{role}"'
+        yield f"<text {attributes}>{escape(text)}</text>"
+
+
+def _rect(at: Rect, classes: str, radius: int = 0, data: str = "") -> str:
+    place = f'x="{at.x}" y="{at.y}" width="{at.width}" height="{at.height}"'
+    return f'<rect class="{classes}"{data} {place} rx="{radius}"/>'
+
+
+def _circle(centre: Point, classes: str, radius: float) -> str:
+    return f'<circle class="{classes}" cx="{centre[0]}" cy="{centre[1]}" r="{radius}"/>'
 
 
 def _root(sheet: Sheet, unit: str) -> str:
@@ -107,18 +142,6 @@ def _wire_flags(edge: Edge) -> str:
     elif edge.faint:
         flags += ' data-emphasis="faint"'
     return flags
-
-
-@cache
-def font_faces() -> str:
-    rules = []
-    for name, weight in (("regular", 400), ("bold", 700)):
-        data = b64encode((typography.FONTS / f"{name}.woff2").read_bytes()).decode()
-        source = f"src:url(data:font/woff2;base64,{data})"
-        rules.append(
-            f'@font-face{{font-family:"{typography.FAMILY}";font-weight:{weight};{source}}}\n'
-        )
-    return "".join(rules)
 
 
 def _classes(shape: Shape) -> str:
@@ -175,16 +198,15 @@ def box_text(shape: Shape, lettering: Lettering = POSTER_LETTERING) -> list[Labe
     return labels
 
 
-def _dot_classes(dot: Point, routes: list[Route]) -> str:
-    """A fork is muted if every wire through it is."""
+def _is_faint(dot: Point, routes: list[Route]) -> bool:
+    """Whether every wire through a fork is muted."""
     x, y = dot
-    muted = any(edge.faint for edge, _ in routes) and all(
+    return all(
         edge.faint
         for edge, points in routes
         for (a, b), (c, d) in pairwise(points)
         if min(a, c) <= x <= max(a, c) and min(b, d) <= y <= max(b, d)
     )
-    return "dot arrow-faint" if muted else "dot"
 
 
 def _path(points: list[Point]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from pathlib import Path
+from string import Template
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ def _environment() -> Environment:
 
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=jinja2.select_autoescape(["svg.jinja", "html.jinja"]),
+        autoescape=jinja2.select_autoescape(["html.jinja"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -27,3 +28,8 @@ def _environment() -> Environment:
 
 def render_template(template: str, /, **values: Any) -> str:
     return _environment().get_template(template).render(values)
+
+
+def fill_in(template: str, /, **values: object) -> str:
+    """For a file that has only `$names`, and so need not wait for jinja."""
+    return Template(Path(__file__).with_name(template).read_text("utf-8")).substitute(values)

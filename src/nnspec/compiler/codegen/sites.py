@@ -23,6 +23,7 @@ class BlankSite:
         assert isinstance(call.target, Op) and call.result is not None
         self.op, self.result = call.target, call.result
         self.inputs: Inputs = call.operands
+        self.first_batched = next((n for n, x in enumerate(self.inputs) if x.batched), None)
         self.operands: Sequence[Operand] = [Operand(f"_{n}") for n in range(len(self.inputs))]
         self.whole_list: str | None = None  # a variable that holds exactly the operands
 
@@ -45,11 +46,10 @@ class BlankSite:
         return bare if bare and carried else text
 
     def stretched(self, index: int) -> str:
-        batched = [n for n, tensor in enumerate(self.inputs) if tensor.batched]
         tensor = self.inputs[index]
-        if tensor.batched or not batched:
+        if tensor.batched or self.first_batched is None:
             return self.operand(index)
-        sizes = f"{self.operand(batched[0])}.shape[0]{', -1' * len(tensor.shape)}"
+        sizes = f"{self.operand(self.first_batched)}.shape[0]{', -1' * len(tensor.shape)}"
         return f"{self.loose(index)}.expand({sizes})"
 
     def is_source(self, index: int) -> bool:

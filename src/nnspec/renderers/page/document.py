@@ -10,7 +10,7 @@ from pathlib import Path
 from nnspec.compiler.graph.checked import Model
 from nnspec.renderers.page.calls import Json
 from nnspec.renderers.page.data import page_data
-from nnspec.renderers.svg import font_faces
+from nnspec.renderers.styles import font_faces
 from nnspec.renderers.typography import cleaned
 from nnspec.templates import render_template
 
