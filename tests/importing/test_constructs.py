@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from support.importing import Wrap
 from torch import nn
 from torch.nn import functional as F
 
@@ -139,6 +140,50 @@ def test_routed_experts(mix, expert, chosen):
     assert "experts: 12" in arch.text
     assert not arch.notes
     agrees(arch, module, torch.randn(3, 20, WIDTH))
+
+
+class Handed(Mixture):
+    def forward(self, x, choices, shares):
+        return self.mix(self, x, choices, shares)
+
+
+def with_a_skip(scores):
+    shares, choices = scores.topk(2)
+    return choices.masked_fill(choices == 5, 0), shares.masked_fill(choices == 5, 0)
+
+
+def from_a_table(scores):
+    choices = torch.tensor([[0, 3], [4, 1]])[(scores[:, 0] > scores[:, 1]).long()]
+    return choices, scores.gather(1, choices)
+
+
+@pytest.mark.parametrize("choose", [with_a_skip, from_a_table])
+def test_choices_that_are_not_just_the_best_scores(choose):
+    module = Wrap(
+        lambda m, x: m.experts(x, *choose(m.router(x).softmax(-1))),
+        router=nn.Linear(WIDTH, 6),
+        experts=Handed(grouped, count=5),
+    )
+    arch = nnspec.from_module(module, torch.rand(1, WIDTH), strict=True)
+    assert "experts: 5" in arch.text
+    agrees(arch, module, torch.randn(40, WIDTH))
+
+
+def test_a_norm_that_all_experts_share_and_a_limit_that_no_row_reaches():
+    def normed(self, x, choices, shares):
+        ids, rows = choices.flatten(), x.repeat_interleave(self.chosen, 0)
+        hidden = torch.bmm(rows[:, None], self.up[ids]).squeeze(1).clamp(max=500)
+        results = self.norm(torch.bmm(self.down[ids], hidden[..., None]).squeeze(2))
+        return (results.view(-1, self.chosen, WIDTH) * shares[..., None]).sum(1)
+
+    module = Mixture(normed, count=3)
+    module.norm = nn.LayerNorm(WIDTH)
+    arch = nnspec.from_module(module, torch.rand(1, 6, WIDTH), strict=True)
+    assert "experts: 3" in arch.text
+    agrees(arch, module, torch.randn(3, 20, WIDTH))
+    arch.verify(module)
+    with pytest.raises(nnspec.VerificationError, match="threshold"):
+        nnspec.loads(arch.text.replace("max: 500", "max: 600")).verify(module)
 
 
 def test_choices_that_are_made_one_by_one():

@@ -170,6 +170,10 @@ CALLS = {
     ),
     "search": lambda x, m: torch.searchsorted(x.sort()[0], x[..., :2].cos(), side="right"),
     "strided": lambda x, m: x.exp().as_strided((len(x), 3, 2, 4), (120, 20, 7, 2)),
+    "strided after a transpose": lambda x, m: (
+        x.exp().mT[:, 1:].as_strided((len(x), 2, 2, 4), (120, 30, 2, 6), 31)
+    ),
+    "weight read as a number": lambda x, m: x.exp().pow(m.w[0, 0].item()) * m.w[1, 1].item(),
     "pooled frames": lambda x, m: F.interpolate(
         F.max_pool2d(x.view(-1, 2, 5, 6), 2), scale_factor=2
     ).view(len(x), -1),

@@ -3,6 +3,7 @@
 trials      runs the module at several sizes, with its own weights and with sensitive ones
 constructs  rewrites a run, so that what `experts` and `loops` find is one copy of its body;
             `experts_body` cuts out one expert, and `markers` translates the edges of a body
+readouts    puts a weight back where the code read it as a Python number
 scopes      describes each call of a submodule as plain data
 translate   ATen calls to our ops, through each op's `from_aten`
 calls       the tables of the other calls, which these fill: `layouts`, `sources`, `indexing`,

@@ -225,7 +225,7 @@ class _Mixture:
             if shape_of(node)[:1] == shape_of(result)[:1] and all(x in found for x in varying):
                 found[node] = None
         ends = [x for x in found if any(user not in found for user in x.users)]
-        if len(ends) != 1 or shape_of(ends[0]) != shape_of(result):
+        if len(ends) != 1 or _size(ends[0]) != _size(result):
             return []
         tail = [x for x in found if result < x <= ends[0]]
         return [] if all(plain_name(x) in ROW_MOVES | JOINS for x in tail) else tail

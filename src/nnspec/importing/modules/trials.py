@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from nnspec.importing.modules.experts import fold_experts
 from nnspec.importing.modules.frequencies import exact_tables
 from nnspec.importing.modules.idioms import fold_idioms
 from nnspec.importing.modules.loops import fold_loops
+from nnspec.importing.modules.readouts import fold_readouts
 from nnspec.pytorch.capture import Captured, capture
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.modules import typical_weight
@@ -93,7 +94,9 @@ class Subject:
         if variation:
             inputs = list(map(variation, inputs))
         captured = self._capture(inputs, weights, training=training)
-        folders = [lambda run: fold_experts(run, self.module, batch), fold_loops, fold_idioms]
+        experts = partial(fold_experts, module=self.module, batch=batch)
+        folders: list[Callable[[Captured], bool]]
+        folders = [fold_readouts, experts, fold_loops, fold_idioms]
         folded = self.constructs and rewrite(captured, folders)
         # Each run would otherwise keep its own float64 copy of the weights.
         captured.attributes = {

@@ -60,6 +60,7 @@ class Read(NamedTuple):
     from_inputs: bool
     position: int  # the number of nodes before it
     outcome: str  # what Python saw
+    number: float | None = None  # the same, if it was one float
 
 
 @dataclass

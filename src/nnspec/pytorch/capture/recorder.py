@@ -218,7 +218,9 @@ class _Recorder(LightDispatchMode):
         seen = str(outcome) if varies else ""
         if varies:
             self.last_read = tensor
-        self.captured.reads.append(Read(how, node, self.stack, line, varies, position, seen))
+        number = outcome if isinstance(outcome, float) else None
+        read = Read(how, node, self.stack, line, varies, position, seen, number)
+        self.captured.reads.append(read)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, operands = func.overloadpacket.__name__, list[torch.Tensor]()
