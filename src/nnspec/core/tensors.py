@@ -120,7 +120,7 @@ _NO_AXES: frozenset[Axis] = frozenset()
 
 def axes_of(value: object) -> frozenset[Axis]:
     if isinstance(value, tuple):
-        return _NO_AXES.union(*map(axes_of, value))
+        return _NO_AXES.union(*[axes_of(item) for item in value if type(item) is not int])
     return getattr(value, "axes", _NO_AXES)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, called_by, replaced
-from nnspec.compiler.graph.modes import EXPERTS, SCAN, TIMES
+from nnspec.compiler.graph.modes import EXPERTS, SCAN, SINGLE, TIMES
 from nnspec.compiler.language.definitions import BlockDef, Formula, NodeDef
 from nnspec.compiler.language.evaluate import describe, misspelling
 from nnspec.compiler.ops.base import Op
@@ -169,6 +169,8 @@ class ControlWalk(Caller):
 
 def check_gathering(node: Node, graph: Graph) -> None:
     """A `many` input is gathered once, from `from`. What takes its place must be a list already."""
+    if node.mode is SINGLE:
+        return
     if not any(x.many for block in called_by([node]) for x in block.definition.inputs.values()):
         return
     for index, call in enumerate(node.calls):

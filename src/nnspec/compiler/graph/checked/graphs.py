@@ -159,6 +159,8 @@ class Node:
     @property
     def flops(self) -> int:
         """In evaluation mode."""
+        if len(self.calls) == 1 and not (self.control or self.training_only):
+            return self.calls[0].flops
         # A long repeat is mostly one `Call`, whose cost is worked out once.
         return sum(times * call.flops for call, times in self.times_called().items())
 
