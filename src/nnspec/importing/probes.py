@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,12 +15,14 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.checking import Proof, check_shapes, same_steps
 from nnspec.importing.modules.examples import Example, as_arguments
+from nnspec.importing.modules.places import in_any_layer, places
 from nnspec.importing.modules.runs import Runs
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.training import Training, compare_modes
-from nnspec.importing.modules.translate import Setting, translate
+from nnspec.importing.modules.translate import Setting, UntranslatedError, translate
+from nnspec.importing.modules.trials import Subject, Trial
 from nnspec.importing.modules.wrappers import runnable
-from nnspec.importing.pipeline import Draft, origin_of, prepared
+from nnspec.importing.pipeline import Draft, prepared
 from nnspec.importing.recover.family import Member
 from nnspec.importing.recover.pipeline import recover_sketch
 from nnspec.importing.recover.resizing import UnlikeError, at_other_sizes, is_same
@@ -27,6 +30,7 @@ from nnspec.importing.recover.steps import Program
 from nnspec.pytorch.capture import RunError
 
 Arguments = dict[str, Any]  # numbers, under the expressions that read them: `width`, `depths[0]`
+RATE = re.compile("drop|rate|prob|stochastic|^p$")  # an argument that perhaps only training shows
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,8 @@ class Prober:
         """`None` if the model is the same as at the first setting. It raises if it does not run."""
         module, example = self.source.build(arguments, True)
         programs = None
-        with suppress(UnlikeError, NnspecError):
-            program, saved = self._in_one_run(module, example, arguments)
+        with suppress(UnlikeError, UntranslatedError):
+            program, saved = self._lined_up(module, example, arguments)
             if is_same(program, self._first[0][0]):
                 return None
             programs = at_other_sizes(program, self._first[0])
@@ -62,30 +66,38 @@ class Prober:
 
     @cached_property
     def _first(self) -> tuple[list[Program], Setting, Runs]:
-        with self._runs(self.source.arguments) as runs:
+        with prepared(*self.source.build(self.source.arguments, True), self.like.way) as runs:
             setting = runs.setting(runs.main)
             return self._programs(runs, setting), setting, runs
 
-    def _in_one_run(
+    def _lined_up(
         self, module: nn.Module, example: Any, arguments: Arguments
     ) -> tuple[Program, Saved]:
-        """It takes all else from the first setting, which holds if the two have the same layers."""
-        _, setting, runs = self._first
-        state = module.state_dict(keep_vars=True)
-        with runnable(module) as inner:
-            saved, given = Saved(inner, state), Example(inner, as_arguments(inner, example))
-            shapes = [[x.shape for x in each.tensors] for each in (given, runs.subject.example)]
-            if saved.tensors.keys() != runs.saved.tensors.keys() or shapes[0] != shapes[1]:
+        with self._one_run(module, example) as (subject, saved, trial):
+            setting, runs = self._first[1]._replace(saved=saved), self._first[2]
+            same_size = subject.example_shapes == runs.subject.example_shapes
+            if saved.tensors.keys() != runs.saved.tensors.keys() or not same_size:
                 raise UnlikeError
-            subject = replace(runs.subject, module=inner, example=given)
-            trial = subject.again(runs.main, shapes=subject.example_shapes)
-            setting = setting._replace(saved=saved)
-            changed = (x for name, x in arguments.items() if x != self.source.arguments[name])
-            if float in map(type, changed):  # it may be a rate that only training shows
+            changed = (name for name, x in arguments.items() if x != self.source.arguments[name])
+            if any(map(RATE.search, changed)):
                 with suppress(RunError):
                     trained = subject.again(trial, training=True).captured
                     setting = setting._replace(training=compare_modes(trial.captured, trained))
             return saved.rekeyed(translate(trial.captured, setting)), saved
+
+    @contextmanager
+    def _one_run(self, module: nn.Module, example: Any) -> Iterator[tuple[Subject, Saved, Trial]]:
+        """At the example's size. All else about the way to run it is the first setting's."""
+        runs, state = self._first[2], module.state_dict(keep_vars=True)
+        with runnable(module) as inner:
+            subject = replace(
+                runs.subject, module=inner, example=Example(inner, as_arguments(inner, example))
+            )
+            yield (
+                subject,
+                Saved(inner, state),
+                subject.again(runs.main, shapes=subject.example_shapes),
+            )
 
     def _programs(self, runs: Runs, setting: Setting) -> list[Program]:
         trials = runs.at_each_size(runs.main) if self.free else [runs.at_example_size(runs.main)]
@@ -93,22 +105,18 @@ class Prober:
 
     def agrees(self, ours: Callable[[], Model], arguments: Arguments) -> bool | None:
         """Whether a spec has the module's steps, shapes and keys. `None` if that does not run."""
-        with suppress(Exception), self._runs(arguments) as runs:
-            trial = runs.at_example_size(runs.main)
-            setting = runs.setting(runs.main, Training())
-            program = runs.saved.rekeyed(translate(trial.captured, setting))
-            theirs = recover_sketch(program, origin_of(runs, None, []))
+        with suppress(Exception), self._one_run(*self.source.build(arguments, True)) as found:
+            (subject, saved, trial), setting = found, self._first[1]
+            known = {in_any_layer(place): axis for place, axis in setting.axes.items()}
+            general = {place: in_any_layer(place) for place in places(trial.captured).values()}
+            axes = {place: known[like] for place, like in general.items() if like in known}
+            setting = setting._replace(saved=saved, axes=axes, training=Training())
+            program = saved.rekeyed(translate(trial.captured, setting))
+            theirs = recover_sketch(program, self.like.origin)
             try:
                 checked = ours()
-                check_shapes(
-                    checked, Proof(runs.subject, runs.saved, [trial], program.output_folds)
-                )
+                check_shapes(checked, Proof(subject, saved, [trial], program.output_folds))
             except NnspecError:
                 return False
             return same_steps(checked, theirs)
         return None
-
-    @contextmanager
-    def _runs(self, arguments: Arguments) -> Iterator[Runs]:
-        with prepared(*self.source.build(arguments, True), self.like.way) as runs:
-            yield runs

@@ -15,6 +15,7 @@ from nnspec.importing.probes import Arguments
 from nnspec.importing.recover.family import as_params, param_of
 from nnspec.importing.settings import numbers_in
 
+NOT_SHAPING = re.compile(r"_|init(ializer)?_|[be]os_token")
 LONGEST_LIST = 8
 DEEPEST = 12  # small setting, which must still have a layer of each kind
 
@@ -35,7 +36,9 @@ class Fields:
         self.field_of = {
             _param(name): name
             for name, value in self.values.items()
-            if name not in self.tables and name not in derived and not _last(name).startswith("_")
+            if name not in self.tables
+            and name not in derived
+            and not NOT_SHAPING.match(_last(name))
             if 0 < len(numbers_in({name: value})) <= LONGEST_LIST
             if type(value) is not int or value  # a 0 switches something off
             if all(part.isidentifier() for part in name.split("."))

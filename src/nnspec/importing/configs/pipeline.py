@@ -22,6 +22,7 @@ from nnspec.importing.configs.fields import Fields
 from nnspec.importing.configs.published import published_keys, published_names
 from nnspec.importing.configs.reading import Config, read_config
 from nnspec.importing.configs.shrinking import MOST_PARAMETERS
+from nnspec.importing.modules.frequencies import exact_tables
 from nnspec.importing.pipeline import Draft, Options, Proved
 from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.pipeline import recover_spec
@@ -66,6 +67,8 @@ class _Import:
     def _with_params(self, setting: Arguments) -> Proved | None:
         """A field that no formula follows must keep its real value, so the search starts again."""
         full = self.fields.full
+        if sizing := self._sizing_tables(setting):
+            setting = self._runnable(setting, sizing)
         for _ in range(MOST_ROUNDS):
             source = self._source(setting)
             search = Search([source], [self._draft(source, is_small=True)])
@@ -84,6 +87,23 @@ class _Import:
             if self._size(setting) > LARGEST_PROVED:
                 break
         return None
+
+    def _sizing_tables(self, setting: Arguments) -> list[str]:
+        """The fields that size a table which must be written out, and those that equal them."""
+        full = self.fields.full
+
+        def sizes(arguments: Arguments) -> list[int]:
+            module = build(self.config, self.fields.changes(arguments), meta=True)
+            known = {*module.state_dict(), *exact_tables(module)}
+            tables = (x for name, x in module.named_buffers() if name not in known)
+            return sorted({x.numel() for x in tables if x.is_floating_point() and x.numel() > 1})
+
+        small, found = sizes(setting), set()
+        for name in (name for name in setting if setting[name] != full[name] and small):
+            with suppress(NnspecError):
+                if sizes(setting | {name: full[name]}) != small:
+                    found.add((setting[name], full[name]))
+        return [name for name in setting if (setting[name], full[name]) in found]
 
     def _runnable(self, setting: Arguments, stuck: list[str]) -> Arguments:
         """With the real values of those fields, and if need be of all but the depths."""

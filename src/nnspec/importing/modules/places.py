@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from torch import fx
@@ -45,3 +46,9 @@ def batch_axes(
         elif len(other_shape) < len(shape) and shape[0] == batch:
             found[place] = 0  # a bare `squeeze()` takes a batch of 1 away
     return found
+
+
+def in_any_layer(place: Place) -> Place:
+    """The same for one call in each of some numbered layers."""
+    name, path, line, count = place
+    return name, re.sub(r"\d+", "", path), line, count

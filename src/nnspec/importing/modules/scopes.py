@@ -37,12 +37,12 @@ class Scopes:
     def of(self, known: Facts) -> tuple[Scope, ...]:
         modules = self.of_modules(known.stack)
         found: list[Scope] = []
+        frames = [x for x in known.frames if x.call.is_helper or (x.call.is_forward and x.loop)]
         for depth, module in enumerate(modules, 1):
             found.append(module)
-            for frame in known.frames:
-                if frame.call.depth == depth and (frame.call.is_helper or frame.call.is_forward):
-                    found += [x for x in self._of_frame(frame, modules) if x is not module]
-        return tuple(dict.fromkeys(found))
+            for frame in (frame for frame in frames if frame.call.depth == depth):
+                found += [x for x in self._of_frame(frame, modules) if x is not module]
+        return tuple(found)
 
     def of_other_run(self, known: Facts, near: Facts) -> tuple[Scope, ...]:
         """For a call from another run, which comes just before one of this run's."""

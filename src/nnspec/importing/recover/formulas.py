@@ -100,7 +100,10 @@ def _whole(values: Sequence[int], terms: list[Term], names: frozenset[str]) -> I
     for first, second in permutations(terms, 2):
         for factor in FACTORS if first.names | second.names == names else ():
             rest = _less(wanted, factor, first)
-            if (other := _ratio(rest, second.values)) in FACTORS:
+            other = _ratio(rest, second.values)
+            if other in FACTORS or (
+                other and other.denominator == factor == 1 and second.names < first.names
+            ):
                 yield _sum([(factor, first), (other, second)])
             elif len(offsets := set(_less(rest, Fraction(1), second))) == 1 and factor == 1:
                 yield _sum([(factor, first), (factor, second)], int(offsets.pop()))
@@ -192,10 +195,10 @@ def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]
             for text in _whole(wholes, terms, names):
                 bare = text.isidentifier() or "(" in template or power == 1
                 yield template.format(text if bare else f"({text})")
-    total = [sum(parts) for parts in zip(*(x.values for x in terms[: len(names)]), strict=True)]
-    if min(total) > 0 and gives([values[0] * (total[0] / x) ** 0.5 for x in total]):
-        added = " + ".join(term.text for term in terms[: len(names)])
-        yield f"{literal(values[0] * float(total[0]) ** 0.5)} * ({added}) ** -0.5"
+    total = [
+        float(sum(x)) for x in zip(*(term.values for term in terms[: len(names)]), strict=True)
+    ]
+    yield from _over_a_root(values, total, " + ".join(term.text for term in terms[: len(names)]))
     for term in (x for x in single if x.values[0]):
         factor = float(f"{values[0] / term.values[0]:.12g}")
         if gives([factor * x for x in term.values]):
@@ -204,3 +207,16 @@ def _fractions(values: Sequence[float], terms: list[Term], names: frozenset[str]
                 if "//" in term.text
                 else f"{literal(factor)} * {term.text}"
             )
+
+
+def _over_a_root(values: Sequence[float], bases: Sequence[float], text: str) -> Iterator[str]:
+    """`factor * (base + offset) ** -0.5`, as the scale of an attention with a gain is."""
+    points = {base: value**-2 for base, value in zip(bases, values, strict=True) if value > 0}
+    (a, first), (b, second), *_ = [*points.items(), (0, 0), (0, 0)]
+    if len(points) > 1 and (slope := (second - first) / (b - a)) > 0:
+        offset = round(first / slope - a)
+        factor = values[0] * max(bases[0] + offset, 0) ** 0.5
+        if all(
+            isclose(factor**2, v * v * (x + offset)) for v, x in zip(values, bases, strict=True)
+        ):
+            yield f"{literal(factor)} * ({text}{f' + {offset}' if offset else ''}) ** -0.5"

@@ -86,10 +86,13 @@ def check_fit(members: Sequence[Member]) -> None:
 
 def _outline(member: Member) -> set[object]:
     """The ops of each kind of call."""
-    calls: dict[tuple[Scope, ...], list[str]] = {}
-    for step in _prepared(member, ()).steps:
-        calls.setdefault(step.scope, []).append(step.op_name)
-    return {(scope[-1].class_id, *names) for scope, names in calls.items()}
+    if "outline" not in member.worked_out:
+        calls: dict[tuple[Scope, ...], list[str]] = {}
+        for step in _prepared(member, ()).steps:
+            calls.setdefault(step.scope, []).append(step.op_name)
+        member.worked_out["outline"] = {(x[-1].class_id, *names) for x, names in calls.items()}
+    outline: set[object] = member.worked_out["outline"]
+    return outline
 
 
 def _prepared(member: Member, pinned: Sequence[int]) -> Program:

@@ -106,7 +106,7 @@ class ScopedStep(Step):
         """A copy of those that were given."""
         if self.op is None:
             return {}
-        return {name: value for name, value in self.op if name in self.op.op_given}
+        return {name: getattr(self.op, name) for name in self.op.op_given}
 
     @property
     def needs(self) -> list[ScopedPort]:

@@ -10,7 +10,7 @@ import sys
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from inspect import CO_GENERATOR
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -32,11 +32,11 @@ class FunctionCall:
     last_module: tuple[int, int] | None = None  # the instruction and turn that last called one
     turns: int = 0  # how often it has been seen to start its outermost loop again
 
-    @property
+    @cached_property
     def is_forward(self) -> bool:
         return self.code.co_name == "forward"
 
-    @property
+    @cached_property
     def is_helper(self) -> bool:
         """Whether it is a named function that `forward` calls, directly or not."""
         code = self.code
@@ -54,7 +54,8 @@ class Frame(NamedTuple):
     @property
     def loop(self) -> int | None:
         """Where the outermost `for` loop starts that the instruction is in."""
-        return next((x.start for x in _loops(self.call.code) if self.instruction in x), None)
+        loops = _loops(self.call.code)
+        return next((x.start for x in loops if self.instruction in x), None) if loops else None
 
     @property
     def variable(self) -> str:
@@ -83,17 +84,14 @@ class Frames:
 
     def current(self, depth: int) -> tuple[Frame, ...]:
         """Outermost first. `depth` modules are running, and a new frame belongs to the last."""
-        running, frame = [], sys._getframe().f_back
-        while frame and frame.f_code is not self.top:
+        new, frame = [], sys._getframe().f_back
+        places = {id(known): place for place, (known, _) in enumerate(self.live, 1)}
+        while frame and frame.f_code is not self.top and id(frame) not in places:
             if not frame.f_code.co_filename.startswith(self.hidden):
-                running.append(frame)
+                new.append(frame)
             frame = frame.f_back
-        running.reverse()
-        kept = 0
-        while kept < min(len(running), len(self.live)) and running[kept] is self.live[kept][0]:
-            kept += 1
-        self.live[kept:] = []
-        for frame in running[kept:]:
+        self.live[places.get(id(frame), 0) :] = []
+        for frame in reversed(new):
             self.live.append((frame, self._call(frame, depth)))
         for frame, call in self.live:
             if frame.f_lasti < call.latest:

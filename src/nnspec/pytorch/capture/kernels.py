@@ -56,8 +56,9 @@ def on_meta(func: Callable[..., Any], args: Any, kwargs: Any, blank: bool) -> An
         given = tree_map_only(Tensor, lambda x: x if x.is_meta else x.to(META), (args, kwargs))
         args, kwargs = tree_map_only(torch.device, lambda _: META, given)
         result = func(*args, **kwargs)
-        is_view = isinstance(func, OpOverload) and func.is_view
-        if isinstance(result, Tensor) and not is_view and len(_SHAPES) < MOST_REMEMBERED:
+        if isinstance(func, OpOverload) and func.is_view:
+            return result  # zeros would not share its memory, and a write to them would be lost
+        if isinstance(result, Tensor) and len(_SHAPES) < MOST_REMEMBERED:
             _SHAPES[key] = another(result)
     if isinstance(result, Tensor):
         return _zeros(result) if blank else result
