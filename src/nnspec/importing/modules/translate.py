@@ -342,7 +342,7 @@ class Translator:
         shapes = {k: facts(v).shape or () for k, v in nodes.items() if isinstance(v, fx.Node)}
         settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
         found = kind.from_aten(AtenCall(call.name, kind.without_neutral(settings), shapes))
-        weights = {k: v for k, v in nodes.items() if k in kind.aten_weights}
+        weights = {k: _before_casts(v) for k, v in nodes.items() if k in kind.aten_weights}
         if found is None or not all(self._is_own(kind, *pair) for pair in weights.items()):
             raise _NotClaimedError
         if len(self._frozen(str(node.target) for node in weights.values())) > 1:
@@ -475,6 +475,14 @@ def _parameters(function: Composite) -> dict[str, inspect.Parameter]:
 def _is_complex(node: fx.Node) -> bool:
     dtype = facts(node).dtype
     return dtype is not None and dtype.is_complex
+
+
+def _before_casts(node: fx.Node) -> fx.Node:
+    """A weight that is only cast to another precision on its way is still the layer's own."""
+    is_cast = node.op == "call_function" and op_name(node) in ("to", "type_as", "contiguous")
+    if is_cast and len(node.users) == 1 and dtype_of(facts(node).dtype) == "float":
+        return _before_casts(node.all_input_nodes[0])
+    return node
 
 
 def _layer_of(node: fx.Node) -> object:

@@ -1,0 +1,54 @@
+"""Imports each of libreyolo's families as one spec with a variant for each size, and draws it.
+
+    python examples/libreyolo_gallery.py gallery [FAMILY ...] [--sizes 2]
+    nnspec generate gallery/specs -o gallery/site     # the pages and their index
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from libreyolo.models import try_ensure_rfdetr
+from libreyolo.models.base.model import BaseModel
+
+import nnspec
+
+
+def import_family(kind, most_sizes):
+    """With random weights. Sizes that take another image, or are wired apart, are left out."""
+
+    def build(size):
+        return kind._from_scratch(size=size, device="cpu").model
+
+    sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
+    first, side = next(iter(sides.items()))
+    sizes = [size for size in sides if sides[size] == side][:most_sizes]
+    image = torch.rand(1, 3, *(side if isinstance(side, tuple) else (side, side)))
+    try:
+        variants = {size: {"size": size} for size in sizes}
+        return nnspec.from_factory(build, image, variants=variants, name=kind.FAMILY)
+    except nnspec.NnspecError:
+        return nnspec.from_module(build(first), image, name=kind.FAMILY)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("families", nargs="*")
+    parser.add_argument("--sizes", type=int, help="only so many of the smallest sizes")
+    options = parser.parse_args()
+    try_ensure_rfdetr()
+    kinds = {kind.FAMILY: kind for kind in BaseModel._registry if kind.FAMILY}
+    for family in options.families or kinds:
+        try:
+            arch = import_family(kinds[family], options.sizes)
+        except Exception as error:  # some need a download, or other inputs than one image
+            print(f"{family}: passed over: {str(error).splitlines()[0]}", flush=True)
+            continue
+        arch.save(options.folder / "specs" / f"{family}.yaml", force=True)
+        arch.render(options.folder / f"{family}.png")
+        print(f"{family}: {len(arch.text.splitlines())} lines", flush=True)
+
+
+if __name__ == "__main__":
+    main()
