@@ -1,7 +1,7 @@
 """Imports each of libreyolo's families as one spec with a variant for each size, and draws it.
 
-    python examples/libreyolo_gallery.py gallery [FAMILY ...] [--sizes 2]
-    nnspec generate gallery/specs -o gallery/site     # the pages and their index
+python examples/libreyolo_gallery.py gallery [FAMILY ...] [--sizes 2]
+nnspec generate gallery/specs -o gallery/site     # the pages and their index
 """
 
 import argparse

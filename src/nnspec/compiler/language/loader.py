@@ -123,6 +123,11 @@ class _Loader:
         chain = (*chain, path.resolve())
         source = self._read(path, mention, len(chain))
         own = as_mapping(self.parser.parse(source), "a spec")
+        if "nnspec" not in own and "backbone" in own and "head" in own:
+            hint = "import the model that it builds, as docs/import.md shows under Ultralytics"
+            raise Fault(
+                "not-a-spec", "this is an Ultralytics model file, not a spec", own.span, hint
+            )
         for fault in unknown_keys(own, MODEL_KEYS, "the spec"):
             if fault.misspelt:
                 raise fault  # what it was meant to hold would be missed everywhere
@@ -207,6 +212,11 @@ class _Loader:
         return known[key]
 
     def _read(self, path: Path, mention: Span | None, distance: int) -> Source:
+        if path.suffix.lower() == ".onnx":
+            hint = (
+                "nnspec writes ONNX but does not read it; `nnspec import` takes the PyTorch model"
+            )
+            raise Fault("not-a-spec", f"{path.name} is an ONNX file, not a spec", mention, hint)
         self.files += 1
         if self.files > limits.FILES:
             raise Fault("limit", f"a spec may span {limits.FILES} files", mention)

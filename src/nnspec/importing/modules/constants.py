@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection
+from math import prod
 from typing import Any
 
 import torch
@@ -16,6 +18,7 @@ from nnspec.importing.modules.tables import table
 from nnspec.pytorch.capture import Captured, facts, op_name, value_sources
 from nnspec.pytorch.dtypes import dtype_of
 
+LARGE, MOST_LARGE = 1 << 16, 16  # only the latest few tensors of over so many numbers are kept
 FEW = 16  # a constant of this many numbers is written out, however it was made
 BLANK = ("empty", "empty_like", "new_empty", "empty_strided")
 
@@ -26,6 +29,7 @@ class Values:
     def __init__(self, captured: Captured, saved: Collection[str]) -> None:
         self.attributes = captured.attributes
         self.known: dict[fx.Node, Any] = {}
+        self.large: deque[fx.Node] = deque()
         self.fixed: set[fx.Node] = set()
         unknown = {*saved, *(key for key, x in self.attributes.items() if x.is_meta)}
         for node in captured.graph.nodes:
@@ -38,6 +42,10 @@ class Values:
     def __getitem__(self, node: fx.Node) -> Any:
         if node not in self.known:
             self.known[node] = self._computed(node)
+            if prod(facts(node).shape or ()) > LARGE:
+                self.large.append(node)
+            if len(self.large) > MOST_LARGE:
+                del self.known[self.large.popleft()]
         return self.known[node]
 
     def _computed(self, node: fx.Node) -> Any:
