@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -70,16 +72,17 @@ def param_name(argument: str) -> str:
 
 def _fitting(module: nn.Module, example: Any, sizes: Mapping[int, int]) -> Any:
     """An argument such as `in_channels` must be met by the example's axes of that size."""
-
-    def resized(_: str, x: Any) -> Any:
-        for axis, size in enumerate(x.shape[1:], 1) if isinstance(x, torch.Tensor) else ():
-            x = x.index_select(axis, torch.arange(sizes.get(size, size), device=x.device) % size)
-        return x
-
-    if not any(size in sizes for x in flatten(example).values() for size in x.shape[1:]):
-        return example
-    try:
-        capture(module, as_arguments(module, example))
-    except RunError:
-        return map_leaves(example, resized)
+    used = {size for x in flatten(example).values() for size in x.shape[1:]} & sizes.keys()
+    choices = (x for count in range(len(used) + 1) for x in combinations(sorted(used), count))
+    for chosen in choices if used else ():
+        other = map_leaves(example, partial(_resized, {size: sizes[size] for size in chosen}))
+        with suppress(RunError):
+            capture(module, as_arguments(module, other))
+            return other
     return example
+
+
+def _resized(sizes: Mapping[int, int], _: str, x: Any) -> Any:
+    for axis, size in enumerate(x.shape[1:], 1) if isinstance(x, torch.Tensor) else ():
+        x = x.index_select(axis, torch.arange(sizes.get(size, size), device=x.device) % size)
+    return x

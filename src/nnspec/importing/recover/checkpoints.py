@@ -8,12 +8,13 @@ from typing import Any
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.constructs import expert_keys
-from nnspec.importing.recover.family import Family, Member, UnfitError
+from nnspec.importing.recover.family import Family, Member
 from nnspec.importing.recover.renames import (
     NUMBER,
     Key,
     Rule,
     gets_right,
+    in_order,
     our_key,
     rekeyed,
     rename_rules,
@@ -82,26 +83,20 @@ def _rules(keys: dict[Member, list[Key]], family: Family) -> list[Rule]:
     if len(dict(pairs)) == len(pairs):
         return rename_rules(joined)
     # The source numbers a layer by how many come before it, so the rules need the params.
-    rules = {member: rename_rules(own) for member, own in keys.items()}
-    outlines = {
-        tuple((x.pattern, NUMBER.sub("0", x.replacement)) for x in own) for own in rules.values()
-    }
-    if len(outlines) > 1 and len(family.members) > len(family.variants):
-        first = rules[family.first]
-        odd = (member for member in rules if member.is_probe and rules[member] != first)
-        raise UnfitError(names[0] for names in map(family.changed, odd) if len(names) == 1)
-    if len(outlines) > 1:
-        raise NnspecError("the variants name their weights too differently to be one spec")
-    return [
-        Rule(same[0].pattern, "".join(_pieces(dict(zip(rules, same, strict=True)), family)))
-        for same in zip(*rules.values(), strict=True)
-    ]
+    by_pattern: dict[str, dict[Member, Rule]] = {}
+    for member, own in keys.items():
+        for rule in rename_rules(own):
+            by_pattern.setdefault(rule.pattern, {})[member] = rule
+    for same in by_pattern.values():
+        if len({NUMBER.sub("0", rule.replacement) for rule in same.values()}) > 1:
+            raise NnspecError("the variants name their weights too differently to be one spec")
+    return in_order([Rule(x, "".join(_pieces(same, family))) for x, same in by_pattern.items()])
 
 
 def _pieces(rules: dict[Member, Rule], family: Family) -> Iterator[str]:
     split = {member: NUMBER.split(rule.replacement) for member, rule in rules.items()}
     before = ""
-    for place, piece in enumerate(split[family.first]):
+    for place, piece in enumerate(next(iter(split.values()))):
         numbers = {member: int(pieces[place]) for member, pieces in split.items() if place % 2}
         if numbers and isinstance(value := family.value(numbers, "first_number"), Formula):
             in_braces = before.count("{") > before.count("}")

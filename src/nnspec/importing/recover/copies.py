@@ -30,7 +30,7 @@ def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
         whole = _can_repeat(first) and inside == run and first.path[-1:].isdigit()
         whole &= len(run) > 1 or body.scope.kind != "function"
         # Two unlike layers inside a block have the same shape only by chance.
-        pair = len(run) == 2 and (is_model or _alike(*run)) and not body.scope.is_container
+        pair = len(run) == 2 and (is_model or (_alike(*run) and not body.scope.is_container))
         if whole or pair or len(run) > 2:
             parts.append(Part(container if whole else first.path, calls=calls, repeats=True))
         else:

@@ -107,6 +107,7 @@ def _whole(values: Sequence[int], terms: list[Term], names: frozenset[str]) -> I
                 yield _sum([(factor, first), (other, second)])
             elif len(offsets := set(_less(rest, Fraction(1), second))) == 1 and factor == 1:
                 yield _sum([(factor, first), (factor, second)], int(offsets.pop()))
+    yield from _linear(wanted, terms[: len(names)])
     simple = [term for term in terms if len(term.names) <= 2 or "//" in term.text][:40]
     for first, second, third in combinations(simple, 3):
         if first.names | second.names | third.names == names:
@@ -114,6 +115,21 @@ def _whole(values: Sequence[int], terms: list[Term], names: frozenset[str]) -> I
                 rest = _less(_less(wanted, a, first), b, second)
                 if (c := _ratio(rest, third.values)) in FACTORS[:2]:
                     yield _sum([(a, first), (b, second), (c, third)])
+
+
+def _linear(wanted: Sequence[Fraction], atoms: list[Term]) -> Iterator[str]:
+    """Each slope is read from a setting in which only that argument differs from the first."""
+    parts, rest = [], tuple(wanted)
+    for atom in atoms:
+        others = [x for x in atoms if x is not atom]
+        moved = (n for n, value in enumerate(atom.values) if value != atom.values[0])
+        alone = next((n for n in moved if all(x.values[n] == x.values[0] for x in others)), None)
+        if alone is None:
+            return
+        parts.append(((wanted[alone] - wanted[0]) / (atom.values[alone] - atom.values[0]), atom))
+        rest = _less(rest, *parts[-1])
+    if len(set(rest)) == 1 and all(x.denominator == 1 for x in (rest[0], *dict(parts))):
+        yield _sum(parts, int(rest[0]))
 
 
 def _less(values: Sequence[Fraction], factor: Fraction, term: Term) -> tuple[Fraction, ...]:

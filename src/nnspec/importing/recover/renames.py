@@ -169,14 +169,16 @@ def gets_right(rules: list[Rule], keys: list[Key]) -> bool:
     return list(made) == list(map(source_key, keys))
 
 
+def in_order(rules: list[Rule]) -> list[Rule]:
+    """The first rule that matches wins, so longer and more exact ones go first."""
+    return sorted(rules, key=lambda x: (-x.pattern.count("."), x.pattern.count("{"), x.pattern))
+
+
 class _Rules:
     """Some rules, tried on keys by the code that applies them when weights are loaded."""
 
     def __init__(self, rules: list[Rule]) -> None:
-        # The first rule that matches wins, so longer and more exact ones go first.
-        self.ordered = sorted(
-            rules, key=lambda x: (-x.pattern.count("."), x.pattern.count("{"), x.pattern)
-        )
+        self.ordered = in_order(rules)
         self.renamer = Renamer([rule.parsed for rule in self.ordered], params={})
 
     def adding(self, new: Rule) -> _Rules:

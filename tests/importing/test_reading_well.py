@@ -1,0 +1,167 @@
+"""An imported spec has the author's functions, names and idioms."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+import yaml
+from support.importing import Wrap, built, import_whole
+from torch import nn
+
+
+def imported(module, *shapes):
+    arch = import_whole(module, tuple(torch.rand(1, *shape) for shape in shapes))
+    inputs = [torch.randn(3, *shape) for shape in shapes]
+    torch.testing.assert_close(built(arch, module)(*inputs), module.eval()(*inputs))
+    return yaml.safe_load(arch.text)
+
+
+def ops(graph):
+    return [node["op"] for node in graph["nodes"].values()]
+
+
+def rotate_half(vectors):
+    """Turns each pair of channels. More words follow."""
+    first, second = vectors.chunk(2, -1)
+    return torch.cat([-second, first], -1)
+
+
+class AcmeMixer(nn.Module):
+    """Mixes tokens with a context."""
+
+    def __init__(self):
+        super().__init__()
+        self.q_proj, self.k_proj = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, tokens, context=None):
+        keys = self.k_proj(tokens if context is None else context.tanh())
+        agreement = rotate_half(self.q_proj(tokens)) * keys
+        return agreement + tokens
+
+
+class AcmeLayer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.self_mixer, self.cross_mixer = AcmeMixer(), AcmeMixer()
+
+    def forward(self, x, memory):
+        return self.cross_mixer(self.self_mixer(x), memory).relu()
+
+
+class AcmeModel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(AcmeLayer() for _ in range(2))
+
+    def forward(self, x, memory):
+        for layer in self.layers:
+            x = layer(x, memory)
+        return x
+
+
+def test_functions_are_blocks_and_names_come_from_the_source():
+    blocks = imported(AcmeModel(), (5, 4), (5, 4))["blocks"]
+    assert list(blocks) == ["Layer", "SelfMixer", "RotateHalf", "CrossMixer"]
+    assert blocks["CrossMixer"]["inputs"] == ["tokens", "context"]
+    assert blocks["CrossMixer"]["doc"] == "Mixes tokens with a context."
+    assert list(blocks["SelfMixer"]["nodes"]) == [
+        "k_proj",
+        "q_proj",
+        "rotate_half",
+        "agreement",
+        "add",
+    ]
+    assert blocks["RotateHalf"]["doc"] == "Turns each pair of channels."
+    assert blocks["RotateHalf"]["poster"] == {"draw": "box"}
+
+
+def centred_and_scaled(m, x):
+    centred = x - x.mean(-1, keepdim=True)
+    return m.gain * centred / (centred.pow(2).mean(-1, keepdim=True) + 1e-5).sqrt() + m.shift
+
+
+IDIOMS = {
+    "RMSNorm": lambda m, x: m.gain * (x * (x.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()),
+    "LayerNorm": centred_and_scaled,
+    "GELU": lambda m, x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2))),
+    "SiLU": lambda m, x: x * x.sigmoid(),
+    "Mul": lambda m, x: x * (1.01 * x).sigmoid(),  # only nearly one
+}
+
+
+@pytest.mark.parametrize("op", IDIOMS)
+def test_an_idiom_is_known_by_what_it_computes(op):
+    weights = {"gain": nn.Parameter(torch.rand(4)), "shift": nn.Parameter(torch.rand(4))}
+    spec = imported(nn.Sequential(nn.Linear(4, 4), Wrap(IDIOMS[op], **weights)), (5, 4))
+    assert (op in ops(spec)) == (op != "Mul")
+
+
+@pytest.mark.parametrize("returns_weights", [False, True])
+def test_attention_is_one_op_unless_its_weights_are_wanted(returns_weights):
+    def forward(m, q, k, bias):
+        weights = (q @ k.mT / 3 + bias).softmax(-1)
+        return weights @ k + (weights.amax(-1, True) if returns_weights else 0)
+
+    spec = imported(Wrap(forward), (5, 4), (6, 4), (5, 6))
+    assert ("ScaledDotProductAttention" in ops(spec)) != returns_weights
+
+
+def test_what_depends_on_no_input_is_one_named_box():
+    def forward(m, x):
+        steps = torch.arange(x.shape[1])[:, None] * torch.tensor([1.0, 0.3, 0.1, 0.07])
+        waves = steps.sin() + steps.cos()
+        return m.fc(x) + waves
+
+    spec = imported(Wrap(forward, fc=nn.Linear(4, 4)), (5, 4))
+    assert sorted(ops(spec)) == ["Add", "Linear", "Waves"]
+    assert spec["blocks"]["Waves"]["poster"] == {"draw": "box"}
+
+
+def test_copies_over_scales_are_each():
+    def forward(m, x):
+        levels = [x, F.avg_pool2d(x, 2), F.avg_pool2d(x, 4)]
+        return torch.cat([head(y).flatten(2) for head, y in zip(m.heads, levels, strict=True)], 2)
+
+    heads = nn.ModuleList(nn.Conv2d(3, 2, size) for size in (3, 1, 1))
+    node = imported(Wrap(forward, heads=heads), (3, 8, 8))["nodes"]["heads"]
+    assert (len(node["each"]), node["kernel_size"]) == (3, "3 if i == 0 else 1")
+
+
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return x * self.fc(x).cos()
+
+
+class Residual(Gate):
+    def forward(self, x):
+        return x + self.fc(x).relu()
+
+
+def test_layers_that_take_turns_are_a_repeated_group():
+    spec = imported(nn.Sequential(*(kind() for _ in range(3) for kind in (Gate, Residual))), (4,))
+    assert list(spec["nodes"].values()) == [{"op": "LayerPair", "repeat": 3}]
+    assert len(spec["weights"]["rename"]) == 2
+
+
+def test_the_long_body_of_a_loop_is_a_block():
+    def forward(m, x):
+        for gate, head in zip(m.gates, m.heads, strict=True):
+            x = (head(gate(x)).sigmoid() * x + 1).sin()
+        return x
+
+    layers = {
+        "gates": nn.ModuleList(Gate() for _ in range(3)),
+        "heads": nn.ModuleList(Residual() for _ in range(3)),
+    }
+
+    class Refiner(Wrap):
+        pass
+
+    Refiner.forward = forward
+    [node] = imported(Refiner(None, **layers), (4,))["nodes"].values()
+    assert node["repeat"] == 3

@@ -1,0 +1,148 @@
+"""Arguments and a config's fields become params, and several variants become one spec."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from support.cli import run
+from torch import nn
+
+import nnspec
+
+IMAGE = torch.rand(1, 3, 8, 8)
+
+
+class Unit(nn.Module):
+    def __init__(self, width, hidden, gated):
+        super().__init__()
+        self.up, self.down = nn.Conv2d(width, hidden, 1), nn.Conv2d(hidden, width, 1)
+        self.gate = nn.Conv2d(width, hidden, 1) if gated else None
+
+    def forward(self, x):
+        hidden = self.up(x) * self.gate(x) if self.gate else self.up(x)
+        return x + self.down(hidden.relu())
+
+
+def net(width=8, depth=2, ratio=2.0, plain=1, channels=3, seed=1, odd=5, classes=(3, 4)):
+    hidden = int(width * ratio)
+    layers = (Unit(width, hidden, gated=n >= plain) for n in range(depth))
+    head = nn.Conv2d(width, classes[0] + 2 * classes[1] + odd**2 % 7, 1)
+    return nn.Sequential(nn.Conv2d(channels, width, 3), *layers, head)
+
+
+def count(module):
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def test_arguments_become_params_that_hold_at_other_values():
+    given = {"width": 8, "depth": 4, "ratio": 2.0, "channels": 3, "seed": 1, "classes": [3, 4]}
+    arch = nnspec.from_factory(net, IMAGE, arguments=given, strict=True)
+    assert arch.params.keys() == given.keys() - {"seed"} | {"height", "input_width"}
+    changed = {"width": 14, "depth": 7, "ratio": 1.5, "channels": 2, "classes": [9, 2]}
+    other, module, x = nnspec.loads(arch.text, **changed), net(**changed), torch.randn(2, 2, 9, 7)
+    other.load_weights(model := other.build(), module.state_dict())
+    torch.testing.assert_close(model(x), module(x))
+
+
+def test_an_argument_that_no_formula_follows_stays_built_in():
+    arch = nnspec.from_factory(net, IMAGE, arguments={"width": 8, "odd": 5})
+    assert "odd" not in arch.params
+    assert "No formula was found that follows `odd`." in arch.notes
+    assert nnspec.loads(arch.text, width=10).parameters == count(net(width=10))
+
+
+SIZES = {"s": (8, 2, 9), "m": (12, 3, 9), "l": (20, 3, 0)}
+
+
+def sized(size):
+    width, depth, plain = SIZES[size]
+    return net(width, depth, plain=plain)
+
+
+def test_variants_are_one_spec_with_the_fewest_params():
+    arch = nnspec.from_factory(sized, IMAGE, variants={name: {"size": name} for name in SIZES})
+    assert len(arch.params.keys() - {"height", "width"}) <= 4
+    for name in SIZES:
+        variant, module, x = nnspec.loads(arch.text, name), sized(name), torch.randn(2, 3, 9, 7)
+        variant.load_weights(model := variant.build(), module.state_dict())
+        torch.testing.assert_close(model(x), module(x))
+
+
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("published")
+    sizes = {"hidden_size": 96, "intermediate_size": 136, "vocab_size": 500, "num_hidden_layers": 5}
+    config = transformers.LlamaConfig(**sizes, num_attention_heads=6, num_key_value_heads=2)
+    module = transformers.LlamaForCausalLM(config).eval()
+    module.save_pretrained(folder)
+    return folder, module, nnspec.from_config(folder)
+
+
+def test_a_config_takes_the_weights_beside_it(published):
+    folder, module, arch = published
+    ids, mask = torch.randint(500, (3, 17)), torch.ones(3, 17, dtype=torch.long)
+    with torch.no_grad():
+        torch.testing.assert_close(arch.build_with(folder)(ids, mask), module(ids).logits)
+
+
+def test_a_configs_fields_can_be_set(published):
+    folder, _, arch = published
+    changes = {
+        "num_hidden_layers": 9,
+        "hidden_size": 280,
+        "num_attention_heads": 10,
+        "vocab_size": 77,
+    }
+    fields = json.loads((folder / "config.json").read_text()) | changes
+    with torch.device("meta"):
+        module = transformers.LlamaForCausalLM(transformers.LlamaConfig.from_dict(fields))
+    assert nnspec.loads(arch.text, **changes).parameters == count(module)
+
+
+def test_a_command_takes_a_config_in_place_of_a_spec(published):
+    folder, module, _ = published
+    summary = run("summary", folder, "--format", "json")
+    assert json.loads(summary.stdout)["parameters"] == count(module)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openai-community/gpt2",
+        "google-bert/bert-base-uncased",
+        "openai/whisper-tiny",
+        "google-t5/t5-small",
+    ],
+)
+def test_a_published_model_gives_its_publishers_outputs(name):
+    arch = nnspec.from_config(f"hf://{name}", strict=True)
+    assert not any("follow the config" in note for note in arch.notes)
+    kind = getattr(transformers, transformers.AutoConfig.from_pretrained(name).architectures[0])
+    module, model = kind.from_pretrained(name).eval(), arch.build_with(f"hf://{name}").eval()
+    inputs = {
+        key: torch.randn(2, *map(int, x.shape))
+        if x.dtype == "float"
+        else torch.randint(5, 999, (2, 13))
+        for key, x in arch.checked.graph.inputs.items()
+    }
+    if "attention_mask" in inputs:
+        inputs["attention_mask"] = (torch.arange(13) < torch.tensor([[13], [9]])).long()
+    with torch.no_grad():
+        ours, theirs = model(**inputs), module(**inputs).logits
+    logits = ours["logits"] if isinstance(ours, dict) else ours
+    torch.testing.assert_close(logits, theirs, rtol=0, atol=1e-4 * theirs.abs().max().item())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("v8.yaml", b"nc: 80\nbackbone: []\nhead: []\n", "an Ultralytics model file"),
+        ("net.onnx", b"\x08\x07\xff", "an ONNX file"),
+    ],
+)
+def test_another_tools_file_is_named_for_what_it_is(tmp_path, name, content, said):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(nnspec.SpecError, match=said):
+        nnspec.load(tmp_path / name)
