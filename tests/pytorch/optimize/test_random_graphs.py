@@ -10,7 +10,7 @@ from support.random_motifs import WIDTH, motif_spec
 from support.tensors import assert_same, default_dtype, randomised
 
 import nnspec
-from nnspec.pytorch.optimize.passes import products
+from nnspec.pytorch.optimize.passes import products, tiles
 from nnspec.pytorch.optimize.pipeline import NATIVE, PORTABLE
 from nnspec.pytorch.optimize.tracing import assemble, trace
 
@@ -65,9 +65,11 @@ def rewrite_and_compare(seed, folder, dtype):
 def test_every_pass_fires_on_random_graphs_and_keeps_their_outputs(tmp_path, monkeypatch):
     monkeypatch.setattr(products, "WORTH_A_CALL", 0)
     monkeypatch.setattr(products, "BAND", 32)
+    for limit in ("FEWEST_CHANNELS", "FEWEST_PRODUCTS", "FEWEST_TILES"):
+        monkeypatch.setattr(tiles, limit, 0)
     fired = Counter()
     for seed in range(MOTIF_SEEDS):
-        # float64 shows the smallest slip, but oneDNN's kernels run only in float32.
+        # float64 shows the smallest slip, but oneDNN's kernels do not run in it.
         fired.update(rewrite_and_compare(seed, tmp_path, (torch.float32, torch.float64)[seed % 2]))
     assert [p.__name__ for p in PORTABLE + NATIVE if fired[p.__name__] < 2] == []
 

@@ -31,6 +31,7 @@ from nnspec.pytorch.optimize.passes.resizes import move_resizes
 from nnspec.pytorch.optimize.passes.scales import fold_scales
 from nnspec.pytorch.optimize.passes.siblings import join_siblings
 from nnspec.pytorch.optimize.passes.slices import move_slices
+from nnspec.pytorch.optimize.passes.tiles import tile_convolutions
 from nnspec.pytorch.optimize.passes.unused import drop_unused, keep_outputs
 from nnspec.pytorch.optimize.program import Program
 from nnspec.pytorch.optimize.tracing import assemble, trace, without_autocast
@@ -56,6 +57,7 @@ NATIVE: tuple[Pass, ...] = (
     flatten_heads,
     convolve_pools,
     use_channels_last,
+    tile_convolutions,
     fuse_layers,
     fuse_products,
     argmax_from_max,

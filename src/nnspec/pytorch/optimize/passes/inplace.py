@@ -18,7 +18,7 @@ FRESH = {
     *LAYERS,
     *ACTIVATIONS,
     *("add", "sub", "mul", "truediv", "cat", "batch_norm", "layer_norm", "group_norm"),
-    *("packed_conv", "packed_upconv", "packed_linear", "interpolate"),
+    *("packed_conv", "packed_upconv", "packed_linear", "tiled_conv", "interpolate"),
     *("add_into", "add_alike", "multiply_into"),
 }
 WITH_A_FLAG = (F.relu, F.relu6, F.hardtanh, F.leaky_relu, F.elu, F.silu, F.mish, F.hardswish)

@@ -1,9 +1,9 @@
 """Runs 2d convolutions and linears in oneDNN, with packed weights and the activation fused in.
 
-These are the kernels that `torch.compile` calls on a CPU. Left alone: other devices and dtypes,
-1d and 3d convolutions, transposed ones that overlap or pad, an activation of a result that has
-another reader, and activations that clip, such as ReLU, because oneDNN's would turn a NaN into a
-number.
+These are the kernels that `torch.compile` calls on a CPU. Left alone: other devices, dtypes but
+float32 and bfloat16, 1d and 3d convolutions, transposed ones that overlap or pad, an activation of
+a result that has another reader, and activations that clip, such as ReLU, because oneDNN's would
+turn a NaN into a number.
 """
 
 from __future__ import annotations
@@ -23,8 +23,12 @@ NOTHING: Activation = ("none", [], "")
 
 
 def has_onednn(program: Program) -> bool:
-    on_cpu = program.device.type == "cpu" and program.dtype == torch.float32
-    return on_cpu and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    """Whether it has kernels for the program's device and dtype, on this processor."""
+    if program.device.type != "cpu" or not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        return False
+    if program.dtype == torch.bfloat16:
+        return bool(onednn("is_mkldnn_bf16_supported")())
+    return program.dtype == torch.float32
 
 
 def fuse_layers(program: Program) -> None:

@@ -1,7 +1,8 @@
 """Runs a small average pool as a depthwise convolution, for which oneDNN has a faster kernel.
 
 Left alone: pools that round their size up or leave padding out of the count, windows of more
-than 3 × 3, and tensors whose number of channels may change.
+than 3 × 3, tensors whose number of channels may change, and a share, such as a ninth, that bfloat16
+would round.
 """
 
 from __future__ import annotations
@@ -35,6 +36,8 @@ def convolve_pools(program: Program) -> None:
         if channels and max(kernel) <= 3 and (counts_padding or not any(padding)):
             share = 1 / (divisor or kernel[0] * kernel[1])
             weight = torch.full((channels, 1, *kernel), share, dtype=program.dtype, device="cpu")
+            if program.dtype == torch.bfloat16 and float(weight[0, 0, 0, 0]) != share:
+                continue
             layer = Layer("conv2d", x, weight, None, stride, padding, (1, 1), channels)
             program.replace(node, layer.add_to(program))
 

@@ -5,7 +5,8 @@
 - Long attention without a mask, head by head and in bands of rows that stay in the cache.
 
 PyTorch's own kernels for these call MKL, which can be half as fast. Small products are left to
-them, which is decided on each run, since sizes may change.
+them, which is decided on each run, since sizes may change. So is bfloat16, in which they keep
+attention's scores in float32.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ BAND = 2**21  # the most attention scores, or values of a map, to work on at onc
 
 
 def fuse_products(program: Program) -> None:
-    if not has_onednn(program):
+    if not has_onednn(program) or program.dtype != torch.float32:
         return
     for node in program.find("einsum"):
         if (mixing := read_mixing(node)) and example(node).dtype == torch.float32:
