@@ -1,9 +1,12 @@
-"""The whole comparison: on the usual inputs, on large ones, and in training mode."""
+"""The whole comparison: on the usual inputs, on large ones, and in training mode.
+
+It is made at a small size first, where `sizes` can carry the result over.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import nn
@@ -12,12 +15,28 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.graph.expanded import Expanded
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.core.diagnostics import Diagnostic, Fault, VerificationError, listing
-from nnspec.core.tensors import show_shape
+from nnspec.core.tensors import Shape, show_shape
 from nnspec.pytorch.build import load_module, refuse_opaque
+from nnspec.pytorch.capture import RunError
 from nnspec.pytorch.sensitive import sensitise
 from nnspec.pytorch.verify.against.keys import find_keys
-from nnspec.pytorch.verify.against.ours import SpecRun, SpecRunner, example_inputs, with_both_signs
+from nnspec.pytorch.verify.against.ours import (
+    BATCH,
+    SpecRun,
+    SpecRunner,
+    example_inputs,
+    with_both_signs,
+)
 from nnspec.pytorch.verify.against.pairing import Pairing
+from nnspec.pytorch.verify.against.replay import Replay
+from nnspec.pytorch.verify.against.sizes import (
+    declared_shapes,
+    follows_values,
+    pairs_more,
+    record,
+    small_shapes,
+    takes_one_path,
+)
 from nnspec.pytorch.verify.against.theirs import (
     Inputs,
     ModuleRun,
@@ -37,7 +56,9 @@ def compare(model: Model, source: str, module: nn.Module, training: bool = True)
     """`source` is the spec's generated code. Raises `VerificationError` at the first difference."""
     refuse_opaque(model, "running it beside other code")
     try:
-        return _Comparison(model, source, module).run(training)
+        comparison = _Comparison(model, source, module)
+        found = comparison.on_small_inputs(training)
+        return found or comparison.run(declared_shapes(comparison.expected), training)
     except Fault as fault:
         raise VerificationError([fault.diagnostic(model.graph.definition.span)]) from None
 
@@ -49,29 +70,68 @@ class _Comparison:
             self.built = load_module(source).build("cpu", torch.float32)
         self.runner, self.keys = SpecRunner(model, self.built), find_keys(model, module)
         self.expected = self.runner.expected
+        self.input_names = [step.path for step in self.expected.inputs]
         self.keys.check(self.expected)
-        self.inputs = example_inputs(self.expected)
         _draw_buffers(self.built, self.expected)
-        sensitise(self.built, *self.inputs)
         held = (x.device for x in self.keys.held.values() if not x.is_meta)
         self.device = next(held, torch.device("cpu"))
+
+    def on_small_inputs(self, training: bool) -> Compared | None:
+        """None unless it proves the two equal. A fault is thus reported at the spec's own size."""
+        shapes = small_shapes(self.model, self.expected)
+        if shapes is None:
+            return None
+        # PyTorch raises the last two if the spec refuses a small input.
+        with suppress(Fault, RunError, RuntimeError, ValueError):
+            found = self.run(shapes, training)
+            if found.training == training and self.holds_at_full_size():
+                return found
+        return None
+
+    def holds_at_full_size(self) -> bool:
+        usual = self.usual
+        if len(usual.usable) < len(usual.ours.results) or follows_values(usual.theirs.captured):
+            return False
+        inputs = [torch.empty(BATCH, *x, device="meta") for x in declared_shapes(self.expected)]
+        given = as_arguments(self.module, self.input_names, inputs)
+        theirs = record(self.module, given, self.weights)
+        if follows_values(theirs) or not takes_one_path(usual.theirs.captured, theirs):
+            return False
+        if self.trained:
+            trained = record(self.module, given, self.weights, training=True)
+            if not takes_one_path(self.trained.captured, trained):
+                return False
+        ours = record(self.built, inputs, {})
+        if len(ours.outputs) != len(usual.ours.results):
+            return False
+        # The built model returns a lone output without its name.
+        ours.outputs = dict(zip(usual.ours.results, ours.outputs.values(), strict=True))
+        if follows_values(ours) or pairs_more(ours, theirs, usual.pairs):
+            return False
+        replay = Replay(ours, theirs, self.keys.as_captured())
+        return replay.layers_agree() and all(
+            replay.agree(ours.outputs[pair.ours], theirs.outputs[pair.theirs])
+            for pair in usual.pairs
+        )
+
+    def run(self, shapes: list[Shape], training: bool) -> Compared:
+        self.inputs = example_inputs(self.expected, shapes)
+        sensitise(self.built, *self.inputs)
         self.weights = self.keys.converted(self.built, self.device)
         self.warnings: list[Diagnostic] = []
-
-    def run(self, training: bool) -> Compared:
+        self.trained: ModuleRun | None = None
         ours, theirs = self.run_both(self.inputs)
         if theirs.failure and not theirs.captured.graph.find_nodes(op="get_attr"):
             raise Fault("untraceable", theirs.failure, hint=_how_it_was_called(self.inputs))
-        usual, found = self.judge(ours, theirs, self.inputs)
-        self.warnings += check_thresholds([usual, *self.with_large_inputs()])
+        self.usual, found = self.judge(ours, theirs, self.inputs)
+        self.warnings += check_thresholds([self.usual, *self.with_large_inputs()])
         if training:
             with _in_context("in training mode", "`--eval-only` leaves training mode out"):
-                training = self.check_training(usual)
+                training = self.check_training(self.usual)
         return found._replace(warnings=(*found.warnings, *self.warnings), training=training)
 
     def arguments(self, inputs: list[torch.Tensor]) -> Inputs:
-        names = [step.path for step in self.expected.inputs]
-        return as_arguments(self.module, names, [x.to(self.device) for x in inputs])
+        return as_arguments(self.module, self.input_names, [x.to(self.device) for x in inputs])
 
     def run_both(self, inputs: list[torch.Tensor]) -> tuple[SpecRun, ModuleRun]:
         ours = self.runner.run(inputs)
@@ -123,6 +183,7 @@ class _Comparison:
         if theirs.failure:
             self.warn(f"training mode, since {theirs.failure}")
             return False
+        self.trained = theirs
         if usual.theirs.tolerances:
             self.allow_for_rounding(theirs, self.inputs, training=True)
         verdict = self.verdict(usual.ours, theirs)
