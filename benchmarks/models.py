@@ -3,6 +3,7 @@
 import sys
 import time
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from timing import race, show
@@ -65,8 +66,8 @@ def families():
     ]
 
 
-def prepare(spec, params, make_reference):
-    """Both models get weights that keep activations away from denormals, which are slow."""
+def prepare(spec, params, *references):
+    """The models get weights that keep activations away from denormals, which are slow."""
     import torch
     from support.sensitive import sensitise
 
@@ -75,7 +76,7 @@ def prepare(spec, params, make_reference):
 
     arch = nnspec.load(spec, **params)
     [x] = example_inputs(arch.checked, 1, torch.float32, "cpu")
-    return arch, sensitise(arch.build(), x), sensitise(make_reference(), x), x
+    return arch, *(sensitise(make(), x) for make in (arch.build, *references)), x
 
 
 def timed_optimize(arch, model):
@@ -107,6 +108,15 @@ def compare_backward(title, networks, x, rounds):
 
     jobs = {name: partial(step, *pair) for name, pair in networks.items()}
     show(title, race(jobs, rounds), next(iter(jobs)))
+
+
+def in_openvino(path, **settings):
+    import openvino
+
+    settings |= {"INFERENCE_NUM_THREADS": THREADS, "ENABLE_CPU_PINNING": False}
+    compiled = openvino.Core().compile_model(path, "CPU", settings)
+    request = compiled.create_infer_request()
+    return lambda x: request.infer([x.numpy()], share_inputs=True, share_outputs=True)
 
 
 def in_onnxruntime(path):
@@ -156,6 +166,42 @@ def eomt_s():
     compare("EoMT-s with guidance", networks, x, 15)
     pairs = {"libreyolo": (reference, ["semantic_logits"]), "build()": (model, ["scores"])}
     compare_backward("EoMT-s, forward and backward", pairs, x, 7)
+
+
+def settle(job):
+    """The last runtime's threads spin for a while, and this one's have gone to sleep."""
+    time.sleep(0.03)
+    job()
+
+
+def runtimes(folder):
+    """`optimize` beside the runtimes that take the ONNX export. OpenVINO is no dependency."""
+    import copy
+
+    import torch
+
+    if not find_spec("openvino"):
+        print("\nThe comparison of runtimes needs `pip install --no-deps openvino`")
+        return
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    torch.set_num_threads(THREADS)
+    for spec, rounds in (("yolo9:s", 21), ("resnet:r34", 31)):
+        arch, model, x = prepare(spec, {})
+        path = arch.export(model, folder / "model.onnx")
+        halved = arch.optimize(copy.deepcopy(model).bfloat16())
+        single = {
+            "OpenVINO": in_openvino(path, INFERENCE_PRECISION_HINT="f32"),
+            "onnxruntime": in_onnxruntime(path),
+            "optimize()": arch.optimize(model),
+        }
+        # Both convert the image, but only OpenVINO converts its outputs back.
+        half = {
+            "OpenVINO": in_openvino(path, INFERENCE_PRECISION_HINT="bf16"),
+            "optimize()": lambda x, halved=halved: halved(x.bfloat16()),
+        }
+        for dtype, networks in (("float32", single), ("bfloat16", half)):
+            jobs = {name: partial(network, x) for name, network in networks.items()}
+            show(f"{spec} in {dtype}", race(jobs, rounds, before=settle), "OpenVINO")
 
 
 def models(folder):

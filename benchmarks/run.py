@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 import tool
-from against import against
+from against import against, against_large
 from checkpoints import checkpoints
 from importing import importing
-from models import models
+from models import models, runtimes
 from photos import photos
 from scaling import scaling
 from sequences import sequences
@@ -20,7 +20,8 @@ from sweep.command import sweep
 JOBS = (
     *(tool.cold_svg, tool.commands, tool.live, tool.params, sizes, calls, scaling),
     *(tool.preview, tool.building),
-    *(models, sequences, checkpoints, photos, tool.exporting, against, importing, sweep),
+    *(models, runtimes, sequences, checkpoints, photos, tool.exporting),
+    *(against, against_large, importing, sweep),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}
 

@@ -32,17 +32,22 @@ def process(*command, cwd=None):
     return job
 
 
-def race(jobs, rounds=5, warm_up=True, tidy=False, in_order=False, clock=time.perf_counter):
+def race(
+    jobs, rounds=5, warm_up=True, tidy=False, in_order=False, clock=time.perf_counter, before=None
+):
     """The median cost of each job, after a round that warms the disk cache.
 
     The order is shuffled, since a job pays for the caches and memory that the last one left.
-    With `tidy`, no job pays for collecting the garbage of the one before it.
+    With `tidy`, no job pays for collecting the garbage of the one before it. `before` is given each
+    job ahead of its turn, and is not timed.
     """
     costs, order, rng = {name: [] for name in jobs}, list(jobs.items()), random.Random(0)
     for _ in range(rounds + warm_up):
         for name, job in order if in_order else rng.sample(order, len(order)):
             if tidy:
                 gc.collect()
+            if before:
+                before(job)
             start = clock()
             result = job()
             memory = result.megabytes if isinstance(result, Cost) else 0
