@@ -89,6 +89,13 @@ def test_results_that_go_to_one_box_are_one_wire(load, reads, wires, remark):
     assert words(picture, "test/b").partition("reads ")[2] == remark
 
 
+@pytest.mark.parametrize(("parts", "wires"), [(16, 16), (17, 1)])
+def test_a_long_list_from_an_op_is_one_wire(load, parts, wires):
+    nodes = "{a: {op: Unbind, dim: 1}, b: {op: Stack, dim: 2}}"
+    picture = clean(load(f"inputs: {{x: [{parts}, 2]}}\nnodes: {nodes}"))
+    assert sources(picture, "test/b") == ["test/a"] * wires
+
+
 def test_no_bundle_of_wires_climbs_to_the_next_column(load):
     chain = ", ".join(f"n{n}: {{op: ReLU}}" for n in range(60))
     last = "all: {op: Concat, dim: 1, from: [n0, n1, n2, n3, n35]}, "

@@ -124,6 +124,8 @@ class _Fitter:
             section = content.section
             if not section.boxes and detail is FULL:
                 raise RenderError("everything is hidden, so there is nothing to draw")
+            if len(section.boxes) > CROWD and paper.limit is None and detail is not LEVELS[-1]:
+                continue  # the barest level is the shortest, and none would meet the goal
             if detail.shapes:
                 add_shapes(content)
             # A level may find nothing to drop.
