@@ -174,6 +174,9 @@ CALLS = {
         x.exp().mT[:, 1:].as_strided((len(x), 2, 2, 4), (120, 30, 2, 6), 31)
     ),
     "weight read as a number": lambda x, m: x.exp().pow(m.w[0, 0].item()) * m.w[1, 1].item(),
+    "two batches in one": lambda x, m: torch.sub(
+        *F.max_pool2d(F.conv2d(torch.cat([x[:, :2], x[:, 2:]]), m.kernel), 2).chunk(2)
+    ),
     "pooled frames": lambda x, m: F.interpolate(
         F.max_pool2d(x.view(-1, 2, 5, 6), 2), scale_factor=2
     ).view(len(x), -1),

@@ -44,7 +44,7 @@ from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.runs import Runs
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import scope_of
-from nnspec.importing.modules.translate import located, translate
+from nnspec.importing.modules.translate import UntranslatedError, located, translate
 from nnspec.importing.modules.trials import Trial
 from nnspec.importing.modules.wrappers import initialised, runnable
 from nnspec.importing.recover.pipeline import recover_spec
@@ -139,8 +139,15 @@ def drafted(runs: Runs, options: Options) -> Draft:
         runs = runs.another_way(may_shrink=False)
     guessed = _Import(runs, options.name) if runs.has_constructs else None
     if guessed:  # experts and loops are guesses, so the run as it was comes next
-        with suppress(Exception):
+        try:
             return guessed.whole_or_one_by_one()
+        except Exception as error:
+            # Without a body, that run has the same calls, and so lacks the same op.
+            if isinstance(error, UntranslatedError) and not runs.has_bodies:
+                if options.strict:
+                    raise
+                with suppress(Exception):
+                    return guessed.partial(guessed.deciding_regions)
         runs = runs.another_way(constructs=False)
     job = _Import(runs, options.name)
     try:

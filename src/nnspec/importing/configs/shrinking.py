@@ -85,6 +85,7 @@ def shrinkings(config: Config) -> Iterator[dict[str, Any]]:
     for changes in (
         counts | _widths(parts, keep_head_size=False) | _images(parts),
         counts | _widths(parts, keep_head_size=True) | _images(parts),
+        counts | _images(parts),
         counts,
         depths,
         {},
@@ -238,10 +239,11 @@ def _head_sizes(fields: Fields, widths: dict[int, int]) -> dict[str, Any]:
 def _images(parts: dict[str, Fields]) -> dict[str, Any]:
     """A few patches, unless stages halve their number."""
     sides = _found(parts, "image_size")
-    return _replaced(sides, dict.fromkeys(_distinct(sides, SIDE), SIDE)) | {
-        f"{prefix}image_size": PATCHES * fields["patch_size"]
-        for prefix, fields in parts.items()
-        if type(fields.get("image_size")) is int
-        and type(fields.get("patch_size")) is int
-        and "depths" not in fields
-    }
+    changes = _replaced(sides, dict.fromkeys(_distinct(sides, SIDE), SIDE))
+    for prefix, fields in parts.items():
+        side, patch = fields.get("image_size"), fields.get("patch_size")
+        if type(side) is int and type(patch) is int and patch and "depths" not in fields:
+            grids = _replaced(_named(fields, r"image_\w+_size"), {side // patch: PATCHES})
+            changes |= {prefix + name: value for name, value in grids.items()}
+            changes[f"{prefix}image_size"] = PATCHES * patch
+    return changes

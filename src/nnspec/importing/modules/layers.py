@@ -52,20 +52,27 @@ def _convolve(
 
 
 def unfolded(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) -> Operand:
-    result = layer(call.add.move(call.add.reshape(x, (_samples(x), -1, *x.shape[1:])), 1, 2))
-    return call.add.reshape(call.add.move(result, 2, 1), call.shape)
+    result = layer(call.add.move(by_sample(call, x, x.shape[1:]), 1, 2))
+    return folded_like(call, call.add.move(result, 2, 1), x, call.shape[1:])
 
 
 def as_channels(call: CallSite, x: Operand, layer: Callable[[Operand], Operand]) -> Operand:
     """For a layer that keeps channels apart, what shares the batch's axis is more channels."""
-    result = layer(call.add.reshape(x, (_samples(x), -1, *x.shape[2:])))
-    return call.add.reshape(result, (x.shape[0], -1, *result.shape[2:]))
+    result = layer(by_sample(call, x, x.shape[2:]))
+    return folded_like(call, result, x, (-1, *result.shape[2:]))
 
 
-def _samples(x: Operand) -> int:
-    if not x.fold or x.fold.axis or x.fold.outer > 1:
+def by_sample(call: CallSite, x: Operand, trail: Shape) -> Operand:
+    """As batch × -1 × `trail`. The spec's tensor is the same wherever the batch is in its axis."""
+    if not x.fold or x.fold.axis:
         raise InexpressibleError("has something other than the batch in its first axis")
-    return x.fold.batch
+    first = Operand(x.port, Fold(0, 1, x.fold.rest, x.fold.batch))
+    return call.add.reshape(first, (x.fold.batch, -1, *trail))
+
+
+def folded_like(call: CallSite, result: Operand, x: Operand, trail: Shape) -> Operand:
+    """Undoes `by_sample`."""
+    return Operand(call.add.reshape(result, (x.shape[0], *trail)).port, x.fold)
 
 
 def _affine(

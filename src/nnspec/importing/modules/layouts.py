@@ -138,6 +138,10 @@ def _parts(call: CallSite, x: Operand, dim: int, sizes: Shape) -> list[Operand]:
     if 0 in sizes:  # nothing reads an empty part, so any tensor can hold its place
         parts = iter(_parts(call, x, dim, tuple(filter(None, sizes))))
         return [next(parts) if size else x for size in sizes]
+    axis = dim % x.rank
+    if len(set(sizes)) == 1 and x.fold and x.fold.axis == axis and x.fold.outer == len(sizes) > 1:
+        batches = call.add.reshape(x, (*x.shape[:axis], len(sizes), -1, *x.shape[axis + 1 :]))
+        return [call.add("Select", batches, dim=axis, index=n) for n in range(len(sizes))]
     if len(set(sizes)) == 1:
         return call.add.apply("Chunk", [x], {"chunks": len(sizes), "dim": dim})
     return call.add.apply("Split", [x], {"sizes": sizes, "dim": dim})
@@ -165,6 +169,16 @@ def stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
         fold = fold.at(fold.axis + 1)
     place = written_axis(axis, fold)
     return call.add.emit("Stack", call.add.line_up(tensors)[0], fold, dim=place)[0]
+
+
+@translates(COMPOSITES, "cat concat concatenate")
+def _join_batches(call: CallSite, tensors: Sequence[Operand], dim: int = 0) -> Operand:
+    """Whole batches end to end, as when two images go through one encoder together."""
+    first, axis = tensors[0], dim % tensors[0].rank
+    alike = all((x.shape, x.fold) == (first.shape, first.fold) for x in tensors)
+    if not (alike and first.fold and first.fold.axis == axis and call.add.batch > 1):
+        return call.add("Concat", *tensors, dim=dim)
+    return call.add.reshape(stack(call, tensors, axis), call.shape)
 
 
 @translates(LAYOUTS, "matmul bmm mm")

@@ -13,6 +13,7 @@ from torch import nn
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.batch import BATCH
 from nnspec.importing.modules.branches import path_of, value_tests, variations
+from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.places import batch_axes
 from nnspec.importing.modules.probing import OtherSizes, Way, first_run, other_sizes
@@ -76,6 +77,11 @@ class Runs:
     @property
     def has_constructs(self) -> bool:
         return self.main.has_constructs
+
+    @property
+    def has_bodies(self) -> bool:
+        """Whether experts or a loop were found, and not only idioms."""
+        return any(isinstance(node.target, Marker) for node in self.main.captured.graph.nodes)
 
     def another_way(self, **changes: Any) -> Runs:
         subject = self.subject
