@@ -59,6 +59,22 @@ def test_stochastic_depth_is_known_by_what_it_does(drop):
     assert arch.verify(module).training
 
 
+class Noisy(nn.Module):
+    def __init__(self, drop):
+        super().__init__()
+        self.conv, self.drop = nn.Conv2d(2, 2, 1), drop
+
+    def forward(self, x):
+        return self.drop(self.conv(x).relu()).sin() + x
+
+
+@pytest.mark.filterwarnings("ignore:dropout3d")
+@pytest.mark.parametrize("kind", [nn.Dropout, nn.Dropout3d])
+def test_a_dropout_that_only_some_layers_have_is_kept_in_those(kind):
+    module = nn.Sequential(Noisy(nn.Identity()), Noisy(kind(0.25)), Noisy(kind(0.25)))
+    assert about_training(import_whole(module, torch.rand(1, 2, 4, 4))) == []
+
+
 def frozen_outside(m, x):
     with torch.no_grad():
         y = m.teacher(x)

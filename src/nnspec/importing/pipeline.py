@@ -55,6 +55,7 @@ from nnspec.importing.thinning import like_copies, skipping
 
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
+LARGEST_STEP = 200_000  # numbers in the inputs, beyond which one sample is trained on
 
 
 class Proved(NamedTuple):
@@ -174,7 +175,9 @@ def with_training_notes(draft: Draft) -> Draft:
     if proved.checked.opaque or not draft.proof.subject.has_values or not runs.saved.tensors:
         return draft
     log.info("comparing a step of training")
-    trial = min(draft.proof.trials, key=lambda x: (not x.weights, sum(i.numel() for i in x.inputs)))
+    trial = min(draft.proof.trials, key=lambda x: (not x.weights, _numbers_in(x)))
+    if _numbers_in(trial) > LARGEST_STEP and trial.batch > 1:
+        trial = draft.proof.subject.with_one_sample(trial)
     training = runs.training
     if runs.training_failure:
         note = f"Training was not compared, since {runs.training_failure}."
@@ -188,6 +191,10 @@ def with_training_notes(draft: Draft) -> Draft:
     text, checked = recover_spec(draft.programs, origin)
     proved = Proved(checked, text, list(origin.notes), proved.difference)
     return replace(draft, origin=origin, proved=proved)
+
+
+def _numbers_in(trial: Trial) -> int:
+    return sum(x.numel() for x in trial.inputs)
 
 
 def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:

@@ -44,6 +44,7 @@ def _differences(
     checked: Model, proof: Proof, trial: Trial, outputs: Mapping[str, str], dtype: torch.dtype
 ) -> Iterator[str]:
     subject, saved = proof.subject, proof.saved
+    folds = {name: fold.of_batch(trial.batch) for name, fold in proof.folds.items()}
 
     def cast(tensors: Sequence[Tensor]) -> list[Tensor]:
         return [x.to(dtype, copy=True) if x.is_floating_point() else x.clone() for x in tensors]
@@ -61,7 +62,7 @@ def _differences(
             module = subject.module.train()
             returned = flatten(module(**given) if isinstance(given, dict) else module(*given))
             theirs = {
-                name: batch_first(returned[own], proof.folds.get(name))
+                name: batch_first(returned[own], folds.get(name))
                 for own, name in outputs.items()
             }
             _backward([theirs[name] for name in outputs.values()])

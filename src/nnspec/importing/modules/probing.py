@@ -122,7 +122,7 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
         fitted = [] if subject.smaller else first_of(_wide, _tall)  # or it is run at two already
         if fitted or subject.smaller:
             fitted += first_of(_tall_and_odd, _tall)
-            for group in _apart(subject, axes):
+            for group in _apart(subject, axes)[1:]:
                 fitted += first_of(_wide, axes=group)
             return OtherSizes(fitted, partial(first_of, _unseen_and_odd, _unseen))
     return OtherSizes([], list)
@@ -140,25 +140,23 @@ def _resizable(subject: Subject) -> Iterator[list[list[int]]]:
             options.append([[], [0]])
         else:
             options.append([[axis] for axis in range(x.dim())] or [[]])
-    # All inputs at once, and then the first alone, as for an image with a prompt of fixed size.
+    # All inputs at once, and then each alone, as for an image with a prompt of fixed size.
     for turn in range(max(map(len, options))):
         if any(axes := [own[min(turn, len(own) - 1)] for own in options]):
             yield axes
-    if options[0][0] and any(own[0] for own in options[1:]):
-        yield [options[0][0], *([] for _ in options[1:])]
+    yield from _apart(subject, [own[0] for own in options])
 
 
-def _apart(subject: Subject, axes: list[list[int]]) -> Iterator[list[list[int]]]:
-    """Each later input alone, with the masks that follow it, since its size may be its own."""
+def _apart(subject: Subject, axes: list[list[int]]) -> list[list[list[int]]]:
+    """Each input alone, with the masks that follow it, since its size may be its own."""
     groups: list[list[int]] = []
     for index, x in enumerate(subject.samples):
-        follows = groups and is_mask(torch.stack([x, x])) and x.shape == subject.shapes[index - 1]
-        if follows:
+        if groups and is_mask(torch.stack([x, x])) and x.shape == subject.samples[index - 1].shape:
             groups[-1].append(index)
         elif axes[index]:
             groups.append([index])
-    for group in groups[1:3]:
-        yield [own if index in group else [] for index, own in enumerate(axes)]
+    alone = [[own if n in group else [] for n, own in enumerate(axes)] for group in groups[:3]]
+    return alone if len(alone) > 1 else []
 
 
 def _stepped(size: int, steps: int) -> int:

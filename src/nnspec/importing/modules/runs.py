@@ -125,8 +125,10 @@ class Runs:
     @cached_property
     def training(self) -> Training:
         longest = self.paths()[0]
+        # Only its calls are wanted, and unless they follow values, it needs no weights for those.
+        weights = longest.weights if value_tests(longest.captured) else self.subject.blanks
         try:
-            trained = self.subject.again(longest, training=True)
+            trained = self.subject.again(longest, weights=weights, training=True)
         except RunError as error:
             self.training_failure = f"the module then raises {type(error.__cause__).__name__}"
             return Training()

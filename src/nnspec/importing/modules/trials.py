@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -106,6 +106,12 @@ class Subject:
             or key.startswith("_constant")
         }
         return Trial(shapes, batch, inputs, weights, captured, variation, folded)
+
+    def with_one_sample(self, trial: Trial) -> Trial:
+        """Only its inputs are new: it is not run."""
+        inputs = self._inputs(trial.shapes, 1)
+        varied = list(map(trial.variation, inputs)) if trial.variation else inputs
+        return replace(trial, batch=1, inputs=varied)
 
     def without_weights(self, trial: Trial) -> Trial:
         """The same at the example's size, where only the calls and their shapes are wanted."""

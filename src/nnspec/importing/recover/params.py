@@ -91,7 +91,7 @@ class _Writer:
     def drops_nothing(self, node: Node) -> bool:
         """Whether it is a dropout that some calls lack, as if its rate were 0 in them."""
         step, present = node.example.step, {x: x in node.parts for x in self.block.calls}
-        is_dropout = step is not None and getattr(step.op, "training_only", False)
+        is_dropout = step is not None and step.op_name in ("Dropout", "StochasticDepth")
         return is_dropout and node.otherwise in (None, node.inputs[0]) and not _by_member(present)
 
     def step_arguments(self, node: Node) -> dict[str, Any]:
