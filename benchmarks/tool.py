@@ -22,7 +22,7 @@ def cold_svg(folder):
     jobs = {PEER: process(sys.executable, PEER_SCRIPT)}
     for line in ("yolo9:t -o x.svg", "each.yaml -o each.svg", "each.yaml -o each.html"):
         jobs[f"nnspec render {line}"] = process(NNSPEC, "render", *line.split(), cwd=folder)
-    show("Cold processes; each.yaml has 4,096 copies of a layer", race(jobs, 7), PEER)
+    show("Cold processes; each.yaml has 4,096 copies of a layer", race(jobs), PEER)
 
 
 def commands(folder):
