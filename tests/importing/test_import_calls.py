@@ -160,6 +160,7 @@ CALLS = {
     "crops": cropped,
     "mean of the batch": lambda x, m: x - x.mean(0),
     "sum of the batch": lambda x, m: x / x.sum(),
+    "largest of a folded batch": lambda x, m: x - x.view(-1, 5, 6).max(),
     "rolled batch": lambda x, m: x.roll(1, 0),
     "pairs of samples": lambda x, m: (x.flatten(1) @ x.flatten(1).T).sum(1),
     "counts": lambda x, m: (

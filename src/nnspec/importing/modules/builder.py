@@ -137,6 +137,12 @@ class Builder:
             raise MixesSamplesError
         return self.move(self.emit("AcrossBatch", [x], None)[0], 0, x.fold.axis)
 
+    def in_rows(self, x: Operand) -> Operand:
+        """Its values in another order, if that is needed to give the batch an axis of its own."""
+        if not x.fold or x.fold.is_alone:
+            return x
+        return Operand(x.port, Fold(batch=self.batch))
+
     def unsqueeze(self, x: Operand, dim: int) -> Operand:
         axis = dim % (x.rank + 1)
         return self.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))

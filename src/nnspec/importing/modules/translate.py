@@ -75,6 +75,9 @@ from nnspec.pytorch.dtypes import dtype_of
 from nnspec.pytorch.private import AnyBatchNorm, OpOverload
 
 
+TOTALS = {"max", "min", "amax", "amin", "sum", "mean"}  # to which the order of values is nothing
+
+
 class Setting(NamedTuple):
     """What is known of a run, beside its graph."""
 
@@ -206,6 +209,8 @@ class Translator:
         if self.setting.batch == 1:  # it can mix nothing, so the batch is like any other axis
             return [lambda _, x: self.add.refolded(x, None)]
         first = node.all_input_nodes[:1]
+        if plain_name(node) in TOTALS and len(node.args) == 1 and facts(node).shape == ():
+            return [lambda _, x: self.add.across(self.add.in_rows(x))]
         return [
             lambda source, x: x if source in first else self.add.across(x),
             lambda _, x: self.add.across(x),
