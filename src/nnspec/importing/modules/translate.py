@@ -74,7 +74,6 @@ from nnspec.pytorch.capture.record import Facts
 from nnspec.pytorch.dtypes import dtype_of
 from nnspec.pytorch.private import AnyBatchNorm, OpOverload
 
-
 TOTALS = {"max", "min", "amax", "amin", "sum", "mean"}  # to which the order of values is nothing
 
 
