@@ -19,6 +19,13 @@ def test_a_limit_on_a_tensor_that_has_only_the_shape_of_the_input():
     assert_verifies(Wrap(averaged, fc=nn.Linear(4, 3)), torch.rand(1, 4))
 
 
+def test_a_limit_that_a_scaled_root_cannot_pass():
+    def length(m, x):
+        return ((m.fc(x).square() + 1e-3).sqrt() * 1.0).clamp(0, 1)
+
+    assert_verifies(Wrap(length, fc=nn.Linear(4, 3)), torch.rand(1, 4))
+
+
 def test_a_view_of_a_float32_tensor_that_the_module_does_not_hold():
     table = torch.arange(4.0)
     module = Wrap(lambda m, x: m.fc(x) * table[None, :], fc=nn.Linear(4, 4))

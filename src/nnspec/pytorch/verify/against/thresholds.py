@@ -169,7 +169,7 @@ def _thresholds(
         operand = call.all_input_nodes[0]
         if operand not in prints or not prints[operand].continuous:
             continue
-        low, high = RANGES.get(plain_name(operand), (-inf, inf))
+        low, high = _range(operand)
         for value in limits(call):
             if low < value < high:
                 yield Threshold(call, value, prints[operand], name in JUMPS)
@@ -180,6 +180,14 @@ def limits(call: fx.Node) -> list[float]:
     entries = THRESHOLDS.get(plain_name(call), ())
     values = (_number(arguments(call).get(x) if isinstance(x, str) else x) for x in entries)
     return [value for value in values if value is not None and isfinite(value)]
+
+
+def _range(node: fx.Node) -> tuple[float, float]:
+    factor = node.args[1] if plain_name(node) == "mul" else None
+    if isinstance(factor, int | float) and factor > 0:
+        low, high = _range(node.all_input_nodes[0])
+        return factor * low, factor * high
+    return RANGES.get(plain_name(node), (-inf, inf))
 
 
 def _number(value: Any) -> float | None:
