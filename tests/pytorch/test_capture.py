@@ -1,4 +1,6 @@
 import dataclasses
+import gc
+import weakref
 from collections import namedtuple
 
 import pytest
@@ -283,3 +285,14 @@ def test_arguments_are_values_and_never_code():
     settings = ["a=1e-5", "b=[1, 2]", "c=true", "d=len('x')", "e=null", "f=1.2.3e4"]
     wanted = {"a": 1e-5, "b": [1, 2], "c": True, "d": "len('x')", "e": None, "f": "1.2.3e4"}
     assert parse_arguments(settings) == wanted
+
+
+def test_a_run_frees_its_copy_of_the_weights_without_a_collection():
+    module, copies = nn.Linear(2, 2), []
+    module.register_forward_pre_hook(lambda part, _: copies.append(weakref.ref(part.weight)))
+    gc.disable()
+    try:
+        capture(module, torch.rand(1, 2), float64=True, frames=True).attributes.clear()
+        assert copies[0]() is None
+    finally:
+        gc.enable()

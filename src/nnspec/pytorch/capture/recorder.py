@@ -93,6 +93,7 @@ def capture(
         stack.enter_context(settings(float64))
         stack.enter_context(torch.inference_mode())
         stack.enter_context(torch.enable_grad())  # so that the module's own `no_grad` shows
+        stack.callback(recorder.release)
         stack.callback(recorder.bindings.undo_writes)
         stack.enter_context(register_module_forward_pre_hook(recorder.enter))
         stack.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
@@ -187,6 +188,11 @@ class _Recorder(LightDispatchMode):
         if self.last_read is not None and tensors.get("") is self.last_read:
             found.reads = [read for read in found.reads if read.node is not found.outputs[""]]
         return found
+
+    def release(self) -> None:
+        """It is in a cycle, so the run's weights and variables would wait for a collection."""
+        self.stand_ins, self.frames, self.last_read = ByTensor(), None, None
+        self.bindings.backups.clear()
 
     def enter(self, module: nn.Module, args: Any) -> None:
         if (path := self.paths.get(id(module))) is not None:
