@@ -117,7 +117,9 @@ class _Comparison:
     def run(self, shapes: list[Shape], training: bool) -> Compared:
         self.inputs = example_inputs(self.expected, shapes)
         sensitise(self.built, *self.inputs)
-        self.weights = self.keys.converted(self.built, self.device)
+        # Widened once, or every run would hold a copy of its own.
+        stored = self.keys.converted(self.built, self.device)
+        self.weights = {k: x.double() if x.is_floating_point() else x for k, x in stored.items()}
         self.warnings: list[Diagnostic] = []
         self.trained: ModuleRun | None = None
         ours, theirs = self.run_both(self.inputs)
