@@ -26,6 +26,13 @@ def test_a_limit_that_a_scaled_root_cannot_pass():
     assert_verifies(Wrap(length, fc=nn.Linear(4, 3)), torch.rand(1, 4))
 
 
+def test_a_limit_that_a_view_of_a_sigmoid_cannot_pass():
+    def clamped(m, x):
+        return m.fc(x).sigmoid().transpose(0, 1).transpose(0, 1).clamp(0, 1).log()
+
+    assert_verifies(Wrap(clamped, fc=nn.Linear(4, 3)), torch.rand(1, 4))
+
+
 def test_a_view_of_a_float32_tensor_that_the_module_does_not_hold():
     table = torch.arange(4.0)
     module = Wrap(lambda m, x: m.fc(x) * table[None, :], fc=nn.Linear(4, 4))

@@ -106,8 +106,9 @@ def _measure_statistics(
         if values.shape[1] == 1:  # one value has no spread
             return
         shift, stretch = torch.rand(2, len(values), generator=generator) - 0.5
-        norm.running_mean.copy_(values.mean(1) + 0.2 * shift * values.std(1))
-        norm.running_var.copy_(values.var(1) * (1 + 0.4 * stretch))
+        # A frozen norm may keep them in the shape in which it broadcasts them.
+        norm.running_mean.view(-1).copy_(values.mean(1) + 0.2 * shift * values.std(1))
+        norm.running_var.view(-1).copy_(values.var(1) * (1 + 0.4 * stretch))
 
     with ExitStack() as hooks:
         for norm in norms:

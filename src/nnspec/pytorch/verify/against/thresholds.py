@@ -49,6 +49,8 @@ RANGES = {
     **dict.fromkeys(["relu", "abs", "exp", "sqrt", "square", "softplus", "var"], (0.0, inf)),
     "relu6": (0.0, 6.0),
 }
+SAME_VALUES = {"alias", "detach", "clone", "contiguous", "view", "reshape", "squeeze", "unsqueeze"}
+SAME_VALUES |= {"transpose", "permute", "select", "slice", "expand", "repeat"}
 AGREEMENT = 1e-5  # between two standings; a constant may have been rounded to float32
 
 
@@ -183,6 +185,8 @@ def limits(call: fx.Node) -> list[float]:
 
 
 def _range(node: fx.Node) -> tuple[float, float]:
+    while plain_name(node) in SAME_VALUES:
+        node = node.all_input_nodes[0]
     factor = node.args[1] if plain_name(node) == "mul" else None
     if isinstance(factor, int | float) and factor > 0:
         low, high = _range(node.all_input_nodes[0])
