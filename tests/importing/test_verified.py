@@ -33,6 +33,13 @@ def test_a_limit_that_a_view_of_a_sigmoid_cannot_pass():
     assert_verifies(Wrap(clamped, fc=nn.Linear(4, 3)), torch.rand(1, 4))
 
 
+def test_a_limit_in_a_loop_over_the_batch():
+    def each(m, x):
+        return torch.stack([row.clamp(max=900).exp() for row in m.fc(x).tanh() * 2 + 1])
+
+    assert_verifies(Wrap(each, fc=nn.Linear(4, 3)), torch.rand(1, 4))
+
+
 def test_a_view_of_a_float32_tensor_that_the_module_does_not_hold():
     table = torch.arange(4.0)
     module = Wrap(lambda m, x: m.fc(x) * table[None, :], fc=nn.Linear(4, 4))

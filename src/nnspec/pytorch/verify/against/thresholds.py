@@ -117,20 +117,18 @@ class _Sides:
         self.all = {(side, x.call.name, x.value): x for side in sides for x in sides[side]}
 
     def in_parts(self) -> set[tuple[fx.Node, float]]:
-        """Those of the module that a step of experts applies to the same rows, a few at a time."""
+        """Those that one side applies at once, and the other expert by expert or in a loop."""
+        groups: dict[object, list[Threshold]] = defaultdict(list)
+        for x in self.ours:
+            if self.steps[x.call].inner:
+                groups[self.steps[x.call]].append(x)
+        for x in self.theirs:
+            groups[facts(x.call).line].append(x)
         found = set()
-        for whole in self.theirs:
-            low, high = whole.operand.low, whole.operand.high
-            slack = AGREEMENT * (high - low)
-            parts = defaultdict(list)
-            for x in self.ours:
-                within = low - slack <= x.operand.low and x.operand.high <= high + slack
-                if within and x.value == whole.value and self.steps[x.call].inner:
-                    parts[self.steps[x.call]].append(x)
-            for own in parts.values():
-                ends = min(x.operand.low for x in own), max(x.operand.high for x in own)
-                if ends[0] <= low + slack and ends[1] >= high - slack:
-                    found |= {(x.call, x.value) for x in (whole, *own)}
+        for group in (x for x in groups.values() if len(x) > 1):
+            for whole in self.theirs if group[0].call in self.steps else self.ours:
+                if parts := _parts_of(whole, group):
+                    found |= {(x.call, x.value) for x in (whole, *parts)}
         return found
 
     def differs(self, ours: Threshold, theirs: Threshold) -> Fault:
@@ -145,6 +143,16 @@ class _Sides:
         why = f"the module has {where}, which the spec lacks; see {describe(threshold.call)}"
         port = self.verdict.pairing.named.get(threshold.call)
         return fault_at(port.step, why) if port and port.step.op else mismatch(why)
+
+
+def _parts_of(whole: Threshold, group: list[Threshold]) -> list[Threshold]:
+    """Those of the same value, if their operands together span just what its own does."""
+    low, high = whole.operand.low, whole.operand.high
+    slack = AGREEMENT * (high - low)
+    same = (x for x in group if x.value == whole.value)
+    parts = [x for x in same if low - slack <= x.operand.low and x.operand.high <= high + slack]
+    reach_low = any(x.operand.low <= low + slack for x in parts)
+    return parts if reach_low and any(x.operand.high >= high - slack for x in parts) else []
 
 
 def _varying(prints: Mapping[fx.Node, Fingerprint]) -> dict[fx.Node, Fingerprint]:
