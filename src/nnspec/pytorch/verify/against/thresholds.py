@@ -50,7 +50,7 @@ RANGES = {
     "relu6": (0.0, 6.0),
 }
 SAME_VALUES = {"alias", "detach", "clone", "contiguous", "view", "reshape", "squeeze", "unsqueeze"}
-SAME_VALUES |= {"transpose", "permute", "select", "slice", "expand", "repeat"}
+SAME_VALUES |= {"transpose", "permute", "select", "slice", "expand", "repeat", "to"}
 AGREEMENT = 1e-5  # between two standings; a constant may have been rounded to float32
 
 
