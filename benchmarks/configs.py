@@ -43,7 +43,7 @@ def configs(folder, *kinds):
     warnings.simplefilter("ignore")
     rows = []
     for kind in kinds or KINDS:
-        rows.append(isolated(partial(_measure, kind, folder), 200, 10, folder))
+        rows.append(isolated(partial(_measure, kind, folder), 100, 10, folder))
         print(f"{kind:<14}", *(f"{name}: {value}" for name, value in rows[-1].items()), flush=True)
     print(f"{sum(row.get('exact') is True for row in rows)} of {len(rows)} have the exact count")
 
