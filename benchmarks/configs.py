@@ -9,21 +9,9 @@ from sweep.isolation import isolated
 
 # Common architectures, each from its config class's defaults.
 KINDS = [
-    *("bert", "roberta", "distilbert", "albert", "electra", "gpt2", "gptj", "gpt_neox", "opt"),
-    *(
-        "bloom",
-        "llama",
-        "mistral",
-        "qwen2",
-        "qwen3",
-        "gemma",
-        "phi",
-        "phi3",
-        "olmo",
-        "mixtral",
-        "t5",
-    ),
-    *("starcoder2", "granite"),
+    *("bert", "roberta", "distilbert", "albert", "electra", "t5"),
+    *("gpt2", "gptj", "gpt_neox", "opt", "bloom", "starcoder2", "granite"),
+    *("llama", "mistral", "mixtral", "qwen2", "qwen3", "gemma", "phi", "phi3", "olmo"),
 ]
 # What `--set` is given for each role, under the names that configs use for it.
 CHANGES = {

@@ -9,7 +9,8 @@ from pathlib import Path
 import tool
 from against import against, against_large
 from checkpoints import checkpoints
-from importing import importing
+from configs import configs
+from importing import importing, importing_large
 from models import models, runtimes
 from photos import photos
 from scaling import scaling
@@ -21,14 +22,14 @@ JOBS = (
     *(tool.cold_svg, tool.commands, tool.live, tool.params, sizes, calls, scaling),
     *(tool.preview, tool.building),
     *(models, runtimes, sequences, checkpoints, photos, tool.exporting),
-    *(against, against_large, importing, sweep),
+    *(against, against_large, importing, importing_large, configs, sweep),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or list(BENCHMARKS)
     options = []
-    if names[0] == "sweep":  # the only one that takes any
+    if names[0] in ("sweep", "configs"):  # the only ones that take any
         names, options = names[:1], names[1:]
     if not set(names) <= BENCHMARKS.keys():
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")

@@ -6,5 +6,6 @@ tensors      the types that flow along wires
 walks        plain graph searches
 fitting      the exact ratio or offset between two columns of numbers
 files        writes files whole, and only over those that `stamps` marks as ours
+collecting   spares the garbage collector
 extras       optional dependencies
 """

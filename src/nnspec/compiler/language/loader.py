@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -49,8 +51,16 @@ def bundled_names() -> list[str]:
 
 def names_config(target: str) -> bool:
     """Whether it is a config of transformers or diffusers, from which a spec can be imported."""
-    in_folder = os.path.isfile(Path(target, "config.json"))  # noqa: PTH113  (it never raises)
-    return target.startswith("hf://") or target.endswith(".json") or in_folder
+    if target.endswith(".json") and os.path.isfile(target):  # noqa: PTH113  (it never raises)
+        return not _has_format_key(target)  # JSON is YAML, so a spec may be saved as it
+    in_folder = os.path.isfile(Path(target, "config.json"))  # noqa: PTH113
+    return target.startswith("hf://") or in_folder
+
+
+def _has_format_key(file: str) -> bool:
+    with suppress(OSError), open(file, "rb") as stream:  # noqa: PTH123
+        return bool(re.search(rb'nnspec"?\s*:', stream.read(limits.FILE_BYTES)))
+    return True  # the loader says why it cannot be read
 
 
 def locate(target: str | os.PathLike[str]) -> tuple[Path, str | None]:

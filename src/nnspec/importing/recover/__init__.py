@@ -2,12 +2,15 @@
 
 pipeline  `recover_spec`, which runs the rest in this order
 steps     what a front end gives: steps that carry their scopes, names and weights' keys
-sizes     one graph for all input sizes, with formulas for the numbers that vary
-tidy      drops idle steps, and respells reshapes
+sizes     one graph for all input sizes, with formulas for the numbers that vary; `resizing`
+          borrows those of a like program
+tidy      drops idle steps, and respells reshapes; `attention` folds written-out attention
 constructs  the markers round the one copy of a body that `experts`, `scan` or `times` runs
-tree      groups steps by scope, and finds repeats and shared weights
-blocks    finds one block for the calls of a class; `naming` names things
-params    sets each node's arguments, with params for what differs between calls
-renames   finds rules under which the source's weights load
+functions settles which of the source's functions are blocks, and folds plumbing
+tree      groups steps by scope, and finds shared weights; `copies` finds repeats
+blocks    finds one block for the calls of a class; `titles` and `naming` name things
+params    sets each node's arguments, with params for what differs between calls; `sequences`
+          writes what differs between copies, and `family` between variants
+renames   finds rules under which the source's weights load, and `checkpoints` writes them
 writer    lays the blocks out as a spec, for the language's printer
 """

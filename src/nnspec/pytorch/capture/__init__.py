@@ -11,6 +11,10 @@ composite ops such as `linear`, `conv2d` and `reshape` whole. The graph has thes
 `facts(node)` tells the rest. An in-place op keeps its name (`add_`), and later readers of the
 tensor read that node; one that returns nothing counts as returning what it wrote. The dispatcher
 leaves out trailing arguments that have their defaults; `arguments(node)` fills them in.
+
+`recorder` watches the run, with `bindings` for tensors' present values, `frames` for the user's
+functions and `kernels` for calls that PyTorch would refuse. `conditions`, `borrowing` and `steady`
+make two runs comparable.
 """
 
 from nnspec.pytorch.capture.nesting import flatten

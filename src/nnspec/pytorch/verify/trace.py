@@ -7,10 +7,11 @@ it to a source, stretching it, lining it up for a broadcast) are looked through.
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import fx, nn
@@ -196,6 +197,11 @@ class _Reader(fx.Interpreter):
 
     def run_node(self, node: fx.Node) -> Any:
         self.current = str(node.target) if node.op == "call_module" else node.name
+        if node.target is operator.getitem and self._picks_intact(*node.args):
+            source, index = cast(tuple[fx.Node, int], node.args)
+            self.traced[node] = cast(tuple[Traced, ...], self.traced[source])[index]
+            self.versions[node] = [self.versions[source][index]]
+            return self.env[source][index]
         args, kwargs = fx.map_arg((node.args, node.kwargs), self._look_up)
         self.intact = [n for n in node.all_input_nodes if n in self.traced and not self._changed(n)]
         result = super().run_node(node)
@@ -214,6 +220,15 @@ class _Reader(fx.Interpreter):
         """The inputs and weights that the run wrote to."""
         kept = (node for node in self.traced if node.op in ("placeholder", "get_attr"))
         return [port.step for n in kept if self._changed(n) for port in _ports_in(self.traced[n])]
+
+    def _picks_intact(self, source: Any, index: Any) -> bool:
+        """Whether it picks an unchanged tensor of a list. A look at all would be quadratic."""
+        ports = self.traced.get(source) if isinstance(source, fx.Node) else None
+        if not (isinstance(ports, tuple) and type(index) is int):
+            return False
+        item, versions = self.env[source][index], self.versions[source]
+        is_flat = len(ports) == len(versions) and isinstance(item, torch.Tensor)
+        return is_flat and private.version(item) == versions[index]
 
     def _changed(self, node: fx.Node) -> bool:
         return [private.version(part) for part in _parts(self.env[node])] != self.versions[node]
