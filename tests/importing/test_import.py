@@ -336,6 +336,15 @@ def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, fault
         assert_same(arch, module, torch.randn(2, 3, 9, 12))
 
 
+def test_copies_that_are_named_with_a_number_are_skipped_too(monkeypatch):
+    monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
+    module = nn.Sequential()
+    for number in range(4):
+        module.add_module(f"unit_{number}", Unit(4, 4))
+    draft = pipeline.draft_module(module, torch.rand(1, 4, 8, 8), pipeline.Options())
+    assert list(draft.proof.skipped.values()) == ["unit_1", "unit_2", "unit_3"]
+
+
 @pytest.mark.parametrize("largest", [1000, 100], ids=["free", "a branch on the size"])
 def test_a_large_image_is_only_run_small_if_the_spec_holds_for_both(largest):
     sizes = set()

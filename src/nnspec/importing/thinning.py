@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
+from string import digits
 from typing import Any
 
 from torch import nn
@@ -26,16 +27,23 @@ def like_copies(checked: Model, module: nn.Module, saved: Saved) -> dict[str, st
     """The spec's path and the module's, for each copy that is the same as the one before."""
     start, paths = checked.spec.layouts[RENAMED].key_start, list(_repeated(checked.graph, ""))
     theirs = {ours: start + key for ours, key in renamed_keys(checked, checked.weights()).items()}
+    parts = dict(module.named_modules())
     holders = {
         frozenset(saved.keys.get(f"{path}.{name}") for name, _ in part.named_parameters()): path
-        for path, part in reversed(list(module.named_modules()))
-        if path.rpartition(".")[2].isdigit()
+        for path, part in reversed(parts.items())
+        if _before(path) in parts
     }
     learned = [key for key, weight in checked.weights().items() if weight.trained]
     keys = {
         path: frozenset(theirs[x] for x in learned if x.startswith(f"{path}.")) for path in paths
     }
     return {path: holders[own] for path, own in keys.items() if own and own in holders}
+
+
+def _before(path: str) -> str | None:
+    """The sibling numbered one lower, as `layer_1` is for `layer_2`."""
+    stem = path.rstrip(digits)
+    return None if stem == path else f"{stem}{int(path.removeprefix(stem)) - 1}"
 
 
 def _repeated(graph: Graph, prefix: str) -> Iterator[str]:
@@ -80,10 +88,10 @@ def skipping(module: nn.Module, copies: Mapping[str, str]) -> Iterator[None]:
             results[:] = [result]
 
         for path in copies.values():
-            holder, _, number = path.rpartition(".")
+            holder, _, name = path.rpartition(".")
             children = part_tables(module.get_submodule(holder))[-1]
-            if not isinstance(before := children[str(int(number) - 1)], _AsBefore):
+            if not isinstance(before := children[str(_before(name))], _AsBefore):
                 stack.enter_context(before.register_forward_hook(keep))
-            stack.callback(children.__setitem__, number, children[number])
-            children[number] = _AsBefore(children[number], results)
+            stack.callback(children.__setitem__, name, children[name])
+            children[name] = _AsBefore(children[name], results)
         yield
