@@ -338,10 +338,10 @@ def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, fault
 
 def test_copies_that_are_named_with_a_number_are_skipped_too(monkeypatch):
     monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
-    module = nn.Sequential()
+    module = nn.Sequential(Unit(3, 4, 2))
     for number in range(4):
         module.add_module(f"unit_{number}", Unit(4, 4))
-    draft = pipeline.draft_module(module, torch.rand(1, 4, 8, 8), pipeline.Options())
+    draft = pipeline.draft_module(module, torch.rand(1, 3, 8, 8), pipeline.Options())
     assert list(draft.proof.skipped.values()) == ["unit_1", "unit_2", "unit_3"]
 
 
