@@ -62,8 +62,7 @@ def _differences(
             module = subject.module.train()
             returned = flatten(module(**given) if isinstance(given, dict) else module(*given))
             theirs = {
-                name: batch_first(returned[own], folds.get(name))
-                for own, name in outputs.items()
+                name: batch_first(returned[own], folds.get(name)) for own, name in outputs.items()
             }
             _backward([theirs[name] for name in outputs.values()])
             after = {saved.keys.get(name): x for name, x in named_weights(module).items()}

@@ -12,5 +12,6 @@ blocks    finds one block for the calls of a class; `titles` and `naming` name t
 params    sets each node's arguments, with params for what differs between calls; `sequences`
           writes what differs between copies, and `family` between variants
 renames   finds rules under which the source's weights load, and `checkpoints` writes them
+drawing   chooses the blocks that get no panel
 writer    lays the blocks out as a spec, for the language's printer
 """

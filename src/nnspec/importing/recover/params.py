@@ -237,6 +237,8 @@ class _Writer:
         own = f"{node.name}_{plain}"
         if argument == "when":
             own = plain = f"with_{node.name.rstrip('0123456789_')}"
+        elif plain.startswith("out_") and not _is_given_out(column):
+            plain = own  # it is a width within the block
         options = [*_constructor_arguments(column), plain, own]
         if is_global:
             own = f"{node.name}_{'width' if self.is_width(node, argument) else plain}"
@@ -245,6 +247,11 @@ class _Writer:
         options += [f"{own}{n}" for n in range(2, len(self.params) + len(self.family.table) + 3)]
         taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
         return (name for name in map(legal, options) if name not in taken)
+
+
+def _is_given_out(column: Column) -> bool:
+    """Whether the value is a size of an output, in every call."""
+    return all(any(size in x.tensor.shape for x in body.outputs) for body, size in column.items())
 
 
 def _by_member(column: Column) -> dict[Member, Any]:

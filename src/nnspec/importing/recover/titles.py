@@ -117,11 +117,21 @@ def _roles(blocks: list[Block], name: str, callers: dict[Block, tuple[Block, Nod
         [said(callers[block][1].key.hint) for block in blocks],
         [said(min(own, default=""), most=1) for own in taken],
         [said(_own_name(callers[block][0]), most=1) for block in blocks],
-        [said(min(own, key=lambda x: (-len(x), x), default="")) for own in extras],
     ):
-        if len({re.sub(r"\d", "", role) for role in roles}) == len(roles):
+        if _all_differ(roles):
             return roles
-    return [""] * len(blocks)
+    usual = max(blocks, key=lambda block: len(block.calls))
+    parts = [said(min(own, key=lambda x: (-len(x), x), default="")) for own in extras]
+    if len(blocks) == 2 and len(usual.calls) > 2 and parts.count("") == 1:
+        # The usual wiring keeps the class's name, even if it is the one with more parts.
+        return [
+            "" if x is usual else part or "Plain" for x, part in zip(blocks, parts, strict=True)
+        ]
+    return parts if _all_differ(parts) else [""] * len(blocks)
+
+
+def _all_differ(roles: list[str]) -> bool:
+    return len({re.sub(r"\d", "", role) for role in roles}) == len(roles)
 
 
 def _abbreviates(short: str, word: str) -> bool:

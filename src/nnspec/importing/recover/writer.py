@@ -10,18 +10,15 @@ from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.checkpoints import weights_section
+from nnspec.importing.recover.drawing import ways_of_drawing
 from nnspec.importing.recover.family import Family
-from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.naming import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
-from nnspec.importing.recover.steps import Formula, ScopedStep, mapped
+from nnspec.importing.recover.steps import Formula, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
-LARGEST_BOX = 24  # steps
-LARGEST_HEAD = 10  # nodes
-TRUNK_SHARE = 0.8  # of all steps
 SharedNames = dict[object, str]  # by `Part.shared`
 
 
@@ -30,21 +27,22 @@ def spec_data(
 ) -> Section:
     """The last of `blocks` is the model. `shown` are arguments in place of its first member's."""
     model, origin = blocks[-1], family.first.origin
-    title = escaped(origin.title or class_name(origin.root))
+    own, given = class_name(origin.root), origin.title
+    title = escaped(given if given and given != _slug(own) else own)  # a file's name has no case
     entries = _shared_entries(blocks)
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
-    inlined = _inlined(blocks, family)
+    drawn = ways_of_drawing(blocks, family)
     sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
-        "name": _slug(origin.title or class_name(origin.root)),
+        "name": _slug(given or own),
         "title": f"{title}-{{variant}}" if family.has_variants else title,
         "source": escaped(origin.source),
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
-        "blocks": {block.name: _block(block, shared, block in inlined) for block in called},
+        "blocks": {block.name: _block(block, shared, drawn.get(block)) for block in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
@@ -109,55 +107,18 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _inlined(blocks: list[Block], family: Family) -> set[Block]:
-    """The blocks that run once and add nothing but a level: they get no panel of their own.
-
-    Those are the trunk of a model that only adds a head to it, and the wrappers below that.
-    """
-    model, found = blocks[-1], set()
-    total = len(_steps(model))
-    for block in blocks:
-        for node in block.nodes:
-            callee = node.key.callee
-            if not callee or len(callee.calls) > len(family.members) or node.example.construct:
-                continue
-            if block is model:
-                is_trunk = len(_steps(callee)) >= TRUNK_SHARE * total
-                inline = is_trunk and len(model.nodes) <= LARGEST_HEAD
-            else:
-                inline = len(callee.nodes) <= 2 and any(x.key.callee for x in callee.nodes)
-            if inline:
-                found.add(callee)
-    return found
-
-
-def _steps(block: Block) -> list[ScopedStep]:
-    return [step for part in block.calls[0].parts for step in part.steps()]
-
-
-def _block(block: Block, shared: SharedNames, is_inlined: bool) -> Section:
+def _block(block: Block, shared: SharedNames, draw: str | None) -> Section:
     found: Section = {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
-    if _is_one_box(block):
-        found["poster"] = {"draw": "box"}
-    elif is_inlined:
-        found["poster"] = {"draw": "inline"}
+    if draw:
+        found["poster"] = {"draw": draw}
     if block.params:
         defaults = {name: _written(default) for name, default in block.params.items()}
         found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
     return found | _graph(block, shared)
-
-
-def _is_one_box(block: Block) -> bool:
-    """Plumbing is, and so is a small function without a real layer."""
-    body, steps = block.calls[0], _steps(block)
-    if all(step.is_plumbing for step in steps):
-        return True
-    small = len(steps) <= LARGEST_BOX and not any(has_flops(x) or x.weights for x in steps)
-    return small and body.scope.kind == "function"
 
 
 def _graph(block: Block, shared: SharedNames) -> Section:
