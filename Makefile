@@ -28,8 +28,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: .venv/.base
+generate: .venv/.dev
 	$(BIN)/nnspec generate
+	$(BIN)/nnspec import torchvision.models:efficientnet_b0 --input 3x224x224 -o build/efficientnet.yaml
+	$(BIN)/nnspec render build/efficientnet.yaml -o docs/imported.png
 	$(BIN)/python scripts/write_op_reference.py
 
 bench: .venv/.dev

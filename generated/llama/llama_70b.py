@@ -195,7 +195,9 @@ class GroupedAttention(nn.Module):
             weight_std=0.02,
         )
 
-    def forward(self, x: Tensor, turn: list[Tensor], mask: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, turn: list[Tensor], mask: Tensor | None = None
+    ) -> Tensor:
         q = self.q(self.q_heads(self.q_proj(x)), turn)
         y = self.k_turned(self.k_heads(self.k_proj(x)), turn)
         k = self.k(y)
@@ -231,7 +233,9 @@ class DecoderBlock(nn.Module):
         self.norm2 = nn.RMSNorm(in_features, eps=EPS)
         self.mlp = SwiGLU(in_features)
 
-    def forward(self, x: Tensor, turn: list[Tensor], mask: Tensor) -> Tensor:
+    def forward(
+        self, x: Tensor, turn: list[Tensor], mask: Tensor | None = None
+    ) -> Tensor:
         x = x + self.attention(self.norm1(x), turn, mask)
         return x + self.mlp(self.norm2(x))
 

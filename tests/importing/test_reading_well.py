@@ -165,3 +165,42 @@ def test_the_long_body_of_a_loop_is_a_block():
     Refiner.forward = forward
     [node] = imported(Refiner(None, **layers), (4,))["nodes"].values()
     assert node["repeat"] == 3
+
+
+class Polynomial(nn.Module):
+    def forward(self, x):
+        for power in range(2, 14):
+            x = (x.sin() + power).cos() if power % 3 else x.tanh() * power
+        return x
+
+
+class Crowded(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.curve = nn.Linear(4, 4), Polynomial()
+
+    def forward(self, x):
+        return self.curve(self.layer(x)).relu() + x
+
+
+@pytest.mark.parametrize("room", [150, 12])
+def test_arithmetic_loses_its_panel_only_on_a_crowded_sheet(monkeypatch, room):
+    monkeypatch.setattr("nnspec.importing.recover.drawing.MOST_BOXES", room)
+    module = nn.Sequential(Crowded(), nn.Linear(4, 4), Crowded())
+    svg = import_whole(module, torch.rand(1, 4)).svg()
+    assert 'data-panel="Crowded"' in svg
+    assert ('data-panel="Polynomial"' in svg) == (room == 150)
+
+
+class Squeeze(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.down, self.up = nn.Linear(4, inner), nn.Linear(inner, 4)
+
+    def forward(self, x):
+        return self.up(self.down(x).relu())
+
+
+def test_an_inner_width_is_not_named_as_the_blocks_output():
+    module = nn.Sequential(Squeeze(7), nn.Tanh(), Squeeze(5), nn.Tanh(), Squeeze(11))
+    assert "params: {down_out_features}" in import_whole(module, torch.rand(1, 4)).text
