@@ -10,7 +10,6 @@ from nnspec.compiler.language.expressions import literal
 from nnspec.importing.recover.steps import Formula
 
 ANY = object()  # for a copy that ignores the argument
-LONGEST_PERIOD = 12
 Call = TypeVar("Call", bound=Hashable)
 Runs = Mapping[Call, list[Any]]  # each copy's value, in each call of the block that has the node
 
