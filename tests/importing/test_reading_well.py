@@ -204,3 +204,9 @@ class Squeeze(nn.Module):
 def test_an_inner_width_is_not_named_as_the_blocks_output():
     module = nn.Sequential(Squeeze(7), nn.Tanh(), Squeeze(5), nn.Tanh(), Squeeze(11))
     assert "params: {down_out_features}" in import_whole(module, torch.rand(1, 4)).text
+
+
+def test_layers_that_take_turns_more_than_twice_are_one_repeat():
+    turns = (layer for _ in range(5) for layer in (nn.Linear(4, 4), nn.Hardtanh()))
+    spec = imported(Wrap(lambda m, x: m.cnn(x) + x, cnn=nn.Sequential(*turns)), (4,))
+    assert [node.get("repeat") for node in spec["nodes"].values()] == [5, None]

@@ -112,5 +112,6 @@ def onednn(name: str) -> Any:
 
 
 # What `F.interpolate` calls with `antialias`.
+CAST = torch.ops.aten._to_copy
 ANTIALIASED_BILINEAR = torch.ops.aten._upsample_bilinear2d_aa.default
 ANTIALIASED_BICUBIC = torch.ops.aten._upsample_bicubic2d_aa.default

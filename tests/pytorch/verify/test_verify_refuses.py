@@ -262,7 +262,7 @@ class NeedsAnotherInput(Residual):
     [
         (AddsInPlace, "`a` after it was overwritten in place"),
         (OverwritesThroughData, "a step that the spec lacks"),
-        (OverwritesItsStatistics, "overwrites the tensor `a.running_mean`"),
+        (OverwritesItsStatistics, "overwrites the buffer `a.running_mean`"),
         (OverwritesItsInput, "overwrites the input `x`"),
         (UpdatesStatisticsAgain, "a step that the spec lacks: BatchNorm1d `a` of `out`"),
         (DiffersInEvaluation, "Sigmoid in the module, but `out` in the spec, in evaluation mode"),

@@ -181,7 +181,7 @@ def bilinear(rng, name):
     return Draw(arguments, inputs, lambda: nn.Bilinear(first, second, **arguments))
 
 
-@generates("StochasticDepth")
+@generates("StochasticDepth", StochasticDepth="its code is a Dropout1d of one channel")
 def stochastic_depth(rng, name):
     arguments = some(rng, p=[0, 0.2, 1, 1.5])
     return float_layer("Dropout", arguments, shape(rng), dtype(rng))

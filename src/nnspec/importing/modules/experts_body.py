@@ -27,6 +27,7 @@ from nnspec.importing.modules.constructs import (
 )
 from nnspec.pytorch.capture import facts, plain_name
 from nnspec.pytorch.capture.record import ModuleCall
+from nnspec.pytorch.private import part_tables
 
 CASTS = {"to", "_to_copy", "type_as", "contiguous", "clone", "alias"}
 VIEWS = {"view", "_unsafe_view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", *CASTS}
@@ -227,7 +228,8 @@ def listed_experts(
         path = stack[depth].path
         stem = path.rstrip(digits)
         holder = module.get_submodule(path.rpartition(".")[0])
-        names = [f"{path.rpartition('.')[0]}.{name}".lstrip(".") for name in holder._modules]
+        children = part_tables(holder)[-1]
+        names = [f"{path.rpartition('.')[0]}.{name}".lstrip(".") for name in children]
         numbered = [name for name in names if name.rstrip(digits) == stem != name]
         listed = numbered == [f"{stem}{n}" for n in range(count)]
         if listed and not isinstance(holder, nn.Sequential) and not router.startswith(stem):

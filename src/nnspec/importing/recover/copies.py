@@ -90,7 +90,7 @@ def group_turns(body: Body, block_of: BlockOf) -> list[Body]:
             stop = start + sum(map(len, rounds))
             body.parts[start:stop] = [Part(x.path, calls=[x]) for x in made]
             groups += made
-        start += 1
+        start += len(rounds) if rounds else 1
     return groups
 
 

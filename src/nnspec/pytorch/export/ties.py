@@ -11,6 +11,7 @@ from torch import Tensor, fx
 
 from nnspec.pytorch.capture import arguments
 from nnspec.pytorch.export.rounding import tolerance
+from nnspec.pytorch.private import CAST
 
 aten = torch.ops.aten
 COMPARISONS = (aten.gt, aten.ge, aten.lt, aten.le, aten.eq, aten.ne)
@@ -32,7 +33,7 @@ def is_ranking(node: fx.Node) -> bool:
 def is_decision(node: fx.Node) -> bool:
     if is_ranking(node):
         return True
-    truncates = _packet(node) is aten._to_copy and not node.meta["val"].is_floating_point()
+    truncates = _packet(node) is CAST and not node.meta["val"].is_floating_point()
     if not truncates and _packet(node) not in (*COMPARISONS, *EXTREMES, *STAIRS):
         return False
     operand = node.all_input_nodes[0].meta["val"]

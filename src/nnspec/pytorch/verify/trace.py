@@ -121,6 +121,8 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
+    if kind.helper and not all(_is_plain_part(part) for part in layer.children()):
+        return None, " with a changed part"
     if issubclass(kind, CustomOp):
         if absent := [field for field in kind.op_fields if not hasattr(layer, field)]:
             return None, f" without the attribute `{absent[0]}`"
@@ -133,6 +135,11 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     if "bias" in found and not isinstance(found["bias"], bool):
         found["bias"] = found["bias"] is not None
     return kind.of(**found), ""
+
+
+def _is_plain_part(part: nn.Module) -> bool:
+    """The one layer that a helper may hold."""
+    return type(part) is nn.Dropout1d and not part.inplace and _read_layer(part)[0] is not None
 
 
 def _on_meta(layer: Any) -> Any:

@@ -126,7 +126,8 @@ def _partner(verdict: Verdict, step: SpecStep, drops: list[Drop]) -> Drop:
     if not isclose(drop.rate, rate, rel_tol=1e-6):  # a rate may have been through float32
         sides = f"{show(drop.rate)} in the module, but {show(rate)} in the spec"
         raise fault_at(step, f"`{name}` is {sides}; {see}")
-    of_samples = plain_name(drop.call) in ("mul", "div")
+    is_one_channel = (facts(drop.call).shape or ())[1:2] == (1,)
+    of_samples = plain_name(drop.call) in ("mul", "div", *["feature_dropout"] * is_one_channel)
     same_kind = plain_name(drop.call) in step.op.aten_names()
     if matches and not (of_samples if isinstance(step.op, StochasticDepth) else same_kind):
         raise fault_at(step, f"the module has another kind of dropout; {see}")
