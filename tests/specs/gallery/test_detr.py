@@ -1,6 +1,5 @@
 import pytest
 import torch
-import torchvision
 from support.oracles import Oracle
 from support.published import FAULT, assert_sound, loaded, parameters, photo
 from support.sensitive import FLOAT64_LIMIT, difference, images, sensitise
@@ -38,11 +37,7 @@ def oracle():
         num_queries=5,
         num_labels=7,
     )
-    model = sensitise(DetrForObjectDetection(config).double())
-    # Its frozen norms hold only buffers, so their values come from an ordinary ResNet.
-    resnet = sensitise(torchvision.models.resnet50().double(), images(2, 64, 64, seed=100))
-    resnet.fc = torch.nn.Identity()
-    model.model.backbone.model.load_state_dict(resnet.state_dict())
+    model = sensitise(DetrForObjectDetection(config).double(), images(2, 64, 64, seed=100))
     return Oracle(model.state_dict(), lambda batch: outputs(model, batch))
 
 
