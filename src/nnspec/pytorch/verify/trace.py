@@ -21,6 +21,7 @@ from nnspec.compiler.ops.base import BUILT_INS, STARTS, Op
 from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.layer import Layer
+from nnspec.compiler.ops.opaque import Opaque
 from nnspec.compiler.ops.sources import Arange, Parameter, Source
 from nnspec.core.tensors import BatchSize, Bundle, Tensor
 from nnspec.pytorch import private
@@ -121,7 +122,8 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
-    if kind.helper and not all(_is_plain_part(part) for part in layer.children()):
+    own_parts = layer.children() if kind.helper and kind is not Opaque else ()
+    if not all(map(_is_plain_part, own_parts)):
         return None, " with a changed part"
     if issubclass(kind, CustomOp):
         if absent := [field for field in kind.op_fields if not hasattr(layer, field)]:
