@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from nnspec.pytorch.memory import Turnover
 from nnspec.pytorch.private import TorchDispatchMode, schema
 
 LARGE = 1 << 22  # numbers in a new tensor, beyond which it is taken for a weight
@@ -56,8 +57,10 @@ def another(result: Any) -> Any:
 @contextmanager
 def parameters_on_meta() -> Iterator[None]:
     """Modules that are built inside have no weights, while their buffers have values."""
+    turnover = Turnover()
 
     def moved(module: nn.Module, name: str, weight: nn.Parameter) -> Any:
+        turnover.add(weight)
         if weight.is_meta and type(weight) is nn.Parameter:
             return None  # so that a tied weight stays one object
         return nn.Parameter(weight.to("meta"), weight.requires_grad)

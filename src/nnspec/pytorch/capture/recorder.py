@@ -41,6 +41,7 @@ from nnspec.pytorch.capture.record import (
 )
 from nnspec.pytorch.capture.steady import as_in_evaluation, settle_draw
 from nnspec.pytorch.capture.views import as_if_contiguous
+from nnspec.pytorch.memory import Turnover
 from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.private import LightDispatchMode, OpOverload, schema, unrecorded
 
@@ -154,6 +155,7 @@ class _Recorder(LightDispatchMode):
         self.adjust: Adjuster | None = None
         self.steady = self.has_meta = False
         self.captured, self.bindings = Captured(), Bindings(self._add_call)
+        self.turnover = Turnover()
         self.frames: Frames | None = None
         self.last_read: torch.Tensor | None = None
         self.paths = {id(part): path for path, part in module.named_modules()}
@@ -316,6 +318,7 @@ class _Recorder(LightDispatchMode):
         if isinstance(result, torch.Tensor):
             self.bindings.bind(node, result, wrote=id(result) in map(id, written))
             self._describe(node, result)
+            self.turnover.add(result)
         elif isinstance(result, list | tuple):
             self._describe(node, None)
             for index, part in enumerate(result):
