@@ -1,6 +1,7 @@
 """What an imported spec looks like, which sizes it takes, and what is refused."""
 
 import copy
+import math
 import subprocess
 import sys
 from textwrap import dedent
@@ -309,6 +310,12 @@ def test_naming_from_module_does_not_import_torch():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.fixture
+def all_large(monkeypatch):
+    monkeypatch.setattr(pipeline, "SOME_PARAMETERS", 0)
+    monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
+
+
 class Stack(nn.Module):
     def __init__(self):
         super().__init__()
@@ -321,8 +328,7 @@ class Stack(nn.Module):
 
 
 @pytest.mark.parametrize("fault", [False, True])
-def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, fault):
-    monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
+def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, all_large, fault):
     module, compared, check = Stack(), [], pipeline.check
     monkeypatch.setattr(pipeline, "check", lambda *x: compared.append(x[1].skipped) or check(*x))
     if fault:
@@ -336,8 +342,7 @@ def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, fault
         assert_same(arch, module, torch.randn(2, 3, 9, 12))
 
 
-def test_copies_that_are_named_with_a_number_are_skipped_too(monkeypatch):
-    monkeypatch.setattr(pipeline, "MANY_PARAMETERS", 0)
+def test_copies_that_are_named_with_a_number_are_skipped_too(all_large):
     module = nn.Sequential(Unit(3, 4, 2))
     for number in range(4):
         module.add_module(f"unit_{number}", Unit(4, 4))
@@ -357,3 +362,49 @@ def test_a_large_image_is_only_run_small_if_the_spec_holds_for_both(largest):
     arch = import_whole(module, torch.rand(1, 3, 320, 320))
     assert ((320, False) in sizes) == (largest == 100)
     assert_same(arch, module, torch.randn(1, 3, 320, 320))
+
+
+def anchored(m, x):
+    """Its table follows the size in a way that no formula does."""
+    steps = torch.tensor([math.log(n + 1) for n in range(x.shape[-1])], device=m.conv.weight.device)
+    return m.conv(x).relu() * steps
+
+
+def test_a_large_fixed_size_is_run_just_once_and_in_float32():
+    runs = []
+
+    def forward(m, x):
+        if x.shape[-1] == 320 and not m.conv.weight.is_meta:
+            runs.append((len(x), x.dtype))
+        return anchored(m, x)
+
+    module = Wrap(forward, conv=nn.Conv2d(3, 2, 1))
+    arch = import_whole(module, torch.rand(1, 3, 320, 320))
+    assert runs == [(1, torch.float32)]
+    assert_same(arch, module, torch.randn(2, 3, 320, 320))
+
+
+def test_a_fault_that_only_the_large_size_shows_is_caught(monkeypatch):
+    def relu(call, self):
+        return call.add("Tanh" if call.shape[-1] == 320 else "ReLU", self)
+
+    def scale(call, self, other):
+        return call.add("Add", call.add("Mul", self, other), other=call.shape[-1] // 320)
+
+    for name, fault in {"relu": relu, "mul": scale}.items():
+        with monkeypatch.context() as patch, pytest.raises(nnspec.NnspecError, match="differs"):
+            patch.setitem(translate.LAYOUTS, name, fault)
+            import_whole(Wrap(anchored, conv=nn.Conv2d(3, 2, 1)), torch.rand(1, 3, 320, 320))
+
+
+def test_skipped_layers_may_be_followed_by_a_write_in_place(all_large):
+    pairs = [layer for _ in range(3) for layer in (nn.Conv2d(4, 4, 1), nn.ReLU(inplace=True))]
+    module = Wrap(lambda m, x: m.body(x), body=nn.Sequential(nn.MaxPool2d(2), *pairs))
+    arch = import_whole(module, torch.rand(1, 4, 8, 8))
+    assert arch.notes == []
+    assert "body_1" in yaml.safe_load(arch.text)["nodes"]
+
+
+@pytest.mark.parametrize("join", [torch.cat, torch.concat, torch.concatenate])
+def test_an_empty_part_of_a_join_is_left_out(join):
+    import_whole(Wrap(lambda m, x: join([x[:, :4].exp(), x[:, 4:]], 1)), torch.rand(1, 4))

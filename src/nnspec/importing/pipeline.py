@@ -27,9 +27,11 @@ from torch.nn.parameter import is_lazy
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError
+from nnspec.core.tensors import tensors
 from nnspec.importing.checking import (
     MismatchError,
     Proof,
+    at_own_size,
     check,
     precision,
     stand_in_for,
@@ -52,9 +54,11 @@ from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
 from nnspec.importing.stepping import training_difference
 from nnspec.importing.thinning import like_copies, skipping
+from nnspec.pytorch.modules import typical_weight
 
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
+SOME_PARAMETERS = 15_000_000  # which are as costly, on a large input that cannot be made smaller
 LARGEST_STEP = 200_000  # numbers in the inputs, beyond which one sample is trained on
 
 
@@ -81,6 +85,7 @@ class Draft:
     proof: Proof
     proved: Proved
     way: Way  # of running another setting of the model, so that it takes the same path
+    small: Draft | None = None  # the same at a small size, if its own is fixed and large
 
 
 @rare_collections()
@@ -93,9 +98,11 @@ def draft_module(module: nn.Module, example: Any, options: Options) -> Draft:
         raise NnspecError(f"expected a torch.nn.Module, not a {type(module).__name__}")
     way = Way(follow_branches=options.follow_branches)
     log.info("running %s", type(module).__name__)
-    if _real_parameters(module) > MANY_PARAMETERS:
+    if (count := _real_parameters(module)) > SOME_PARAMETERS:
         with suppress(Exception), prepared(module, example, way._replace(weightless=True)) as runs:
-            return _proved_by_block(runs, options)
+            is_large = not runs.subject.smaller and _numbers_in(runs.own) > LARGEST_STEP
+            if count > MANY_PARAMETERS or is_large:
+                return _proved_by_block(runs, options)
     with prepared(module, example, way) as runs:
         return with_training_notes(drafted(runs, options))
 
@@ -118,8 +125,23 @@ def _proved_by_block(runs: Runs, options: Options) -> Draft:
         if precision(thin.subject, trials) != torch.float64:
             raise NnspecError("a proof in less than float64 must be noted")
         proof = Proof(thin.subject, thin.saved, trials, draft.proof.folds, None, copies)
-        proved = draft.proved._replace(difference=check(draft.proved.checked, proof))
-        return with_training_notes(replace(draft, proof=proof, proved=proved))
+        if not draft.small:
+            return with_training_notes(_held_against(draft, proof))
+        draft = replace(draft, small=_held_against(draft.small, proof))
+        return with_training_notes(_held_at_own_size(draft, proof))
+
+
+def _held_against(draft: Draft, proof: Proof) -> Draft:
+    proved = draft.proved._replace(difference=check(draft.proved.checked, proof))
+    return replace(draft, proof=proof, proved=proved)
+
+
+def _held_at_own_size(draft: Draft, small: Proof) -> Draft:
+    """Float32 is several times quicker, but its rounding may reorder a choice such as `topk`."""
+    if typical_weight(small.subject.module).dtype == torch.float32:
+        with suppress(MismatchError):
+            return _held_against(draft, at_own_size(small, float64=False))
+    return _held_against(draft, at_own_size(small, float64=True))
 
 
 @contextmanager
@@ -134,7 +156,7 @@ def prepared(module: nn.Module, example: Any, way: Way) -> Iterator[Runs]:
 
 
 def drafted(runs: Runs, options: Options) -> Draft:
-    if runs.subject.smaller:  # which only serves if the spec's sizes can be free
+    if runs.subject.smaller:  # which only serves if every call has an op
         with suppress(Exception):
             return _Import(runs, options.name).whole_or_one_by_one()
         runs = runs.another_way(may_shrink=False)
@@ -169,21 +191,43 @@ def drafted(runs: Runs, options: Options) -> Draft:
     return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
 
 
+def _enlarged(small: Draft, program: Program) -> Draft:
+    """The spec at the example's size, if its input meets no step that it did not at a small one."""
+
+    def steps(of: Program) -> set[tuple[str, str]]:
+        varying = (x for x in of.steps if x.scope and any(y.batched for y in tensors(x.result)))
+        return {(step.scope[-1].path, step.op_name) for step in varying}
+
+    if not steps(program) <= steps(small.programs[0]):
+        raise NnspecError("the module takes another path at the example's size")
+    log.info("writing the spec at the example's size")
+    outdated, remarks = (notes.weight_notes(x, small.runs.saved) for x in (*small.programs, program))
+    remarks = [*(note for note in small.origin.notes if note not in outdated), *remarks]
+    origin = replace(small.origin, notes=remarks)
+    text, checked = recover_spec([program], origin)
+    proved = Proved(checked, text, remarks, small.proved.difference)
+    draft = replace(small, programs=[program], origin=origin, proved=proved, small=small)
+    return _held_at_own_size(draft, small.proof._replace(folds=program.output_folds))
+
+
 def with_training_notes(draft: Draft) -> Draft:
     """Says so at the head of the spec, if a step of training is not the module's."""
     proved, runs = draft.proved, draft.runs
     if proved.checked.opaque or not draft.proof.subject.has_values or not runs.saved.tensors:
         return draft
     log.info("comparing a step of training")
-    trial = min(draft.proof.trials, key=lambda x: (not x.weights, _numbers_in(x)))
+    compared = draft.small or draft
+    trial = min(compared.proof.trials, key=lambda x: (not x.weights, _numbers_in(x)))
     if _numbers_in(trial) > LARGEST_STEP and trial.batch > 1:
-        trial = draft.proof.subject.with_one_sample(trial)
+        trial = compared.proof.subject.with_one_sample(trial)
     training = runs.training
     if runs.training_failure:
         note = f"Training was not compared, since {runs.training_failure}."
     elif not training.outputs:
         note = "In training the module returns other outputs, which the spec does not have."
-    elif why := training_difference(proved.checked, draft.proof, trial, training.outputs):
+    elif why := training_difference(
+        compared.proved.checked, compared.proof, trial, training.outputs
+    ):
         note = f"Training is not as in the module: {why}."
     else:
         return draft
@@ -265,11 +309,12 @@ class _Import:
                 why = str(error)
             except NnspecError:
                 why = "the module changes with the size in a way that a spec cannot follow"
-        if runs.subject.smaller:
-            raise NnspecError(why)
 
         # Otherwise, recover one for the example's size alone.
-        return self.checked([program], runs.usual, trial, [f"The size is fixed: {why}."])
+        draft = self.checked([program], runs.usual, trial, [f"The size is fixed: {why}."])
+        if runs.subject.smaller:
+            return _enlarged(draft, program_of(runs.at_example_size(trial)))
+        return draft
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
         tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])
@@ -280,7 +325,8 @@ class _Import:
         runs, main = self.runs, self.runs.main
         program, boundaries = translate_around(main.captured, runs.setting(main), given)
         names = {name for boundary in boundaries for side in boundary for name, _ in side}
-        values, allowed = self.subject.values_in(main, names), precision(self.subject, [main])
+        main, values = self.subject.values_in(main, names)
+        allowed = precision(self.subject, [main])
         stand_in = stand_in_for(boundaries, values, main.batch, tolerance(allowed))
         trials, remarks = [main] if boundaries else runs.usual, notes.opaque_notes(program)
         return self.checked([runs.saved.rekeyed(program)], trials, main, remarks, stand_in)

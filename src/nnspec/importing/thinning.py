@@ -13,14 +13,14 @@ from itertools import pairwise
 from string import digits
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from nnspec.compiler.graph.checked import Graph, Model
 from nnspec.compiler.graph.modes import REPEAT
 from nnspec.compiler.language.layouts import RENAMED
 from nnspec.compiler.resolve.renaming import renamed_keys
 from nnspec.importing.modules.saved import Saved
-from nnspec.pytorch.private import part_tables
+from nnspec.pytorch.private import part_tables, tree_map_only
 
 
 def like_copies(checked: Model, module: nn.Module, saved: Saved) -> dict[str, str]:
@@ -76,7 +76,7 @@ class _AsBefore(nn.Module):
         return getattr(vars(self)["copy"], name)
 
     def forward(self, *_: Any, **__: Any) -> Any:
-        return self.results[0]
+        return tree_map_only(Tensor, Tensor.clone, self.results[0])  # what follows may write to it
 
 
 @contextmanager

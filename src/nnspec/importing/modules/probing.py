@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 import torch
@@ -54,13 +54,18 @@ def first_run(module: nn.Module, example: Example, way: Way) -> tuple[Subject, T
 
 
 def _smaller(shapes: list[Shape]) -> Iterator[tuple[Shape, ...]]:
-    """Sizes at which large images are much quicker to run. Each side keeps its remainder."""
+    """Sizes at which large images are much quicker to run.
+
+    Each side keeps its remainder, or is a whole fraction of itself, as windows may need.
+    """
     if len(images := {shape[1:] for shape in shapes if len(shape) > 2}) != 1:
         return
     [sides] = images
-    for base in (2 * STRIDE, 4 * STRIDE) if len(sides) == 2 else (STRIDE // 2, STRIDE):
-        small = tuple(min(side, base + side % min(base, STRIDE)) for side in sides)
-        if WORTH_SHRINKING * prod(small) <= prod(sides):
+    bases = (2 * STRIDE, 4 * STRIDE, 8 * STRIDE) if len(sides) == 2 else (STRIDE // 2, STRIDE)
+    sizes = [tuple(min(x, base + x % min(base, STRIDE)) for x in sides) for base in bases]
+    sizes += [tuple(x // n for x in sides) for n in (5, 4, 3) if gcd(*sides) % n == 0]
+    for small in dict.fromkeys(sizes):
+        if WORTH_SHRINKING * prod(small) <= prod(sides) and prod(small) >= prod(sizes[0]):
             yield tuple((x[0], *small) if len(x) > 2 else x for x in shapes)
 
 

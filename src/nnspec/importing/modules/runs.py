@@ -125,14 +125,19 @@ class Runs:
     @cached_property
     def training(self) -> Training:
         longest = self.paths()[0]
-        # Only its calls are wanted, and unless they follow values, it needs no weights for those.
-        weights = longest.weights if value_tests(longest.captured) else self.subject.blanks
         try:
-            trained = self.subject.again(longest, weights=weights, training=True)
+            trained = self._calls_of(longest, training=True)
         except RunError as error:
             self.training_failure = f"the module then raises {type(error.__cause__).__name__}"
             return Training()
         return compare_modes(longest.captured, trained.captured)
+
+    def _calls_of(self, trial: Trial, **changes: Any) -> Trial:
+        """A run whose numbers are not wanted. Unless its calls follow them, it needs no weights."""
+        if not value_tests(trial.captured):
+            with suppress(RunError):
+                return self.subject.again(trial, weights=self.subject.blanks, **changes)
+        return self.subject.again(trial, **changes)
 
     def setting(self, trial: Trial, training: Training | None = None) -> Setting:
         """For translating `trial`, and the same run at other sizes."""
@@ -141,7 +146,7 @@ class Runs:
             own = self.subject.again(own, variation=trial.variation)
         if trial.batch > 1 and path_of(own.captured) != path_of(trial.captured):
             with suppress(RunError):  # some code takes a shortcut for one sample
-                own = self.subject.again(trial, batch=BATCH + 1)
+                own = self._calls_of(trial, batch=BATCH + 1)
         if self.batched:
             own = self.batched[0]
             if trial.variation != own.variation:

@@ -17,6 +17,7 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES, Op
 from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
+from nnspec.compiler.ops.joining import Concat
 from nnspec.compiler.ops.normalization import BatchNorm1d, BatchNorm2d
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor
@@ -313,7 +314,7 @@ class Translator:
         sources = value_sources(node)
         if name == "index" and self._numbers_samples(given["indices"][0]):
             given["indices"] = (None, *given["indices"][1:])
-        if name == "cat":  # an empty cache adds nothing
+        if name in Concat.traced_as:  # an empty cache adds nothing
             given["tensors"] = tuple(x for x in given["tensors"] if all(facts(x).shape or ()))
         for source in items(list(given.values())):
             if isinstance(source, fx.Node) and source.op != "get_attr" and source in sources:

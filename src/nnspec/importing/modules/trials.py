@@ -120,7 +120,8 @@ class Subject:
     @cached_property
     def blanks(self) -> Weights:
         parameters = self.module.named_parameters(remove_duplicate=False)
-        return {name: torch.empty_like(weight, device="meta") for name, weight in parameters}
+        floats = ((name, weight) for name, weight in parameters if weight.is_floating_point())
+        return {name: torch.empty_like(weight, device="meta") for name, weight in floats}
 
     def again(self, trial: Trial, **changes: Any) -> Trial:
         """Takes the arguments of `run` that are to differ."""
@@ -135,17 +136,18 @@ class Subject:
             self.module, given, weights=weights, float64=self.float64, frames=True, **options
         )
 
-    def values_in(self, trial: Trial, names: Collection[str]) -> dict[str, torch.Tensor]:
-        """Some tensors of a run, by the names of their nodes, from running it again."""
-        found = {}
+    def values_in(self, trial: Trial, names: Collection[str]) -> tuple[Trial, Weights]:
+        """Some tensors, by the names of their nodes, with the outputs of the run that gave them."""
+        found: Weights = {}
 
         def keep(node: fx.Node, tensor: torch.Tensor) -> None:
             if node.name in names:
                 found[node.name] = tensor.clone()
 
-        if names:
-            self._capture(trial.inputs, trial.weights, observe=keep)
-        return found
+        if not names:
+            return trial, found
+        again = self._capture(trial.inputs, trial.weights, observe=keep)
+        return replace(trial, captured=replace(trial.captured, results=again.results)), found
 
     def batch_first(self, trial: Trial) -> list[torch.Tensor]:
         """A trial's inputs as the spec takes them. Each sample gets a copy of a shared one."""

@@ -68,7 +68,10 @@ def _segments(part: Part, body: Body) -> list[str]:
     start = body.path.rpartition(".")[0] if body.scope.kind == "group" else body.path
     if body.scope.kind == "group" and part.path.removeprefix(f"{start}.").isdigit():
         return ["0"]
-    path = "" if part.path == start else part.path.removeprefix(f"{start}.")
+    path = part.path
+    if part.calls and part.calls[0].scope.kind == "group" and path[-1:].isdigit():
+        path = part.calls[0].parts[0].path  # its own number counts rounds, and means nothing
+    path = "" if path == start else path.removeprefix(f"{start}.")
     segments = path.split(".") if path else []
     if body.scope.kind == "function" and (numbers := list(filter(str.isdigit, segments))):
         segments.remove(numbers[0])  # each call has the module of its own number

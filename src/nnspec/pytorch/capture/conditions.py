@@ -13,6 +13,7 @@ from nnspec.pytorch.private import unrecorded
 
 DRAW_SEED = 7919  # not that of the example inputs, which noise would otherwise equal
 UNDISPATCHED_READS = {"tolist", "numpy", "__array__"}
+FROM_NUMBERS = {"tensor", "as_tensor", "new_tensor"}
 # Code that asks for its type's least value or step would get those of float64.
 FLOAT32_LIMITS = {
     getattr(torch.finfo(torch.float64), name): getattr(torch.finfo(torch.float32), name)
@@ -68,7 +69,16 @@ class PythonCalls(TorchFunctionMode):
             kwargs = {key: _own_limit(value) for key, value in kwargs.items()}
         if self.float64 and isinstance(kwargs.get("dtype"), torch.dtype):
             kwargs = {**kwargs, "dtype": widened(kwargs["dtype"])}
+        if name in FROM_NUMBERS and _is_for_meta(args, kwargs):
+            kwargs = {**kwargs, "device": "cpu"}  # what is made beside a weight still has values
         return func(*args, **kwargs)
+
+
+def _is_for_meta(args: Any, kwargs: Any) -> bool:
+    """Whether numbers are to become a tensor on the meta device."""
+    if not args or isinstance(args[-1], torch.Tensor):
+        return False
+    return str(kwargs.get("device") or getattr(args[0], "device", "")) == "meta"
 
 
 def _own_limit(value: Any) -> Any:
