@@ -1,11 +1,13 @@
 """Arguments and a config's fields become params, and several variants become one spec."""
 
 import json
+from collections import OrderedDict
 
 import pytest
 import torch
 import transformers
 from support.cli import run
+from support.importing import built
 from torch import nn
 
 import nnspec
@@ -146,3 +148,34 @@ def test_another_tools_file_is_named_for_what_it_is(tmp_path, name, content, sai
     (tmp_path / name).write_bytes(content)
     with pytest.raises(nnspec.SpecError, match=said):
         nnspec.load(tmp_path / name)
+
+
+class Pyramid(nn.Module):
+    def __init__(self, levels):
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(3, 3, 3, 2, 1) for _ in range(levels))
+
+    def forward(self, x):
+        return [x := conv(x) for conv in self.convs]
+
+
+class Pooled(nn.Module):
+    def __init__(self, levels):
+        super().__init__()
+        self.mix, self.twice = nn.Linear(3 * levels, 5), nn.Linear(3, levels + 3)
+
+    def forward(self, maps):
+        mixed = self.mix(torch.cat([x.mean((2, 3)) for x in maps], 1))
+        return mixed, self.twice(mixed[:, :3]) * self.twice(mixed[:, 2:])
+
+
+def test_variants_that_are_wired_apart_are_still_one_spec():
+    def model(size):
+        levels = {"n": 2, "s": 3, "m": 3}[size]
+        return nn.Sequential(OrderedDict(body=Pyramid(levels), head=Pooled(levels)))
+
+    x, variants = torch.rand(1, 3, 16, 16), {size: {"size": size} for size in "nsm"}
+    text = nnspec.from_factory(model, x, variants=variants).text
+    for size in variants:
+        arch, module = nnspec.loads(text, variant=size), model(size)
+        torch.testing.assert_close(tuple(built(arch, module)(x).values()), module(x))

@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
@@ -54,11 +55,12 @@ from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
 from nnspec.importing.stepping import training_difference
 from nnspec.importing.thinning import like_copies, skipping
+from nnspec.pytorch.capture import facts
 from nnspec.pytorch.modules import typical_weight
 
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
-SOME_PARAMETERS = 15_000_000  # which are as costly, on a large input that cannot be made smaller
+SOME_PARAMETERS, LARGE_RUN = 15_000_000, 50_000_000  # as costly, if a run makes so many numbers
 LARGEST_STEP = 200_000  # numbers in the inputs, beyond which one sample is trained on
 
 
@@ -100,8 +102,7 @@ def draft_module(module: nn.Module, example: Any, options: Options) -> Draft:
     log.info("running %s", type(module).__name__)
     if (count := _real_parameters(module)) > SOME_PARAMETERS:
         with suppress(Exception), prepared(module, example, way._replace(weightless=True)) as runs:
-            is_large = not runs.subject.smaller and _numbers_in(runs.own) > LARGEST_STEP
-            if count > MANY_PARAMETERS or is_large:
+            if count > MANY_PARAMETERS or _numbers_made(runs.own) > LARGE_RUN:
                 return _proved_by_block(runs, options)
     with prepared(module, example, way) as runs:
         return with_training_notes(drafted(runs, options))
@@ -109,6 +110,11 @@ def draft_module(module: nn.Module, example: Any, options: Options) -> Draft:
 
 def _real_parameters(module: nn.Module) -> int:
     return sum(x.numel() for x in module.parameters() if not (is_lazy(x) or x.is_meta))
+
+
+def _numbers_made(trial: Trial) -> int:
+    calls = (node for node in trial.captured.graph.nodes if node.op == "call_function")
+    return sum(prod(facts(x).shape or ()) for x in calls)
 
 
 def _proved_by_block(runs: Runs, options: Options) -> Draft:
@@ -201,8 +207,9 @@ def _enlarged(small: Draft, program: Program) -> Draft:
     if not steps(program) <= steps(small.programs[0]):
         raise NnspecError("the module takes another path at the example's size")
     log.info("writing the spec at the example's size")
-    outdated, remarks = (notes.weight_notes(x, small.runs.saved) for x in (*small.programs, program))
-    remarks = [*(note for note in small.origin.notes if note not in outdated), *remarks]
+    outdated = notes.weight_notes(small.programs[0], small.runs.saved)
+    remarks = [note for note in small.origin.notes if note not in outdated]
+    remarks += notes.weight_notes(program, small.runs.saved)
     origin = replace(small.origin, notes=remarks)
     text, checked = recover_spec([program], origin)
     proved = Proved(checked, text, remarks, small.proved.difference)
@@ -221,15 +228,14 @@ def with_training_notes(draft: Draft) -> Draft:
     if _numbers_in(trial) > LARGEST_STEP and trial.batch > 1:
         trial = compared.proof.subject.with_one_sample(trial)
     training = runs.training
+    note: str | None
     if runs.training_failure:
         note = f"Training was not compared, since {runs.training_failure}."
     elif not training.outputs:
         note = "In training the module returns other outputs, which the spec does not have."
-    elif why := training_difference(
-        compared.proved.checked, compared.proof, trial, training.outputs
-    ):
-        note = f"Training is not as in the module: {why}."
     else:
+        note = training_difference(compared.proved.checked, compared.proof, trial, training.outputs)
+    if not note:
         return draft
     origin = replace(draft.origin, notes=[*draft.origin.notes, note])
     text, checked = recover_spec(draft.programs, origin)

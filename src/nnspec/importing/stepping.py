@@ -15,6 +15,7 @@ from nnspec.pytorch.capture import flatten
 from nnspec.pytorch.capture.borrowing import borrowed, named_weights
 from nnspec.pytorch.capture.conditions import settings
 from nnspec.pytorch.differences import largest, largest_gap
+from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.private import LightDispatchMode, tree_map_only
 from nnspec.pytorch.weights.loading import save_weights
 
@@ -25,19 +26,23 @@ Tensors = dict[str, Tensor]
 def training_difference(
     checked: Model, proof: Proof, trial: Trial, outputs: Mapping[str, str]
 ) -> str | None:
-    """What differs first, if anything. `outputs` are the module's in training, and in evaluation.
+    """A note of what differs first. `outputs` are the module's in training, and in evaluation.
 
     Float32 is several times quicker, and float64 decides where that leaves any doubt.
     """
-    found = None
+    note, is_narrow = None, typical_weight(proof.subject.module).dtype == torch.float32
     for dtype in TOLERANCES:
         try:
             found = next(_differences(checked, proof, trial, outputs, dtype), None)
         except Exception as error:  # whatever the module's own code raises
-            found = f"a step of it fails with {type(error).__name__}"
+            note = f"Training was not compared, since a step fails with {type(error).__name__}."
+            if is_narrow:
+                break
+            continue
         if not found:
-            break
-    return found
+            return None
+        note = f"Training is not as in the module: {found}."
+    return note
 
 
 def _differences(

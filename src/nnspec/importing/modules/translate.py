@@ -207,7 +207,10 @@ class Translator:
     def _respellings(self, node: fx.Node) -> list[Callable[[fx.Node, Operand], Operand]]:
         """Ways round an op that works along the batch."""
         if self.setting.batch == 1:  # it can mix nothing, so the batch is like any other axis
-            return [lambda _, x: self.add.refolded(x, None)]
+            return [
+                lambda _, x: self.add.refolded(x, None),
+                lambda _, x: self.add.refolded(x, 0) if x.fold else x,
+            ]
         first = node.all_input_nodes[:1]
         if plain_name(node) in TOTALS and len(node.args) == 1 and facts(node).shape == ():
             return [lambda _, x: self.add.across(self.add.in_rows(x))]

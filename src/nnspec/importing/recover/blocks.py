@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+import networkx
+
 from nnspec.compiler.ops.activations import Activation
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
@@ -21,6 +23,7 @@ from nnspec.importing.recover.naming import hints
 from nnspec.importing.recover.steps import (
     Reading,
     ScopedPort,
+    identity,
     items,
     mapped,
 )
@@ -121,9 +124,46 @@ def find_blocks(roots: list[Body]) -> list[Block]:
         )
         finder.unify([body for body in bodies if body not in finder.wrappers])
     finder.fold(roots, is_model=True)
-    if len(finder.unify(roots)) > 1:
-        raise NnspecError("the variants are wired too differently to be one spec")
-    return finder.blocks
+    models = _unified(roots, finder.block_of)
+    blocks = [*finder.blocks, models[0] if len(models) == 1 else _one_after_another(models)]
+    _keep_shared_apart([node for block in blocks for node in block.nodes if node.example.shared])
+    return blocks
+
+
+def _keep_shared_apart(nodes: list[Node]) -> None:
+    """Variants that have no user of some shared weights in common each define their own."""
+    users: networkx.Graph[object] = networkx.Graph()
+    users.add_edges_from((x, (x.example.shared, body.member)) for x in nodes for body in x.parts)
+    for number, group in enumerate(networkx.connected_components(users)):
+        for node in (x for x in group if isinstance(x, Node)):
+            for part in node.parts.values():
+                part.shared = "shared", number
+
+
+def _one_after_another(models: list[Block]) -> Block:
+    """Variants whose parts cannot be lined up each have nodes of their own.
+
+    `else` cannot stand for one of a node's several results, so each output passes an Identity.
+    """
+    calls = [body for model in models for body in model.calls]
+    nodes = [Node(node.key, node.parts) for model in models for node in model.nodes]
+    for model in models:
+        for slot in range(len(model.outputs)):
+            parts = {body: _passed_on(body, slot) for body in model.calls}
+            nodes.append(Node(NodeKey("result", None, ()), parts))
+    joined = Block(calls, nodes)
+    if len({(len(x.inputs), len(x.outputs)) for x in calls}) > 1 or not _wire(joined):
+        raise NnspecError(
+            "the variants have other inputs or outputs, so each needs its own spec"
+        )
+    return joined
+
+
+def _passed_on(body: Body, slot: int) -> Part:
+    step = identity(body.outputs[slot], (body.scope,))
+    body.parts.append(Part("", step))
+    body.outputs[slot] = body.parts[-1].outputs[0]
+    return body.parts[-1]
 
 
 class _Finder:

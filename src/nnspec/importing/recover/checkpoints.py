@@ -53,12 +53,13 @@ def weights_section(model: Block, shared: dict[object, str], family: Family) -> 
     for rule, listed in experts.items():
         if listed:
             found[rule] = segment_rules(bare(listed), used.difference(bare(listed)))
-    ours = {source_key(key): our_key(key) for key in keys[family.first]}
+    ours, *rest = ({source_key(key): our_key(key) for key in own} for own in keys.values())
     tied = [member.origin.tied_keys for member in family.members]
     aliases = {
         alias.removeprefix(start): ours[key]
         for alias, key in tied[0].items()
         if key in ours and alias not in ours and all(alias in others for others in tied)
+        if all(others.get(key) == ours[key] for others in rest)
     }
     if aliases and len(aliases) <= MOST_ALIASES:
         found["aliases"] = aliases

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.family import Family
@@ -43,16 +43,17 @@ def _closed_for_room(blocks: list[Block], boxes: set[Block]) -> set[Block]:
     def is_minor(block: Block) -> bool:
         return _is_leaf(block, closed) and layers[block] < MINOR_SHARE * layers[model]
 
-    reasons: tuple[Callable[[Block], bool], ...]
-    reasons = (is_arithmetic, is_well_known, is_shown_already, is_minor)
-    for says_little in reasons:
-        for block in sorted(blocks[:-1], key=lambda x: layers[x] / _boxes(x)):
-            panels = _panels(model, closed)
-            if sum(map(_boxes, panels)) <= MOST_BOXES:
-                return closed
-            is_main = block in parts and layers[block]
-            if block in panels and not is_main and says_little(block):
-                closed.add(block)
+    def is_leaf(block: Block) -> bool:
+        return _is_leaf(block, closed)
+
+    ranked = sorted(blocks[:-1], key=lambda x: layers[x] / _boxes(x))
+    reasons = (is_arithmetic, is_well_known, is_shown_already, is_minor, is_leaf)
+    while sum(map(_boxes, panels := _panels(model, closed))) > MOST_BOXES:
+        details = [x for x in ranked if x in panels and not (x in parts and layers[x])]
+        least = next((x for says_little in reasons for x in details if says_little(x)), None)
+        if least is None:
+            break
+        closed.add(least)
     return closed
 
 
@@ -79,7 +80,8 @@ def _is_leaf(block: Block, closed: Collection[Block]) -> bool:
 def _boxes(block: Block) -> int:
     """A panel is drawn again for each set of nodes that its calls have."""
     forms = {tuple(call in node.parts for node in block.nodes) for call in block.calls}
-    return sum(sum(form) + len(block.input_names) for form in forms) or 1
+    pills = len(block.outputs) if len(block.outputs) > 1 else 0
+    return sum(sum(form) + len(block.input_names) + pills for form in forms) or 1
 
 
 def _layers(block: Block) -> int:

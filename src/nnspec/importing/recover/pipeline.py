@@ -20,7 +20,15 @@ from nnspec.importing.recover.functions import fold_plumbing
 from nnspec.importing.recover.naming import distinct, legal
 from nnspec.importing.recover.params import write_settings
 from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise, merge
-from nnspec.importing.recover.steps import Origin, Program, Reading, Scope, ScopedStep, common_scope
+from nnspec.importing.recover.steps import (
+    Origin,
+    Program,
+    Reading,
+    Scope,
+    ScopedStep,
+    common_scope,
+    identity,
+)
 from nnspec.importing.recover.tidy import tidy
 from nnspec.importing.recover.titles import name_all
 from nnspec.importing.recover.tree import chain_joins, grow
@@ -137,9 +145,7 @@ def _blocks(family: Family, pinned: Sequence[int]) -> list[Block]:
 def _add_identity(program: Program, origin: Origin) -> None:
     """A spec needs a node, even if the model only returns its input."""
     name, port = next(iter(program.outputs.items()))
-    step = ScopedStep(None, [port], port.tensor, (origin.root,))
-    step.set_op("Identity")
-    step.other_results = port.step.other_results
+    step = identity(port, (origin.root,))
     program.steps, program.outputs[name] = [step], Port(step)
 
 

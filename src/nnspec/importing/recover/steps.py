@@ -194,3 +194,10 @@ def items(value: Any) -> Iterator[Any]:
             yield from items(item)
     else:
         yield value
+
+
+def identity(port: ScopedPort, scope: tuple[Scope, ...]) -> ScopedStep:
+    step = ScopedStep(None, [port], port.tensor, scope)
+    step.set_op("Identity")
+    step.other_results = [item_at(other, port.path) for other in port.step.other_results]
+    return step

@@ -74,7 +74,7 @@ def _own_name(block: Block) -> str:
         return _own_name(max(modules, key=lambda x: len(x.nodes))) + "Step"
     if not body.scope.is_container:
         return class_name(body.scope)
-    holders = {call.path.split(".")[-2] for call in block.calls}
+    holders = {call.path.rpartition(".")[0].rpartition(".")[2] for call in block.calls}
     if len(holders) == 1 and len(holder := camel(legal(holders.pop()))) > 3:
         return re.sub(r"(?<!s)s$", "", holder)
     first = block.nodes[0]

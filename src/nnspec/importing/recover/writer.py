@@ -154,9 +154,16 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     fields.update(arguments)
     if "when" in node.settings:
         fields["when"] = _written(node.settings["when"])
-        if construct or not node.inputs or node.otherwise not in (None, node.inputs[0]):
+        is_default = node.inputs and node.otherwise in (None, node.inputs[0])
+        if construct or not is_default or _may_be_missing(node.inputs[0]):
             fields["else"] = block.reference(node.otherwise) if node.otherwise else None
     return fields
+
+
+def _may_be_missing(link: Link) -> bool:
+    """Whether it is one of several results of a node that is not always built."""
+    source = link.node
+    return source is not None and "when" in source.settings and len(source.example.outputs) > 1
 
 
 def _whole_lists(links: list[Link], block: Block) -> list[str]:
