@@ -9,6 +9,9 @@ import yaml
 from support.importing import Wrap, built, import_whole
 from torch import nn
 
+from nnspec.renderers.poster.panels import Panels
+from nnspec.renderers.poster.views import closed_boxes
+
 
 def imported(module, *shapes):
     arch = import_whole(module, tuple(torch.rand(1, *shape) for shape in shapes))
@@ -210,3 +213,54 @@ def test_layers_that_take_turns_more_than_twice_are_one_repeat():
     turns = (layer for _ in range(5) for layer in (nn.Linear(4, 4), nn.Hardtanh()))
     spec = imported(Wrap(lambda m, x: m.cnn(x) + x, cnn=nn.Sequential(*turns)), (4,))
     assert [node.get("repeat") for node in spec["nodes"].values()] == [5, None]
+
+
+def decoding(m, x):
+    centres, sides = m.head(x).chunk(2, 1)
+    corners = torch.cat([centres - sides.exp() / 2, centres + sides.exp() / 2], 1)
+    return m.refine(corners)
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_a_long_sum_is_one_box_only_in_a_crowded_model(monkeypatch, crowded):
+    monkeypatch.setattr("nnspec.importing.recover.arithmetic.CROWDED", 0 if crowded else 100)
+    spec = imported(Wrap(decoding, head=nn.Linear(4, 4), refine=nn.Linear(4, 4)), (4,))
+    assert (list(spec["nodes"]) == ["head", "corners", "refine"]) == crowded
+
+
+def test_a_sequential_that_is_called_again_is_a_shared_block():
+    tower = nn.Sequential(nn.Conv2d(3, 3, 1), nn.GroupNorm(1, 3), nn.ReLU())
+    module = Wrap(lambda m, x: m.tower(x)[..., :4] + m.tower(x[..., :4]), tower=tower)
+    spec = imported(module, (3, 8, 8))
+    assert [entry["op"] for entry in spec["shared"].values()] == ["ConvStack"]
+
+
+class Optional(nn.Module):
+    def __init__(self, skip):
+        super().__init__()
+        self.skip, self.up, self.down = skip, nn.Linear(4, 8), nn.Linear(8, 4)
+
+    def forward(self, x):
+        y = self.down(self.up(x).relu())
+        return x + y if self.skip else y
+
+
+@pytest.mark.parametrize(("room", "panels"), [(150, 2), (10, 1)])
+def test_a_crowded_sheet_has_only_the_fullest_wiring_of_a_block(monkeypatch, room, panels):
+    monkeypatch.setattr("nnspec.importing.recover.drawing.MOST_BOXES", room)
+    module = nn.Sequential(Optional(False), Optional(True), Optional(True))
+    arch = import_whole(Wrap(lambda m, x: m.body(x).tanh(), body=module), torch.rand(1, 4))
+    assert arch.svg().count('data-panel="Optional') == panels
+    assert ("Runs twice, and 1 more wired otherwise" in arch.svg()) == (panels == 1)
+    drawn = Panels(arch.checked).all()
+    assert len(closed_boxes(arch.checked, drawn)) == 2 - panels  # the page opens the other
+
+
+def test_a_loop_over_the_batch_may_resize_its_patches():
+    def forward(m, x):
+        tiles = [torch.cat([x[n : n + 1], x[n : n + 1].flip(3)]) for n in range(len(x))]
+        rows = [m.conv(t).flatten(2).permute(2, 0, 1) for t in tiles]
+        maps = [r.reshape(4, 4, 2, 3).permute(2, 3, 0, 1) for r in rows]
+        return torch.cat([F.interpolate(y, scale_factor=2).sum(0, keepdim=True) for y in maps])
+
+    imported(Wrap(forward, conv=nn.Conv2d(3, 3, 1)), (3, 4, 4))

@@ -152,7 +152,11 @@ KINDS = (
     "layout",
     "weights",
 )
-POSTER_CHOICES = {"draw": ("panel", "inline", "box"), "flow": ("down", "right"), "kind": KINDS}
+POSTER_CHOICES = {
+    "draw": ("panel", "once", "inline", "box"),
+    "flow": ("down", "right"),
+    "kind": KINDS,
+}
 
 
 class UnknownKey(Fault):

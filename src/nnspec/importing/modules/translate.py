@@ -55,6 +55,7 @@ from nnspec.importing.modules.scopes import Scopes
 from nnspec.importing.modules.training import Training
 from nnspec.importing.recover.steps import (
     Program,
+    Scope,
     ScopedPort,
     ScopedStep,
     common_scope,
@@ -182,9 +183,12 @@ class Translator:
     def _for_each_sample(self, x: Operand) -> Operand:
         """A choice between a constant and itself, since only an input brings the batch's size."""
         emit, first = self.add.emit, self.operand(self.captured.inputs[0])
+        name, outer = "for_each_sample", self.add.scope
+        self.add.scope = (*outer, Scope("", len(self.add.steps), name, name, kind="function"))
         flat = emit("Reshape", [first], None, shape=(-1,))
         never = emit("Gt", emit("Select", flat, None, dim=1, index=0), None, other=inf)
-        return emit("Choose", [*never, x, x], x.fold)[0]
+        result, self.add.scope = emit("Choose", [*never, x, x], x.fold)[0], outer
+        return result
 
     def _with_batch(self, result: Any) -> Any:
         """In a run of one sample, what is left without a batch is said to have it first."""

@@ -153,9 +153,7 @@ def _one_after_another(models: list[Block]) -> Block:
             nodes.append(Node(NodeKey("result", None, ()), parts))
     joined = Block(calls, nodes)
     if len({(len(x.inputs), len(x.outputs)) for x in calls}) > 1 or not _wire(joined):
-        raise NnspecError(
-            "the variants have other inputs or outputs, so each needs its own spec"
-        )
+        raise NnspecError("the variants have other inputs or outputs, so each needs its own spec")
     return joined
 
 

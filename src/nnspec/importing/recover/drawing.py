@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterator
 
-from nnspec.importing.recover.blocks import Block
-from nnspec.importing.recover.family import Family
+from nnspec.core.walks import reachable
+from nnspec.importing.recover.blocks import Block, Node
+from nnspec.importing.recover.family import Family, Member
 from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.steps import ScopedStep
 
@@ -13,75 +14,84 @@ LARGEST_BOX = 24  # steps
 LARGEST_HEAD = 10  # nodes
 TRUNK_SHARE = 0.8  # of all steps
 MOST_BOXES = 150  # on a sheet that can still be read; tags and pills add some more
-MINOR_SHARE = 0.03  # of a model's layers
 
 
 def ways_of_drawing(blocks: list[Block], family: Family) -> dict[Block, str]:
-    """`box` or `inline`, for each block that is not a panel. The last of `blocks` is the model."""
-    closed = {block for block in blocks[:-1] if _is_one_box(block)}
-    closed |= _closed_for_room(blocks, closed)
-    return dict.fromkeys(_inlined(blocks, family), "inline") | dict.fromkeys(closed, "box")
+    """For each block that is not plainly a panel. The last of `blocks` is the model."""
+    ways = {block: "box" for block in blocks[:-1] if _is_one_box(block)}
+    for variant in family.variants:
+        ways = _Sheet(blocks, ways, variant).fitted()
+    return dict.fromkeys(_inlined(blocks, family), "inline") | ways
 
 
-def _closed_for_room(blocks: list[Block], boxes: set[Block]) -> set[Block]:
-    """On a crowded sheet, panels are closed until it fits, starting with those that say least."""
-    model, closed = blocks[-1], set(boxes)
-    parts = {node.key.callee for node in model.nodes}
-    layers = {block: _layers(block) for block in blocks}
+class _Sheet:
+    """On a crowded sheet, panels go until it fits, starting with those that say least."""
 
-    def is_arithmetic(block: Block) -> bool:
-        return not layers[block]
+    def __init__(self, blocks: list[Block], ways: dict[Block, str], member: Member) -> None:
+        self.model, self.ways = blocks[-1], ways
+        self.layers = {block: _layers(block) for block in blocks}
+        self.forms = {block: _forms(block, member) for block in blocks}
+        main = {x for node in self.model.nodes if (x := node.key.callee) and self.layers[x]}
+        ranked = sorted(blocks[:-1], key=lambda x: _interest(x) * self.layers[x] / self.boxes(x))
+        self.several = [block for block in ranked if len(self.forms[block]) > 1]
+        self.details = [block for block in ranked if block not in main]
 
-    def is_well_known(block: Block) -> bool:
-        scope = block.calls[0].scope
-        return scope.is_builtin and not scope.is_container and _is_leaf(block, closed)
+    def fitted(self) -> dict[Block, str]:
+        while sum(map(self.boxes, self.panels(self.model))) > MOST_BOXES:
+            if not (cut := next(self.cuts(), None)):
+                break
+            self.ways |= cut
+        return self.ways
 
-    def is_shown_already(block: Block) -> bool:
-        """Whether panels of other wirings would be left for its class, and for all within it."""
-        return _classes(_panels(model, {*closed, block})) == _classes(_panels(model, closed))
+    def cuts(self) -> Iterator[dict[Block, str]]:
+        panels = self.panels(self.model)
+        details = [block for block in self.details if block in panels]
+        leaves = [block for block in details if len(self.panels(block)) == 1]
+        yield from ({x: "box"} for x in details if not self.layers[x])
+        yield from ({x: "box"} for x in leaves if _is_well_known(x))
+        yield from ({x: "once"} for x in self.several if x in panels and x not in self.ways)
+        # Panels of other wirings would be left for its class, and for all within it.
+        for block in details:
+            if _classes(self.panels(self.model, without=block)) == _classes(panels):
+                yield {block: "box"}
+        yield from ({x: "box"} for x in leaves)
 
-    def is_minor(block: Block) -> bool:
-        return _is_leaf(block, closed) and layers[block] < MINOR_SHARE * layers[model]
+    def shown(self, block: Block) -> list[tuple[Node, ...]]:
+        return self.forms[block][: 1 if self.ways.get(block) == "once" else None]
 
-    def is_leaf(block: Block) -> bool:
-        return _is_leaf(block, closed)
+    def boxes(self, block: Block) -> int:
+        ends = len(block.input_names) + (len(block.outputs) if len(block.outputs) > 1 else 0)
+        return sum(len(form) + ends for form in self.shown(block)) or 1
 
-    ranked = sorted(blocks[:-1], key=lambda x: layers[x] / _boxes(x))
-    reasons = (is_arithmetic, is_well_known, is_shown_already, is_minor, is_leaf)
-    while sum(map(_boxes, panels := _panels(model, closed))) > MOST_BOXES:
-        details = [x for x in ranked if x in panels and not (x in parts and layers[x])]
-        least = next((x for says_little in reasons for x in details if says_little(x)), None)
-        if least is None:
-            break
-        closed.add(least)
-    return closed
+    def panels(self, top: Block, without: Block | None = None) -> set[Block]:
+        def opened(block: Block) -> list[Block]:
+            callees = (node.key.callee for form in self.shown(block) for node in form)
+            return [x for x in callees if x and x is not without and self.ways.get(x) != "box"]
+
+        return set(reachable([top], opened))
 
 
-def _panels(model: Block, closed: Collection[Block]) -> set[Block]:
-    found, waiting = {model}, [model]
-    while waiting:
-        for node in waiting.pop().nodes:
-            if (callee := node.key.callee) and callee not in closed and callee not in found:
-                found.add(callee)
-                waiting.append(callee)
-    return found
+def _forms(block: Block, member: Member) -> list[tuple[Node, ...]]:
+    """Each set of nodes that a call has in that variant gets a panel. The fullest is first."""
+    calls = [call for call in block.calls if call.member is member]
+    forms = dict.fromkeys(tuple(x for x in block.nodes if call in x.parts) for call in calls)
+    return sorted(forms, key=len, reverse=True)
+
+
+def _interest(block: Block) -> int:
+    """Attention has few layers for its size, yet readers look for it."""
+    return 4 if any(step.op and step.op.kind == "attention" for step in _steps(block)) else 1
+
+
+def _is_well_known(block: Block) -> bool:
+    scope = block.calls[0].scope
+    return scope.is_builtin and not scope.is_container
 
 
 def _classes(blocks: set[Block]) -> set[object]:
     """Containers and groups have no class of their own, so each stands for itself."""
     scopes = {block: block.calls[0].scope for block in blocks}
     return {b if x.is_container or x.kind == "group" else x.class_id for b, x in scopes.items()}
-
-
-def _is_leaf(block: Block, closed: Collection[Block]) -> bool:
-    return len(_panels(block, closed)) == 1
-
-
-def _boxes(block: Block) -> int:
-    """A panel is drawn again for each set of nodes that its calls have."""
-    forms = {tuple(call in node.parts for node in block.nodes) for call in block.calls}
-    pills = len(block.outputs) if len(block.outputs) > 1 else 0
-    return sum(sum(form) + len(block.input_names) + pills for form in forms) or 1
 
 
 def _layers(block: Block) -> int:

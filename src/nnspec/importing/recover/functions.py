@@ -171,7 +171,7 @@ def fold_plumbing(program: Program) -> None:
     for number, found in enumerate(networkx.connected_components(links)):
         steps = sorted(found, key=position.__getitem__)
         if len(steps) >= FEWEST_FOLDED and _can_be_one(steps, position, uses):
-            _enclose(steps, owners[steps[0]], number)
+            enclose(steps, owners[steps[0]], _plumbing_scope(steps, owners[steps[0]], number))
 
 
 def _can_be_one(steps: list[ScopedStep], position: dict[ScopedStep, int], uses: Uses) -> bool:
@@ -183,16 +183,18 @@ def _can_be_one(steps: list[ScopedStep], position: dict[ScopedStep, int], uses: 
     return all(position.get(step, -1) < first for step in needed)
 
 
-def _enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> None:
+def _plumbing_scope(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> Scope:
     """Named after the call that has most of them, or else the variable that they end in."""
     calls = [step.scope[len(owner)] for step in steps if len(step.scope) > len(owner)]
     named = [step.variables.get(owner[-1]) or step.name for step in steps]
     name = next(filter(None, reversed(named)), "constants")
     main = max(calls, key=calls.count, default=None)
     if main and len(set(calls)) == 1 and 2 * len(calls) >= len(steps):
-        scope = main
-    else:
-        scope = Scope(owner[-1].path, number, (owner[-1].class_id, name), name, kind="plumbing")
+        return main
+    return Scope(owner[-1].path, number, (owner[-1].class_id, name), name, kind="plumbing")
+
+
+def enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], scope: Scope) -> None:
     for step in steps:
         _leave(step, {x for x in step.scope[len(owner) :] if x != scope and not x.is_turn})
         inner = tuple(x for x in step.scope[len(owner) :] if x != scope)

@@ -18,6 +18,8 @@ NOT_PARAMS = {"i", "variant", *NODE_KEYS, *CONSTRUCT_KEYS}
 ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"}
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
+# Variables that say nothing of what they hold.
+VAGUE = re.compile(r"([xyzho]|out(put)?s?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 
 

@@ -211,7 +211,7 @@ class _Writer:
     def is_width(self, node: Node, argument: str) -> bool:
         if callee := node.key.callee:
             return argument in self.widths[callee]
-        return argument in (*WIDTHS, "unflattened_size", "sizes")
+        return argument in (*WIDTHS, "unflattened_size", "sizes", "shapes")
 
     def sizes(self, node: Node) -> Iterator[tuple[str, Column]]:
         """Sizes that the node could read, and that do not follow the model's input."""

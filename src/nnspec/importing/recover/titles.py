@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.naming import (
+    VAGUE,
     camel,
     class_name,
     distinct,
@@ -19,8 +20,6 @@ from nnspec.importing.recover.naming import (
 )
 
 LONGEST_NAME = 20
-# Variables that say nothing of what they hold.
-VAGUE = re.compile(r"([xyzho]|out(put)?s?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
 
 
 def name_all(blocks: list[Block], inputs: list[str], outputs: list[str]) -> None:
@@ -75,7 +74,11 @@ def _own_name(block: Block) -> str:
     if not body.scope.is_container:
         return class_name(body.scope)
     holders = {call.path.rpartition(".")[0].rpartition(".")[2] for call in block.calls}
-    if len(holders) == 1 and len(holder := camel(legal(holders.pop()))) > 3:
+    if (
+        body.path[-1:].isdigit()
+        and len(holders) == 1
+        and len(holder := camel(legal(holders.pop()))) > 3
+    ):
         return re.sub(r"(?<!s)s$", "", holder)
     first = block.nodes[0]
     return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"

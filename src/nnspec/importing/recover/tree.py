@@ -150,14 +150,17 @@ def _as_in_signature(body: Body) -> None:
 
 
 def _like_containers(program: Program) -> set[Scope]:
-    """Numbered containers that hold the same mixture of layers are calls of one block."""
+    """Those that are called again are blocks, as are numbered ones with the same mixture."""
+    containers = {scope for step in program.steps for scope in step.scope if scope.is_container}
     siblings: dict[object, set[Scope]] = defaultdict(set)
-    for scope in {scope for step in program.steps for scope in step.scope if scope.is_container}:
+    for scope in containers:
         holder, _, number = scope.path.rpartition(".")
         kinds = scope.class_id if isinstance(scope.class_id, tuple) else ()
         if number.isdigit() and holder[-1:].isalnum() and not holder.rpartition(".")[2].isdigit():
             siblings[holder, kinds if len(set(kinds)) > 1 else scope].add(scope)
-    return {x for group in siblings.values() if len({x.path for x in group}) > 1 for x in group}
+    alike = {x for group in siblings.values() if len({x.path for x in group}) > 1 for x in group}
+    again = {scope.path for scope in containers if scope.number and scope.children > 2}
+    return alike | {scope for scope in containers if scope.path in again}
 
 
 def chain_joins(program: Program) -> None:

@@ -43,6 +43,7 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
+        self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
         built = [node for node in self.root.nodes.values() if node.calls]
@@ -72,15 +73,28 @@ class Panels:
 
     def opened_blocks(self) -> dict[BlockDef, list[Graph]]:
         """The calls of each block that gets a panel, in reading order: outermost first."""
+        found = self._reached()
+        for block, graphs in found.items():
+            if block.hints.get("draw") == "once":
+                fullest = max(self._wirings(graphs), key=lambda x: len(self.sketch(x[0])))
+                self.left_out |= set(graphs) - set(fullest)
+        return self._reached() if self.left_out else found
 
+    def _reached(self) -> dict[BlockDef, list[Graph]]:
         def opened(graph: Graph) -> list[Graph]:
             nodes = (node for item in self.sketch(graph).values() for node in item.nodes)
-            return [child for child in called_by(nodes) if drawn_as(child) != "box"]
+            return [x for x in called_by(nodes) if drawn_as(x) != "box" and x not in self.left_out]
 
         found: dict[BlockDef, list[Graph]] = {}
         for graph in reachable([self.root], opened)[1:]:
             found.setdefault(graph.definition, []).append(graph)
         return found
+
+    def _wirings(self, graphs: list[Graph]) -> list[list[Graph]]:
+        groups: dict[object, list[Graph]] = {}
+        for graph in graphs:
+            groups.setdefault(wiring(self.sketch(graph)), []).append(graph)
+        return list(groups.values())
 
     def opened(self, closed: Iterable[Graph]) -> list[Panel]:
         """Panels for closed blocks, and then for the blocks that they call."""
@@ -143,11 +157,9 @@ class Panels:
 
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
-        groups: dict[object, list[Graph]] = {}
-        for graph in graphs:
-            groups.setdefault(wiring(self.sketch(graph)), []).append(graph)
-        panels = []
-        for alike, title in zip(groups.values(), _titles(list(groups.values())), strict=True):
+        groups, panels = self._wirings(graphs), []
+        others = sum(self.times[x] for x in self.left_out if x.definition is graphs[0].definition)
+        for alike, title in zip(groups, _titles(groups), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
@@ -159,6 +171,7 @@ class Panels:
                 {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
+            subtitle += f", and {others:,} more wired otherwise" if others else ""
             notes = self.notes(alike)
             panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
         return panels

@@ -112,7 +112,7 @@ def drawn_as(graph: Graph) -> str:
     if is_empty(graph):
         return "box"
     if hint := graph.definition.hints.get("draw"):
-        return hint
+        return "panel" if hint == "once" else hint
     return (
         "box"
         if len(graph.inputs) <= 1 == len(graph.outputs) and len(substance(graph)) <= 1

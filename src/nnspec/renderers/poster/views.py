@@ -76,9 +76,15 @@ def block_named(model: Model, name: str) -> list[Graph]:
 def closed_boxes(model: Model, panels: list[Panel]) -> list[tuple[Poster, list[Box]]]:
     """What is inside each closed block of several steps, and the boxes that hide it."""
     hiding: dict[tuple[Graph, ...], list[Box]] = {}
+    drawn = {graph for panel in panels for graph in panel.graphs}
+
+    def is_closed(graph: Graph) -> bool:
+        is_left_out = graph.definition.hints.get("draw") == "once" and graph not in drawn
+        return is_left_out or drawn_as(graph) == "box"
+
     for box in (box for panel in panels for box in panel.boxes if box.form != "tag"):
         called = called_by(node for _, nodes in box.members for node in nodes)
-        if closed := tuple(g for g in called if drawn_as(g) == "box" and step_count(g) > 1):
+        if closed := tuple(g for g in called if is_closed(g) and step_count(g) > 1):
             hiding.setdefault(closed, []).append(box)
     maker = Panels(model)
     return [

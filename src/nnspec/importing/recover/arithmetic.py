@@ -1,0 +1,58 @@
+"""In a model with more steps than a sheet holds, a long sum in `forward` becomes a function.
+
+Decoding boxes takes a dozen slices and products, which say less than the variable they end in.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from nnspec.importing.recover.constructs import Entry, Exit
+from nnspec.importing.recover.functions import Uses, enclose
+from nnspec.importing.recover.naming import VAGUE
+from nnspec.importing.recover.steps import Program, Scope, ScopedStep
+
+CROWDED = 200  # steps and calls, with each class counted once
+FEWEST_STEPS, FEWEST_SUMS = 5, 2
+CHOICES = ("TopK", "Sort", "Argsort", "Argmax")  # which a reader looks for
+
+
+def fold_arithmetic(program: Program) -> None:
+    parts: dict[Scope, set[object]] = defaultdict(set)
+    for step in program.steps:
+        for scope, part in zip(step.scope, (*step.scope[1:], step), strict=True):
+            parts[scope].add(part)
+    by_class = {scope.class_id: len(own) for scope, own in parts.items() if not scope.is_builtin}
+    if sum(by_class.values()) <= CROWDED:
+        return
+    uses = program.uses()
+    for number, last in enumerate(reversed(program.steps)):
+        owner = last.scope[-1]
+        if not _is_light(last) or not (owner.kind == "module" or owner.is_turn) or owner.is_builtin:
+            continue
+        steps = _only_for(last, uses)
+        sums = sum(step.op is not None and step.op.kind == "math" for step in steps)
+        if sums >= FEWEST_SUMS and FEWEST_STEPS <= len(steps) < len(parts[owner]) - 1:
+            name = last.variables.get(owner, "").strip("_")
+            name = name if name and not VAGUE.fullmatch(name) else "arithmetic"
+            function = Scope(owner.path, number, (owner.class_id, name), name, kind="function")
+            enclose(steps, last.scope, function)
+
+
+def _is_light(step: ScopedStep) -> bool:
+    if step.op is None or isinstance(step.op, Entry | Exit) or step.op_name in CHOICES:
+        return False
+    return step.op.kind in ("math", "layout", "join") and not step.is_plumbing
+
+
+def _only_for(last: ScopedStep, uses: Uses) -> list[ScopedStep]:
+    """It, and the light steps beside it whose results serve nothing else."""
+    found, waiting = {last: None}, [last]
+    while waiting:
+        for step in (port.step for port in waiting.pop().operands):
+            if step in found or step.scope != last.scope or not _is_light(step):
+                continue
+            if all(user in found for port in step.ports for user in uses.get(port, ())):
+                found[step] = None
+                waiting.append(step)
+    return list(found)
