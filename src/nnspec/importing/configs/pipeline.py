@@ -61,7 +61,7 @@ class _Import:
         self.input_names: list[str] = []
 
     def run(self) -> Proved:
-        setting = self._small_setting()
+        setting = self._small_setting({})
         return (setting and self._with_params(setting)) or self._as_it_is()
 
     def _with_params(self, setting: Arguments) -> Proved | None:
@@ -70,6 +70,8 @@ class _Import:
         if sizing := self._sizing_tables(setting):
             setting = self._runnable(setting, sizing)
         for _ in range(MOST_ROUNDS):
+            if self._size(setting) > LARGEST_PROVED:
+                break
             source = self._source(setting)
             search = Search([source], [self._draft(source, is_small=True)])
             stuck = [name for name in search.built_in if setting[name] != full[name]]
@@ -84,8 +86,6 @@ class _Import:
                 setting = setting | dict.fromkeys(shallow, FEWEST_TURNS)
                 continue
             setting = self._runnable(setting, stuck)
-            if self._size(setting) > LARGEST_PROVED:
-                break
         return None
 
     def _sizing_tables(self, setting: Arguments) -> list[str]:
@@ -113,10 +113,12 @@ class _Import:
             if self._size(wider) <= LARGEST_PROVED:
                 accepted_inputs(build(self.config, self.fields.changes(wider)))
             return wider
+        if milder := self._small_setting({x: full[x] for x in wider if wider[x] == full[x]}):
+            return milder
         return full | {x: value for x, value in wider.items() if self.fields.is_depth(x)}
 
-    def _small_setting(self) -> Arguments | None:
-        for setting in self.fields.small_settings():
+    def _small_setting(self, kept: Arguments) -> Arguments | None:
+        for setting in (small | kept for small in self.fields.small_settings()):
             with suppress(NnspecError):
                 if self._size(setting) <= MOST_PARAMETERS:
                     module = build(self.config, self.fields.changes(setting))
