@@ -184,7 +184,7 @@ def test_variants_that_are_wired_apart_are_still_one_spec():
 def test_a_table_that_must_keep_its_size_does_not_keep_the_model_large(tmp_path):
     config = transformers.GPTJConfig()
     config.save_pretrained(tmp_path)
-    arch, changes = nnspec.from_config(tmp_path), {"n_embd": 1024, "n_layer": 3}
+    arch, changes = nnspec.from_config(tmp_path), {"n_embd": 2048, "n_layer": 3}
     with torch.device("meta"):
         module = transformers.GPTJModel(transformers.GPTJConfig(**changes))
     assert nnspec.loads(arch.text, **changes).parameters == count(module)
