@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sweep import libre
@@ -88,11 +89,21 @@ def _transformers_types():
 
 
 def _from_config(**fields):
+    """With the boldest shrinking at which the module builds and runs."""
+    from nnspec import NnspecError
+    from nnspec.importing.configs.building import build
+    from nnspec.importing.configs.examples import accepted_inputs
     from nnspec.importing.configs.reading import config_of
-    from nnspec.importing.configs.shrinking import small_model
+    from nnspec.importing.configs.shrinking import MOST_PARAMETERS, shrinkings
 
-    small = small_model(config_of(fields))
-    return Case(small.module, small.inputs)
+    config = config_of(fields)
+    for changes in shrinkings(config):
+        with suppress(NnspecError):
+            count = sum(x.numel() for x in build(config, changes, meta=True).parameters())
+            if count <= MOST_PARAMETERS:
+                module = build(config, changes)
+                return Case(module, accepted_inputs(module))
+    raise NnspecError("no small model was found that runs")
 
 
 def _timm_families():

@@ -83,7 +83,8 @@ def from_module(
     becomes an opaque node, or with `strict` an error.
     """
     from nnspec.imported import Imported
-    from nnspec.importing.pipeline import Options, import_module
+    from nnspec.importing.drafts import Options
+    from nnspec.importing.pipeline import import_module
 
     return Imported(*import_module(model, example, Options(name, follow_branches, strict)))
 
@@ -105,8 +106,8 @@ def from_factory(
     arguments under each variant's name, and one spec then holds them all.
     """
     from nnspec.imported import Imported
+    from nnspec.importing.drafts import Options
     from nnspec.importing.factories import import_factory
-    from nnspec.importing.pipeline import Options
 
     options = Options(name, follow_branches, strict)
     return Imported(*import_factory(factory, example, arguments or {}, variants or {}, options))
@@ -122,7 +123,7 @@ def from_config(
     """
     from nnspec.imported import Imported
     from nnspec.importing.configs.pipeline import import_config
-    from nnspec.importing.pipeline import Options
+    from nnspec.importing.drafts import Options
 
     return Imported(*import_config(str(source), Options(name, strict=strict)))
 

@@ -7,15 +7,20 @@ import torch
 
 from nnspec import NnspecError
 from nnspec.importing.configs.building import build
-from nnspec.importing.configs.examples import example_inputs
+from nnspec.importing.configs.examples import accepted_inputs, example_inputs
 from nnspec.importing.configs.reading import config_of, read_config
-from nnspec.importing.configs.shrinking import small_model
+from nnspec.importing.configs.shrinking import shrinkings
 
 transformers = pytest.importorskip("transformers")
 
 
 def count(module):
     return sum(weight.numel() for weight in module.parameters())
+
+
+def small_model(fields):
+    config = config_of(fields)
+    return build(config, next(shrinkings(config)))
 
 
 def test_a_folder_gives_the_class_that_it_names(tmp_path):
@@ -53,15 +58,16 @@ def test_a_change_reaches_a_sub_config_and_what_derives_from_it():
     ],
 )
 def test_a_small_model_runs(fields, inputs):
-    small = small_model(config_of(fields))
-    assert list(small.inputs) == inputs.split()
-    assert count(small.module) < 1e6
-    assert torch.isfinite(small.module(**small.inputs)[0]).all()
+    module = small_model(fields)
+    example = accepted_inputs(module)
+    assert list(example) == inputs.split()
+    assert count(module) < 1e6
+    assert torch.isfinite(module(**example)[0]).all()
 
 
 def test_every_kind_of_layer_remains():
-    small = small_model(config_of({"model_type": "gemma3_text"}))
-    assert small.module.config.layer_types == ["sliding_attention", "full_attention"]
+    module = small_model({"model_type": "gemma3_text"})
+    assert module.config.layer_types == ["sliding_attention", "full_attention"]
 
 
 @pytest.mark.parametrize(

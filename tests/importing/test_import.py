@@ -18,7 +18,7 @@ import nnspec
 from nnspec.cli.commands import app
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.custom import CustomOp
-from nnspec.importing import pipeline
+from nnspec.importing import drafts, pipeline
 from nnspec.importing.modules import translate
 
 
@@ -329,8 +329,8 @@ class Stack(nn.Module):
 
 @pytest.mark.parametrize("fault", [False, True])
 def test_a_large_model_is_proved_once_for_each_distinct_block(monkeypatch, all_large, fault):
-    module, compared, check = Stack(), [], pipeline.check
-    monkeypatch.setattr(pipeline, "check", lambda *x: compared.append(x[1].skipped) or check(*x))
+    module, compared, check = Stack(), [], drafts.check
+    monkeypatch.setattr(drafts, "check", lambda *x: compared.append(x[1].skipped) or check(*x))
     if fault:
         monkeypatch.setitem(translate.LAYOUTS, "relu", lambda call, self: call.add("Tanh", self))
         with pytest.raises(nnspec.NnspecError, match="differs from the module's"):
@@ -408,3 +408,13 @@ def test_skipped_layers_may_be_followed_by_a_write_in_place(all_large):
 @pytest.mark.parametrize("join", [torch.cat, torch.concat, torch.concatenate])
 def test_an_empty_part_of_a_join_is_left_out(join):
     import_whole(Wrap(lambda m, x: join([x[:, :4].exp(), x[:, 4:]], 1)), torch.rand(1, 4))
+
+
+def test_a_branch_that_a_run_without_weights_skips_is_kept_at_a_large_size():
+    def forward(m, x):
+        y = anchored(m, x)
+        return y.clamp(max=1e6) if y[..., :9, :9].sum() > 0 else y
+
+    module = Wrap(forward, conv=nn.Conv2d(3, 2, 1))
+    nn.init.constant_(module.conv.bias, 9)
+    assert "Clamp" in import_whole(module, torch.rand(1, 3, 200, 200)).text

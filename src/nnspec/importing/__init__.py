@@ -7,4 +7,5 @@ recover/   turns flat graphs into a spec; it needs no torch, and would suit any 
 settings   makes params of a model's arguments, from the weightless runs of `probes`
 checking   compares the model that the spec builds with the module; `thinning` skips the copies
            in a large one, and `stepping` compares a step of training
+drafts     a spec that has passed; `enlarging` takes one from a small size to the example's
 """

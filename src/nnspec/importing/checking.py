@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -47,14 +46,6 @@ class Proof(NamedTuple):
     folds: Mapping[str, Fold]  # of the module's outputs
     stand_in: Callable[..., Any] | None = None  # runs in each opaque node
     skipped: Collection[str] = ()  # the spec's copies that pass their input on, as the module's did
-
-
-def at_own_size(proof: Proof, float64: bool) -> Proof:
-    """One run at the example's size, in place of those at a smaller one."""
-    subject = replace(proof.subject, smaller=(), constructs=False, float64=float64)
-    own, main = proof.trials[:2]
-    trial = subject.again(main, shapes=subject.shapes, batch=own.batch)
-    return proof._replace(subject=subject, trials=[trial])
 
 
 def precision(subject: Subject, trials: Sequence[Trial]) -> torch.dtype:

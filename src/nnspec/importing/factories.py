@@ -13,8 +13,9 @@ import torch
 from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
+from nnspec.importing.drafts import Options, Proved
 from nnspec.importing.modules.examples import as_arguments
-from nnspec.importing.pipeline import Options, Proved, import_module
+from nnspec.importing.pipeline import import_module
 from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.family import as_params
 from nnspec.importing.recover.naming import NOT_PARAMS, legal

@@ -16,28 +16,27 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
-from nnspec.compiler.graph.checked import Model
 from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError
-from nnspec.core.tensors import tensors
 from nnspec.importing.checking import (
     MismatchError,
     Proof,
-    at_own_size,
     check,
     precision,
     stand_in_for,
     tolerance,
 )
+from nnspec.importing.drafts import Draft, Options, Proved, held_against, with_training_notes
+from nnspec.importing.enlarging import enlarged, held_at_own_size
 from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import deciding_tests, padded
 from nnspec.importing.modules.examples import Example, as_arguments
@@ -53,41 +52,12 @@ from nnspec.importing.modules.wrappers import initialised, runnable
 from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
-from nnspec.importing.stepping import training_difference
 from nnspec.importing.thinning import like_copies, skipping
 from nnspec.pytorch.capture import facts
-from nnspec.pytorch.modules import typical_weight
 
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
 SOME_PARAMETERS, LARGE_RUN = 15_000_000, 50_000_000  # as costly, if a run makes so many numbers
-LARGEST_STEP = 200_000  # numbers in the inputs, beyond which one sample is trained on
-
-
-class Proved(NamedTuple):
-    checked: Model
-    text: str
-    notes: list[str]
-    difference: float
-
-
-class Options(NamedTuple):
-    name: str | None = None
-    follow_branches: bool = False
-    strict: bool = False
-
-
-@dataclass
-class Draft:
-    """A spec that has passed its check, with all that it was made from."""
-
-    runs: Runs
-    programs: list[Program]  # at each size that its formulas were fitted to
-    origin: Origin
-    proof: Proof
-    proved: Proved
-    way: Way  # of running another setting of the model, so that it takes the same path
-    small: Draft | None = None  # the same at a small size, if its own is fixed and large
 
 
 @rare_collections()
@@ -132,22 +102,9 @@ def _proved_by_block(runs: Runs, options: Options) -> Draft:
             raise NnspecError("a proof in less than float64 must be noted")
         proof = Proof(thin.subject, thin.saved, trials, draft.proof.folds, None, copies)
         if not draft.small:
-            return with_training_notes(_held_against(draft, proof))
-        draft = replace(draft, small=_held_against(draft.small, proof))
-        return with_training_notes(_held_at_own_size(draft, proof))
-
-
-def _held_against(draft: Draft, proof: Proof) -> Draft:
-    proved = draft.proved._replace(difference=check(draft.proved.checked, proof))
-    return replace(draft, proof=proof, proved=proved)
-
-
-def _held_at_own_size(draft: Draft, small: Proof) -> Draft:
-    """Float32 is several times quicker, but its rounding may reorder a choice such as `topk`."""
-    if typical_weight(small.subject.module).dtype == torch.float32:
-        with suppress(MismatchError):
-            return _held_against(draft, at_own_size(small, float64=False))
-    return _held_against(draft, at_own_size(small, float64=True))
+            return with_training_notes(held_against(draft, proof))
+        draft = replace(draft, small=held_against(draft.small, proof))
+        return with_training_notes(held_at_own_size(draft, proof))
 
 
 @contextmanager
@@ -195,56 +152,6 @@ def drafted(runs: Runs, options: Options) -> Draft:
     with suppress(Exception):
         return job.partial(lambda found: found.top_level(reason))
     return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
-
-
-def _enlarged(small: Draft, program: Program) -> Draft:
-    """The spec at the example's size, if its input meets no step that it did not at a small one."""
-
-    def steps(of: Program) -> set[tuple[str, str]]:
-        varying = (x for x in of.steps if x.scope and any(y.batched for y in tensors(x.result)))
-        return {(step.scope[-1].path, step.op_name) for step in varying}
-
-    if not steps(program) <= steps(small.programs[0]):
-        raise NnspecError("the module takes another path at the example's size")
-    log.info("writing the spec at the example's size")
-    outdated = notes.weight_notes(small.programs[0], small.runs.saved)
-    remarks = [note for note in small.origin.notes if note not in outdated]
-    remarks += notes.weight_notes(program, small.runs.saved)
-    origin = replace(small.origin, notes=remarks)
-    text, checked = recover_spec([program], origin)
-    proved = Proved(checked, text, remarks, small.proved.difference)
-    draft = replace(small, programs=[program], origin=origin, proved=proved, small=small)
-    return _held_at_own_size(draft, small.proof._replace(folds=program.output_folds))
-
-
-def with_training_notes(draft: Draft) -> Draft:
-    """Says so at the head of the spec, if a step of training is not the module's."""
-    proved, runs = draft.proved, draft.runs
-    if proved.checked.opaque or not draft.proof.subject.has_values or not runs.saved.tensors:
-        return draft
-    log.info("comparing a step of training")
-    compared = draft.small or draft
-    trial = min(compared.proof.trials, key=lambda x: (not x.weights, _numbers_in(x)))
-    if _numbers_in(trial) > LARGEST_STEP and trial.batch > 1:
-        trial = compared.proof.subject.with_one_sample(trial)
-    training = runs.training
-    note: str | None
-    if runs.training_failure:
-        note = f"Training was not compared, since {runs.training_failure}."
-    elif not training.outputs:
-        note = "In training the module returns other outputs, which the spec does not have."
-    else:
-        note = training_difference(compared.proved.checked, compared.proof, trial, training.outputs)
-    if not note:
-        return draft
-    origin = replace(draft.origin, notes=[*draft.origin.notes, note])
-    text, checked = recover_spec(draft.programs, origin)
-    proved = Proved(checked, text, list(origin.notes), proved.difference)
-    return replace(draft, origin=origin, proved=proved)
-
-
-def _numbers_in(trial: Trial) -> int:
-    return sum(x.numel() for x in trial.inputs)
 
 
 def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
@@ -306,7 +213,8 @@ class _Import:
         program = program_of(trial)  # before any other size is run, since it may have no op
 
         # Recover a spec that follows the input's size, if there is one.
-        why = "the module takes no other size that was tried"
+        others = "too few other sizes" if runs.subject.smaller else "no other size that was tried"
+        why = f"the module takes {others}"
         if fitted := runs.fitted_sizes(trial):
             try:
                 programs = list(map(program_of, runs.at_each_size(trial)))
@@ -319,7 +227,7 @@ class _Import:
         # Otherwise, recover one for the example's size alone.
         draft = self.checked([program], runs.usual, trial, [f"The size is fixed: {why}."])
         if runs.subject.smaller:
-            return _enlarged(draft, program_of(runs.at_example_size(trial)))
+            return enlarged(draft, program_of(runs.at_example_size(trial)))
         return draft
 
     def deciding_regions(self, regions: Regions) -> list[Region]:

@@ -14,6 +14,7 @@ from torch import nn
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.checking import Proof, check_shapes, same_steps
+from nnspec.importing.drafts import Draft
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.places import in_any_layer, places
 from nnspec.importing.modules.runs import Runs
@@ -22,7 +23,7 @@ from nnspec.importing.modules.training import Training, compare_modes
 from nnspec.importing.modules.translate import Setting, UntranslatedError, translate
 from nnspec.importing.modules.trials import Subject, Trial
 from nnspec.importing.modules.wrappers import runnable
-from nnspec.importing.pipeline import Draft, prepared
+from nnspec.importing.pipeline import prepared
 from nnspec.importing.recover.family import Member
 from nnspec.importing.recover.pipeline import recover_sketch
 from nnspec.importing.recover.resizing import UnlikeError, at_other_sizes, is_same

@@ -20,12 +20,8 @@ from nnspec.compiler.graph.checked import Model
 from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError, listing
 from nnspec.importing.checking import check
-from nnspec.importing.pipeline import (
-    Draft,
-    Options,
-    Proved,
-    draft_module,
-)
+from nnspec.importing.drafts import Draft, Options, Proved
+from nnspec.importing.pipeline import draft_module
 from nnspec.importing.probes import Arguments, Prober, Source
 from nnspec.importing.recover.family import Member, UnfitError, param_of
 from nnspec.importing.recover.pipeline import (

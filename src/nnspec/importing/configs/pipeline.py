@@ -22,8 +22,8 @@ from nnspec.importing.configs.fields import Fields
 from nnspec.importing.configs.published import published_keys, published_names
 from nnspec.importing.configs.reading import Config, read_config
 from nnspec.importing.configs.shrinking import MOST_PARAMETERS
+from nnspec.importing.drafts import Draft, Options, Proved
 from nnspec.importing.modules.frequencies import exact_tables
-from nnspec.importing.pipeline import Draft, Options, Proved
 from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.settings import Search, draft_of

@@ -8,13 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from torch import nn
-
-from nnspec.core.diagnostics import NnspecError
-from nnspec.importing.configs.building import build, sections
-from nnspec.importing.configs.examples import Inputs, accepted_inputs
+from nnspec.importing.configs.building import sections
 from nnspec.importing.configs.reading import Config, Fields
 
 MOST_PARAMETERS = 60_000_000
@@ -52,28 +48,6 @@ LIMITS = {
     r"num_queries": 11,
     r"\w*tokens_per_image": 4,
 }
-
-
-class Small(NamedTuple):
-    changes: dict[str, Any]
-    module: nn.Module
-    inputs: Inputs
-
-
-def small_model(config: Config, most_parameters: int = MOST_PARAMETERS) -> Small:
-    """From the boldest changes with which the module builds and runs."""
-    failures = []
-    for changes in shrinkings(config):
-        try:
-            count = sum(x.numel() for x in build(config, changes, meta=True).parameters())
-            if count > most_parameters:
-                raise NnspecError(f"it still has {count:,} parameters")
-            module = build(config, changes)
-            return Small(changes, module, accepted_inputs(module))
-        except NnspecError as error:
-            failures.append(error)
-    name = config.model_class.__name__
-    raise NnspecError(f"no small {name} was found that runs: {failures[0]}") from failures[0]
 
 
 def shrinkings(config: Config) -> Iterator[dict[str, Any]]:

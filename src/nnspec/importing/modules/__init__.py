@@ -9,7 +9,7 @@ readouts    puts a weight back where the code read it as a Python number
 scopes      describes each call of a submodule as plain data; `places` lines up those of two runs
 idioms      finds code that spells out a norm or an activation
 training    adds the dropout and the stopped gradients of a run in training mode
-translate   ATen calls to our ops, through each op's `from_aten`
+translate   ATen calls to our ops; `claims` does that through each op's `from_aten`
 calls       the tables of the other calls, which these fill: `layouts`, `sources`, `indexing`,
             `products`, `composites` and `layers`
 stateful    recurrent and deformable layers, whose calls spell their weights another way

@@ -5,20 +5,18 @@ from __future__ import annotations
 import inspect
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
-from torch import fx, nn
+from torch import fx
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES, Op
-from nnspec.compiler.ops.aten import AtenCall
 from nnspec.compiler.ops.custom import op_implemented_by
 from nnspec.compiler.ops.joining import Concat
-from nnspec.compiler.ops.normalization import BatchNorm1d, BatchNorm2d
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Tensor
 from nnspec.importing.modules import (
@@ -36,8 +34,9 @@ from nnspec.importing.modules.batch import (
     MixesSamplesError,
     Operand,
 )
-from nnspec.importing.modules.builder import Builder, checked_op
+from nnspec.importing.modules.builder import Builder
 from nnspec.importing.modules.calls import COMPLEX, COMPOSITES, LAYOUTS, CallSite, Composite
+from nnspec.importing.modules.claims import Claims, NotClaimedError
 from nnspec.importing.modules.constants import (
     FEW,
     Values,
@@ -46,7 +45,6 @@ from nnspec.importing.modules.constants import (
     parameter_arguments,
 )
 from nnspec.importing.modules.constructs import Marker
-from nnspec.importing.modules.layers import as_channels, unfolded
 from nnspec.importing.modules.markers import marked
 from nnspec.importing.modules.masking import reads_by_mask, unmasked_shapes
 from nnspec.importing.modules.places import Place, places
@@ -111,6 +109,7 @@ class Translator:
         self.captured, self.setting, self.add = captured, setting, Builder(setting.batch)
         self.keys = {name: setting.saved.tensors[name] for name in setting.saved.keys}
         self.saved = {key: tensor for key, tensor in self.keys.items() if is_weight(tensor)}
+        self.claims = Claims(self.add, self.operand, self.keys, self.saved)
         self.values, self.places = Values(captured, self.saved), places(captured)
         self.axes = {x: setting.axes[at] for x, at in self.places.items() if at in setting.axes}
         self.unmasked = unmasked_shapes(captured.graph)
@@ -143,7 +142,7 @@ class Translator:
         program.prune()
         self._name_steps()
         for step in program.steps:
-            if frozen := self._frozen(step.weights.values()):
+            if frozen := self.claims.frozen(step.weights.values()):
                 step.frozen = frozen == {True}
         return program
 
@@ -331,11 +330,11 @@ class Translator:
         if name in LAYOUTS:
             return self._composite(LAYOUTS[name], call, given)
         why: InexpressibleError | None = None
-        kinds = self.claimants[name]
+        kinds, rate = self.claimants[name], self.setting.training.rates.get(self.places[node])
         for kind in kinds:
             try:
-                return self._claimed(kind, call, given)
-            except _NotClaimedError:
+                return self.claims.claimed(kind, call, given, rate)
+            except NotClaimedError:
                 continue
             except InexpressibleError as error:
                 why = why or error
@@ -348,62 +347,6 @@ class Translator:
         if node is None or node not in self.values.fixed or self.axes.get(node) != 0:
             return False
         return bool(self.values[node].flatten().tolist() == list(range(self.setting.batch)))
-
-    def _claimed(self, kind: type[Op], call: CallSite, given: dict[str, Any]) -> list[Operand]:
-        nodes = {k: v for k, v in given.items() if any(isinstance(x, fx.Node) for x in items(v))}
-        shapes = {k: facts(v).shape or () for k, v in nodes.items() if isinstance(v, fx.Node)}
-        settings = {k: v for k, v in given.items() if k not in nodes and v is not None}
-        found = kind.from_aten(AtenCall(call.name, kind.without_neutral(settings), shapes))
-        weights = {k: _before_casts(v) for k, v in nodes.items() if k in kind.aten_weights}
-        if found is None or not all(self._is_own(kind, *pair) for pair in weights.items()):
-            raise _NotClaimedError
-        if len(self._frozen(str(node.target) for node in weights.values())) > 1:
-            raise _NotClaimedError  # a layer is frozen whole or not at all
-        if self.reader and (rate := self.setting.training.rates.get(self.places[self.reader])):
-            found["dropout_p"] = rate
-        if "momentum" in kind.op_fields and given.get("momentum", 0) is None:
-            found["momentum"] = None
-        operands = [self.operand(x) for k, v in nodes.items() if k not in weights for x in items(v)]
-        if kind.axis_argument and found.get(kind.axis_argument, ()) == ():
-            found[kind.axis_argument] = tuple(range(operands[0].rank))
-
-        def layer(*tensors: Operand, name: str = kind.__name__) -> list[Operand]:
-            results = self.add.apply(name, tensors, found)
-            step = next(step for step in reversed(self.add.steps) if step.op_name == name)
-            self._attach(step, {key: str(node.target) for key, node in weights.items()})
-            return results
-
-        x = operands[0]
-        if kind in (BatchNorm1d, BatchNorm2d) and x.fold and x.fold != Fold():
-            wider = f"BatchNorm{x.rank - 1}d"
-            return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
-        if kind.kind == "resample" and len(operands) == 1 and x.fold and x.fold != Fold():
-            return [as_channels(call, x, lambda y: layer(y)[0])]
-        return layer(*operands)
-
-    def _attach(self, step: ScopedStep, keys: dict[str, str]) -> None:
-        step.weights = keys
-        if "running_mean" in keys:
-            counter = keys["running_mean"].replace("running_mean", "num_batches_tracked")
-            step.weights |= {"num_batches_tracked": counter} if counter in self.keys else {}
-        inputs = [port.tensor for port in step.operands]
-        wanted = checked_op(step.op_name, step.arguments).weights(inputs)
-        if wanted.keys() - {"num_batches_tracked"} != keys.keys() - {"num_batches_tracked"}:
-            raise _NotClaimedError
-
-    def _frozen(self, keys: Iterable[str]) -> set[bool]:
-        weights = (self.keys.get(key) for key in keys)
-        return {not x.requires_grad for x in weights if isinstance(x, nn.Parameter)}
-
-    def _is_own(self, kind: type[Op], role: str, node: fx.Node) -> bool:
-        """Whether a tensor is a saved one, which is only ever this weight of this layer."""
-        saved = self.saved.get(str(node.target)) if node.op == "get_attr" else None
-        if saved is None or isinstance(saved, nn.Parameter) == (role in kind.aten_buffers):
-            return False
-        return (
-            len(node.users) == 1
-            or len({_layer_of(user) for user in node.users if node in value_sources(user)}) == 1
-        )
 
     def _composite(
         self, function: Composite, call: CallSite, given: dict[str, Any]
@@ -475,10 +418,6 @@ class Translator:
         return operand if dtype == "float" else self.add("To", operand, dtype=dtype)
 
 
-class _NotClaimedError(Exception):
-    """The call is not this op, though another op may have the same ATen name."""
-
-
 @cache
 def _parameters(function: Composite) -> dict[str, inspect.Parameter]:
     return dict(list(inspect.signature(function).parameters.items())[1:])
@@ -487,22 +426,6 @@ def _parameters(function: Composite) -> dict[str, inspect.Parameter]:
 def _is_complex(node: fx.Node) -> bool:
     dtype = facts(node).dtype
     return dtype is not None and dtype.is_complex
-
-
-def _before_casts(node: fx.Node) -> fx.Node:
-    """A weight that is only cast to another precision on its way is still the layer's own."""
-    is_cast = node.op == "call_function" and op_name(node) in ("to", "type_as", "contiguous")
-    if is_cast and len(node.users) == 1 and dtype_of(facts(node).dtype) == "float":
-        return _before_casts(node.all_input_nodes[0])
-    return node
-
-
-def _layer_of(node: fx.Node) -> object:
-    """What two calls of one layer have in common."""
-    if not isinstance(node.target, OpOverload):
-        return node
-    given = arguments(node)
-    return node.target, str({k: v for k, v in given.items() if k not in ("input", "indices")})
 
 
 def located(stack: tuple[Any, ...], line: Line | None) -> str:

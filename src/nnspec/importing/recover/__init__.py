@@ -6,7 +6,8 @@ sizes     one graph for all input sizes, with formulas for the numbers that vary
           borrows those of a like program
 tidy      drops idle steps, and respells reshapes; `attention` folds written-out attention
 constructs  the markers round the one copy of a body that `experts`, `scan` or `times` runs
-functions settles which of the source's functions are blocks, and folds plumbing
+functions settles which of the source's functions are blocks, and folds plumbing;
+          `arithmetic` folds long sums
 tree      groups steps by scope, and finds shared weights; `copies` finds repeats
 blocks    finds one block for the calls of a class; `titles` and `naming` name things
 params    sets each node's arguments, with params for what differs between calls; `sequences`

@@ -199,5 +199,5 @@ def items(value: Any) -> Iterator[Any]:
 def identity(port: ScopedPort, scope: tuple[Scope, ...]) -> ScopedStep:
     step = ScopedStep(None, [port], port.tensor, scope)
     step.set_op("Identity")
-    step.other_results = [item_at(other, port.path) for other in port.step.other_results]
+    step.other_results = [Tensor(shape, port.tensor.dtype) for shape in trial_shapes(port)[1:]]
     return step
