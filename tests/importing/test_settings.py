@@ -2,12 +2,13 @@
 
 import json
 from collections import OrderedDict
+from xml.etree import ElementTree
 
 import pytest
 import torch
 import transformers
 from support.cli import run
-from support.importing import built
+from support.importing import Wrap, built
 from torch import nn
 
 import nnspec
@@ -169,16 +170,39 @@ class Pooled(nn.Module):
         return mixed, self.twice(mixed[:, :3]) * self.twice(mixed[:, 2:])
 
 
-def test_variants_that_are_wired_apart_are_still_one_spec():
+@pytest.mark.parametrize("are_large", [False, True])
+def test_variants_that_are_wired_apart_are_still_one_spec(monkeypatch, are_large):
+    for limit in ("SOME_PARAMETERS", "MANY_PARAMETERS") if are_large else ():
+        monkeypatch.setattr(f"nnspec.importing.pipeline.{limit}", 0)
+
     def model(size):
         levels = {"n": 2, "s": 3, "m": 3}[size]
-        return nn.Sequential(OrderedDict(body=Pyramid(levels), head=Pooled(levels)))
+        stem = nn.Sequential(*(Unit(3, 4, gated=False) for _ in range(3)))
+        return nn.Sequential(OrderedDict(stem=stem, body=Pyramid(levels), head=Pooled(levels)))
 
     x, variants = torch.rand(1, 3, 16, 16), {size: {"size": size} for size in "nsm"}
     text = nnspec.from_factory(model, x, variants=variants).text
     for size in variants:
         arch, module = nnspec.loads(text, variant=size), model(size)
         torch.testing.assert_close(tuple(built(arch, module)(x).values()), module(x))
+        words = set(ElementTree.fromstring(arch.svg()).itertext())
+        assert {"Pyramid", "Pooled"} <= words
+        assert "Identity" not in words
+
+
+@pytest.mark.parametrize("side", [8, 192])
+def test_one_variant_of_a_fixed_size_fixes_it_for_all(side):
+    def model(kind):
+        def forward(m, x):
+            steps = torch.tensor([(n + 1) ** -0.3 for n in range(x.shape[-1])])
+            y = m.conv(x) * steps if kind == "fixed" else m.conv(x)
+            return y.reshape(len(x), 2, 2, x.shape[2] // 2, x.shape[3])
+
+        return Wrap(forward, conv=nn.Conv2d(3, 2, 1))
+
+    variants = {kind: {"kind": kind} for kind in ("free", "fixed")}
+    arch = nnspec.from_factory(model, torch.rand(1, 3, side, side), variants=variants)
+    assert "height" not in arch.params
 
 
 def test_a_table_that_must_keep_its_size_does_not_keep_the_model_large(tmp_path):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf, nan
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Proof(NamedTuple):
     trials: list[Trial]
     folds: Mapping[str, Fold]  # of the module's outputs
     stand_in: Callable[..., Any] | None = None  # runs in each opaque node
-    skipped: Collection[str] = ()  # the spec's copies that pass their input on, as the module's did
+    skipped: Mapping[str, str] = {}  # copies that pass their input on: the spec's and the module's
 
 
 def precision(subject: Subject, trials: Sequence[Trial]) -> torch.dtype:

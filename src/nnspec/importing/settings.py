@@ -19,8 +19,10 @@ from typing import Any
 from nnspec.compiler.graph.checked import Model
 from nnspec.core.collecting import rare_collections
 from nnspec.core.diagnostics import NnspecError, listing
-from nnspec.importing.checking import check
+from nnspec.importing.checking import Proof, check
 from nnspec.importing.drafts import Draft, Options, Proved
+from nnspec.importing.enlarging import held_at_own_size
+from nnspec.importing.modules.saved import Saved
 from nnspec.importing.pipeline import draft_module
 from nnspec.importing.probes import Arguments, Prober, Source
 from nnspec.importing.recover.family import Member, UnfitError, param_of
@@ -31,6 +33,7 @@ from nnspec.importing.recover.pipeline import (
     recover_family,
     resolved_at,
 )
+from nnspec.importing.thinning import like_copies
 
 log = logging.getLogger(__name__)
 
@@ -134,9 +137,21 @@ class Search:
         for source, draft in zip(self.sources, self.drafts, strict=True):
             log.info("comparing the outputs of %s", source.variant or "the spec")
             checked = self.at(found.text, source.arguments, source.variant)
-            differences.append(check(checked, draft.proof))
+            differences.append(self._difference(checked, draft))
         notes = list(self._listed()[0].origin.notes)
         return Proved(found.checked, found.text, notes, max(differences))
+
+    def _difference(self, checked: Model, draft: Draft) -> float:
+        """A variant whose size was free loses that, if another's is fixed."""
+        proof = draft.proof
+        if len(draft.programs) > 1 and not self.free:
+            if proof.subject.smaller:
+                fixed = replace(draft, proved=draft.proved._replace(checked=checked))
+                whole = proof._replace(saved=draft.runs.saved, skipped={})
+                return held_at_own_size(fixed, whole).proved.difference
+            trials = [trial for trial in proof.trials if trial.shapes == proof.subject.shapes]
+            proof = proof._replace(trials=trials)
+        return check(checked, _with_paths_of(checked, proof, draft.runs.saved))
 
     def at(self, text: str, arguments: Arguments, variant: str | None) -> Model:
         return resolved_at(text, variant, {name: arguments[name] for name in self.followed})
@@ -197,6 +212,18 @@ class Search:
     def predicts(self, text: str, arguments: Arguments) -> bool | None:
         """Whether the spec has the module's steps, shapes and keys. `None` if that does not run."""
         return self.prober.agrees(partial(self.at, text, arguments, self.source.variant), arguments)
+
+
+def _with_paths_of(checked: Model, proof: Proof, saved: Saved) -> Proof:
+    """The copies that were skipped may have other names in this spec, or not be alike in it."""
+    if not proof.skipped:
+        return proof
+    copies = like_copies(checked, proof.subject.module, saved)
+    skipped = {ours: theirs for ours, theirs in copies.items() if theirs in proof.skipped.values()}
+    if len(skipped) == len(proof.skipped):
+        return proof._replace(skipped=skipped)
+    subject = replace(proof.subject)  # which forgets the tables of the thinned module
+    return Proof(subject, saved, list(map(subject.again, proof.trials)), proof.folds)
 
 
 def _only(member: Member, names: Sequence[str]) -> Member:

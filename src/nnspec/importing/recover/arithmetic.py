@@ -42,7 +42,7 @@ def fold_arithmetic(program: Program) -> None:
 def _is_light(step: ScopedStep) -> bool:
     if step.op is None or isinstance(step.op, Entry | Exit) or step.op_name in CHOICES:
         return False
-    return step.op.kind in ("math", "layout", "join") and not step.is_plumbing
+    return step.op.kind in ("math", "layout", "join")
 
 
 def _only_for(last: ScopedStep, uses: Uses) -> list[ScopedStep]:

@@ -79,6 +79,7 @@ class Block:
     nodes: list[Node]
     outputs: list[Link] = field(default_factory=list)
     name: str = ""
+    label: str = ""  # for posters, if its name has a variant's in it
     input_names: list[str] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)  # with their defaults

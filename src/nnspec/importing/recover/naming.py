@@ -6,6 +6,7 @@ import keyword
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from string import digits
 
 from nnspec.compiler.language.keys import CONSTRUCT_KEYS, NODE_KEYS
 from nnspec.compiler.language.names import MODULE_ATTRIBUTES
@@ -57,6 +58,9 @@ def class_name(scope: Scope) -> str:
 def hints(body: Body) -> list[str]:
     """A name for each part: the end of its module's path, or else what it does."""
     short = [_hint(part, body, 1) for part in body.parts]
+    if body.scope.is_turn:  # each turn may have the module of its own number, as `head2`
+        stems = [legal(name.rstrip(digits)) for name in short]
+        short = [x if stems.count(x) == 1 else name for x, name in zip(stems, short, strict=True)]
     paths = Counter(
         name for name, _ in {(n, x.path) for n, x in zip(short, body.parts, strict=True) if x.path}
     )

@@ -57,13 +57,29 @@ def _block_names(
         for x, whole in zip(bare, names, strict=True)
     ]
     for name, count in Counter(names).items():
-        places = [place for place, other in enumerate(names) if other == name]
-        if count > 1:
-            for place, role in zip(
-                places, _roles([blocks[n] for n in places], name, callers), strict=True
-            ):
+        namesakes = {n: blocks[n] for n, other in enumerate(names) if other == name and count > 1}
+        teams = _by_variants(namesakes)
+        for variant, team in teams.items():
+            roles = _roles(list(team.values()), name, callers) if len(team) > 1 else [""]
+            for number, (place, role) in enumerate(zip(team, roles, strict=True), 1):
                 names[place] = role + name
+                if len(teams) > 1:  # a poster has only one variant's, so it needs no suffix
+                    names[place] += str(number) * (roles.count(role) > 1)
+                    blocks[place].label = names[place]
+                    names[place] += "_" + re.sub(r"\W", "", variant or "", flags=re.ASCII)
     return distinct([f"{name}Block" if name in PRIMITIVES else name for name in names])
+
+
+def _by_variants(blocks: dict[int, Block]) -> dict[str | None, dict[int, Block]]:
+    """Under the first variant that calls each, unless some variant calls blocks of two groups."""
+    teams: dict[str | None, dict[int, Block]] = {}
+    for place, block in blocks.items():
+        teams.setdefault(block.calls[0].member.variant, {})[place] = block
+    for variant, team in teams.items():
+        users = {call.member.variant for block in team.values() for call in block.calls}
+        if users & (teams.keys() - {variant}):
+            return {None: blocks}
+    return teams
 
 
 def _own_name(block: Block) -> str:
@@ -233,4 +249,10 @@ def _stem(node: Node, nodes: Sequence[Node], variables: Sequence[str]) -> str:
 def _output_names(block: Block) -> list[str]:
     ends = [block.reference(link) for link in block.outputs]
     states = [block.input_names[place] for place in _states(block)]
-    return [*states, *distinct([legal(end) for end in ends[len(states) :]], states)]
+    names = [end.rpartition(".")[2] if _is_wordy(end) else end for end in ends[len(states) :]]
+    return [*states, *distinct(list(map(legal, names)), states)]
+
+
+def _is_wordy(reference: str) -> bool:
+    """Whether the name of the result would do without that of its node."""
+    return len(reference) > LONGEST_NAME and reference.rpartition(".")[2][0].isalpha()

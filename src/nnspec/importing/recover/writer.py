@@ -108,7 +108,7 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
 
 
 def _block(block: Block, shared: SharedNames, draw: str | None) -> Section:
-    found: Section = {}
+    found: Section = {"label": block.label} if block.label else {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
     if draw:

@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
+from nnspec.compiler.ops.activations import Identity
 from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import MatMul
@@ -95,6 +96,13 @@ def substance(graph: Graph) -> list[Call]:
     return found
 
 
+def _only_chooses(node: Node) -> bool:
+    """An `Identity` with `when` is how a spec picks one of two tensors."""
+    call, is_optional = node.calls[0], node.definition.when is not None
+    is_plain = node.mode is SINGLE and not (any(call.prose) or node.training_only)
+    return is_optional and is_plain and isinstance(call.target, Identity)
+
+
 def _has_own_marks(node: Node) -> bool:
     """Whether its box says how it runs."""
     runs_otherwise = node.control is not None or node.mode.tied or node.training_only
@@ -156,6 +164,8 @@ class Sketcher:
     def add_node(self, graph: Graph, key: str, node: Node, flows: Flows[Flow]) -> Flow:
         if not node.calls:
             return _at(flows, node.stands_for)
+        if _only_chooses(node):
+            return _at(flows, node.wires[0])
         wires = [*node.items, *node.wires]
         if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
             wires = [*node.wires, *reversed(node.items)]
