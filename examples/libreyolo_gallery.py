@@ -15,20 +15,24 @@ import nnspec
 
 
 def import_family(kind, most_sizes):
-    """With random weights. Sizes that take another image, or are wired apart, are left out."""
+    """With random weights. Sizes that take another image, or give other outputs, are left out."""
 
     def build(size):
         return kind._from_scratch(size=size, device="cpu").model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
-    first, side = next(iter(sides.items()))
+    side = next(iter(sides.values()))
     sizes = [size for size in sides if sides[size] == side][:most_sizes]
-    image = torch.rand(1, 3, *(side if isinstance(side, tuple) else (side, side)))
-    try:
-        variants = {size: {"size": size} for size in sizes}
-        return nnspec.from_factory(build, image, variants=variants, name=kind.FAMILY)
-    except nnspec.NnspecError:
-        return nnspec.from_module(build(first), image, name=kind.FAMILY)
+    image = side if isinstance(side, tuple) else (side, side)
+    failures = []
+    for shape in ((3, *image), (4, *image), (16, 3, *image)):  # or with a mask, or as a clip
+        for chosen in (sizes, sizes[:1])[: len(sizes)]:
+            example, variants = torch.rand(1, *shape), {size: {"size": size} for size in chosen}
+            try:
+                return nnspec.from_factory(build, example, variants=variants, name=kind.FAMILY)
+            except nnspec.NnspecError as error:
+                failures.append(error)
+    raise failures[0]
 
 
 def main():
@@ -42,7 +46,7 @@ def main():
     for family in options.families or kinds:
         try:
             arch = import_family(kinds[family], options.sizes)
-        except Exception as error:  # some need a download, or other inputs than one image
+        except Exception as error:  # some need a download, or several inputs
             print(f"{family}: passed over: {str(error).splitlines()[0]}", flush=True)
             continue
         arch.save(options.folder / "specs" / f"{family}.yaml", force=True)
