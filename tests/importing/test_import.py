@@ -418,3 +418,11 @@ def test_a_branch_that_a_run_without_weights_skips_is_kept_at_a_large_size():
     module = Wrap(forward, conv=nn.Conv2d(3, 2, 1))
     nn.init.constant_(module.conv.bias, 9)
     assert "Clamp" in import_whole(module, torch.rand(1, 3, 200, 200)).text
+
+
+def test_a_model_with_unused_layers_verifies():
+    module = Wrap(lambda m, x: m.head(x), head=nn.Linear(4, 2), aux=nn.Sequential(nn.Linear(4, 2)))
+    arch = import_whole(module, torch.rand(1, 4))
+    assert "op: Unused" in arch.text
+    arch.verify()
+    arch.verify(module)

@@ -21,7 +21,7 @@ from nnspec.compiler.ops.base import BUILT_INS, STARTS, Op
 from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.custom import CustomOp, op_implemented_by
 from nnspec.compiler.ops.layer import Layer
-from nnspec.compiler.ops.opaque import Opaque
+from nnspec.compiler.ops.normalization import StochasticDepth
 from nnspec.compiler.ops.sources import Arange, Parameter, Source
 from nnspec.core.tensors import BatchSize, Bundle, Tensor
 from nnspec.pytorch import private
@@ -122,8 +122,7 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
         return None, " with a hook"
     if "forward" in vars(layer):
         return None, " with a patched `forward`"
-    own_parts = layer.children() if kind.helper and kind is not Opaque else ()
-    if not all(map(_is_plain_part, own_parts)):
+    if kind is StochasticDepth and not all(map(_is_plain_dropout, layer.children())):
         return None, " with a changed part"
     if issubclass(kind, CustomOp):
         if absent := [field for field in kind.op_fields if not hasattr(layer, field)]:
@@ -139,8 +138,7 @@ def _read_layer(layer: nn.Module) -> tuple[Op | None, str]:
     return kind.of(**found), ""
 
 
-def _is_plain_part(part: nn.Module) -> bool:
-    """The one layer that a helper may hold."""
+def _is_plain_dropout(part: nn.Module) -> bool:
     return type(part) is nn.Dropout1d and not part.inplace and _read_layer(part)[0] is not None
 
 
