@@ -264,3 +264,34 @@ def test_a_loop_over_the_batch_may_resize_its_patches():
         return torch.cat([F.interpolate(y, scale_factor=2).sum(0, keepdim=True) for y in maps])
 
     imported(Wrap(forward, conv=nn.Conv2d(3, 3, 1)), (3, 4, 4))
+
+
+def test_what_each_turn_of_a_loop_makes_again_is_written_once():
+    def forward(m, x, scale):
+        for layer in m.layers:
+            x = layer(x + scale[:, None] * 2)
+        return x
+
+    module = Wrap(forward, layers=nn.ModuleList(nn.Linear(4, 4) for _ in range(3)))
+    ops = [node["op"] for node in imported(module, (5, 4), (4,))["nodes"].values()]
+    assert ops.count("Mul") == 1
+
+
+def test_many_short_turns_over_modules_are_one_block():
+    def forward(m, x):
+        for first, second, third in zip(m.a, m.b, m.c, strict=True):
+            x = third(second(first(x)))
+        return x
+
+    lists = {name: nn.ModuleList(Squeeze(3) for _ in range(5)) for name in "abc"}
+    spec = imported(Wrap(forward, **lists), (4,))
+    assert [node.get("repeat") for node in spec["nodes"].values()] == [5]
+
+
+def test_a_size_that_is_only_pinned_has_no_box():
+    def forward(m, x):
+        return m.conv(x) if x.shape[-1] == 8 else m.conv(x).relu()
+
+    arch = import_whole(Wrap(forward, conv=nn.Conv2d(3, 2, 1)), torch.rand(1, 3, 8, 8))
+    assert "op: Reshape" in arch.text
+    assert "Reshape<" not in arch.svg()

@@ -212,3 +212,21 @@ def test_a_table_that_must_keep_its_size_does_not_keep_the_model_large(tmp_path)
     with torch.device("meta"):
         module = transformers.GPTJModel(transformers.GPTJConfig(**changes))
     assert nnspec.loads(arch.text, **changes).parameters == count(module)
+
+
+class Tied(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.conv = nn.Conv2d(width, width, 1)
+
+    def forward(self, x):
+        return self.conv(self.conv(x).relu())
+
+
+def test_shared_weights_follow_a_variants_width():
+    def widened(size):
+        width = {"s": 5, "m": 7}[size]
+        return nn.Sequential(nn.Conv2d(3, width, 1), Tied(width))
+
+    text = nnspec.from_factory(widened, IMAGE, variants={x: {"size": x} for x in "sm"}).text
+    assert nnspec.loads(text, variant="m").parameters == count(widened("m"))

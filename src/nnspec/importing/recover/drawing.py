@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from nnspec.core.walks import reachable
@@ -61,7 +62,7 @@ class _Sheet:
 
     def boxes(self, block: Block) -> int:
         ends = len(block.input_names) + (len(block.outputs) if len(block.outputs) > 1 else 0)
-        return sum(len(form) + ends for form in self.shown(block)) or 1
+        return sum(len(form) + ends + _repeated_tags(form) for form in self.shown(block)) or 1
 
     def panels(self, top: Block, without: Block | None = None) -> set[Block]:
         def opened(block: Block) -> list[Block]:
@@ -76,6 +77,12 @@ def _forms(block: Block, member: Member) -> list[tuple[Node, ...]]:
     calls = [call for call in block.calls if call.member is member]
     forms = dict.fromkeys(tuple(x for x in block.nodes if call in x.parts) for call in calls)
     return sorted(forms, key=len, reverse=True)
+
+
+def _repeated_tags(form: tuple[Node, ...]) -> int:
+    """A side input that many boxes read is a tag beside each."""
+    reads = Counter(link for node in form for link in node.inputs[1:])
+    return sum(count for count in reads.values() if count > 2)
 
 
 def _interest(block: Block) -> int:

@@ -17,6 +17,7 @@ from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedSte
 
 Uses = dict[ScopedPort, list[ScopedStep | None]]
 FEWEST_FOLDED, FEWEST_REPEATED = 3, 5  # steps
+FEWEST_SHORT_TURNS = 5  # of a loop over only a few modules
 MOST_INLINED = 12  # steps of a function that has a real layer; a larger one gets a panel
 
 
@@ -31,7 +32,7 @@ def settle_functions(program: Program) -> None:
     parts = {scope: _parts(scope, steps) for scope, steps in functions.items()}
     outer = {scope: _module_round(scope, steps[0]) for scope, steps in functions.items()}
     # How many calls of each function, in each call of a module, are long enough for a block.
-    calls = Counter((x.class_id, outer[x]) for x in functions if len(parts[x]) >= FEWEST_REPEATED)
+    calls = Counter((x.class_id, outer[x]) for x in functions if _is_long(x, parts[x]))
     dissolved = set()
     for scope, steps in functions.items():
         places = [position[step] for step in steps if step in position]
@@ -42,8 +43,9 @@ def settle_functions(program: Program) -> None:
         )
         has_layers = any(step.weights or step.scope[-1].kind == "module" for step in steps)
         if scope.is_turn or has_layers:  # only what is done again and again
+            fewest = 2 if len(parts[scope]) >= FEWEST_REPEATED else FEWEST_SHORT_TURNS
             is_block = (
-                len(parts[scope]) >= FEWEST_REPEATED and calls[scope.class_id, outer[scope]] > 1
+                _is_long(scope, parts[scope]) and calls[scope.class_id, outer[scope]] >= fewest
             )
         else:
             own = [part for part in parts[scope] if isinstance(part, ScopedStep)]
@@ -58,6 +60,11 @@ def settle_functions(program: Program) -> None:
         if _is_spelt_out_layer(scope, steps):
             for step in steps[:-1]:  # the last keeps the layer's name
                 _leave(step, {scope})
+
+
+def _is_long(scope: Scope, parts: list[Scope | ScopedStep]) -> bool:
+    modules = sum(isinstance(part, Scope) and not part.is_builtin for part in parts)
+    return len(parts) >= FEWEST_REPEATED or (scope.is_turn and modules >= FEWEST_FOLDED)
 
 
 def _trim_turns(program: Program) -> None:

@@ -169,7 +169,8 @@ class _Writer:
         is_width, by_member = self.is_width(node, argument), _by_member(column)
         if by_member and (formula := self.family.formula(by_member, is_width)):
             return formula
-        if formula := self.formula(column, node, argument):
+        # Shared weights are defined outside the block, where its names mean nothing.
+        if not node.example.shared and (formula := self.formula(column, node, argument)):
             return formula
         names = self.names(column, node, argument, prefix, is_global=bool(by_member))
         if by_member:

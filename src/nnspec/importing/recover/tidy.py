@@ -39,6 +39,7 @@ def tidy(program: Program) -> None:
     _unbind(program)
     _copy_constants(program)
     settle_functions(program)
+    _drop_duplicates(program)
     for step in program.steps:
         _respell(step)
 
@@ -69,6 +70,21 @@ def _drop_idle(program: Program) -> None:
             source.step.variables = kept | source.step.variables
             source.step.passed |= {(x, source.path): how for (x, _), how in step.passed.items()}
     program.outputs = {name: stands_for.get(port, port) for name, port in program.outputs.items()}
+    program.prune()
+
+
+def _drop_duplicates(program: Program) -> None:
+    """A loop may rearrange or scale the same tensors in each of its turns."""
+    first: dict[object, ScopedStep] = {}
+    stands_for: dict[ScopedPort, ScopedPort] = {}
+    returned = {port.step for port in program.outputs.values()}
+    for step in program.steps:
+        step.operands = [stands_for.get(port, port) for port in step.operands]
+        is_plain = step.op_name in ("Reshape", "Permute", "Expand", "Mul") and step not in returned
+        if is_plain and not step.weights:
+            key = step.scope, step.op_name, repr(sorted(step.arguments.items())), *step.operands
+            stands_for[step.ports[0]] = (same := first.setdefault(key, step)).ports[0]
+            same.passed |= step.passed
     program.prune()
 
 

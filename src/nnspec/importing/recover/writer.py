@@ -155,15 +155,14 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     if "when" in node.settings:
         fields["when"] = _written(node.settings["when"])
         is_default = node.inputs and node.otherwise in (None, node.inputs[0])
-        if construct or not is_default or _may_be_missing(node.inputs[0]):
+        if construct or not is_default or _may_be_missing(node.inputs[0], block):
             fields["else"] = block.reference(node.otherwise) if node.otherwise else None
     return fields
 
 
-def _may_be_missing(link: Link) -> bool:
-    """Whether it is one of several results of a node that is not always built."""
-    source = link.node
-    return source is not None and "when" in source.settings and len(source.example.outputs) > 1
+def _may_be_missing(link: Link, block: Block) -> bool:
+    """Whether it is a part of the result of a node that is not always built."""
+    return link.node is not None and "when" in link.node.settings and "." in block.reference(link)
 
 
 def _whole_lists(links: list[Link], block: Block) -> list[str]:

@@ -20,7 +20,7 @@ from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
-from nnspec.core.tensors import Bundle, Value
+from nnspec.core.tensors import Bundle, Value, tensors
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
 MOST_WIRES = 16  # more results that all go to one box, in order, are one wire
@@ -96,11 +96,14 @@ def substance(graph: Graph) -> list[Call]:
     return found
 
 
-def _only_chooses(node: Node) -> bool:
-    """An `Identity` with `when` is how a spec picks one of two tensors."""
-    call, is_optional = node.calls[0], node.definition.when is not None
-    is_plain = node.mode is SINGLE and not (any(call.prose) or node.training_only)
-    return is_optional and is_plain and isinstance(call.target, Identity)
+def _only_passes_on(node: Node, graph: Graph) -> bool:
+    """An `Identity` with `when` picks a tensor, and a `Reshape` may only pin an input's size."""
+    call, wire = node.calls[0], next(iter(node.wires), None)
+    if node.mode is not SINGLE or any(call.prose) or node.training_only or not wire:
+        return False
+    if isinstance(call.target, Reshape) and wire.name in graph.inputs and len(graph.nodes) > 1:
+        return call.operands[0].shape == tensors(call.result)[0].shape
+    return isinstance(call.target, Identity) and node.definition.when is not None
 
 
 def _has_own_marks(node: Node) -> bool:
@@ -164,7 +167,7 @@ class Sketcher:
     def add_node(self, graph: Graph, key: str, node: Node, flows: Flows[Flow]) -> Flow:
         if not node.calls:
             return _at(flows, node.stands_for)
-        if _only_chooses(node):
+        if _only_passes_on(node, graph):
             return _at(flows, node.wires[0])
         wires = [*node.items, *node.wires]
         if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
