@@ -58,6 +58,7 @@ from nnspec.pytorch.capture import facts
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
 SOME_PARAMETERS, LARGE_RUN = 15_000_000, 50_000_000  # as costly, if a run makes so many numbers
+COSTLY_RUN = 1_000_000_000  # numbers
 
 
 @rare_collections()
@@ -190,8 +191,10 @@ class _Import:
         try:
             try:
                 return self.along(longest)
-            except NnspecError:
-                for trial in shorter:
+            except NnspecError as error:
+                # Another path seldom spares a missing op, which is not worth minutes to learn.
+                is_costly = _numbers_made(longest) > COSTLY_RUN
+                for trial in () if is_costly and isinstance(error, UntranslatedError) else shorter:
                     with suppress(NnspecError):
                         return self.along(trial)
                 raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from nnspec.importing.modules.batch import BATCH
 from nnspec.importing.modules.branches import path_of, value_tests, variations
 from nnspec.importing.modules.constructs import Marker
 from nnspec.importing.modules.examples import Example
-from nnspec.importing.modules.places import batch_axes
+from nnspec.importing.modules.places import Place, batch_axes
 from nnspec.importing.modules.probing import OtherSizes, Way, first_run, other_sizes
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.training import Training, compare_modes
@@ -36,6 +37,7 @@ class Runs:
         self.batched: list[Trial] = []  # of several samples, if `main` has only one
         self.training_failure = ""
         self.sizes: dict[int, OtherSizes] = {}
+        self.axes: dict[Trial, Mapping[Place, int]] = {}
         self.varied = self._varied()
 
     @cached_property
@@ -93,7 +95,7 @@ class Runs:
     def of_one_sample(self) -> Runs:
         """A spec from these must still equal the batched runs, if those have the same outputs."""
         single = copy.copy(self)
-        single.main, single.sizes = self.subject.again(self.main, batch=1), {}
+        single.main, single.sizes, single.axes = self.subject.again(self.main, batch=1), {}, {}
         single.varied = [self.subject.again(trial, batch=1) for trial in self.varied]
         if self.main.captured.results.keys() == single.main.captured.results.keys():
             single.batched = [self.main, *self.varied]
@@ -141,21 +143,28 @@ class Runs:
 
     def setting(self, trial: Trial, training: Training | None = None) -> Setting:
         """For translating `trial`, and the same run at other sizes."""
+        if trial not in self.axes:
+            self.axes[trial] = self._batch_axes(trial)
+        folds, axes = self.subject.folds(trial.batch), self.axes[trial]
+        return Setting(
+            self.saved, trial.batch, folds, axes, training or self.training, self._output_axes()
+        )
+
+    def _batch_axes(self, trial: Trial) -> Mapping[Place, int]:
+        """From a run that differs only in its number of samples."""
+        if self.batched:
+            alike = (x for x in self.batched if x.variation == trial.variation)
+            other = next(alike, None) or self.subject.again(
+                self.batched[0], variation=trial.variation
+            )
+            return batch_axes(trial.captured, trial.batch, other.captured, other.batch)
         own = self.own
         if trial.variation != own.variation:
             own = self.subject.again(own, variation=trial.variation)
         if trial.batch > 1 and path_of(own.captured) != path_of(trial.captured):
             with suppress(RunError):  # some code takes a shortcut for one sample
                 own = self._calls_of(trial, batch=BATCH + 1)
-        if self.batched:
-            own = self.batched[0]
-            if trial.variation != own.variation:
-                own = self.subject.again(own, variation=trial.variation)
-        axes = batch_axes(trial.captured, trial.batch, own.captured, own.batch)
-        folds = self.subject.folds(trial.batch)
-        return Setting(
-            self.saved, trial.batch, folds, axes, training or self.training, self._output_axes()
-        )
+        return batch_axes(trial.captured, trial.batch, own.captured, own.batch)
 
     def _output_axes(self) -> dict[str, int]:
         found = {}
