@@ -1,6 +1,7 @@
 """An imported spec has the author's functions, names and idioms."""
 
 import math
+import re
 
 import pytest
 import torch
@@ -295,3 +296,23 @@ def test_a_size_that_is_only_pinned_has_no_box():
     arch = import_whole(Wrap(forward, conv=nn.Conv2d(3, 2, 1)), torch.rand(1, 3, 8, 8))
     assert "op: Reshape" in arch.text
     assert "Reshape<" not in arch.svg()
+
+
+class Twice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.up, self.down = nn.LayerNorm(4), nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.down(self.norm(self.up(self.norm(x))))
+
+
+def test_a_shared_block_may_share_a_layer_within_itself():
+    spec = imported(Wrap(lambda m, x: m.part(m.part(x).tanh()), part=Twice()), (4,))
+    assert {entry["op"] for entry in spec["shared"].values()} == {"Twice", "LayerNorm"}
+
+
+def test_instances_that_differ_only_in_what_they_share_have_one_panel():
+    inner = Wrap(lambda m, x: m.a(x) + m.b(x) * m.c(x), a=Twice(), b=Twice(), c=Twice())
+    arch = import_whole(nn.Sequential(inner, nn.Linear(4, 4), Squeeze(3)), torch.rand(1, 4))
+    assert len(re.findall(r'data-panel="\w*Twice', arch.svg())) == 1

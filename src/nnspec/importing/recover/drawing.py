@@ -29,20 +29,34 @@ class _Sheet:
     """On a crowded sheet, panels go until it fits, starting with those that say least."""
 
     def __init__(self, blocks: list[Block], ways: dict[Block, str], member: Member) -> None:
-        self.model, self.ways = blocks[-1], ways
+        self.model, self.order, self.ways = blocks[-1], blocks[:-1], ways
         self.layers = {block: _layers(block) for block in blocks}
         self.forms = {block: _forms(block, member) for block in blocks}
         main = {x for node in self.model.nodes if (x := node.key.callee) and self.layers[x]}
-        ranked = sorted(blocks[:-1], key=lambda x: _interest(x) * self.layers[x] / self.boxes(x))
+        ranked = sorted(blocks[:-1], key=lambda x: (_attends(x), self.layers[x] / self.boxes(x)))
         self.several = [block for block in ranked if len(self.forms[block]) > 1]
         self.details = [block for block in ranked if block not in main]
 
     def fitted(self) -> dict[Block, str]:
+        self.drop_twins()
         while sum(map(self.boxes, self.panels(self.model))) > MOST_BOXES:
             if not (cut := next(self.cuts(), None)):
                 break
             self.ways |= cut
         return self.ways
+
+    def drop_twins(self) -> None:
+        """However much room there is, a class needs no second panel that looks like the first."""
+        seen: set[object] = set()
+        for block in self.order:
+            outlines = {(block.calls[0].scope.class_id, _outline(x)) for x in self.forms[block]}
+            if block in self.ways or block not in self.panels(self.model):
+                continue
+            if outlines <= seen and block in self.details:
+                self.ways[block] = "box"
+            elif len(outlines) == 1 < len(self.forms[block]):
+                self.ways[block] = "once"
+            seen |= outlines
 
     def cuts(self) -> Iterator[dict[Block, str]]:
         panels = self.panels(self.model)
@@ -85,9 +99,26 @@ def _repeated_tags(form: tuple[Node, ...]) -> int:
     return sum(count for count in reads.values() if count > 2)
 
 
-def _interest(block: Block) -> int:
+def _attends(block: Block) -> bool:
     """Attention has few layers for its size, yet readers look for it."""
-    return 4 if any(step.op and step.op.kind == "attention" for step in _steps(block)) else 1
+    return any(step.op and step.op.kind == "attention" for step in _steps(block))
+
+
+def _outline(form: tuple[Node, ...]) -> object:
+    """Equal for panels that would look alike, whichever weights they share."""
+    places = {node: place for place, node in enumerate(form)}
+
+    def kind(node: Node) -> object:
+        step = node.example.step
+        return step.op_name if step else node.example.calls[0].scope.class_id
+
+    def source(node: Node | None) -> int | None:
+        while node and node not in places:  # it is switched off
+            link = node.otherwise or next(iter(node.inputs), None)
+            node = link.node if link else None
+        return places[node] if node else None
+
+    return tuple((kind(node), *(source(link.node) for link in node.inputs)) for node in form)
 
 
 def _is_well_known(block: Block) -> bool:

@@ -215,23 +215,27 @@ def _parts(steps: list[ScopedStep], depth: int, kept: set[Scope]) -> list[Part]:
 
 
 def _mark_shared(root: Body, program: Program) -> None:
-    """Marks the outermost parts that do the same thing with the same weights, and no others do."""
+    """Marks the outermost parts that do the same thing with weights that no others use."""
     uses = Counter(key for step in program.steps for key in step.weights.values())
-    level = root.parts
     alike: dict[object, list[Part]] = defaultdict(list)
-    for part in (*level, *(part for body in root.descendants() for part in body.parts)):
+    for part in (*root.parts, *(part for body in root.descendants() for part in body.parts)):
         if any(uses[key] > 1 for step in part.steps() for key in step.weights.values()):
             alike[_signature(part)].append(part)
     groups = {part: group for group in alike.values() for part in group}
-    while level:
-        for part in level:
+
+    def mark(parts: list[Part], times: int) -> None:
+        """`times` is how often the shared block round them is called."""
+        for part in parts:
             group = groups.get(part, [])
             own = Counter(key for x in group for s in x.steps() for key in s.weights.values())
-            if len(group) > 1 and not part.construct and all(uses[key] == own[key] for key in own):
+            is_alone = all(uses[key] == own[key] for key in own)
+            if len(group) > times and not part.construct and is_alone:
                 part.shared = min(own), group[0].path
-                for call in part.calls:
-                    call.shared = True
-        level = [x for part in level if not part.shared for c in part.calls for x in c.parts]
+            for call in part.calls:
+                call.shared = bool(part.shared)
+                mark(call.parts, len(group) if part.shared else times)
+
+    mark(root.parts, 1)
 
 
 def _signature(part: Part) -> object:
