@@ -102,3 +102,12 @@ def test_a_fault_before_an_opaque_node_is_not_hidden_by_it(monkeypatch):
     module = Around(Bessel())
     module.first = nn.Sequential(module.first, nn.Tanh())
     assert "Sigmoid" not in nnspec.from_module(module, torch.rand(1, 4)).text
+
+
+def test_variants_may_have_an_opaque_node():
+    def model(width):
+        return nn.Sequential(nn.Linear(4, width), nn.Linear(width, 4), Around(Bessel()))
+
+    variants = {"s": {"width": 3}, "m": {"width": 6}}
+    arch = nnspec.from_factory(model, torch.rand(1, 4), variants=variants)
+    assert len(arch.opaque) == 1

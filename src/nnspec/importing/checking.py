@@ -44,7 +44,7 @@ class Proof(NamedTuple):
     saved: Saved
     trials: list[Trial]
     folds: Mapping[str, Fold]  # of the module's outputs
-    stand_in: Callable[..., Any] | None = None  # runs in each opaque node
+    stand_in: Callable[[], Any] | None = None  # makes what runs in the opaque nodes, for one run
     skipped: Mapping[str, str] = {}  # copies that pass their input on: the spec's and the module's
 
 
@@ -65,7 +65,7 @@ def built(checked: Model, proof: Proof, weights: Weights, dtype: torch.dtype) ->
     device = proof.trials[0].inputs[0].device
     # Loading weights is what takes a model off the meta device.
     start = "meta" if checked.weights() else device
-    opaque = dict.fromkeys(checked.opaque, proof.stand_in) if proof.stand_in else {}
+    opaque = dict.fromkeys(checked.opaque, proof.stand_in()) if proof.stand_in else {}
     model = build(checked, generate_source(checked), start, dtype, opaque)
     for path in proof.skipped:
         model.set_submodule(path, PassOn())

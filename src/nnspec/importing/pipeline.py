@@ -17,7 +17,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -244,7 +244,7 @@ class _Import:
         names = {name for boundary in boundaries for side in boundary for name, _ in side}
         main, values = self.subject.values_in(main, names)
         allowed = precision(self.subject, [main])
-        stand_in = stand_in_for(boundaries, values, main.batch, tolerance(allowed))
+        stand_in = partial(stand_in_for, boundaries, values, main.batch, tolerance(allowed))
         trials, remarks = [main] if boundaries else runs.usual, notes.opaque_notes(program)
         return self.checked([runs.saved.rekeyed(program)], trials, main, remarks, stand_in)
 
@@ -254,7 +254,7 @@ class _Import:
         trials: list[Trial],
         trial: Trial,
         remarks: Sequence[str] = (),
-        stand_in: Callable[..., Any] | None = None,
+        stand_in: Callable[[], Any] | None = None,
     ) -> Draft:
         """`trial` is the run that the first program was made from."""
         runs, subject = self.runs, self.subject
