@@ -52,7 +52,7 @@ class _Sheet:
             outlines = {(block.calls[0].scope.class_id, _outline(x)) for x in self.forms[block]}
             if block in self.ways or block not in self.panels(self.model):
                 continue
-            if outlines <= seen and block in self.details:
+            if outlines <= seen:
                 self.ways[block] = "box"
             elif len(outlines) == 1 < len(self.forms[block]):
                 self.ways[block] = "once"
