@@ -56,7 +56,7 @@ def sizes(folder):
         return process(NNSPEC, *line.split(), *operands, cwd=folder)
 
     named = specs(folder)
-    lines = ("check", "summary", "resolve", "compile", "diff", *DRAWINGS, "generate", "verify")
+    lines = ("check", "summary", "resolve", "compile", "diff", *DRAWINGS, "generate --force", "verify")
     rows = {line: {name: command(line, spec) for name, spec in named.items()} for line in lines}
     table("Cold process", rows, named)
 
