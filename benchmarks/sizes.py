@@ -56,7 +56,8 @@ def sizes(folder):
         return process(NNSPEC, *line.split(), *operands, cwd=folder)
 
     named = specs(folder)
-    lines = ("check", "summary", "resolve", "compile", "diff", *DRAWINGS, "generate --force", "verify")
+    lines = ("check", "summary", "resolve", "compile", "diff", *DRAWINGS)
+    lines += ("generate --force", "verify")  # the generated specs share a name
     rows = {line: {name: command(line, spec) for name, spec in named.items()} for line in lines}
     table("Cold process", rows, named)
 
