@@ -152,7 +152,7 @@ def drafted(runs: Runs, options: Options) -> Draft:
         reason = f"a finer translation failed: {_first_line(error)}"
     with suppress(Exception):
         return job.partial(lambda found: found.top_level(reason))
-    return job.partial(lambda found: [Region(0, len(found.nodes) - 1, reason)])
+    return job.partial(lambda found: [found.everything(reason)])
 
 
 def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:

@@ -63,7 +63,7 @@ class _Sheet:
         details = [block for block in self.details if block in panels]
         leaves = [block for block in details if len(self.panels(block)) == 1]
         yield from ({x: "box"} for x in details if not self.layers[x])
-        yield from ({x: "box"} for x in leaves if _is_well_known(x))
+        yield from ({x: "box"} for x in leaves if x.calls[0].scope.is_layer)
         yield from ({x: "once"} for x in self.several if x in panels and x not in self.ways)
         # Panels of other wirings would be left for its class, and for all within it.
         for block in details:
@@ -119,11 +119,6 @@ def _outline(form: tuple[Node, ...]) -> object:
         return places[node] if node else None
 
     return tuple((kind(node), *(source(link.node) for link in node.inputs)) for node in form)
-
-
-def _is_well_known(block: Block) -> bool:
-    scope = block.calls[0].scope
-    return scope.is_builtin and not scope.is_container
 
 
 def _classes(blocks: set[Block]) -> set[object]:

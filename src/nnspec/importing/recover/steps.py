@@ -33,6 +33,10 @@ class Scope:
     def __hash__(self) -> int:
         return hash((self.path, self.number))
 
+    @property
+    def is_layer(self) -> bool:
+        return self.is_builtin and not self.is_container
+
 
 class Passed(NamedTuple):
     """How a call takes a tensor."""

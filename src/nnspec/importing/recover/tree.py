@@ -181,11 +181,7 @@ def chain_joins(program: Program) -> None:
         maker = step.operands[-1].step
         if uses[step.operands[-1]] == [step] and maker.op_name != "Concat":
             depth = len(common_scope(step.scope, maker.scope))
-            step.scope = tuple(x for x in maker.scope[: depth + 1] if not _is_layer(x))
-
-
-def _is_layer(scope: Scope) -> bool:
-    return scope.is_builtin and not scope.is_container
+            step.scope = tuple(x for x in maker.scope[: depth + 1] if not x.is_layer)
 
 
 def _parts(steps: list[ScopedStep], depth: int, kept: set[Scope]) -> list[Part]:
