@@ -120,9 +120,10 @@ EXPECT_KEYS = {
     "max_flops": "The most FLOPs that one sample may take.",
 }
 BLOCK_POSTER_KEYS = {
-    "draw": "`panel` for a panel of its own, `inline` in its caller, or a closed `box`.",
+    "draw": "`panel` for a panel of each wiring, `once` for one, `inline` in its caller, or a closed `box`.",
     "flow": "Whether its panel flows `down` or `right`.",
     "kind": "The colour of its boxes.",
+    "params": "The params that its boxes may show. Default: all.",
 }
 MODEL_POSTER_KEYS = {
     "flow": BLOCK_POSTER_KEYS["flow"],

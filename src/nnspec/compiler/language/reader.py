@@ -5,7 +5,7 @@ A node or block that cannot be read is reported and marked, and reading goes on.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -190,7 +190,9 @@ class Reader:
         with self.reporting():
             block.prose = prose_of(body)
         with self.reporting():
-            block.hints = _hints(check_keys(section(body, "poster"), poster_keys, "`poster`"))
+            poster = check_keys(section(body, "poster"), poster_keys, "`poster`")
+            block.hints = _hints(poster)
+            block.shown_params = _param_names(poster, "params", block.params)
         outputs = section(body, "outputs")
         if not outputs.entries:
             raise Fault("missing-key", f"`{block.name}` needs an output", outputs.span)
@@ -321,13 +323,22 @@ def _figure(name: Scalar, figures: Mapping) -> Figure:
     return Figure(name.span, width.text if width else None, theme, opened, highlight, hide)
 
 
+def _param_names(poster: Mapping, key: str, params: Collection[str]) -> tuple[str, ...] | None:
+    if (listed := poster.get(key)) is None:
+        return None
+    return tuple(_param_name(as_scalar(item, "a param"), params) for item in as_items(listed))
+
+
+def _param_name(name: Scalar, params: Collection[str]) -> str:
+    if name.text not in params:
+        hint = suggest(name.text, params, "the params are")
+        raise Fault("unknown-param", f"there is no param `{name.text}`", name.span, hint)
+    return name.text
+
+
 def _read_table(spec: Spec, poster: Mapping) -> None:
-    columns = [as_scalar(item, "a column") for item in as_items(poster.get("table"))]
-    symbols = section(poster, "symbols")
-    params = next(iter(spec.variants.values()))
-    for name in (*columns, *(key for key, _ in symbols)):
-        if name.text not in params:
-            hint = suggest(name.text, params, "the params are")
-            raise Fault("unknown-param", f"there is no param `{name.text}`", name.span, hint)
-    spec.table = tuple(column.text for column in columns)
-    spec.symbols = {key.text: as_scalar(item, "a symbol").text for key, item in symbols}
+    params, symbols = next(iter(spec.variants.values())), section(poster, "symbols")
+    spec.table = _param_names(poster, "table", params)
+    spec.symbols = {
+        _param_name(key, params): as_scalar(item, "a symbol").text for key, item in symbols
+    }

@@ -44,7 +44,7 @@ class Spec:
     layouts: dict[str, Layout] = field(default_factory=dict)  # of checkpoints
     expect: Expectations = field(default_factory=lambda: Expectations({}, {}))
     task: dict[str, Argument] = field(default_factory=dict)
-    table: tuple[str, ...] = ()
+    table: tuple[str, ...] | None = None
     symbols: dict[str, str] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)
     # Mistakes that spoil one part only. The rest is still checked, to report them together.

@@ -25,7 +25,7 @@ def lint(spec: Spec) -> Iterator[Diagnostic]:
 def _unused(spec: Spec) -> Iterator[Diagnostic]:
     blocks = list(spec.library.blocks.values())
     mentioned = {block: _names(_block_parts(block)) for block in blocks}
-    used = _names(_model_parts(spec)) | {*spec.table, *spec.symbols, *spec.imported_params}
+    used = _names(_model_parts(spec)) | {*(spec.table or ()), *spec.symbols, *spec.imported_params}
     for block in blocks:
         used |= {name for name in mentioned[block] if name not in block.params}
         # A default such as `act: act` reads the model's param of the same name.

@@ -12,7 +12,7 @@ from torch import fx, nn
 
 from nnspec.importing.modules.constructs import Unnamed
 from nnspec.importing.modules.saved import Saved
-from nnspec.importing.recover.steps import Passed, Scope, items
+from nnspec.importing.recover.steps import Mention, Scope, items
 from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.capture.frames import Frame, FunctionCall
 from nnspec.pytorch.capture.record import ModuleCall
@@ -26,6 +26,7 @@ class Scopes:
 
     def __init__(self, captured: Captured, saved: Saved) -> None:
         self.calls = [node for node in captured.graph.nodes if node.op == "call_function"]
+        self.results = captured.calls
         self.saved, self.known = saved, dict[ModuleCall | FunctionCall, Scope]()
 
     def of_modules(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
@@ -90,7 +91,8 @@ class Scopes:
                     )
             following = set(known.frames)
 
-    def arguments(self) -> Iterator[tuple[fx.Node, Scope, Passed]]:
+    def mentions(self) -> Iterator[tuple[fx.Node, Mention]]:
+        """How each call takes, holds and returns its tensors."""
         seen: set[FunctionCall] = set()
         for known in map(facts, self.calls):
             for call in (frame.call for frame in known.frames if frame.call not in seen):
@@ -98,7 +100,14 @@ class Scopes:
                 if call.depth <= len(known.stack) and (call.is_forward or call.is_helper):
                     scope = self._of_call(call, self.of_modules(known.stack))
                     for position, (node, name) in enumerate(call.arguments.items()):
-                        yield node, scope, Passed(position, name)
+                        yield node, Mention(scope, "argument", name, position)
+                    yield from (
+                        (node, Mention(scope, "variable", name)) for node, name in call.left
+                    )
+        for module, results in self.results.items():
+            if (own := self.known.get(module)) and len(results) > 1:
+                for position, (name, node) in enumerate(results.items()):
+                    yield node, Mention(own, "result", name, position)
 
 
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:

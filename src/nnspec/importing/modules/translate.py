@@ -56,6 +56,7 @@ from nnspec.importing.recover.steps import (
     Scope,
     ScopedPort,
     ScopedStep,
+    add_mentions,
     common_scope,
     items,
     mapped,
@@ -150,9 +151,9 @@ class Translator:
         for node, scope, name in self.scopes.variables():
             if isinstance(x := self.done[node], Operand) and scope in x.port.step.scope:
                 x.port.step.variables[scope] = name
-        for node, scope, how in self.scopes.arguments():
+        for node, mention in self.scopes.mentions():
             if isinstance(given := self.done.get(node), Operand):
-                given.port.step.passed[scope, given.port.path] = how
+                add_mentions(given.port, [mention])
 
     def visit(self, node: fx.Node) -> None:
         self.add.scope, self.reader = self.scopes.of(facts(node)), node

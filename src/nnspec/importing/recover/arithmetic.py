@@ -1,4 +1,4 @@
-"""In a model with more steps than a sheet holds, a long sum in `forward` becomes a function.
+"""Makes functions of arithmetic in `forward`: preprocessing, and long sums in a crowded model.
 
 Decoding boxes takes a dozen slices and products, which say less than the variable they end in.
 """
@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.functions import Uses, enclose
 from nnspec.importing.recover.naming import VAGUE
-from nnspec.importing.recover.steps import Program, Scope, ScopedStep
+from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
 
 CROWDED = 200  # steps and calls, with each class counted once
 FEWEST_STEPS, FEWEST_SUMS = 5, 2
@@ -37,6 +38,34 @@ def fold_arithmetic(program: Program) -> None:
             name = name if name and not VAGUE.fullmatch(name) else "arithmetic"
             function = Scope(owner.path, number, (owner.class_id, name), name, kind="function")
             enclose(steps, last.scope, function)
+
+
+def fold_preprocessing(program: Program) -> None:
+    """What `forward` does to an image with constants alone, before any layer, is one function."""
+    uses = program.uses()
+    for number, source in enumerate(program.inputs):
+        chain, port = list[ScopedStep](), Port(source)
+        while (
+            len(uses.get(port, ())) == 1
+            and (step := uses[port][0])
+            and _takes_constants(step, port)
+        ):
+            if step.scope[-1].kind != "module" or step.scope != (chain or [step])[0].scope:
+                break
+            chain, port = [*chain, step], Port(step)
+        fixed = [x.step for step in chain for x in step.operands[1:]]
+        is_own = all(len(uses[Port(x)]) == 1 and x.scope == chain[0].scope for x in fixed)
+        if len(chain) > 1 and fixed and is_own:
+            owner, name = chain[0].scope, "preprocess"
+            function = Scope(owner[-1].path, -1 - number, name, name, kind="function")
+            enclose([*fixed, *chain], owner, function)
+
+
+def _takes_constants(step: ScopedStep, x: ScopedPort) -> bool:
+    others = (port.step for port in step.operands[1:])
+    is_fixed = all(y.op_name == "Constant" or y.arguments.get("buffer") for y in others)
+    is_plain = step.op_name in ("Add", "Sub", "Mul", "Div", "IndexSelect") and not step.reads
+    return is_plain and is_fixed and step.operands[0] == x and x.tensor.dtype == "float"
 
 
 def _is_light(step: ScopedStep) -> bool:

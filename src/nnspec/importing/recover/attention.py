@@ -70,7 +70,7 @@ def _swapped(keys: ScopedPort, reader: ScopedStep) -> ScopedStep:
     near = first and keys.step.scope[: len(reader.scope)] == reader.scope
     scope = keys.step.scope if near and len(keys.step.scope) == len(reader.scope) else reader.scope
     step = replace(reader, operands=[keys], result=result, other_results=others, scope=scope)
-    step.variables, step.passed = {}, {}
+    step.variables, step.mentions = {}, {}
     step.set_op("Permute", dims=(*range(rank - 2), rank - 1, rank - 2))
     return step
 
@@ -89,7 +89,7 @@ def _summed(masks: list[ScopedPort], reader: ScopedStep) -> ScopedStep:
 
 def _fits(operands: list[ScopedPort], given: dict[str, Any], step: ScopedStep) -> bool:
     inputs = [port.tensor for port in operands]
-    if any(x.dtype != "float" for x in inputs) or not all(x.batched for x in inputs[:3]):
+    if any(x.dtype != "float" for x in inputs):
         return False
     try:
         return PRIMITIVES["ScaledDotProductAttention"].of(**given).infer(inputs) == step.result

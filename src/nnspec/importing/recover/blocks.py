@@ -18,7 +18,8 @@ import networkx
 from nnspec.compiler.ops.activations import Activation
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
-from nnspec.importing.recover.copies import fold_parallel, fold_repeats, group_turns
+from nnspec.importing.recover.copies import fold_parallel, fold_repeats, pass_lists
+from nnspec.importing.recover.groups import group_stretches, group_turns
 from nnspec.importing.recover.naming import hints
 from nnspec.importing.recover.steps import (
     Reading,
@@ -79,7 +80,9 @@ class Block:
     nodes: list[Node]
     outputs: list[Link] = field(default_factory=list)
     name: str = ""
-    label: str = ""  # for posters, if its name has a variant's in it
+    plain_name: str = ""  # which other blocks of its class have too
+    role: str = ""  # the word or number that tells it from those
+    details: set[str] = field(default_factory=set)  # the params that a reader can do without
     input_names: list[str] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)  # with their defaults
@@ -88,14 +91,18 @@ class Block:
         if link.node is None:
             return self.input_names[link.part]
         node, callee = link.node, link.node.key.callee
-        path, part = [node.name], link.part
-        if copies := node.example.each:
-            copy, part = divmod(part, len(copies[0].outputs))
-            path.append(str(copy))
+        part, port = node.example, node.example.outputs[link.part]
+        if port == part.as_list:
+            return f"{node.name}.copies" if part.repeats else node.name
+        path, place = [node.name], link.part
+        if part.each or (part.repeats and part.gives_copies):
+            copy, place = divmod(place, len(part.all_results) // len(part.copies))
+            if part.each or copy < len(part.calls) - 1:
+                path += [str(copy)] if part.each else ["copies", str(copy)]
         if callee is None:
-            path += _selectors(node.example.outputs[link.part])
+            path += _selectors(port)
         elif len(callee.output_names) > 1:
-            path.append(callee.output_names[part])
+            path.append(callee.output_names[place])
         return ".".join(path)
 
 
@@ -180,8 +187,13 @@ class _Finder:
                     inner.path, inner.shared = part.path, part.shared or inner.shared
         self.unify([group for body in bodies for group in group_turns(body, self.block_of)])
         for body in bodies:
-            fold_repeats(body, self.block_of, is_model)
             fold_parallel(body, self.block_of)
+            fold_repeats(body, self.block_of, is_model)
+        groups = [group for body in bodies for group in group_stretches(body, self.block_of)]
+        for body in (*groups, *bodies):
+            pass_lists(body)
+        for kind in dict.fromkeys(group.scope.class_id for group in groups):
+            self.unify([group for group in groups if group.scope.class_id == kind])
 
     def unify(self, bodies: list[Body]) -> list[Block]:
         found = _unified(bodies, self.block_of)
@@ -208,7 +220,9 @@ def _next_class(pending: list[Body]) -> list[Body]:
 def _is_wrapper(body: Body) -> bool:
     if len(body.parts) != 1 or body.construct:
         return False
-    return not (body.shared and (body.parts[0].repeats or body.parts[0].construct))
+    return not (
+        (body.shared or body.is_branch) and (body.parts[0].repeats or body.parts[0].construct)
+    )
 
 
 def _unified(bodies: list[Body], block_of: dict[Body, Block]) -> list[Block]:
@@ -256,7 +270,8 @@ def _are_one_call(some: Iterable[Body], others: list[Body]) -> bool:
 
 
 def _key(name: str, part: Part, block_of: dict[Body, Block]) -> NodeKey:
-    common = len(part.inputs), len(part.outputs), len(part.each), part.shared
+    lists = part.item_count, part.taken is None, part.as_list is None
+    common = len(part.inputs), len(part.outputs), *lists, part.shared
     if part.step is None:
         outline = part.construct and part.construct.outline
         return NodeKey(name, block_of[part.calls[0]], (outline, *common))
@@ -305,6 +320,8 @@ def _widened(block: Block, body: Body, keys: list[NodeKey], must: bool) -> Block
 
 def _are_alternatives(old: list[Node], new: list[NodeKey]) -> bool:
     """Whether they fill the same places, as a dense or a sparse MLP does in a layer."""
+    if all(part.shared for node in old for part in node.parts.values()):
+        return False  # a switch between two sets of weights would say nothing
     return len(new) <= MOST_REPLACED and {x.key.hint for x in old} == {key.hint for key in new}
 
 

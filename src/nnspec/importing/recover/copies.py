@@ -1,29 +1,45 @@
-"""Finds the siblings that are copies of one block: in a chain, in turns, or side by side."""
+"""Finds the siblings that are copies of one block: in a chain, or side by side."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from string import digits
 
-from nnspec.importing.recover.steps import Scope, ScopedPort, axis_sizes
+from nnspec.compiler.graph.flat import Port
+from nnspec.importing.recover.steps import ScopedPort, axis_sizes, identity
 from nnspec.importing.recover.tree import Body, Part, in_order
 
 BlockOf = Mapping[Body, object]
-LONGEST_TURN = 6
+Readers = Mapping[ScopedPort, list[Part | None]]  # `None` for an output of the call
+FEWEST_UNNUMBERED = 3  # calls of one layer or function, side by side
+
+
+def kind_of(part: Part, block_of: BlockOf) -> object:
+    return part.step.op_name if part.step else block_of[part.calls[0]]
+
+
+def readers_in(body: Body) -> Readers:
+    found: dict[ScopedPort, list[Part | None]] = defaultdict(list)
+    for port in body.outputs:
+        found[port].append(None)
+    for part in body.parts:
+        for port in part.needs:
+            found[port].append(part)
+    return found
 
 
 def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
     """Replaces each chain of numbered siblings, of one block and one shape, with one part."""
-    uses = _uses(body)
-    runs: list[list[Part]] = []
+    readers = readers_in(body)
+    chains: dict[Part, list[Part]] = {}  # by the last of each
+    makers = {part.outputs[0]: part for part in body.parts if _can_repeat(part)}
     for part in body.parts:
-        if runs and _follows(runs[-1][-1], part, block_of) and uses[part.inputs[0]] == 1:
-            runs[-1].append(part)
-        else:
-            runs.append([part])
+        before = makers.get(part.inputs[0]) if _can_repeat(part) else None
+        follows = before in chains and before and _follows(before, part, block_of)
+        chains[part] = [*(chains.pop(before) if before and follows else ()), part]
     parts = []
-    for run in runs:
+    for run in (run for chain in chains.values() for run in _unbroken(chain, readers)):
         first, calls = run[0], [call for part in run for call in part.calls]
         container = first.path.rpartition(".")[0]
         inside = [x for x in body.parts if not container or x.path.startswith(f"{container}.")]
@@ -32,34 +48,60 @@ def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
         # Two unlike layers inside a block have the same shape only by chance.
         pair = len(run) == 2 and (is_model or (_alike(*run) and not body.scope.is_container))
         if whole or pair or len(run) > 2:
-            parts.append(Part(container if whole else first.path, calls=calls, repeats=True))
+            path, collected = container if whole else first.path, _is_collected(run, readers)
+            parts.append((run[-1], Part(path, calls=calls, repeats=True, gives_copies=collected)))
         else:
-            parts += run
-    body.parts = parts
-
-
-def _uses(body: Body) -> Counter[ScopedPort]:
-    return Counter([*body.outputs, *(port for x in body.parts for port in x.needs)])
+            parts += [(part, part) for part in run]
+    places = {part: place for place, part in enumerate(body.parts)}
+    parts.sort(key=lambda pair: places[pair[0]])
+    body.parts = in_order([part for _, part in parts]) or body.parts
 
 
 def _can_repeat(part: Part) -> bool:
     plain = not (part.step or part.repeats or part.shared or part.construct or part.each)
-    return plain and len(part.outputs) == 1 and bool(part.inputs)
+    return plain and 0 < len(part.outputs) <= len(part.inputs)
 
 
 def _follows(first: Part, second: Part, block_of: BlockOf) -> bool:
-    if not (_can_repeat(first) and _can_repeat(second)):
+    if block_of[first.calls[0]] is not block_of[second.calls[0]] or not are_in_turn(first, second):
         return False
-    if block_of[first.calls[0]] is not block_of[second.calls[0]]:
+    if second.inputs != [*first.outputs, *first.inputs[len(first.outputs) :]]:
         return False
-    if not (first.calls[0].scope.is_turn or _is_next_sibling(first.path, second.path)):
-        return False
-    if second.inputs != [*first.outputs, *first.inputs[1:]]:
-        return False
-    before, after = axis_sizes(first.outputs[0]), axis_sizes(second.outputs[0])
-    if _alike(first, second):  # then the channels may grow
-        return before[1:] == after[1:]
-    return before == after
+    skipped = 1 if _alike(first, second) else 0  # then the channels may grow
+    pairs = zip(first.outputs, second.outputs, strict=True)
+    return all(axis_sizes(x)[skipped:] == axis_sizes(y)[skipped:] for x, y in pairs)
+
+
+def _unbroken(chain: list[Part], readers: Readers) -> Iterator[list[Part]]:
+    """A chain is cut where a result is read from the side, unless every copy's is."""
+    if _is_collected(chain, readers):
+        yield chain
+        return
+    start = 0
+    for end, part in enumerate(chain, 1):
+        if end == len(chain) or any(len(readers[port]) > 1 for port in part.outputs):
+            yield chain[start:end]
+            start = end
+
+
+def _is_collected(chain: list[Part], readers: Readers) -> bool:
+    """Whether its copies' results are read from the side, and only by what reads them all."""
+    aside = [
+        (slot, reader)
+        for part, following in zip(chain, chain[1:], strict=False)
+        for slot, port in enumerate(part.outputs)
+        for reader in readers[port]
+        if reader is not following
+    ]
+    return (
+        bool(aside)
+        and all(
+            reader and reader in readers[part.outputs[slot]]
+            for slot, reader in set(aside)
+            for part in chain[:-1]
+        )
+        and len(chain) + all(x in readers[chain[-1].outputs[slot]] for slot, x in aside) > 2
+    )
 
 
 def _alike(first: Part, second: Part) -> bool:
@@ -69,87 +111,74 @@ def _alike(first: Part, second: Part) -> bool:
     return one == other
 
 
-def _is_next_sibling(first: str, second: str) -> bool:
-    stem = first.rstrip(digits)
-    if stem != second.rstrip(digits) or stem in (first, second):
+def are_in_turn(first: Part, second: Part) -> bool:
+    """Whether they are turns of a loop, or numbered one after the other."""
+    if all(part.calls and part.calls[0].scope.is_turn for part in (first, second)):
+        return True
+    stem = first.path.rstrip(digits)
+    if stem != second.path.rstrip(digits) or stem in (first.path, second.path):
         return False
-    return int(second.removeprefix(stem)) == int(first.removeprefix(stem)) + 1
-
-
-def _kind(part: Part, block_of: BlockOf) -> object:
-    return part.step.op_name if part.step else block_of[part.calls[0]]
-
-
-def group_turns(body: Body, block_of: BlockOf) -> list[Body]:
-    """Where unlike siblings take turns, each round becomes a call of a new block."""
-    groups, start = [], 0
-    while start < len(body.parts):
-        options = (_rounds(body, start, size, block_of) for size in range(2, LONGEST_TURN + 1))
-        if rounds := next(filter(None, options), None):
-            made = [_group(body, parts, number) for number, parts in enumerate(rounds)]
-            stop = start + sum(map(len, rounds))
-            body.parts[start:stop] = [Part(x.path, calls=[x]) for x in made]
-            groups += made
-        start += len(rounds) if rounds else 1
-    return groups
-
-
-def _rounds(body: Body, start: int, size: int, block_of: BlockOf) -> list[list[Part]]:
-    chain, uses = body.parts[start : start + 1], None
-    for part in body.parts[start + 1 :]:
-        last = chain[-1]
-        if not _is_next_sibling(last.path, part.path) or part.inputs[:1] != last.outputs:
-            break
-        uses = uses or _uses(body)
-        again = len(chain) < size or _kind(part, block_of) == _kind(chain[-size], block_of)
-        if not again or uses[part.inputs[0]] > 1 or len(part.outputs) > 1 or part.shared:
-            break
-        chain.append(part)
-    rounds = [chain[n : n + size] for n in range(0, len(chain) - size + 1, size)]
-    if len(rounds) < 2 or len({_kind(part, block_of) for part in rounds[0]}) < 2:
-        return []
-    shapes = {tuple(axis_sizes(parts[-1].outputs[0])) for parts in rounds}
-    others = {tuple(_taken(parts)[1:]) for parts in rounds}
-    has_block = any(part.calls for part in rounds[0])
-    return rounds if len(shapes) == len(others) == 1 and (has_block or len(rounds) > 2) else []
-
-
-def _taken(parts: Sequence[Part]) -> list[ScopedPort]:
-    made = {port for part in parts for port in part.outputs}
-    return list(dict.fromkeys(x for part in parts for x in part.needs if x not in made))
-
-
-def _group(body: Body, parts: list[Part], number: int) -> Body:
-    container = parts[0].path.rpartition(".")[0]
-    kinds = tuple(x.step.op_name if x.step else x.calls[0].scope.class_id for x in parts)
-    name = "LayerPair" if len(parts) == 2 else "LayerGroup"
-    scope = Scope(f"{container}.{number}".lstrip("."), 0, kinds, name, kind="group")
-    group = Body(scope, parts, _taken(parts), parts[-1].outputs)
-    group.member = body.member
-    return group
+    return int(second.path.removeprefix(stem)) == int(first.path.removeprefix(stem)) + 1
 
 
 def fold_parallel(body: Body, block_of: BlockOf) -> None:
-    """Replaces numbered siblings of one block, none of which feeds another, with one `each`."""
-    for copies in list(_side_by_side(body, block_of)):
-        first = copies[0]
-        calls = [call for part in copies for call in part.calls]
-        joined = Part(first.path.rpartition(".")[0], first.step, calls, each=copies)
+    """Replaces copies of one block, none of which feeds another, with one `each`."""
+    for path, copies in list(_side_by_side(body, block_of)):
+        first, calls = copies[0], [call for part in copies for call in part.calls]
+        joined = Part(path, first.step, calls, shared=first.shared, each=copies)
         parts = [joined if x is copies[-1] else x for x in body.parts if x not in copies[:-1]]
         body.parts = in_order(parts) or body.parts
 
 
-def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[list[Part]]:
-    siblings: dict[str, list[Part]] = {}
+def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[tuple[str, list[Part]]]:
+    """Numbered siblings, the calls of one shared layer, or the turns of a loop."""
+    siblings: dict[str, list[Part]] = defaultdict(list)
+    others: dict[object, list[Part]] = defaultdict(list)
     for part in body.parts:
         container, _, number = part.path.rpartition(".")
-        if container and number.isdigit() and container != body.path:
-            siblings.setdefault(container, []).append(part)
+        if part.shared or (part.calls and part.calls[0].scope.is_turn):
+            others[part.shared, kind_of(part, block_of)].append(part)
+        elif container and number.isdigit() and container != body.path:
+            siblings[container].append(part)
     for container, parts in siblings.items():
-        plain = all(
-            x.inputs and not (x.repeats or x.shared or x.construct or x.reads) for x in parts
-        )
         numbered = [x.path for x in parts] == [f"{container}.{n}" for n in range(len(parts))]
-        outlines = {(_kind(x, block_of), *x.inputs[1:], len(x.outputs)) for x in parts}
-        if plain and numbered and len(parts) > 1 and len(outlines) == 1:
-            yield parts
+        if numbered and len(parts) > 1 and _take_one_each(parts, block_of):
+            yield container, parts
+    for parts in others.values():
+        if len(parts) >= FEWEST_UNNUMBERED and _take_one_each(parts, block_of):
+            yield parts[0].path, parts
+
+
+def _take_one_each(parts: list[Part], block_of: BlockOf) -> bool:
+    plain = all(x.inputs and not (x.repeats or x.construct or x.reads or x.each) for x in parts)
+    return (
+        plain and len({(kind_of(x, block_of), *x.inputs[1:], len(x.outputs)) for x in parts}) == 1
+    )
+
+
+def pass_lists(body: Body) -> None:
+    """What takes all the results of a node takes them as one list, however many there are."""
+    for maker in body.parts:
+        items = maker.listed_results
+        takers = [x for x in body.parts if len(items) > 1 and _start_of(items, x) is not None]
+        if not takers:
+            continue
+        maker.as_list = Port(identity(items[-1], (body.scope,)))
+        for part in takers:
+            start, taken = _start_of(items, part) or 0, part.inputs
+            part.taken = [*taken[:start], maker.as_list, *taken[start + len(items) :]]
+        readers = readers_in(body)
+        aside = (
+            x for port in items[: -1 if maker.repeats else None] for x in readers.get(port, ())
+        )
+        maker.gives_copies = any(reader is not maker for reader in aside)
+
+
+def _start_of(items: list[ScopedPort], part: Part) -> int | None:
+    """Where they are among its inputs, if it can take a list there."""
+    if part.each:
+        return 0 if part.inputs[: part.item_count] == items else None
+    if not (part.step and part.step.op_name in ("Concat", "Stack") and items[0] in part.inputs):
+        return None
+    start = part.inputs.index(items[0])
+    return start if part.inputs[start : start + len(items)] == items else None

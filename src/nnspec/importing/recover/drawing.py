@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from nnspec.core.walks import reachable
@@ -10,107 +10,182 @@ from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.family import Family, Member
 from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.steps import ScopedStep
+from nnspec.importing.recover.titles import is_named_by_contents
 
 LARGEST_BOX = 24  # steps
 LARGEST_HEAD = 10  # nodes
+LARGEST_WRAPPER, LARGEST_HOLDER = 3, 16  # nodes
+LONGEST_CHAIN = 4  # layers, which a closed box can name
 TRUNK_SHARE = 0.8  # of all steps
-MOST_BOXES = 150  # on a sheet that can still be read; tags and pills add some more
+MOST_BOXES = 155  # on a sheet that can still be read
+MOST_PANELS = 2  # for one class
+DEPTH_COST = 0.5  # a panel's worth, against one of the same kind in the block round it
+
+Form = tuple[Node, ...]
 
 
 def ways_of_drawing(blocks: list[Block], family: Family) -> dict[Block, str]:
     """For each block that is not plainly a panel. The last of `blocks` is the model."""
     ways = {block: "box" for block in blocks[:-1] if _is_one_box(block)}
+    ways = dict.fromkeys(_inlined(blocks, family), "inline") | ways
     for variant in family.variants:
         ways = _Sheet(blocks, ways, variant).fitted()
-    return dict.fromkeys(_inlined(blocks, family), "inline") | ways
+    return ways
+
+
+def kind_of_box(block: Block) -> str | None:
+    """A class that spells out a norm in a way of its own is still one."""
+    own = block.calls[0].scope
+    is_norm = own.kind == "module" and "Norm" in own.class_name and "Normaliz" not in own.class_name
+    return "norm" if is_norm and _is_arithmetic(block) else None
 
 
 class _Sheet:
     """On a crowded sheet, panels go until it fits, starting with those that say least."""
 
     def __init__(self, blocks: list[Block], ways: dict[Block, str], member: Member) -> None:
-        self.model, self.order, self.ways = blocks[-1], blocks[:-1], ways
-        self.layers = {block: _layers(block) for block in blocks}
+        self.model, self.ways = blocks[-1], ways
         self.forms = {block: _forms(block, member) for block in blocks}
-        main = {x for node in self.model.nodes if (x := node.key.callee) and self.layers[x]}
-        ranked = sorted(blocks[:-1], key=lambda x: (_attends(x), self.layers[x] / self.boxes(x)))
-        self.several = [block for block in ranked if len(self.forms[block]) > 1]
-        self.details = [block for block in ranked if block not in main]
+        self.layers = Counter[object]()  # by class, since one panel stands for its twins too
+        for block in blocks:
+            self.layers[_class(block)] += _layers(block, member)
+        self.depths = {self.model: 0}
+        for block in reversed(blocks):
+            for callee in _callees(self.forms[block]) if block in self.depths else ():
+                is_level = ways.get(callee) != "inline" and not block.calls[0].scope.is_turn
+                depth = self.depths[block] + is_level
+                self.depths[callee] = min(depth, self.depths.get(callee, depth))
+        self.order = [block for block in blocks[:-1] if block in self.depths]
+        self.ranked = sorted(self.order, key=self.worth)
+
+    def worth(self, block: Block) -> float:
+        """The layers that its panel explains, for its room. Readers look for attention."""
+        layers = self.layers[_class(block)] * (3 if _attends(block) else 1)
+        return float(layers * DEPTH_COST ** self.depths[block] / self.boxes(block) ** 0.5)
 
     def fitted(self) -> dict[Block, str]:
         self.drop_twins()
-        while sum(map(self.boxes, self.panels(self.model))) > MOST_BOXES:
-            if not (cut := next(self.cuts(), None)):
-                break
-            self.ways |= cut
+        closed = []
+        while self.total() > MOST_BOXES and (cut := next(self.cuts(), None)):
+            closed.append((cut[0], self.ways.get(cut[0])))
+            self.ways[cut[0]] = cut[1]
+        for block, before in reversed(closed):  # a late, large cut may have left room
+            after = self.ways.pop(block)
+            self.ways |= {block: before} if before else {}
+            if self.total() > MOST_BOXES or block not in self.panels(self.model):
+                self.ways[block] = after
         return self.ways
 
+    def total(self) -> int:
+        return sum(map(self.boxes, self.panels(self.model)))
+
     def drop_twins(self) -> None:
-        """However much room there is, a class needs no second panel that looks like the first."""
-        seen: set[object] = set()
-        for block in self.order:
-            outlines = {(block.calls[0].scope.class_id, _outline(x)) for x in self.forms[block]}
-            if block in self.ways or block not in self.panels(self.model):
-                continue
-            if outlines <= seen:
-                self.ways[block] = "box"
-            elif len(outlines) == 1 < len(self.forms[block]):
-                self.ways[block] = "once"
-            seen |= outlines
+        """However much room there is, a class needs no panel that says what another does."""
+        classes: dict[object, list[Block]] = defaultdict(list)
+        for block in reversed(self.order):
+            if block not in self.ways:
+                classes[_class(block)].append(block)
+        for blocks in classes.values():
+            panels, seen, drawn = self.panels(self.model), set[object](), list[Form]()
+            blocks.sort(key=lambda x: (len(self.forms[x][0]), len(x.calls)), reverse=True)
+            for block in (block for block in blocks if block in panels):
+                outlines = set(map(_outline, self.forms[block]))
+                is_spare = len(seen) >= MOST_PANELS or any(
+                    _is_nearly(self.forms[block][0], x) for x in drawn
+                )
+                if outlines <= seen or (is_spare and not self.shows_more(block)):
+                    self.ways[block] = "box"
+                    continue
+                if len(outlines) < len(self.forms[block]) or len(seen | outlines) > MOST_PANELS:
+                    outlines = {_outline(self.forms[block][0])}
+                    self.ways |= {block: "once"} if len(self.forms[block]) > 1 else {}
+                seen |= outlines
+                drawn.append(self.forms[block][0])
 
-    def cuts(self) -> Iterator[dict[Block, str]]:
+    def shows_more(self, block: Block) -> bool:
+        """Whether some class is only drawn by way of it."""
+        others = self.panels(self.model, without=block)
+        return set(map(_class, others)) != set(map(_class, self.panels(self.model)))
+
+    def cuts(self) -> Iterator[tuple[Block, str]]:
         panels = self.panels(self.model)
-        details = [block for block in self.details if block in panels]
-        leaves = [block for block in details if len(self.panels(block)) == 1]
-        yield from ({x: "box"} for x in details if not self.layers[x])
-        yield from ({x: "box"} for x in leaves if x.calls[0].scope.is_layer)
-        yield from ({x: "once"} for x in self.several if x in panels and x not in self.ways)
-        # Panels of other wirings would be left for its class, and for all within it.
-        for block in details:
-            if _classes(self.panels(self.model, without=block)) == _classes(panels):
-                yield {block: "box"}
-        yield from ({x: "box"} for x in leaves)
+        drawn = [x for x in self.ranked if x in panels and self.ways.get(x) != "inline"]
+        details = [x for x in drawn if self.depths[x] > 1 or not self.layers[_class(x)]]
+        leaves = [x for x in details if len(self.panels(x)) == 1]
+        yield from ((x, "box") for x in details if not self.layers[_class(x)])
+        yield from ((x, "box") for x in leaves if x.calls[0].scope.is_layer)
+        yield from ((x, "box") for x in leaves if _is_chain(x))
+        yield from ((x, "once") for x in drawn if len(self.shown(x)) > 1)
+        yield from ((x, "box") for x in details if not self.shows_more(x))
+        yield from ((x, "box") for x in leaves)
 
-    def shown(self, block: Block) -> list[tuple[Node, ...]]:
+    def shown(self, block: Block) -> list[Form]:
         return self.forms[block][: 1 if self.ways.get(block) == "once" else None]
 
     def boxes(self, block: Block) -> int:
         ends = len(block.input_names) + (len(block.outputs) if len(block.outputs) > 1 else 0)
-        return sum(len(form) + ends + _repeated_tags(form) for form in self.shown(block)) or 1
+        ends = -1 if self.ways.get(block) == "inline" else ends
+        return sum(_boxes_in(form) + ends for form in self.shown(block)) or 1
 
     def panels(self, top: Block, without: Block | None = None) -> set[Block]:
         def opened(block: Block) -> list[Block]:
-            callees = (node.key.callee for form in self.shown(block) for node in form)
-            return [x for x in callees if x and x is not without and self.ways.get(x) != "box"]
+            callees = _callees(self.shown(block))
+            return [x for x in callees if x is not without and self.ways.get(x) != "box"]
 
         return set(reachable([top], opened))
 
 
-def _forms(block: Block, member: Member) -> list[tuple[Node, ...]]:
+def _callees(forms: list[Form]) -> list[Block]:
+    return [node.key.callee for form in forms for node in form if node.key.callee]
+
+
+def _forms(block: Block, member: Member) -> list[Form]:
     """Each set of nodes that a call has in that variant gets a panel. The fullest is first."""
     calls = [call for call in block.calls if call.member is member]
     forms = dict.fromkeys(tuple(x for x in block.nodes if call in x.parts) for call in calls)
     return sorted(forms, key=len, reverse=True)
 
 
-def _repeated_tags(form: tuple[Node, ...]) -> int:
-    """A side input that many boxes read is a tag beside each."""
+def _boxes_in(form: Form) -> int:
+    """A run of reshapes is one box, and side inputs that many boxes read are a tag beside each."""
     reads = Counter(link for node in form for link in node.inputs[1:])
-    return sum(count for count in reads.values() if count > 2)
+    tags = sum(any(reads[link] > 2 for link in node.inputs[1:]) for node in form)
+    after = (node.inputs[0].node for node in form if _only_rearranges(node))
+    return len(form) + tags - sum(node is not None and _only_rearranges(node) for node in after)
+
+
+def _only_rearranges(node: Node) -> bool:
+    step = node.example.step
+    return bool(
+        step and step.op_name in ("Reshape", "Flatten", "Unflatten", "Permute", "Transpose")
+    )
 
 
 def _attends(block: Block) -> bool:
-    """Attention has few layers for its size, yet readers look for it."""
     return any(step.op and step.op.kind == "attention" for step in _steps(block))
 
 
-def _outline(form: tuple[Node, ...]) -> object:
-    """Equal for panels that would look alike, whichever weights they share."""
-    places = {node: place for place, node in enumerate(form)}
+def _is_chain(block: Block) -> bool:
+    """A few layers in a row, whose names say all."""
+    is_short = len(block.nodes) <= LONGEST_CHAIN + 1
+    return is_short and all(node.example.step and len(node.inputs) == 1 for node in block.nodes)
 
-    def kind(node: Node) -> object:
-        step = node.example.step
-        return step.op_name if step else node.example.calls[0].scope.class_id
+
+def _is_nearly(form: Form, other: Form) -> bool:
+    """Whether the other has all its layers, and hardly any more."""
+    own, theirs = (Counter(_kind(x) for x in y if not _only_rearranges(x)) for y in (form, other))
+    return own <= theirs and (theirs - own).total() <= 1 < own.total() // 2
+
+
+def _kind(node: Node) -> object:
+    step = node.example.step
+    return step.op_name if step else node.example.calls[0].scope.class_id
+
+
+def _outline(form: Form) -> object:
+    """Equal for panels that would say the same, whichever weights they share and axes they move."""
+    form = tuple(node for node in form if not _only_rearranges(node))
+    places = {node: place for place, node in enumerate(form)}
 
     def source(node: Node | None) -> int | None:
         while node and node not in places:  # it is switched off
@@ -118,50 +193,88 @@ def _outline(form: tuple[Node, ...]) -> object:
             node = link.node if link else None
         return places[node] if node else None
 
-    return tuple((kind(node), *(source(link.node) for link in node.inputs)) for node in form)
+    return tuple((_kind(node), *{source(link.node): 0 for link in node.inputs}) for node in form)
 
 
-def _classes(blocks: set[Block]) -> set[object]:
+def _class(block: Block) -> object:
     """Containers and groups have no class of their own, so each stands for itself."""
-    scopes = {block: block.calls[0].scope for block in blocks}
-    return {b if x.is_container or x.kind == "group" else x.class_id for b, x in scopes.items()}
+    scope = block.calls[0].scope
+    return block if scope.is_container or scope.kind == "group" else scope.class_id
 
 
-def _layers(block: Block) -> int:
+def _layers(block: Block, member: Member) -> int:
     """The steps with weights, in all its calls."""
-    parts = (part for call in block.calls for part in call.parts)
+    parts = (part for call in block.calls if call.member is member for part in call.parts)
     return sum(bool(x.weights or x.hidden_keys) for part in parts for x in part.steps())
 
 
 def _is_one_box(block: Block) -> bool:
-    """Plumbing is, and so is a small function without a real layer."""
-    body, steps = block.calls[0], _steps(block)
-    if all(step.is_plumbing for step in steps):
+    """Plumbing is, and so is a small function without a real layer, or one layer spelt out."""
+    scope, steps = block.calls[0].scope, _steps(block)
+    if all(step.is_plumbing for step in steps) or kind_of_box(block):
         return True
-    small = len(steps) <= LARGEST_BOX and not any(has_flops(x) or x.weights for x in steps)
-    return small and body.scope.kind == "function"
+    if scope.is_layer and any(node.example.step and not node.links for node in block.nodes):
+        return True  # one of the framework's layers, which takes its weights apart
+    if is_named_by_contents(block) or _is_padded_layer(block):
+        return True
+    small = _is_arithmetic(block) and not any(step.weights for step in steps)
+    return small and scope.kind == "function"
+
+
+def _is_padded_layer(block: Block) -> bool:
+    """One layer, with some padding or reshaping round it."""
+    steps = [node.example.step for node in block.nodes]
+    kinds = [step.op.kind for step in steps if step and step.op and len(step.operands) == 1]
+    return 1 < len(kinds) == len(steps) == kinds.count("layout") + 1 and len(block.outputs) == 1
+
+
+def _is_arithmetic(block: Block) -> bool:
+    steps = _steps(block)
+    return len(steps) <= LARGEST_BOX and not any(map(has_flops, steps))
 
 
 def _inlined(blocks: list[Block], family: Family) -> set[Block]:
-    """The blocks that run once and add nothing but a level: they get no panel of their own.
+    """The blocks that add nothing but a level: they get no panel of their own.
 
-    Those are the trunk of a model that only adds a head to it, and the wrappers below that.
+    Those are the trunk of a model that only adds a head to it, and stages of a few blocks.
     """
     model, found = blocks[-1], set()
     total = len(_steps(model))
+    callers: dict[Block, list[tuple[Block, Node]]] = defaultdict(list)
     for block in blocks:
         for node in block.nodes:
-            callee = node.key.callee
-            if not callee or len(callee.calls) > len(family.members) or node.example.construct:
-                continue
-            if block is model:
-                is_trunk = len(_steps(callee)) >= TRUNK_SHARE * total
-                inline = is_trunk and len(model.nodes) <= LARGEST_HEAD
-            else:
-                inline = len(callee.nodes) <= 2 and any(x.key.callee for x in callee.nodes)
-            if inline:
-                found.add(callee)
+            if node.key.callee:
+                callers[node.key.callee].append((block, node))
+    for callee, places in callers.items():
+        holders, parts = {block for block, _ in places}, [x.example for _, x in places]
+        if any(x.construct or x.each or x.shared for x in parts) or any(
+            x.is_repeat for _, x in places
+        ):
+            continue
+        size = max(len(call.parts) for call in callee.calls)
+        once = len(callee.calls) <= len(family.members)
+        if holders == {model} and once and len(_steps(callee)) >= TRUNK_SHARE * total:
+            inline = len(model.calls[0].parts) <= LARGEST_HEAD
+        elif holders == {model} and len(places) == 1 and not any(x.is_repeat for x in callee.nodes):
+            inline = False  # a main part, such as a backbone
+        else:
+            blocks_in_it = sum(bool(part.calls) for part in callee.calls[0].parts)
+            room = all(len(x.calls[0].parts) * size <= 2 * LARGEST_HOLDER for x in holders)
+            is_stage = size <= LARGEST_WRAPPER and blocks_in_it == len(callee.calls[0].parts)
+            is_stage &= (
+                len({x for x in holders if x.calls[0].member is callee.calls[0].member}) == 1
+            )
+            is_stage &= all(len(x.inputs) == 1 for x in callee.nodes) and room
+            is_stage &= any(node.is_repeat for node in callee.nodes) or _holds_stages(callee)
+            inline = is_stage or (once and size <= 2 and blocks_in_it > 0 and model not in holders)
+        if inline:
+            found.add(callee)
     return found
+
+
+def _holds_stages(block: Block) -> bool:
+    """Whether it is a numbered sibling with blocks of several steps, not just a pair of layers."""
+    return block.calls[0].path[-1:].isdigit() and len(_steps(block)) > LARGEST_BOX // 2
 
 
 def _steps(block: Block) -> list[ScopedStep]:

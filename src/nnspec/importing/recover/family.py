@@ -44,6 +44,7 @@ class Family:
         self.variants = [member for member in members if not member.is_probe]
         self.table: dict[str, dict[Member, Any]] = {}  # the params that are no arguments
         self.widths: list[str] = []  # those of them of which others may be multiples
+        self.details: set[str] = set()  # and those that a reader can do without
         self.unfit: list[set[str]] = []
         self.formulas: dict[object, str | None] = {}
 
@@ -61,7 +62,7 @@ class Family:
             return next(iter(column.values()))
         options = (f"{name}{n or ''}" for n in range(len(self.names) + 1))
         free = next(option for option in options if option not in self.names)
-        return self.formula(column) or self.param(column, free, is_width=False)
+        return self.formula(column) or self.param(column, free, is_width=False, is_detail=True)
 
     def formula(self, column: Mapping[Member, Any], is_width: bool = False) -> Formula | None:
         """Of the params that there are already."""
@@ -95,7 +96,11 @@ class Family:
         self.unfit.append(set(names))
         return Formula("none")
 
-    def param(self, column: Mapping[Member, Any], name: str, is_width: bool) -> Formula:
+    def param(
+        self, column: Mapping[Member, Any], name: str, is_width: bool, is_detail: bool
+    ) -> Formula:
+        if is_detail:
+            self.details.add(name)
         self.table[name] = {x: value for x, value in column.items() if not x.is_probe}
         if is_width:
             self.widths.append(name)

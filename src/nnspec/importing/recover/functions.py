@@ -13,6 +13,7 @@ import networkx
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.constructs import Entry, Exit
+from nnspec.importing.recover.loops import run_side_by_side
 from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
 
 Uses = dict[ScopedPort, list[ScopedStep | None]]
@@ -27,12 +28,19 @@ def settle_functions(program: Program) -> None:
         while step.op_name == "Parameter" and step.scope[-1].kind == "function":
             step.scope = step.scope[:-1]  # the function takes it as an input
     members = _members(program)
-    position = {x: n for n, x in enumerate(x for x in program.steps if x.operands)}
+    flowing = (
+        x
+        for x in program.steps
+        if any(port.step.operands or not port.step.op for port in x.operands)
+    )
+    position = {step: place for place, step in enumerate(flowing)}
     functions = {scope: steps for scope, steps in members.items() if scope.kind == "function"}
     parts = {scope: _parts(scope, steps) for scope, steps in functions.items()}
     outer = {scope: _module_round(scope, steps[0]) for scope, steps in functions.items()}
     # How many calls of each function, in each call of a module, are long enough for a block.
     calls = Counter((x.class_id, outer[x]) for x in functions if _is_long(x, parts[x]))
+    loops = _loops(members)
+    side_by_side = {x for turns in loops if run_side_by_side(turns) for x in turns}
     dissolved = set()
     for scope, steps in functions.items():
         places = [position[step] for step in steps if step in position]
@@ -42,11 +50,17 @@ def settle_functions(program: Program) -> None:
             for part in parts[scope]
         )
         has_layers = any(step.weights or step.scope[-1].kind == "module" for step in steps)
-        if scope.is_turn or has_layers:  # only what is done again and again
+        if scope.is_turn and _only_calls_a_function(scope, steps):
+            is_block = False
+        elif scope in side_by_side:
+            is_block = len(parts[scope]) > 1
+        elif scope.is_turn or has_layers:  # only what is done again and again
             fewest = 2 if len(parts[scope]) >= FEWEST_REPEATED else FEWEST_SHORT_TURNS
-            is_block = (
-                _is_long(scope, parts[scope]) and calls[scope.class_id, outer[scope]] >= fewest
+            others = calls[scope.class_id, outer[scope]]
+            is_like_others = (
+                scope.is_turn and others > 1 and len(parts[scope]) >= FEWEST_REPEATED - 1
             )
+            is_block = is_like_others or (_is_long(scope, parts[scope]) and others >= fewest)
         else:
             own = [part for part in parts[scope] if isinstance(part, ScopedStep)]
             wraps_a_layer = len(own) <= MOST_INLINED and any(map(has_flops, own))
@@ -67,13 +81,25 @@ def _is_long(scope: Scope, parts: list[Scope | ScopedStep]) -> bool:
     return len(parts) >= FEWEST_REPEATED or (scope.is_turn and modules >= FEWEST_FOLDED)
 
 
-def _trim_turns(program: Program) -> None:
-    """What one turn of a loop does before or after the usual steps is done outside it."""
+def _only_calls_a_function(turn: Scope, steps: list[ScopedStep]) -> bool:
+    inner = {step.scope[step.scope.index(turn) + 1 :][:1] for step in steps}
+    return len(inner) == 1 and all(
+        x.kind == "function" and not x.is_turn for x in inner.pop() or [turn]
+    )
+
+
+def _loops(members: dict[Scope, list[ScopedStep]]) -> list[dict[Scope, list[ScopedStep]]]:
+    """The turns of each."""
     loops: dict[object, dict[Scope, list[ScopedStep]]] = defaultdict(dict)
-    for scope, steps in _members(program).items():
+    for scope, steps in members.items():
         if scope.is_turn:
             loops[scope.class_id, _module_round(scope, steps[0])][scope] = steps
-    for turns in loops.values():
+    return list(loops.values())
+
+
+def _trim_turns(program: Program) -> None:
+    """What one turn of a loop does before or after the usual steps is done outside it."""
+    for turns in _loops(_members(program)):
         outlines = {scope: [step.op_name for step in steps] for scope, steps in turns.items()}
         usual = min(outlines.values(), key=len)
         for scope, steps in turns.items():

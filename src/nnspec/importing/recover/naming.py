@@ -20,7 +20,9 @@ ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
 # Variables that say nothing of what they hold.
-VAGUE = re.compile(r"([xyzho]|out(put)?s?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
+VAGUE = re.compile(r"([xyzho]|(in|out)puts?|outs?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
+LONGEST_NAME = 20
+MOST_NAMED = 3  # kinds of layer, in the name of a block that has none of its own
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 
 
@@ -55,6 +57,22 @@ def class_name(scope: Scope) -> str:
     return name[0].upper() + name[1:80]
 
 
+def contents_name(parts: Sequence[Part]) -> str:
+    """For layers that the source has no class for, as in `ConvBNReLU`."""
+    names = []
+    for part in parts:
+        step = part.step or next((x for x in part.steps() if x.weights), None)
+        if part.calls and not part.calls[0].scope.is_builtin:
+            names.append(class_name(part.calls[0].scope))
+        elif step and step.op and step.op.kind not in ("layout", "weights"):
+            names.append(step.op_name)
+    short = (re.sub(r"[123]d$", "", name).replace("BatchNorm", "BN") for name in names)
+    kinds = list(dict.fromkeys(short))
+    if len(kinds) > MOST_NAMED or len("".join(kinds)) > LONGEST_NAME + 4 or len(kinds) < 2:
+        return f"{kinds[0] if kinds else 'Layer'}{'Pair' if len(parts) == 2 else 'Group'}"
+    return "".join(kinds)
+
+
 def hints(body: Body) -> list[str]:
     """A name for each part: the end of its module's path, or else what it does."""
     short = [_hint(part, body, 1) for part in body.parts]
@@ -79,9 +97,8 @@ def _segments(part: Part, body: Body) -> list[str]:
         path = part.calls[0].parts[0].path  # its own number counts rounds, and means nothing
     path = "" if path == start else path.removeprefix(f"{start}.")
     segments = path.split(".") if path else []
-    if body.scope.kind == "function" and (numbers := list(filter(str.isdigit, segments))):
-        segments.remove(numbers[0])  # each call has the module of its own number
-        return segments or ["0"]
+    if body.scope.kind == "function" and segments:  # each call has the module of its own number
+        return [segment for segment in segments if not segment.isdigit()] or ["0"]
     return segments
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.family import Family, Member
-from nnspec.importing.recover.naming import NOT_PARAMS, legal, snake
+from nnspec.importing.recover.naming import LONGEST_NAME, NOT_PARAMS, legal, snake, words
 from nnspec.importing.recover.sequences import ANY, expression, per_copy
 from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
@@ -22,6 +23,8 @@ WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
 NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
 LONG = 16  # a list of more numbers than this stays in its block, and is never a param
+_NUMBERS = re.compile(r"[_\d]+$")
+_PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
 MOST_ITEMS = 8  # of a list whose items each get a formula
 
 
@@ -37,7 +40,7 @@ def write_settings(blocks: list[Block], family: Family) -> None:
     for root in blocks[-1].calls:
         _mark_frozen(root)
     for block in blocks:
-        writer = _Writer(block, widths, family)
+        writer = _Writer(block, widths, family, blocks[-1])
         for node in block.nodes:
             node.settings = writer.settings(node)
         widths[block] = {name for name, param in writer.params.items() if param.is_width}
@@ -67,8 +70,10 @@ def _default(param: Param, block: Block) -> Any:
 
 
 class _Writer:
-    def __init__(self, block: Block, widths: dict[Block, set[str]], family: Family) -> None:
-        self.block, self.widths, self.family = block, widths, family
+    def __init__(
+        self, block: Block, widths: dict[Block, set[str]], family: Family, model: Block
+    ) -> None:
+        self.block, self.widths, self.family, self.model = block, widths, family, model
         self.params: dict[str, Param] = {}
 
     def settings(self, node: Node) -> dict[str, Any]:
@@ -173,9 +178,13 @@ class _Writer:
         if not node.example.shared and (formula := self.formula(column, node, argument)):
             return formula
         names = self.names(column, node, argument, prefix, is_global=bool(by_member))
+        name, is_detail = next(names), _is_detail(node, argument)
         if by_member:
-            return self.family.param(by_member, next(names), is_width)
-        self.params[name := next(names)] = Param(column, is_width)
+            is_switch = all(type(value) is bool for value in values)
+            return self.family.param(by_member, name, is_width, is_detail or is_switch)
+        self.params[name] = Param(column, is_width)
+        if is_detail or len(name) > LONGEST_NAME or name[-1].isdigit():
+            self.block.details.add(name)
         return Formula(name)
 
     def wildcard(self, columns: list[Column], node: Node) -> Column | None:
@@ -237,17 +246,56 @@ class _Writer:
         plain = prefix + NAMES.get(argument, argument)
         own = f"{node.name}_{plain}"
         if argument == "when":
-            own = plain = f"with_{node.name.rstrip('0123456789_')}"
+            own = plain = _switch_name(node)
         elif plain.startswith("out_") and not _is_given_out(column):
-            plain = own  # it is a width within the block
+            plain = plain.replace("out_", "hidden_")  # it is a width within the block
         options = [*_constructor_arguments(column), plain, own]
-        if is_global:
-            own = f"{node.name}_{'width' if self.is_width(node, argument) else plain}"
-            in_block = f"{snake(self.block.name or 'model')}_{plain}"
-            options[-2:] = [plain] if argument == "when" else [own, in_block]
+        if is_global and argument != "when":
+            options[-2:] = self.global_names(column, node, plain, self.is_width(node, argument))
+            own = options[-1]
         options += [f"{own}{n}" for n in range(2, len(self.params) + len(self.family.table) + 3)]
         taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
         return (name for name in map(legal, options) if name not in taken)
+
+    def global_names(self, column: Column, node: Node, plain: str, is_width: bool) -> list[str]:
+        """A width is named after the main part or the block, where its layer's name says little."""
+        block = snake("".join(words(self.block.plain_name or "Model")[-2:]))
+        if not is_width:
+            return [f"{block}_{plain}", f"{node.name}_{plain}"][not _PLAIN.fullmatch(node.name) :]
+        if not _PLAIN.fullmatch(stem := _NUMBERS.sub("", node.name)):
+            return [f"{stem}_width", f"{node.name}_width"]
+        body, width = next(iter(column.items()))
+        owners = [f"{block}_hidden" if plain.startswith("hidden_") else block]
+        for part in next(x for x in self.model.calls if x.member is body.member).parts:
+            steps = set(part.steps())
+            if steps.issuperset(node.parts[body].steps()) and part.path:
+                ends = {
+                    size
+                    for x in part.outputs
+                    for size in (*x.tensor.shape[:1], *x.tensor.shape[-1:])
+                }
+                name = _NUMBERS.sub("", part.path.removeprefix(self.model.calls[0].path))
+                owners[:0] = [legal(name)] if width in ends and name else []
+        return [f"{owner}_width" for owner in owners]
+
+
+def _switch_name(node: Node) -> str:
+    step = node.example.step
+    if step and step.op_name == "Add" and Link(None, 0) in node.inputs:
+        return "residual"
+    return f"with_{node.name.rstrip('0123456789_')}"
+
+
+def _is_detail(node: Node, argument: str) -> bool:
+    """Whether it only says how a tensor is laid out, or what a constant holds."""
+    if argument in ("repeat", "experts", "times") or (
+        argument == "when" and _switch_name(node) == "residual"
+    ):
+        return False
+    if (callee := node.key.callee) and argument != "when":
+        return argument in callee.details
+    kinds = {step.op.kind for step in node.example.steps() if step.op}
+    return argument in ("padding", "eps", "p") or kinds <= {"layout", "weights", "math", "join"}
 
 
 def _is_given_out(column: Column) -> bool:

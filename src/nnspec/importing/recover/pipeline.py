@@ -14,7 +14,7 @@ from nnspec.compiler.language.loader import read_spec
 from nnspec.compiler.language.printing import spec_text
 from nnspec.compiler.resolve import override, resolve
 from nnspec.core.diagnostics import NnspecError
-from nnspec.importing.recover.arithmetic import fold_arithmetic
+from nnspec.importing.recover.arithmetic import fold_arithmetic, fold_preprocessing
 from nnspec.importing.recover.blocks import Block, find_blocks
 from nnspec.importing.recover.family import Family, Member, UnfitError, as_params
 from nnspec.importing.recover.functions import fold_plumbing
@@ -115,6 +115,7 @@ def _prepared(member: Member, pinned: Sequence[int]) -> Program:
         if not program.steps:
             _add_identity(program, member.origin)
         fold_plumbing(program)
+        fold_preprocessing(program)
         fold_arithmetic(program)
         chain_joins(program)
         member.worked_out[key] = program

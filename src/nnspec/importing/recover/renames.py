@@ -20,7 +20,7 @@ from nnspec.compiler.resolve.renaming import Renamer
 from nnspec.core.diagnostics import Source, Span
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.constructs import Routed
-from nnspec.importing.recover.copies import LONGEST_TURN
+from nnspec.importing.recover.groups import LONGEST_TURN
 from nnspec.importing.recover.naming import escaped
 from nnspec.importing.recover.tree import Body, Part
 
@@ -76,10 +76,11 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
         if part is None:
             continue
         start, name = ((), shared[part.shared]) if part.shared else (above, node.name)
+        numbered = (node.is_repeat or part.each) and not part.shared
         if node.key.callee is None:
             for index, copy in enumerate(part.copies):
-                outer = _down(start, name, part.path) if part.each else start
-                yield from _step_keys(copy, outer, str(index) if part.each else name)
+                outer = _down(start, name, part.path) if numbered else start
+                yield from _step_keys(copy, outer, str(index) if numbered else name)
             continue
         if part.construct and isinstance(part.construct.op, Routed):
             yield from _expert_keys(node.key.callee, part, part.construct.op, start, name, shared)
@@ -91,7 +92,7 @@ def _keys(block: Block, body: Body, above: Key, shared: dict[object, str]) -> It
             )  # the source has no such call
             if call.scope.kind == "function":
                 holder = path
-            if node.is_repeat or part.each:
+            if numbered:
                 here = _down(_down(start, name, holder), str(index), path)
             else:
                 here = _down(start, name, path)
@@ -226,6 +227,7 @@ def _candidates(key: Key, wrong: int) -> Iterator[Rule]:
         if not ours[0].isdigit():
             yield Rule(ours, theirs)
             yield from _general(ours, theirs)
+            yield from _by_copy(ours, theirs)
             if any(piece.isdigit() and not other for piece, other in window):
                 yield from _in_turns(ours, theirs)
             dropped = [
@@ -246,6 +248,15 @@ def _general(ours: str, theirs: str) -> Iterator[Rule]:
         shift = f" {'+' if offset > 0 else '-'} {abs(offset)}" if offset else ""
         left[a], right[b] = f"{{{letter}}}", f"{{{letter}{shift}}}"
         yield Rule("".join(left), "".join(right))
+
+
+def _by_copy(ours: str, theirs: str) -> Iterator[Rule]:
+    """The rule with a copy's number as a field, wherever the source has that number."""
+    left, right = ours.split("."), NUMBER.split(theirs)
+    for a in (place for place, piece in enumerate(left) if piece.isdigit()):
+        for b in (place for place in range(1, len(right), 2) if right[place] == left[a]):
+            pattern = ".".join([*left[:a], "{n}", *left[a + 1 :]])
+            yield Rule(pattern, "".join([*right[:b], "{n}", *right[b + 1 :]]))
 
 
 def _in_turns(ours: str, theirs: str) -> Iterator[Rule]:

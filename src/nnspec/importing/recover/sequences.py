@@ -33,6 +33,8 @@ def per_copy(given: Runs[Call], written: Writer) -> Any:
         return _choice(copy(0, "first_"), "i == 0", "i > 0", copy(1))
     if all(run[2:] == run[:-2] for run in runs.values()):
         return _choice(copy(1), "i % 2 == 1", "i % 2 == 0", copy(0, "even_"))
+    if all(run == list(range(len(run))) and type(run[-1]) is int for run in runs.values()):
+        return Formula("i")
     return _two_kinds(runs, written) or _ramp(given, written) or _listed(runs, written)
 
 

@@ -57,7 +57,6 @@ def merge(runs: Sequence[Program]) -> Program:
             operands=[*map(moved, first.operands)],
             reads=[],
             variables=dict(first.variables),
-            passed=dict(first.passed),
             other_results=[other.result for other in others],
             value=first.value if all(other.value == first.value for other in others) else None,
         )

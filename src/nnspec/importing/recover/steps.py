@@ -38,11 +38,13 @@ class Scope:
         return self.is_builtin and not self.is_container
 
 
-class Passed(NamedTuple):
-    """How a call takes a tensor."""
+class Mention(NamedTuple):
+    """What the code of one call knows a tensor as."""
 
-    position: int
-    name: str  # empty for an item of a list
+    scope: Scope
+    role: Literal["argument", "variable", "result"]
+    name: str  # with its key after a dot, if it is an item of a list or a dict
+    position: int = 0  # among the call's arguments or results
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,7 @@ class ScopedStep(Step):
     reads: list[ScopedPort] = field(default_factory=list)  # whose sizes its arguments read
     value: Any = None  # its numbers, if they are few and depend on nothing
     variables: dict[Scope, str] = field(default_factory=dict)  # that its result is assigned to
-    # By a call that takes it, and the path of the tensor in its result.
-    passed: dict[tuple[Scope, tuple[int, ...]], Passed] = field(default_factory=dict)
+    mentions: dict[tuple[int, ...], tuple[Mention, ...]] = field(default_factory=dict)  # by path
     is_plumbing: bool = False  # it depends on no weight, and on no float input
 
     @property
@@ -152,6 +153,15 @@ class Program:
                 needed.update(port.step for port in step.needs)
         self.steps = [step for step in self.steps if step in needed]
 
+    def replace(self, stands_for: Mapping[ScopedPort, ScopedPort]) -> None:
+        """Each tensor gives way to another, which the source then knows by its names too."""
+        for old, new in stands_for.items():
+            add_mentions(new, mentions(old))
+        for step in self.steps:
+            step.operands = [stands_for.get(port, port) for port in step.operands]
+        self.outputs = {name: stands_for.get(port, port) for name, port in self.outputs.items()}
+        self.prune()
+
     def uses(self) -> dict[ScopedPort, list[ScopedStep | None]]:
         """The steps that take each tensor, with `None` for the model's outputs."""
         found: dict[ScopedPort, list[ScopedStep | None]]
@@ -162,6 +172,14 @@ class Program:
         return found
 
 
+def mentions(port: ScopedPort) -> tuple[Mention, ...]:
+    return port.step.mentions.get(port.path, ())
+
+
+def add_mentions(port: ScopedPort, more: Sequence[Mention]) -> None:
+    port.step.mentions = port.step.mentions | {port.path: (*mentions(port), *more)}
+
+
 def trial_shapes(port: ScopedPort) -> list[Shape]:
     """A tensor's shape at each input size that was tried."""
     others = (item_at(result, port.path) for result in port.step.other_results)
@@ -170,6 +188,11 @@ def trial_shapes(port: ScopedPort) -> list[Shape]:
 
 def axis_sizes(port: ScopedPort) -> list[Sizes]:
     return list(zip(*trial_shapes(port), strict=True))
+
+
+def written_axis(dim: int) -> int:
+    """An axis number as an index into a shape without the batch."""
+    return dim - 1 if dim > 0 else dim
 
 
 def common_scope(first: tuple[Scope, ...], second: tuple[Scope, ...]) -> tuple[Scope, ...]:

@@ -8,20 +8,24 @@ from math import isclose, prod
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
-from nnspec.core.tensors import Bundle, Shape, Tensor, without_ones
+from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention
 from nnspec.importing.recover.constructs import Exit
 from nnspec.importing.recover.functions import settle_functions
+from nnspec.importing.recover.splits import drop_idle_stacks, join_pieces
 from nnspec.importing.recover.steps import (
     Program,
+    Scope,
     ScopedPort,
     ScopedStep,
     Sizes,
     Varying,
     axis_sizes,
     items,
+    mentions,
     number,
     trial_shapes,
+    written_axis,
 )
 
 
@@ -36,7 +40,9 @@ def tidy(program: Program) -> None:
         _squeeze_permutes(program)
         _squeeze_lookups(program)
     _drop_idle(program)
-    _unbind(program)
+    _fold_normalize(program)
+    drop_idle_stacks(program)
+    join_pieces(program)
     _copy_constants(program)
     settle_functions(program)
     _drop_duplicates(program)
@@ -60,17 +66,11 @@ def _write_out_constants(program: Program) -> None:
 
 def _drop_idle(program: Program) -> None:
     stands_for: dict[ScopedPort, ScopedPort] = {}
-    for step in program.steps:
-        step.operands = [stands_for.get(port, port) for port in step.operands]
-        if _is_idle(step):
-            source = stands_for[step.ports[0]] = step.operands[0]
-            kept = {
-                scope: name for scope, name in step.variables.items() if scope in source.step.scope
-            }
-            source.step.variables = kept | source.step.variables
-            source.step.passed |= {(x, source.path): how for (x, _), how in step.passed.items()}
-    program.outputs = {name: stands_for.get(port, port) for name, port in program.outputs.items()}
-    program.prune()
+    for step in filter(_is_idle, program.steps):
+        source = stands_for[step.ports[0]] = stands_for.get(step.operands[0], step.operands[0])
+        kept = {x: name for x, name in step.variables.items() if x in source.step.scope}
+        source.step.variables = kept | source.step.variables
+    program.replace(stands_for)
 
 
 def _drop_duplicates(program: Program) -> None:
@@ -79,13 +79,13 @@ def _drop_duplicates(program: Program) -> None:
     stands_for: dict[ScopedPort, ScopedPort] = {}
     returned = {port.step for port in program.outputs.values()}
     for step in program.steps:
-        step.operands = [stands_for.get(port, port) for port in step.operands]
         is_plain = step.op_name in ("Reshape", "Permute", "Expand", "Mul") and step not in returned
         if is_plain and not step.weights:
-            key = step.scope, step.op_name, repr(sorted(step.arguments.items())), *step.operands
-            stands_for[step.ports[0]] = (same := first.setdefault(key, step)).ports[0]
-            same.passed |= step.passed
-    program.prune()
+            operands = (stands_for.get(port, port) for port in step.operands)
+            key = step.scope, step.op_name, repr(sorted(step.arguments.items())), *operands
+            if (same := first.setdefault(key, step)) is not step:
+                stands_for[step.ports[0]] = same.ports[0]
+    program.replace(stands_for)
 
 
 def _is_idle(step: ScopedStep) -> bool:
@@ -99,7 +99,7 @@ def _is_idle(step: ScopedStep) -> bool:
             return list(given["dims"]) == sorted(given["dims"])
         case "Slice":  # a fixed bound may yet cut a larger input
             fixed = not isinstance(
-                number(axis_sizes(step.operands[0])[_axis(given["dim"])]), Varying
+                number(axis_sizes(step.operands[0])[written_axis(given["dim"])]), Varying
             )
             return same and (fixed or not any(type(given.get(k)) is int for k in ("start", "stop")))
         case "Dropout" | "Dropout2d":
@@ -109,10 +109,6 @@ def _is_idle(step: ScopedStep) -> bool:
         case "Add" | "Sub":
             return bool(given["other"] == 0)
     return isinstance(step.op, Pad) and set(items(given["padding"])) == {0}
-
-
-def _axis(dim: int) -> int:
-    return dim - 1 if dim > 0 else dim
 
 
 def _fuse(program: Program) -> None:
@@ -197,37 +193,53 @@ def _only_ones(step: ScopedStep) -> bool:
     )
 
 
-def _unbind(program: Program) -> None:
-    """Selecting each of a few items is one step."""
-    stands_for: dict[ScopedPort, ScopedPort] = {}
-    for port, users in program.uses().items():
-        picks = [x for x in users if x and x.op_name == "Select" and x.operands == [port]]
-        if len(picks) < 2 or len({(x.arguments["dim"], x.scope) for x in picks}) > 1:
-            continue
-        first, dim = picks[0], picks[0].arguments["dim"]
-        ordered = sorted(picks, key=lambda x: str(x.arguments["index"]))
-        whole = set(axis_sizes(port)[_axis(dim)]) == {len(picks)}
-        if whole and [x.arguments["index"] for x in ordered] == list(range(len(picks))):
-            stands_for |= {Port(x): Port(first, (n,)) for n, x in enumerate(ordered)}
-            results = (x for x in (first.result, *first.other_results) if isinstance(x, Tensor))
-            first.result, *first.other_results = [Bundle((x,) * len(picks)) for x in results]
-            first.set_op("Unbind", dim=dim)
-            first.variables, first.passed = {}, {}
+def _fold_normalize(program: Program) -> None:
+    """A tensor that is divided by its own clamped norm."""
     for step in program.steps:
-        step.operands = [stands_for.get(port, port) for port in step.operands]
-    program.outputs = {name: stands_for.get(port, port) for name, port in program.outputs.items()}
+        if step.op_name != "Div" or len(step.operands) != 2:
+            continue
+        x, clamp = step.operands[0], step.operands[1].step
+        clamp = clamp.operands[0].step if clamp.op_name == "Expand" else clamp
+        if clamp.op_name != "Clamp" or clamp.arguments.keys() != {"min"}:
+            continue
+        norm = clamp.operands[0].step
+        if norm.op_name == "Norm" and norm.operands == [x] and norm.arguments.get("keepdim"):
+            dims, eps = list(items(norm.arguments.get("dim"))), clamp.arguments["min"]
+            if len(dims) == 1 and dims[0] and eps >= 0:
+                step.set_op("Normalize", p=norm.arguments.get("p", 2), dim=dims[0], eps=eps)
+                step.operands = [x]
     program.prune()
 
 
 def _copy_constants(program: Program) -> None:
-    """Each use gets its own, so that no block takes a constant as an input."""
+    """Each use gets its own, so that no block takes a constant as an input.
+
+    The exception is an argument that is no constant in other calls, such as a decoder's first state.
+    """
+    real = {
+        (x.scope.class_id, x.name)
+        for step in (*program.inputs, *program.steps)
+        for port in step.ports
+        for x in mentions(port)
+        if x.role == "argument" and step.op_name != "Constant"
+    }
     steps: list[ScopedStep] = []
+    passed: dict[tuple[ScopedStep, Scope], ScopedStep] = {}
     for step in program.steps:
         for index, port in enumerate(() if isinstance(step.op, Exit) else step.operands):
-            if (source := port.step).op_name == "Constant":
-                own = replace(source, scope=step.scope, variables={}, passed={})
+            if (source := port.step).op_name != "Constant":
+                continue
+            arguments = (
+                x for x in mentions(port) if x.role == "argument" and x.scope in step.scope
+            )
+            takers = [x.scope for x in arguments if (x.scope.class_id, x.name) in real]
+            own = replace(source, scope=step.scope, variables={}, mentions={})
+            if taker := next((x for x in step.scope if x in takers and x.kind == "module"), None):
+                outside = replace(source, scope=step.scope[: step.scope.index(taker)])
+                own = passed.setdefault((source, taker), outside)
+            if not taker or own is outside:
                 steps.append(own)
-                step.operands = [*step.operands[:index], Port(own), *step.operands[index + 1 :]]
+            step.operands = [*step.operands[:index], Port(own), *step.operands[index + 1 :]]
         steps.append(step)
     program.steps = steps
     program.prune()

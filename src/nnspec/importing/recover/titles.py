@@ -4,27 +4,34 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from string import digits
 
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.importing.recover.blocks import Block, Link, Node
+from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.naming import (
+    LONGEST_NAME,
+    MOST_NAMED,
     VAGUE,
     camel,
     class_name,
+    contents_name,
     distinct,
     is_named,
     legal,
     snake,
     words,
 )
+from nnspec.importing.recover.ports import PortNames
 
-LONGEST_NAME = 20
+FAMILY, LONG_PREFIX = 3, 16  # classes, and letters
+Callers = dict[Block, tuple[Block, Node]]  # the first of each block
 
 
 def name_all(blocks: list[Block], inputs: list[str], outputs: list[str]) -> None:
     """Each block comes after those that it calls. The last is the model."""
-    callers: dict[Block, tuple[Block, Node]] = {}
+    callers: Callers = {}
     for block in blocks:
         for node in block.nodes:
             if node.key.callee:
@@ -32,30 +39,32 @@ def name_all(blocks: list[Block], inputs: list[str], outputs: list[str]) -> None
     called = [block for block in blocks if block in callers]
     for block, name in zip(called, _block_names(called, blocks[-1], callers), strict=True):
         block.name = name
+    ports = PortNames(blocks, outputs)
     for block in reversed(blocks):  # an input may be named after what its caller gives it
-        block.input_names = _input_names(block, *callers[block]) if block in callers else inputs
+        block.input_names = ports.inputs(block, *callers[block]) if block in callers else inputs
         for node, name in zip(block.nodes, _node_names(block), strict=True):
             node.name = name
     for block in called:
-        block.output_names = _output_names(block)
+        block.output_names = ports.outputs(block)
     blocks[-1].output_names = outputs
 
 
-def _block_names(
-    blocks: list[Block], model: Block, callers: dict[Block, tuple[Block, Node]]
-) -> list[str]:
-    names = [_own_name(block) for block in blocks]
+def _block_names(blocks: list[Block], model: Block, callers: Callers) -> list[str]:
+    names = [_own_name(block, callers) for block in blocks]
     classes = {x for x, block in zip(names, blocks, strict=True) if _is_own_class(block)}
     tops = [model, *(node.key.callee for node in model.nodes if node.key.callee)]
     prefixes = (_shared_prefix(class_name(top.calls[0].scope), classes) for top in tops)
     prefix = next(filter(None, prefixes), "")
-    bare = [_without(prefix, name) if name in classes else name for name in names]
+    starts = sorted({prefix, *_long_prefixes(classes)}, key=len, reverse=True)
+    bare = [_without(starts, name) if name in classes else name for name in names]
     # Two classes keep their whole names, if those are all that tells them apart.
     sources = Counter(short for short, _ in set(zip(bare, names, strict=True)))
     names = [
         x if sources[x] == 1 and x != "Model" else whole
         for x, whole in zip(bare, names, strict=True)
     ]
+    for block, name in zip(blocks, names, strict=True):
+        block.plain_name = name
     for name, count in Counter(names).items():
         namesakes = {n: blocks[n] for n, other in enumerate(names) if other == name and count > 1}
         teams = _by_variants(namesakes)
@@ -63,11 +72,28 @@ def _block_names(
             roles = _roles(list(team.values()), name, callers) if len(team) > 1 else [""]
             for number, (place, role) in enumerate(zip(team, roles, strict=True), 1):
                 names[place] = role + name
+                blocks[place].role = role or str(number) * (roles.count(role) > 1)
                 if len(teams) > 1:  # a poster has only one variant's, so it needs no suffix
                     names[place] += str(number) * (roles.count(role) > 1)
-                    blocks[place].label = names[place]
                     names[place] += "_" + re.sub(r"\W", "", variant or "", flags=re.ASCII)
     return distinct([f"{name}Block" if name in PRIMITIVES else name for name in names])
+
+
+def labels(ways: Mapping[Block, str], blocks: list[Block]) -> dict[Block, str]:
+    """A block goes by its class's name on a poster, unless two of that name have panels there."""
+    drawn = [block for block in blocks if ways.get(block) not in ("box", "inline")]
+    found = {}
+    for block in blocks:
+        label, members = block.plain_name, {call.member for call in block.calls}
+        twins = [
+            x for x in drawn if x.plain_name == label and members & {y.member for y in x.calls}
+        ]
+        if block in twins and len(twins) > 1:
+            number = twins.index(block) + 1
+            label = f"{label} ({number})" if block.role.isdigit() else block.role + label
+        if label and label != block.name:
+            found[block] = label
+    return found
 
 
 def _by_variants(blocks: dict[int, Block]) -> dict[str | None, dict[int, Block]]:
@@ -82,60 +108,105 @@ def _by_variants(blocks: dict[int, Block]) -> dict[str | None, dict[int, Block]]
     return teams
 
 
-def _own_name(block: Block) -> str:
+def _own_name(block: Block, callers: Callers) -> str:
     body = block.calls[0]
-    modules = [x.key.callee for x in block.nodes if x.key.callee and _is_own_class(x.key.callee)]
-    if body.scope.class_name == "step" and modules:  # a turn of a loop in `forward`
-        return _own_name(max(modules, key=lambda x: len(x.nodes))) + "Step"
+    if body.scope.is_turn:
+        return _turn_name(block, callers)
     if not body.scope.is_container:
         return class_name(body.scope)
-    holders = {call.path.rpartition(".")[0].rpartition(".")[2] for call in block.calls}
-    if (
-        body.path[-1:].isdigit()
-        and len(holders) == 1
-        and len(holder := camel(legal(holders.pop()))) > 3
-    ):
+    if is_named_by_contents(block):
+        return contents_name(body.parts)
+    holders = {re.sub(r"(\.\d+)+$", "", call.path).rpartition(".")[2] for call in block.calls}
+    if len(holders) == 1 and len(holder := camel(legal(holders.pop()))) > 4:
         return re.sub(r"(?<!s)s$", "", holder)
     first = block.nodes[0]
-    return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"
+    return f"{_own_name(first.key.callee, callers) if first.key.callee else camel(first.key.hint)}Stack"
+
+
+def is_named_by_contents(block: Block) -> bool:
+    """Whether it is a few layers of different kinds in a row, with no class of their own."""
+    body = block.calls[0]
+    parts = [x for x in body.parts if not (x.step and x.step.op and x.step.op.kind == "layout")]
+    are_layers = all(x.step or x.calls[0].scope.is_layer for x in parts)
+    is_chain = all(len(x.inputs) == 1 for x in body.parts) and len(parts) <= MOST_NAMED
+    has_class = not body.scope.is_container and body.scope.kind != "group"
+    is_named = not contents_name(parts).endswith(("Group", "Pair"))
+    return are_layers and is_chain and is_named and not has_class
+
+
+def _turn_name(block: Block, callers: Callers) -> str:
+    """After the class whose loop it is, or what does most in it."""
+    body, is_branch = block.calls[0], block in callers and callers[block][1].example.each
+    steps = [step for part in body.parts for step in part.steps()]
+    if not any(step.weights for step in steps):
+        hints = dict.fromkeys(node.key.hint for node in block.nodes)
+        own = "_".join(hints) if len(hints) < MOST_NAMED else _variable(block.nodes[-1])
+        return camel(own) or class_name(body.scope)
+    outer = steps[-1].scope[: steps[-1].scope.index(body.scope)]
+    owners = [scope for scope in outer if scope.kind == "module"]
+    if is_branch and len(owners) > 1:
+        return "".join(words(class_name(owners[-1]))[-2:]) + "Branch"
+    modules = [x for x in body.parts if x.calls and x.path and not x.calls[0].scope.is_builtin]
+    if modules and not is_branch:
+        main = max(modules, key=lambda part: sum(1 for _ in part.steps()))
+        return "".join(words(class_name(main.calls[0].scope))[-2:]) + "Step"
+    if body.scope.class_name != "step":
+        return class_name(body.scope)
+    named = (node.key.hint for node in block.nodes if node.example.path)
+    return camel(next(named, "")).rstrip(digits) + ("Branch" if is_branch else "Step")
 
 
 def _is_own_class(block: Block) -> bool:
     scope = block.calls[0].scope
-    return scope.is_turn or (scope.kind == "module" and not scope.is_builtin)
+    return scope.kind == "module" and not scope.is_builtin
 
 
 def _shared_prefix(model: str, classes: set[str]) -> str:
-    """The longest start of the model's name that most of its classes have."""
-    parts = words(model)
-    for length in range(len(parts), 0, -1):
-        prefix = "".join(parts[:length])
-        having = [name for name in classes if _without(prefix, name) != name]
-        if len(having) > 1 and 2 * len(having) >= len(classes):
+    """The longest start of the model's name that many of its classes have."""
+    for prefix in reversed(list(accumulate(words(model)))):
+        having = sum(_starts_with(name, prefix) for name in classes)
+        if having > 1 and (2 if having == 2 else 3) * having >= len(classes):
             return prefix
     return ""
 
 
-def _without(prefix: str, name: str) -> str:
-    rest = name.removeprefix(prefix)
-    return rest if rest[:1].isupper() else name
+def _long_prefixes(classes: set[str]) -> set[str]:
+    """Those of a family of classes that the model has taken from elsewhere, such as a backbone."""
+    starts = Counter(x for name in classes for x in list(accumulate(words(name)))[:-1])
+    return {x for x, count in starts.items() if count >= FAMILY and len(x) >= LONG_PREFIX}
 
 
-def _roles(blocks: list[Block], name: str, callers: dict[Block, tuple[Block, Node]]) -> list[str]:
+def _starts_with(name: str, prefix: str) -> bool:
+    return name.startswith(prefix) and name.removeprefix(prefix)[:1].isupper()
+
+
+def _without(prefixes: list[str], name: str) -> str:
+    rest = next((name.removeprefix(x) for x in prefixes if _starts_with(name, x)), name)
+    return name if rest in ("Block", "Layer") and len(name) <= LONGEST_NAME else rest
+
+
+def _roles(blocks: list[Block], name: str, callers: Callers) -> list[str]:
     """What tells the wirings of one class apart: their nodes, an input, a caller or a part."""
 
     def said(text: str, most: int = 2) -> str:
         new = (x for x in words(text) if not any(_abbreviates(x, own) for own in words(name)))
         return camel("_".join([x for x in new if not x.isdigit()][-most:]))
 
-    hints = [{node.key.hint for node in block.nodes} for block in blocks]
-    extras = [own - set().union(*(x for x in hints if x is not own)) for own in hints]
-    passed = [{x.name for x in map(b.calls[0].passed, b.calls[0].inputs) if x} for b in blocks]
+    hints = [{_feature(node) for node in block.nodes} for block in blocks]
+    always = [{_feature(x) for x in y.nodes if len(x.parts) == len(y.calls)} for y in blocks]
+    extras = [
+        sure - set().union(*(x for x in hints if x is not own))
+        for own, sure in zip(hints, always, strict=True)
+    ]
+    passed = [
+        {x.name for x in map(b.calls[0].passed, b.calls[0].inputs) if x and "." not in x.name}
+        for b in blocks
+    ]
     taken = [own - set().union(*(x for x in passed if x is not own)) for own in passed]
     for roles in (
         [said(callers[block][1].key.hint) for block in blocks],
         [said(min(own, default=""), most=1) for own in taken],
-        [said(_own_name(callers[block][0]), most=1) for block in blocks],
+        [said(_own_name(callers[block][0], callers), most=1) for block in blocks],
     ):
         if _all_differ(roles):
             return roles
@@ -146,7 +217,13 @@ def _roles(blocks: list[Block], name: str, callers: dict[Block, tuple[Block, Nod
         return [
             "" if x is usual else part or "Plain" for x, part in zip(blocks, parts, strict=True)
         ]
-    return parts if _all_differ(parts) else [""] * len(blocks)
+    return parts if len(blocks) == 2 and _all_differ(parts) else [""] * len(blocks)
+
+
+def _feature(node: Node) -> str:
+    """A pool or a resize says more by its op than by its name."""
+    step = node.example.step
+    return snake(step.op_name) if step and step.op and step.op.kind == "resample" else node.key.hint
 
 
 def _all_differ(roles: list[str]) -> bool:
@@ -156,43 +233,6 @@ def _all_differ(roles: list[str]) -> bool:
 def _abbreviates(short: str, word: str) -> bool:
     """`attn` for `Attention`, and `layers` for `Layer`."""
     return re.match(".*".join(short.lower().removesuffix("s")), word.lower()) is not None
-
-
-def _input_names(block: Block, outer: Block, caller: Node) -> list[str]:
-    """The arguments' names. Without one, what the first caller gives."""
-    body = block.calls[0]
-    names = [_origin(outer, link) for link in caller.inputs[: len(body.inputs)]]
-    if caller.example.each:
-        rest = caller.inputs[len(caller.example.each) :]
-        names = ["x", *(_origin(outer, link) for link in rest)]
-    elif len(names) == 1 or (names and len(block.calls) > 1):
-        names[0] = "x"
-    for place, port in enumerate(body.inputs):
-        passed = body.passed(port)
-        if passed and passed.name and not (place == 0 and VAGUE.fullmatch(passed.name)):
-            names[place] = legal(passed.name)
-        elif passed and passed.name:
-            names[place] = "x"
-    for place in _states(block):
-        names[place] = "state"
-    own = {node.key.hint for node in block.nodes}
-    return distinct([f"{name}_in" if name in own else name for name in names])
-
-
-def _origin(block: Block, link: Link) -> str:
-    if link.node is None:
-        return block.input_names[link.part]
-    callee = link.node.key.callee
-    if callee and len(callee.outputs) > 1 and not link.node.example.each:
-        inner = callee.outputs[link.part].node
-        if inner:
-            return legal(inner.example.variable(next(iter(inner.parts)).scope) or inner.key.hint)
-    return link.node.name
-
-
-def _states(block: Block) -> range:
-    construct = block.calls[0].construct
-    return construct.op.states() if construct else range(0)
 
 
 def _node_names(block: Block) -> list[str]:
@@ -221,7 +261,7 @@ def _node_names(block: Block) -> list[str]:
 
 def _kind(node: Node) -> str:
     step = node.example.step
-    return snake(node.key.callee.name if node.key.callee else step.op_name if step else "")
+    return snake(node.key.callee.plain_name if node.key.callee else step.op_name if step else "")
 
 
 def _joined(first: str, second: str) -> str:
@@ -244,15 +284,3 @@ def _stem(node: Node, nodes: Sequence[Node], variables: Sequence[str]) -> str:
             break
         node = readers[0]
     return ""
-
-
-def _output_names(block: Block) -> list[str]:
-    ends = [block.reference(link) for link in block.outputs]
-    states = [block.input_names[place] for place in _states(block)]
-    names = [end.rpartition(".")[2] if _is_wordy(end) else end for end in ends[len(states) :]]
-    return [*states, *distinct(list(map(legal, names)), states)]
-
-
-def _is_wordy(reference: str) -> bool:
-    """Whether the name of the result would do without that of its node."""
-    return len(reference) > LONGEST_NAME and reference.rpartition(".")[2][0].isalpha()

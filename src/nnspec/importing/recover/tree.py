@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import inf
+from string import digits
 from typing import Any
 
 import networkx
@@ -13,14 +15,19 @@ import networkx
 from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Construct, Entry, Exit, Routed
 from nnspec.importing.recover.family import Member
+from nnspec.importing.recover.loops import line_up
 from nnspec.importing.recover.steps import (
-    Passed,
+    Mention,
     Program,
     Scope,
     ScopedPort,
     ScopedStep,
     common_scope,
+    mentions,
 )
+
+LONGEST_UNIT, MANY_LAYERS = 4, 12
+MANY_BRANCHES = 6
 
 
 @dataclass(eq=False)
@@ -34,6 +41,9 @@ class Part:
     shared: object = None  # equal for the parts that have the same weights
     each: list[Part] = field(default_factory=list)  # the copies, if they run side by side
     frozen: list[bool] = field(default_factory=list)  # for each copy, unless its caller is
+    gives_copies: bool = True  # whether any of its copies' results is read by itself
+    as_list: ScopedPort | None = None  # stands for all its results, where they are taken whole
+    taken: list[ScopedPort] | None = None  # its inputs, if such a list is among them
 
     @property
     def copies(self) -> list[Part]:
@@ -47,11 +57,18 @@ class Part:
 
     @property
     def inputs(self) -> list[ScopedPort]:
+        if self.taken is not None:
+            return self.taken
         if self.each:
             return [*(copy.inputs[0] for copy in self.each), *self.each[0].inputs[1:]]
         if self.construct:
             return self.construct.outer_inputs(self.calls[0].inputs)
         return list(self.step.operands) if self.step else self.calls[0].inputs
+
+    @property
+    def item_count(self) -> int:
+        """How many of its inputs are what `each` runs on."""
+        return len(self.inputs) - len(self.each[0].inputs) + 1 if self.each else 0
 
     @property
     def reads(self) -> list[ScopedPort]:
@@ -68,11 +85,27 @@ class Part:
 
     @property
     def outputs(self) -> list[ScopedPort]:
-        if self.each:
-            return [port for copy in self.each for port in copy.outputs]
         if self.construct:
             return self.construct.exit.ports
-        return self.step.ports if self.step else self.calls[-1].outputs
+        if self.gives_copies:
+            found = self.all_results
+        else:
+            found = self.calls[-1].outputs if self.repeats else []
+        return [*found, self.as_list] if self.as_list else found
+
+    @property
+    def all_results(self) -> list[ScopedPort]:
+        if self.each:
+            return [port for copy in self.each for port in copy.outputs]
+        return self.step.ports if self.step else [x for call in self.calls for x in call.outputs]
+
+    @property
+    def listed_results(self) -> list[ScopedPort]:
+        """Its copies' results, or a split's, if they are a plain list of tensors."""
+        if self.each or self.repeats:
+            return self.all_results if len(self.all_results) == len(self.copies) else []
+        is_split = self.step and self.step.op_name in ("Chunk", "Split", "Unbind")
+        return self.all_results if is_split else []
 
     def steps(self) -> Iterator[ScopedStep]:
         yield from (copy.step for copy in self.each or [self] if copy.step)
@@ -94,12 +127,16 @@ class Body:
     inputs: list[ScopedPort] = field(default_factory=list)
     outputs: list[ScopedPort] = field(default_factory=list)
     shared: bool = False  # it is one of several calls with the same weights
+    is_branch: bool = False  # it is one of many containers side by side
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
     construct: Construct | None = None  # if it stands for every expert, or every turn of a loop
     member: Member = field(init=False)  # the setting of the model that it is from
 
-    def passed(self, port: ScopedPort) -> Passed | None:
-        return port.step.passed.get((self.scope, port.path))
+    def mention(self, port: ScopedPort, role: str) -> Mention | None:
+        return next((x for x in mentions(port) if x.role == role and x.scope == self.scope), None)
+
+    def passed(self, port: ScopedPort) -> Mention | None:
+        return self.mention(port, "argument")
 
     @property
     def path(self) -> str:
@@ -114,7 +151,8 @@ class Body:
 
 def grow(program: Program, member: Member) -> Body:
     """The model's own call, with all the others inside it."""
-    kept = _like_containers(program)
+    branches = _branches(program)
+    kept = branches | _kept_containers(program)
     unused = [step for step in program.steps if step.op_name == "Unused"]
     root = Body(member.origin.root, _parts([x for x in program.steps if x not in unused], 1, kept))
     while len(root.parts) == 1 and root.parts[0].calls and not root.parts[0].construct:
@@ -128,29 +166,40 @@ def grow(program: Program, member: Member) -> Body:
         steps = dict.fromkeys(step for part in body.parts for step in part.steps())
         taken = (port for step in steps for port in step.needs)
         body.inputs = list(dict.fromkeys(port for port in taken if port.step not in steps))
-        body.member = member
-        _as_in_signature(body)
+        body.member, body.is_branch = member, body.scope in branches
         made = (port for step in steps for port in step.ports)
         body.outputs = [
             port for port in made if any(user not in steps for user in uses.get(port, ()))
         ]
+        _as_in_signature(body)
         if body.construct:
             body.inputs = list(dict.fromkeys([*body.construct.entries, *body.inputs]))
             body.outputs = body.construct.results
     for body in (root, *root.descendants()):
         body.parts = in_order(body.parts) or body.parts
+        _line_up_turns(body)
     _mark_shared(root, program)
     return root
 
 
 def _as_in_signature(body: Body) -> None:
-    """A tensor that is not an argument comes after those that are."""
-    positions = {port: body.passed(port) for port in body.inputs}
-    body.inputs.sort(key=lambda port: how.position if (how := positions[port]) else inf)
+    """A tensor that is not an argument comes after those that are, and likewise for results."""
+    for ports, role in ((body.inputs, "argument"), (body.outputs, "result")):
+        known = {port: body.mention(port, role) for port in ports}
+        ports.sort(key={port: x.position if x else inf for port, x in known.items()}.__getitem__)
 
 
-def _like_containers(program: Program) -> set[Scope]:
-    """Those that are called again are blocks, as are numbered ones with the same mixture."""
+def _line_up_turns(body: Body) -> None:
+    loops: dict[object, list[Body]] = defaultdict(list)
+    for call in (call for part in body.parts for call in part.calls):
+        if call.scope.is_turn and not call.construct:
+            loops[call.scope.class_id].append(call)
+    for turns in (turns for turns in loops.values() if len(turns) > 1):
+        line_up([turn.inputs for turn in turns], [turn.outputs for turn in turns])
+
+
+def _kept_containers(program: Program) -> set[Scope]:
+    """Those that are called again are blocks, as are those with a mixture that recurs."""
     containers = {scope for step in program.steps for scope in step.scope if scope.is_container}
     siblings: dict[object, set[Scope]] = defaultdict(set)
     for scope in containers:
@@ -160,7 +209,45 @@ def _like_containers(program: Program) -> set[Scope]:
             siblings[holder, kinds if len(set(kinds)) > 1 else scope].add(scope)
     alike = {x for group in siblings.values() if len({x.path for x in group}) > 1 for x in group}
     again = {scope.path for scope in containers if scope.number and scope.children > 2}
-    return alike | {scope for scope in containers if scope.path in again}
+    alike |= {scope for scope in containers if scope.path in again}
+    return alike | _units_of_long_calls(program)
+
+
+def _branches(program: Program) -> set[Scope]:
+    """Many numbered containers with like contents, none of which feeds another."""
+    siblings: dict[object, set[Scope]] = defaultdict(set)
+    fed = set()
+    for step in program.steps:
+        for scope in (x for x in step.scope if x.is_container and x.path[-1:].isdigit()):
+            kind = scope.path.rstrip(digits), scope.class_id
+            siblings[kind].add(scope)
+            before = (x for port in step.operands for x in port.step.scope if x != scope)
+            if not siblings[kind].isdisjoint(before):
+                fed.add(kind)
+    many = (own for kind, own in siblings.items() if len(own) >= MANY_BRANCHES and kind not in fed)
+    return {scope for own in many for scope in own}
+
+
+def _units_of_long_calls(program: Program) -> set[Scope]:
+    """A few layers in a container, such as a convolution and its norm, if a call has many such."""
+    contents: dict[Scope, set[Scope]] = defaultdict(set)
+    units: dict[Scope, set[Scope]] = defaultdict(set)
+    for step in program.steps:
+        for outer, inner in pairwise(x for x in step.scope if x.kind == "module"):
+            contents[outer].add(inner)
+        if containers := [x for x in step.scope if x.is_container]:
+            owners = (x for x in reversed(step.scope) if x.kind == "module" and not x.is_builtin)
+            units[next(owners, step.scope[0])].add(containers[-1])
+    found: set[Scope] = set()
+    for own in units.values():
+        short = {x for x in own if 1 < len(contents[x]) <= LONGEST_UNIT}
+        layers = {x for x in short if all(inner.is_layer for inner in contents[x])}
+        if sum(len(contents[x]) for x in layers) >= MANY_LAYERS:
+            found |= layers
+    kinds = {scope.class_id for scope in found}
+    same = [x for x in contents if x.is_container and x.class_id in kinds]
+    counts = Counter(scope.class_id for scope in same)
+    return {scope for scope in same if counts[scope.class_id] > 1}
 
 
 def chain_joins(program: Program) -> None:

@@ -10,12 +10,13 @@ from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.checkpoints import weights_section
-from nnspec.importing.recover.drawing import ways_of_drawing
+from nnspec.importing.recover.drawing import kind_of_box, ways_of_drawing
 from nnspec.importing.recover.family import Family
 from nnspec.importing.recover.naming import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.steps import Formula, mapped
+from nnspec.importing.recover.titles import labels
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
@@ -33,6 +34,7 @@ def spec_data(
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
     drawn = ways_of_drawing(blocks, family)
+    titles = labels(drawn, called)
     sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
@@ -42,22 +44,30 @@ def spec_data(
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
-        "blocks": {block.name: _block(block, shared, drawn.get(block)) for block in called},
+        "blocks": {x.name: _block(x, shared, titles.get(x), drawn.get(x)) for x in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
+    columns = [name for name in _varied(family, shown) if name not in family.details]
+    if len(columns) < len(_varied(family, shown)):
+        sections["poster"] = {"table": columns}
     return {key: section for key, section in sections.items() if section}
 
 
 def _params(family: Family, shown: Mapping[str, Any] | None, sizes: Section) -> Section:
     rows = {x.variant: _written_all(family.values(x, shown)) for x in family.variants}
-    first = next(iter(rows.values()))
-    common = {k: v for k, v in first.items() if all(row[k] == v for row in rows.values())}
+    varied, first = _varied(family, shown), next(iter(rows.values()))
+    common = {name: value for name, value in first.items() if name not in varied}
     table = {
         variant: _one_line({name: value for name, value in row.items() if name not in common})
         for variant, row in rows.items()
     }
     return {"params": common | sizes, "variants": table if family.has_variants else {}}
+
+
+def _varied(family: Family, shown: Mapping[str, Any] | None) -> list[str]:
+    first, *others = (family.values(member, shown) for member in family.variants)
+    return [name for name, value in first.items() if any(row[name] != value for row in others)]
 
 
 def _written_all(values: Section) -> Section:
@@ -107,12 +117,15 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _block(block: Block, shared: SharedNames, draw: str | None) -> Section:
-    found: Section = {"label": block.label} if block.label else {}
+def _block(block: Block, shared: SharedNames, label: str | None, draw: str | None) -> Section:
+    found: Section = {"label": label} if label else {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
-    if draw:
-        found["poster"] = {"draw": draw}
+    hints: Section = {"draw": draw, "kind": kind_of_box(block)}
+    if block.details and draw != "inline":
+        hints["params"] = [name for name in block.params if name not in block.details]
+    if hints := {key: hint for key, hint in hints.items() if hint is not None}:
+        found["poster"] = _one_line(hints)
     if block.params:
         defaults = {name: _written(default) for name, default in block.params.items()}
         found["params"] = _one_line(defaults)
@@ -142,15 +155,12 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
     if construct := node.example.construct:
         wiring = construct.op.wiring(sources).items()
         fields |= {key: _listed(names) for key, names in wiring}
-    elif copies := len(node.example.each):
-        fields["each"] = _listed(_whole_lists(node.inputs[:copies], block))
-        if sources[copies:]:
-            fields["from"] = _listed(sources[copies:])
-    else:
-        if node.key.callee is None:
-            sources = _whole_lists(node.inputs, block)
-        if sources and sources != above:
-            fields["from"] = _listed(sources)
+    elif count := node.example.item_count:
+        fields["each"] = _listed(sources[:count])
+        if sources[count:]:
+            fields["from"] = _listed(sources[count:])
+    elif sources and sources != above:
+        fields["from"] = _listed(sources)
     fields.update(arguments)
     if "when" in node.settings:
         fields["when"] = _written(node.settings["when"])
@@ -163,15 +173,6 @@ def _node(node: Node, block: Block, above: list[str], shared: SharedNames) -> Se
 def _may_be_missing(link: Link, block: Block) -> bool:
     """Whether it is a part of the result of a node that is not always built."""
     return link.node is not None and "when" in link.node.settings and "." in block.reference(link)
-
-
-def _whole_lists(links: list[Link], block: Block) -> list[str]:
-    """One name for all the results of a node that has `each`, if they are just those."""
-    node = links[0].node if links else None
-    in_order = links == [Link(node, place) for place in range(len(links))]
-    if node and in_order and len(node.example.each) == len(node.example.outputs) == len(links):
-        return [node.name]
-    return [block.reference(link) for link in links]
 
 
 def _listed(names: list[str]) -> str | list[str]:

@@ -12,12 +12,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import CO_GENERATOR
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from torch import fx
+from torch import Tensor, fx
 
 from nnspec.pytorch.capture.nesting import flatten
+
+LONGEST_LIST = 64
 
 
 @dataclass(eq=False)
@@ -26,11 +29,20 @@ class FunctionCall:
     depth: int  # how many calls of modules hold it
     number: int  # among all of the run's
     in_forward: bool  # it is `forward` or below, and not a decorator or a hook
-    arguments: dict[fx.Node, str] = field(default_factory=dict)  # "" for an item of a list
+    # Tensors by the name of their variable, or as `name.0` for an item of a list.
+    arguments: dict[fx.Node, str] = field(default_factory=dict)
+    left: list[tuple[fx.Node, str]] = field(default_factory=list)  # in its variables, at its end
     calls_modules: bool = False
     latest: int = -1  # the instruction that it was last seen at
-    last_module: tuple[int, int] | None = None  # the instruction and turn that last called one
+    last_call: tuple[int, int] | None = None  # the instruction and turn that last made one
     turns: int = 0  # how often it has been seen to start its outermost loop again
+
+    def note_call(self) -> None:
+        """A second call from one instruction shows a jump back that was not seen."""
+        is_nested = sum(self.latest in loop for loop in _loops(self.code)) > 1
+        if self.last_call == (self.latest, self.turns) and not is_nested:
+            self.turns += 1
+        self.last_call = self.latest, self.turns
 
     @cached_property
     def is_forward(self) -> bool:
@@ -75,12 +87,11 @@ class Frames:
         self.count = 0
 
     def enter_module(self, depth: int) -> None:
-        for call, instruction, _ in self.current(depth):
+        calls = [frame.call for frame in self.current(depth)]
+        for call in calls:
             call.calls_modules = True
-            if call.depth == depth:
-                if call.last_module == (instruction, call.turns):  # the jump back was not seen
-                    call.turns += 1
-                call.last_module = instruction, call.turns
+        if calls and calls[-1].depth == depth:
+            calls[-1].note_call()
 
     def current(self, depth: int) -> tuple[Frame, ...]:
         """Outermost first. `depth` modules are running, and a new frame belongs to the last."""
@@ -90,7 +101,8 @@ class Frames:
             if not frame.f_code.co_filename.startswith(self.hidden):
                 new.append(frame)
             frame = frame.f_back
-        self.live[places.get(id(frame), 0) :] = []
+        self.end_calls(places.get(id(frame), 0))
+        running = len(self.live)
         for frame in reversed(new):
             self.live.append((frame, self._call(frame, depth)))
         for frame, call in self.live:
@@ -100,7 +112,19 @@ class Frames:
                 if len(round_both) < 2:
                     call.turns += 1
             call.latest = frame.f_lasti
+        for (_, caller), (_, call) in pairwise(self.live[max(running - 1, 0) :] if new else ()):
+            if call.is_helper and call.depth == caller.depth:
+                caller.note_call()
         return tuple(Frame(call, call.latest, call.turns) for _, call in self.live)
+
+    def end_calls(self, still_running: int) -> None:
+        """A frame that has returned keeps its variables for as long as it is held."""
+        for frame, call in self.live[still_running:]:
+            if call.in_forward:
+                for name, value in frame.f_locals.items():
+                    found = ((self.node_of(x), key) for key, x in _shallow(name, value))
+                    call.left += [(node, key) for node, key in found if node]
+        del self.live[still_running:]
 
     def _call(self, frame: FrameType, depth: int) -> FunctionCall:
         code, self.count = frame.f_code, self.count + 1
@@ -108,11 +132,18 @@ class Frames:
         call = FunctionCall(code, depth, self.count, below or code.co_name == "forward")
         values = frame.f_locals
         for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-            tensors = flatten(values.get(name)) if name != "self" else {}
-            for tensor in tensors.values():
+            tensors = flatten(values.get(name), name) if name != "self" else {}
+            for key, tensor in tensors.items():
                 if node := self.node_of(tensor):
-                    call.arguments.setdefault(node, name if "" in tensors else "")
+                    call.arguments.setdefault(node, key)
         return call
+
+
+def _shallow(name: str, value: Any) -> list[tuple[str, Tensor]]:
+    """A tensor, or those of a short list. Other variables may hold anything, even themselves."""
+    if isinstance(value, list | tuple) and len(value) <= LONGEST_LIST:
+        return [(f"{name}.{n}", x) for n, x in enumerate(value) if isinstance(x, Tensor)]
+    return [(name, value)] if isinstance(value, Tensor) else []
 
 
 @cache

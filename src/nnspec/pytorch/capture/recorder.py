@@ -183,6 +183,8 @@ class _Recorder(LightDispatchMode):
     def finish(self, returned: Any) -> Captured:
         """If no tensor is returned, the outputs are the last one that Python read."""
         found = self.captured
+        if self.frames:
+            self.frames.end_calls(0)
         tensors = flatten(returned) or flatten(returned, objects=True) or flatten(self.last_read)
         found.results = {name: self._used(x).clone() for name, x in tensors.items()}
         found.outputs = {name: self._node(self._used(x)) for name, x in tensors.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from math import ceil
 
 from nnspec.renderers.layout.geometry import Face
@@ -33,10 +34,13 @@ def faces(sections: list[Section]) -> dict[Box, Face]:
         steps = dict.fromkeys(section.boxes, 0)
         for source, target, _ in section.edges:
             steps[target] = max(steps[target], steps[source] + 1)
+        # The first input heads a column, unless it only ever joins other tensors.
+        wires = Counter(target for _, target, _ in section.edges)
+        is_alone = sum(box.kind == "input" for box in section.boxes) == 1
+        heads = [x for x, target, _ in section.edges if is_alone or wires[target] == 1]
         for box in section.boxes:
-            is_source = box.kind == "weights" or (
-                box.kind == "input" and box is not section.boxes[0]
-            )
+            is_head = box is section.boxes[0] and box in heads
+            is_source = box.kind == "weights" or (box.kind == "input" and not is_head)
             aside = is_source and not box.doc and not steps[box] and not sideways
             group = groups[box] = box.id if aside else str(steps[box]) if sideways else ""
             natural = (

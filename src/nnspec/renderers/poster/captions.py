@@ -11,7 +11,7 @@ from nnspec.compiler.language.definitions import NodeDef
 from nnspec.compiler.language.expressions import Const, names_in
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
-from nnspec.compiler.ops.products import MatMul
+from nnspec.compiler.ops.products import MatMul, ScaledDotProductAttention
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
@@ -88,10 +88,9 @@ def _folded_words(steps: list[Call], op: Op) -> Words:
 
 
 def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words:
-    hidden = (*said, _width_param(call, block))
-    params = tuple(
-        name for name in block.params if name not in hidden and _worth_showing(name, call, block)
-    )
+    hidden, allowed = (*said, _width_param(call, block)), block.definition.shown_params
+    offered = (name for name in block.params if allowed is None or name in allowed)
+    params = tuple(x for x in offered if x not in hidden and _worth_showing(x, call, block))
     hinted = block.definition.hints.get("draw") == "box"
     if hinted and len(params) > MOST_CLOSED:
         params = ()  # they are too many for one box, and the page lists them
@@ -101,11 +100,13 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     if drawn_as(block) != "box":
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
-    inside = tuple(fact for fact in _inside(block, title) if fact not in facts)
-    described = block.prose.label or block.prose.doc
-    if hinted and (len(inside) > MOST_CLOSED or (len(substance(block)) > 1 and not described)):
-        inside = (count(step_count(block), "step"),)
-    return words._replace(inside=inside, doc=block.prose.doc or "")
+    if hinted and (layers := _few_layers(block)):
+        shown = tuple(x for x in params if type(block.params[x]) in (int, float, tuple))
+        facts = tuple(fact for x, fact in zip(params, facts, strict=True) if x in shown)
+        return words._replace(params=shown, facts=facts, doc=", ".join(layers))
+    inside = _summary(block, title) if hinted else _inside(block, title, described=False)
+    inside = [fact for fact in inside if fact not in facts]
+    return words._replace(inside=tuple(inside), doc=block.prose.doc or "")
 
 
 @per_graph
@@ -118,12 +119,29 @@ def step_count(block: Graph) -> int:
     return counts[block]
 
 
-def _inside(block: Graph, title: str) -> list[str]:
+def _few_layers(block: Graph) -> list[str]:
+    """Their names, if it is only a short chain of them."""
+    calls = [call for node in block.nodes.values() for call in node.calls]
+    is_chain = all(isinstance(call.target, Op) and len(call.operands) == 1 for call in calls)
+    is_short = len(calls) <= MOST_CLOSED + 1 and len(substance(block)) > 1 and block.parameters
+    return [call.name for call in calls] if is_chain and is_short else []
+
+
+def _summary(block: Graph, title: str) -> list[str]:
+    """For a block that a hint has closed: its layer's settings, its heads, or a count of steps."""
+    calls = [call for node in block.nodes.values() for call in node.calls]
+    if len(substance(block)) <= 1 and 0 < len(inside := _inside(block, title, True)) <= MOST_CLOSED:
+        return inside
+    queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
+    if len(queries) == 1 and len(queries[0].shape) > 2:
+        return [count(queries[0].shape[-3], "head")]
+    is_said = block.prose.doc or step_count(block) == 1 or kind_of(block) in ("conv", "norm")
+    return [] if is_said else [count(step_count(block), "step")]
+
+
+def _inside(block: Graph, title: str, described: bool) -> list[str]:
     """A closed block's steps and their settings, but for plumbing that its author has described."""
-    layers = substance(block)
-    if len(layers) > 1:  # only a hint closes such a block
-        return []
-    steps = list(islice(_steps(block), MOST_STEPS))
+    layers, steps = substance(block), list(islice(_steps(block, described), MOST_STEPS))
     found: list[str] = []
     for step, caption in zip(steps, step_captions(steps), strict=True):
         if step not in layers:
@@ -140,13 +158,13 @@ def _inside(block: Graph, title: str) -> list[str]:
     return found if len(found) <= MOST_LISTED else [*found[:MOST_LISTED], "…"]
 
 
-def _steps(block: Graph) -> Iterator[Call]:
+def _steps(block: Graph, described: bool) -> Iterator[Call]:
     calls = [call for node in block.nodes.values() for call in dict.fromkeys(node.calls)]
-    described = (block.prose.label or block.prose.doc) and len(calls) > 1
+    described = bool(described or block.prose.label or block.prose.doc) and len(calls) > 1
     for call in calls:
         if isinstance(call.target, Graph):
             if not described or substance(call.target):
-                yield from _steps(call.target)
+                yield from _steps(call.target, described=False)
         elif not described or call.target.kind not in PLUMBING:
             yield call
 
@@ -156,12 +174,14 @@ def _block_title(block: Graph) -> tuple[str, list[str]]:
     if label := block.definition.prose.label:
         exprs = [part for part in label.parts if not isinstance(part, str)]
         title = block.prose.label or block.name
-    elif conv := sole_convolution(block):
+        if not (title.isidentifier() and sole_convolution(block)):  # unless it is only a name
+            return title, [name for expr in exprs for name in names_in(expr)]
+    if conv := sole_convolution(block):
         op, node = conv
         exprs = [
             a.formula.expr for key, a in node.arguments.items() if key in ("kernel_size", "stride")
         ]
-        title = f"{block.name} {op.window()}"
+        title = f"{block.prose.label or block.name} {op.window()}"
     else:
         return block.name, []
     return title, [name for expr in exprs for name in names_in(expr)]
@@ -192,14 +212,18 @@ def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:
     steps = [
         (call.target, node.definition) for node in block.nodes.values() for call in node.calls[:2]
     ]
-    heavy = [
-        (op, node)
-        for op, node in steps
-        if getattr(op, "kind", "") not in ("norm", "activation", "layout")
-    ]
+    light = ("norm", "activation", "layout")
+    heavy = [(op, node) for op, node in steps if _plain_kind(op) not in light]
     if len(heavy) == 1 and isinstance(op := heavy[0][0], Convolution):
         return op, heavy[0][1]
     return None
+
+
+def _plain_kind(target: Op | Graph) -> str:
+    if isinstance(target, Op):
+        return target.kind
+    is_scaling = drawn_as(target) == "box" and kind_of(target) in ("norm", "math")
+    return "norm" if is_scaling and target.parameters else "block"
 
 
 @per_graph

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Graph, Node, called_by
 from nnspec.compiler.ops.control import Scan
+from nnspec.compiler.ops.unused import Unused
+from nnspec.renderers.numbers import parameters_text
 
 
 class Usage(NamedTuple):
@@ -82,3 +84,15 @@ def runs_text(evaluating: int, training: int, per: set[str]) -> str:
 
 def _times(times: int) -> str:
     return {1: "once", 2: "twice"}.get(times, f"{times:,} times")
+
+
+def unused_notes(graph: Graph) -> dict[str, str]:
+    """For each node that only holds weights, which has no wire and so gets no box."""
+    held = {x.name: x for x in graph.nodes.values() if x.calls}
+    return {
+        name: f"No output uses {parameters_text(node.parameters)} of the parameters."
+        if node.parameters
+        else "No output uses some of the saved buffers."
+        for name, node in held.items()
+        if len(graph.nodes) > 1 and isinstance(node.calls[0].target, Unused)
+    }

@@ -15,6 +15,7 @@ from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
+from nnspec.renderers.poster.terminals import numbered_runs, span_text
 
 _STRIDE = re.compile(r", s=[\d×]+$")
 
@@ -95,7 +96,11 @@ def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]])
         return lister.values([item.value for item in items])
     used = sorted({path[0] for path in read})
     shapes = {n: ", ".join(lister.values([found.items[n] for found in lists])) for n in used}
-    return [f"{lists[0].names[n]}: {shape}" for n, shape in shapes.items()]
+    names = {n: lists[0].names[n] for n in used}
+    for first, *rest in numbered_runs(names, shapes):
+        names[first] = span_text(names[first], names[rest[-1]])
+        shapes = {n: shape for n, shape in shapes.items() if n not in rest}
+    return [f"{names[n]}: {shape}" for n, shape in shapes.items()]
 
 
 def _with_strides(titles: list[str]) -> list[str]:

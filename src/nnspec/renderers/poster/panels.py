@@ -7,12 +7,13 @@ comes first. Every other block is drawn once for each way that it is wired.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from nnspec.compiler.graph.checked import Graph, Model, Node, called_by
+from nnspec.compiler.graph.checked import Counts, Graph, Model, Node, called_by
 from nnspec.compiler.graph.modes import EACH, SINGLE
 from nnspec.compiler.language.definitions import BlockDef
 from nnspec.core.tensors import Bundle, tensors
@@ -20,14 +21,15 @@ from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
 from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.captions import is_tag, step_count
-from nnspec.renderers.poster.constructs import Usage, runs_text, units, usages
+from nnspec.renderers.poster.constructs import Usage, runs_text, units, unused_notes, usages
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.merging import merged_box
-from nnspec.renderers.poster.roles import readable
+from nnspec.renderers.poster.roles import only_counts, readable
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
+from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 MOST_SECTIONS = 6
@@ -46,7 +48,8 @@ class Panels:
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
-        built = [node for node in self.root.nodes.values() if node.calls]
+        unused = unused_notes(self.root)
+        built = [x for x in self.root.nodes.values() if x.calls and x.name not in unused]
         inner = _callers(
             node for graph in self.times if graph is not self.root for node in graph.nodes.values()
         )
@@ -69,6 +72,7 @@ class Panels:
             if block not in drawn:
                 panels += self.definitions(graphs)
         link(panels)
+        _describe_once(panels)
         return panels
 
     def opened_blocks(self) -> dict[BlockDef, list[Graph]]:
@@ -78,7 +82,14 @@ class Panels:
             if block.hints.get("draw") == "once":
                 fullest = max(self._wirings(graphs), key=lambda x: len(self.sketch(x[0])))
                 self.left_out |= set(graphs) - set(fullest)
-        return self._reached() if self.left_out else found
+        found = self._reached() if self.left_out else found
+        # A panel counts its block's calls inside closed boxes too.
+        seen = {graph for graphs in found.values() for graph in graphs}
+        for graph in (x for x in self.times if x not in seen and x.definition in found):
+            drawn = {wiring(self.sketch(other)) for other in found[graph.definition]}
+            if drawn_as(graph) != "box" and wiring(self.sketch(graph)) in drawn:
+                found[graph.definition].append(graph)
+        return found
 
     def _reached(self) -> dict[BlockDef, list[Graph]]:
         def opened(graph: Graph) -> list[Graph]:
@@ -139,9 +150,13 @@ class Panels:
         if linked:
             notes = [*filter(None, [prose.doc]), *prose.notes, *notes]
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
-            notes += self.root.prose.notes
+            notes += [*self.root.prose.notes, *unused_notes(self.root).values()]
         counts = node.counts._replace(training_only=0) if node.training_only else node.counts
-        cost = cost_text(counts, node.flops)
+        used = {
+            x.shared for y in graphs for z in y.descendants() for x in z.nodes.values() if x.calls
+        }
+        shared = [call.counts for name, call in self.model.shared.items() if name in used]
+        cost = cost_text(Counts.summed([counts, *shared]), node.flops)
         if node.training_only:
             cost += " · training only"
             for box in (box for section in sections for box in section.boxes):
@@ -171,7 +186,7 @@ class Panels:
                 {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
-            subtitle += f", and {others:,} more wired otherwise" if others else ""
+            subtitle += f" like this, and {others:,} more in other forms" if others else ""
             notes = self.notes(alike)
             panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
         return panels
@@ -201,6 +216,7 @@ class Panels:
         def texts(graph: Graph) -> dict[object, str]:
             own = [graph.prose.doc] if graph.prose.doc and graph is not self.root else []
             found: dict[object, str] = dict(enumerate([*own, *graph.prose.notes]))
+            found |= {(name,): note for name, note in unused_notes(graph).items()}
             for item in self.sketch(graph).values():
                 notes = item.call.prose.notes if item.nodes else ()
                 found |= {(item.key, n): note for n, note in enumerate(notes)}
@@ -247,6 +263,7 @@ class Panels:
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
+        gather_terminals(section)
         join_lists(section)
         if not section.flow:
             tag_side_inputs(section)
@@ -279,6 +296,23 @@ class Panels:
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
 
 
+def _describe_once(panels: list[Panel]) -> None:
+    """A closed block is described in the first of its boxes, unless a panel has its title."""
+    said, titles = set(), {panel.title.partition(" ")[0] for panel in panels}
+    for box in (
+        box for panel in panels for box in panel.boxes if box.members and not box.defined_in
+    ):
+        _, nodes = box.members[0]
+        call = nodes[-1].calls[0] if nodes else None
+        if not call or call.prose.doc or not isinstance(block := call.target, Graph):
+            continue
+        if block.prose.label in titles:
+            box.facts = tuple(fact for fact in box.facts if not fact.endswith(" steps"))
+        if block.prose.label in titles or (block.prose.label or block.name, box.doc) in said:
+            box.doc = ""
+        said.add((block.prose.label or block.name, box.doc))
+
+
 def _repeated(tag: Box, box_id: str) -> Box:
     return replace(tag, id=box_id, key="", level=())
 
@@ -301,7 +335,8 @@ def _name_blocks(section: Section) -> None:
     if not any(node.calls[0].prose.label for node in calls.values()):
         times = Counter(node.calls[0].name for node in calls.values())
         for box, node in calls.items():
-            if box.kind == "block" and times[node.calls[0].name] > 1 and not box.named:
+            is_twin = box.kind == "block" and times[node.calls[0].name] > 1
+            if is_twin and not box.named and not only_counts(node.name, node.calls[0]):
                 box.title += f" ({node.name})"
 
 
@@ -343,9 +378,9 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
     if len(set(titles)) == len(titles):
         return titles
     built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
-    extra = [
-        [name for name in names if not all(name in other for other in built)] for names in built
-    ]
+    extra = [[x for x in names if not all(x in other for other in built)] for names in built]
+    stems = [list(dict.fromkeys(re.sub(r"_\d+$", "", name) for name in names)) for names in extra]
+    extra = stems if len(set(map(tuple, stems))) == len(groups) else extra
     by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
     options = [by_node] + [
         [f" ({name}={side_by_side(brief(g.params[name]) for g in graphs)})" for graphs in groups]

@@ -11,7 +11,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 # Words that would fit any step, and then those that fit any step of one kind.
 _GENERIC = {
     *("layer", "block", "module", "model", "net", "body", "list", "op", "fn"),
-    *("feature", "out", "output", "result", "cv", "fc"),
+    *("feature", "out", "output", "result", "cv", "fc", "step"),
 }
 _GENERIC_FOR = {
     "activation": {"act", "activation", "nonlinearity"},
@@ -19,6 +19,8 @@ _GENERIC_FOR = {
     "linear": {"dense"},
     "norm": {"norm", "bn", "ln", "layernorm"},
 }
+LONGEST = 26
+_IN_A_LIST = re.compile(r"_\d+$")
 _LETTERS = {"q", "k", "v"}  # the only ones that mean something alone
 
 
@@ -38,10 +40,14 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
     """Whether a word of the name is new beside the box's title."""
     if kind in ("layout", "join"):  # they are named for a tensor, which their wires show
         return False
+    if len(name) > LONGEST:
+        return False
+    if kind in ("activation", "norm") and _IN_A_LIST.search(name):  # the layer before says which
+        return False
     words = words_in(name)
     # A name that is only numbered, or is beside its block's label, has to tell twins apart.
-    labelled = isinstance(call.target, Graph) and call.target.prose.label
-    if (name[-1].isdigit() or labelled) and call.name not in _twins(holder):
+    labelled = not _shown_name(call).isidentifier()
+    if (name[-1].isdigit() or labelled) and _shown_name(call) not in _twins(holder):
         return False
     if words in map(words_in, holder.inputs):  # a variable that is assigned again and again
         return False
@@ -58,13 +64,25 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
     )
 
 
+def only_counts(name: str, call: Call) -> bool:
+    """As `layers_17` does, and `conv_concat2` for a ConvConcat."""
+    own = {*_GENERIC, *words_in(call.name)}
+    words = words_in(name)
+    is_plain = all(word in own or word.removesuffix("s") in own for word in words)
+    return is_plain and (len(words) > 1 or _IN_A_LIST.search(name) is not None)
+
+
+def _shown_name(call: Call) -> str:
+    return (isinstance(call.target, Graph) and call.target.prose.label) or call.name
+
+
 @per_graph
 def _twins(graph: Graph) -> set[str]:
     """The ops and blocks that it calls under names that differ in more than a number."""
     names: dict[str, set[tuple[str, ...]]] = {}
     for name, node in graph.nodes.items():
         if node.calls:
-            names.setdefault(node.calls[0].name, set()).add(tuple(words_in(name)))
+            names.setdefault(_shown_name(node.calls[0]), set()).add(tuple(words_in(name)))
     return {op for op, found in names.items() if len(found) > 1}
 
 

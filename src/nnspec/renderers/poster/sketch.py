@@ -18,8 +18,10 @@ from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.activations import Identity
 from nnspec.compiler.ops.arithmetic import Binary
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
+from nnspec.compiler.ops.unused import Unused
 from nnspec.core.tensors import Bundle, Value, tensors
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
@@ -97,10 +99,13 @@ def substance(graph: Graph) -> list[Call]:
 
 
 def _only_passes_on(node: Node, graph: Graph) -> bool:
-    """An `Identity` with `when` picks a tensor, and a `Reshape` may only pin an input's size."""
+    """An `Identity` with `when` picks a tensor, a `Reshape` may only pin an input's size, and
+    `Unbatch` changes no shape that a poster shows."""
     call, wire = node.calls[0], next(iter(node.wires), None)
     if node.mode is not SINGLE or any(call.prose) or node.training_only or not wire:
         return False
+    if isinstance(call.target, Unbatch):
+        return len(graph.nodes) > 1
     if isinstance(call.target, Reshape) and wire.name in graph.inputs and len(graph.nodes) > 1:
         return call.operands[0].shape == tensors(call.result)[0].shape
     return isinstance(call.target, Identity) and node.definition.when is not None
@@ -167,6 +172,8 @@ class Sketcher:
     def add_node(self, graph: Graph, key: str, node: Node, flows: Flows[Flow]) -> Flow:
         if not node.calls:
             return _at(flows, node.stands_for)
+        if isinstance(node.calls[0].target, Unused) and len(graph.nodes) > 1:
+            return None  # a note says so
         if _only_passes_on(node, graph):
             return _at(flows, node.wires[0])
         wires = [*node.items, *node.wires]

@@ -20,7 +20,7 @@ MOST_COLUMNS = 14
 def table_params(models: list[Model]) -> list[str]:
     """Those that the spec asks for, or else those that its variants set."""
     spec = models[0].spec
-    return list(spec.table or spec.varied)[:MOST_COLUMNS]
+    return list(spec.varied if spec.table is None else spec.table)[:MOST_COLUMNS]
 
 
 def variant_table(models: list[Model], current: Model | None, symbols: dict[str, str]) -> Table:

@@ -14,29 +14,59 @@ FAR = 12  # rows, for a wire of a tensor that fewer boxes read
 
 
 def join_lists(section: Section) -> None:
-    """Results of a block that all go to one box, one after another, travel as one wire."""
+    """Results of a block that go to one box travel as one wire."""
     read: dict[Box, set[tuple[int, ...]]] = {}
-    for source, _, port in section.edges:
-        read.setdefault(source, set()).add(port)
-    edges: list[Edge] = []
-    for (source, target), group in groupby(section.edges, key=lambda edge: edge[:2]):
-        run = list(group)
-        ports = [edge.port for edge in run]
-        if source.stacked and target.stacked and len(set(ports)) == 1:  # from copy to copy
-            edges.append(run[0])
-            continue
-        names = _result_names(source)
-        # A box with named results lists only those that are read.
-        listed = any(names) and () not in read[source]
-        wanted = sorted(read[source]) if listed else [(n,) for n in range(len(names))]
-        whole = len(run) > 1 and sorted(ports) == wanted and {len(port) for port in ports} == {1}
-        if not (names and whole and _takes_lists(target)):
-            edges += run
-            continue
-        edges.append(Edge(source, target))
-        if ports != wanted:
-            target.facts += ("reads " + ", ".join(names[n] or str(n) for (n,) in ports),)
+    runs: dict[tuple[Box, Box], list[Edge]] = {}
+    for edge in section.edges:
+        read.setdefault(edge.source, set()).add(edge.port)
+        runs.setdefault(edge[:2], []).append(edge)
+    joined: dict[Edge, Edge] = {}
+    for (source, target), run in runs.items():
+        ports, names = [edge.port for edge in run], _result_names(source)
+        if len(run) > 1 and len(set(ports)) == 1 and (target.stacked or _repeats(source, len(run))):
+            joined[run[0]] = run[0]
+            if not target.stacked:
+                target.facts += ("of every copy",)
+        elif len(run) > 2 and target.stacked and ports == _all_ports(source):
+            joined |= dict.fromkeys(run, Edge(source, target))
+        elif len(run) > 2 and source.stacked and _is_one_of_each(ports):
+            joined |= dict.fromkeys(run, run[0]._replace(port=()))
+            if result := _copy_result(source, ports[0]):
+                target.facts += (f"reads each {result}",)
+        elif len(set(ports)) > 1 and names and {*map(len, ports)} == {1} and _takes_lists(target):
+            # A box with named results lists only those that are read.
+            listed = any(names) and () not in read[source]
+            wanted = sorted(read[source]) if listed else [(n,) for n in range(len(names))]
+            if sorted(ports) == wanted or (listed and len(ports) >= MANY):
+                joined |= dict.fromkeys(run, Edge(source, target))
+                if ports != wanted:
+                    fact = "reads " + ", ".join(names[n] or str(n) for (n,) in ports)
+                    target.facts = tuple(dict.fromkeys([*target.facts, fact]))
+    edges, seen = [], set()
+    for edge in section.edges:
+        if edge not in joined or joined[edge] not in seen:
+            edges.append(joined.get(edge, edge))
+            seen.add(edges[-1])
     section.edges = edges
+
+
+def _repeats(box: Box, times: int) -> bool:
+    return box.stacked and len(box.members[0][1][-1].calls) == times
+
+
+def _all_ports(box: Box) -> list[tuple[int, ...]]:
+    result = box.members[0][1][-1].result if box.role == "node" else None
+    return [(n,) for n in range(len(result.items))] if isinstance(result, Bundle) else []
+
+
+def _is_one_of_each(ports: list[tuple[int, ...]]) -> bool:
+    """Whether they are the same result of each copy, in order."""
+    return len(ports[0]) == 2 and ports == [(n, ports[0][1]) for n in range(len(ports))]
+
+
+def _copy_result(box: Box, port: tuple[int, ...]) -> str:
+    result = box.members[0][1][-1].calls[0].result
+    return result.names[port[1]] if isinstance(result, Bundle) and result.names else ""
 
 
 def _result_names(box: Box) -> list[str]:
@@ -134,11 +164,12 @@ def _rewire(
         return section.boxes[-1]
 
     for box in boxes:
-        for edge in feeds[box]:
-            if edge in tagged:
-                section.edges.append(Edge(added(_tag(edge.source, tagged[edge])), box))
-            else:
-                section.edges.append(edge)
+        for is_tagged, group in groupby(feeds[box], key=tagged.__contains__):
+            run = list(group)
+            if is_tagged:  # those that come one after another share a tag
+                names = ", ".join(dict.fromkeys(tagged[edge] for edge in run))
+                run = [Edge(added(_tag(run[0].source, names)), box)]
+            section.edges += run
         section.boxes.append(box)
         for edge in ends.get(box, ()):
             section.edges.append(edge._replace(target=added(edge.target)))

@@ -1,0 +1,41 @@
+"""What the turns of a loop in the source have in common, so that they can be calls of one block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from nnspec.importing.recover.steps import Scope, ScopedPort, ScopedStep
+
+Turns = Mapping[Scope, Sequence[ScopedStep]]
+FEWEST_SIDE_BY_SIDE = 3
+
+
+def run_side_by_side(turns: Turns) -> bool:
+    """Whether each does the same to one tensor of its own, as over the levels of a pyramid."""
+    if len(turns) < FEWEST_SIDE_BY_SIDE:
+        return False
+    owners = {step: scope for scope, steps in turns.items() for step in steps}
+    taken = [
+        {port for step in steps for port in step.operands if owners.get(port.step) != scope}
+        for scope, steps in turns.items()
+    ]
+    common = set.intersection(*taken)
+    outlines = {tuple(step.op_name for step in steps) for steps in turns.values()}
+    apart = not any(port.step in owners for ports in taken for port in ports)
+    return apart and len(outlines) == 1 and all(len(ports - common) <= 1 for ports in taken)
+
+
+def line_up(inputs: Sequence[list[ScopedPort]], outputs: Sequence[list[ScopedPort]]) -> None:
+    """Sorts each turn's inputs: the results of the turn before, its own tensors, and the rest.
+
+    That is the order in which `repeat` and `each` give them.
+    """
+    common = set(inputs[0]).intersection(*inputs)
+    orders = []
+    for (_, taken), made in zip(pairwise(inputs), outputs, strict=False):
+        ranks = [made.index(x) if x in made else len(made) + (x in common) for x in taken]
+        orders.append(sorted(range(len(taken)), key=ranks.__getitem__))
+    for taken, order in zip(inputs, orders[:1] + orders, strict=True):
+        if len(taken) == len(order):
+            taken[:] = [taken[place] for place in order]

@@ -1,0 +1,185 @@
+"""Names the inputs and outputs of blocks, so that a tensor has one name wherever it is handed over."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from nnspec.importing.recover.blocks import Block, Link, Node
+from nnspec.importing.recover.naming import LONGEST_NAME, VAGUE, distinct, legal
+from nnspec.importing.recover.steps import ScopedPort, mentions
+from nnspec.importing.recover.tree import Body
+
+DEEPEST_LEVEL = 8  # of a pyramid, whose maps are then 256 times smaller than the image
+
+
+class PortNames:
+    def __init__(self, blocks: list[Block], outputs: list[str]) -> None:
+        """Each block comes after those that it calls. The last is the model, with these outputs."""
+        self.known: dict[ScopedPort, str] = {}
+        for root in blocks[-1].calls:
+            named = zip(root.outputs, outputs, strict=True)
+            self.known |= {port: name for port, name in named if not _is_vague(name.split("_")[0])}
+        self.results = {block: self._telling_outputs(block) for block in blocks[:-1]}
+
+    def _telling_outputs(self, block: Block) -> list[str]:
+        """Empty where the source says nothing of it."""
+        body, once = block.calls[0], _is_called_once(block)
+        if len(body.outputs) == 1:
+            return [""]
+        names = [self.known.get(port, "") if once else "" for port in body.outputs]
+        own = [next(_own_names(port, body), "") for port in body.outputs]
+        levels = _pyramid([call.outputs for call in block.calls], block)
+        if levels and not _all_differ(names) and not _all_differ(own):
+            is_backbone = len(body.inputs) == 1 and _level(body.inputs[0], body) == 0
+            names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
+        in_own_list, listed = _listed_names(body.outputs, body), _listed_names(body.outputs)
+        for place, port in enumerate(body.outputs):
+            others = _other_names(port) if once else _collecting_lists(port, body)
+            options = names[place], in_own_list[place], own[place], *others, listed[place]
+            names[place] = next((x for x in options if x and x not in names[:place]), "")
+        for call in block.calls if once else ():
+            self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
+        return names
+
+    def outputs(self, block: Block) -> list[str]:
+        """Once its nodes and inputs have names."""
+        ends = [block.reference(link) for link in block.outputs]
+        plain = [end.rpartition(".")[2] if _is_wordy(end) else end for end in ends]
+        names = [legal(x or end) for x, end in zip(self.results[block], plain, strict=True)]
+        states = [block.input_names[place] for place in _states(block)]
+        names = [f"{x}_out" if x in block.input_names else x for x in names[len(states) :]]
+        return [*states, *distinct(names, states)]
+
+    def inputs(self, block: Block, outer: Block, caller: Node) -> list[str]:
+        """The arguments' names. Without one, what the tensor is called where it comes from."""
+        body, once = block.calls[0], _is_called_once(block)
+        given = [self._origin(outer, link) for link in caller.inputs]
+        if count := caller.example.item_count:
+            given = ["x", *given[count:]]
+        elif len(given) == 1 or (given and not once and not body.scope.is_turn):
+            given[0] = "x"
+        names, items = given[: len(body.inputs)], []
+        for place, port in enumerate(body.inputs):
+            passed = body.passed(port)
+            if passed and "." in passed.name:
+                items.append(place)
+            elif passed and not VAGUE.fullmatch(passed.name):
+                names[place] = legal(passed.name)
+            elif once and len(names) > 1 and port in self.known:
+                names[place] = self.known[port]
+            elif passed:
+                names[place] = legal(passed.name) if place else "x"
+        if len(names) > 1:
+            for place, name in zip(items, self._item_names(block, items), strict=True):
+                names[place] = name
+        for place in _states(block):
+            names[place] = "state"
+        own = {node.key.hint for node in block.nodes}
+        return distinct([f"{name}_in" if name in own else name for name in names])
+
+    def _item_names(self, block: Block, places: list[int]) -> list[str]:
+        """For the inputs that come in a list."""
+        body = block.calls[0]
+        ports = [body.inputs[place] for place in places]
+        known = [self.known.get(port, "") for port in ports]
+        if _is_called_once(block) and _all_differ(known):
+            return known
+        if levels := _pyramid([[call.inputs[n] for n in places] for call in block.calls], block):
+            return [f"p{level}" for level in levels]
+        own = [next(_own_names(port, body), "") for port in ports]
+        passed = [legal(x.name) for x in map(body.passed, ports) if x]
+        if len(ports) == 1:
+            passed = [passed[0].rstrip("_0123456789")]
+        elif not _is_called_once(block):  # other calls may take other items
+            known, stem = [""] * len(ports), passed[0].rstrip("_0123456789") if passed else ""
+            passed = [f"{stem}{number}" for number in range(1, len(ports) + 1)]
+        return [x or y or z for x, y, z in zip(own, known, passed, strict=True)]
+
+    def _origin(self, block: Block, link: Link) -> str:
+        if link.node is None:
+            return block.input_names[link.part]
+        node, callee = link.node, link.node.key.callee
+        if callee and len(callee.outputs) > 1 and not node.example.each:
+            place = link.part % len(callee.outputs)
+            if name := self.results[callee][place]:
+                return name
+            if inner := callee.outputs[place].node:
+                return legal(
+                    inner.example.variable(next(iter(inner.parts)).scope) or inner.key.hint
+                )
+        body, part = next(iter(node.parts.items()))
+        return next(_own_names(part.outputs[link.part], body), node.name)
+
+
+def _is_called_once(block: Block) -> bool:
+    return len({call.member for call in block.calls}) == len(block.calls)
+
+
+def _all_differ(names: Sequence[str]) -> bool:
+    return all(names) and len(set(names)) == len(names)
+
+
+def _is_vague(name: str) -> bool:
+    return not name.strip("_0123456789") or VAGUE.fullmatch(name.lower()) is not None
+
+
+def _own_names(port: ScopedPort, body: Body) -> Iterator[str]:
+    """Its key among the call's results, and its variables there."""
+    own = [x for x in mentions(port) if x.scope == body.scope and x.role != "argument"]
+    names = [x.name for x in sorted(own, key=lambda x: x.role != "result")]
+    if body.scope.kind != "module" and not port.path:
+        names.append(port.step.variables.get(body.scope, ""))
+    return (legal(name) for name in names if "." not in name and not _is_vague(name))
+
+
+def _other_names(port: ScopedPort) -> list[str]:
+    """The variables and arguments that hold it in other calls."""
+    names = (x.name for x in mentions(port) if x.role != "result")
+    return [legal(name) for name in names if "." not in name and not _is_vague(name)]
+
+
+def _collecting_lists(port: ScopedPort, body: Body) -> list[str]:
+    """The lists that a loop adds it to."""
+    own = (x for x in mentions(port) if x.role == "variable" and x.scope.path == body.path)
+    names = (x.name.partition(".")[0] for x in own if "." in x.name and body.scope.is_turn)
+    return [legal(re.sub(r"^all_|_list$", "", name)) for name in names if not _is_vague(name)]
+
+
+def _listed_names(ports: list[ScopedPort], body: Body | None = None) -> list[str]:
+    """As items of a list that holds several of them: one of that call's, or else of any."""
+    lists = []
+    for port in ports:
+        items = (x for x in mentions(port) if "." in x.name and (not body or x.scope == body.scope))
+        lists.append({(x.scope, x.name.partition(".")[0]): x.name for x in items})
+    counts = Counter(key for own in lists for key in own if not _is_vague(key[1]))
+    names = ((name for key, name in own.items() if counts[key] > 1) for own in lists)
+    return [legal(name) if (name := next(own, "")) else "" for own in names]
+
+
+def _pyramid(columns: list[list[ScopedPort]], block: Block) -> list[int]:
+    """Their levels, if they are maps of different strides that are the same in every call."""
+    pairs = zip(columns, block.calls, strict=True)
+    levels, *others = {tuple(_level(port, call) for port in ports) for ports, call in pairs}
+    found = [level for level in levels if level is not None]
+    return found if not others and len(set(found)) == len(levels) > 1 else []
+
+
+def _level(port: ScopedPort, body: Body) -> int | None:
+    """How often the model's image has been halved, to give its sides."""
+    image, shape = body.member.programs[0].inputs[0].ports[0].tensor.shape, port.tensor.shape
+    if not len(image) == len(shape) == 3:
+        return None
+    halved = [tuple(-(-side // 2**n) for side in image[1:]) for n in range(DEEPEST_LEVEL + 1)]
+    return halved.index(shape[1:]) if shape[1:] in halved else None
+
+
+def _states(block: Block) -> range:
+    construct = block.calls[0].construct
+    return construct.op.states() if construct else range(0)
+
+
+def _is_wordy(reference: str) -> bool:
+    """Whether the name of the result would do without that of its node."""
+    return len(reference) > LONGEST_NAME and re.search(r"\.[a-z]\w*$", reference) is not None

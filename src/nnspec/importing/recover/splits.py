@@ -1,0 +1,98 @@
+"""Where the source takes a tensor apart piece by piece, one step gives all the pieces."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from nnspec.compiler.graph.flat import Port
+from nnspec.core.tensors import Bundle, Tensor
+from nnspec.importing.recover.steps import (
+    Program,
+    ScopedPort,
+    ScopedStep,
+    axis_sizes,
+    common_scope,
+    written_axis,
+)
+
+FEWEST_SLICES = 3  # two halves read as well as a split
+
+Pieces = dict[ScopedStep, int]  # the place of each step's result among all the pieces
+
+
+def drop_idle_stacks(program: Program) -> None:
+    """An item of a stack of one tensor, however often it is there, is that tensor."""
+    stands_for: dict[ScopedPort, ScopedPort] = {}
+    for step in program.steps:
+        stack = step.operands[0].step if step.op_name == "Select" else step
+        if stack is not step and stack.op_name == "Stack" and len(set(stack.operands)) == 1:
+            [item, *_] = stack.operands
+            if stack.arguments["dim"] == step.arguments["dim"] and item.tensor == Port(step).tensor:
+                stands_for[Port(step)] = stands_for.get(item, item)
+    program.replace(stands_for)
+
+
+def join_pieces(program: Program) -> None:
+    cuts: dict[tuple[ScopedPort, str, int, object], list[ScopedStep]] = defaultdict(list)
+    for step in program.steps:
+        if step.op_name in ("Select", "Slice"):
+            call = tuple(scope for scope in step.scope if not scope.is_turn)
+            cuts[step.operands[0], step.op_name, step.arguments.get("dim", 1), call].append(step)
+    stands_for: dict[ScopedPort, ScopedPort] = {}
+    for (port, op_name, dim, _), steps in cuts.items():
+        size, *others = set(axis_sizes(port)[written_axis(dim)])
+        found = (_items if op_name == "Select" else _slices)(steps, size)
+        if found and not others:
+            pieces, op_name, arguments = found
+            whole = _added(program, pieces)
+            whole.set_op(op_name, **arguments, dim=dim)
+            stands_for |= {Port(step): Port(whole, (place,)) for step, place in pieces.items()}
+    program.replace(stands_for)
+
+
+def _items(steps: list[ScopedStep], size: int) -> tuple[Pieces, str, dict[str, Any]] | None:
+    pieces = {step: step.arguments["index"] for step in steps}
+    return (pieces, "Unbind", {}) if size > 1 and {*pieces.values()} == {*range(size)} else None
+
+
+def _slices(steps: list[ScopedStep], size: int) -> tuple[Pieces, str, dict[str, Any]] | None:
+    given = [[x.arguments.get(name) for name in ("start", "stop", "step")] for x in steps]
+    if not all(isinstance(number, int | None) for numbers in given for number in numbers):
+        return None
+    spans = [range(size)[slice(*numbers)] for numbers in given]
+    ordered = sorted(set(spans), key=lambda span: span.start)
+    ends = [0, *(span.stop for span in ordered)]
+    if (
+        ordered != list(map(range, ends, ends[1:]))
+        or ends[-1] != size
+        or len(ordered) < FEWEST_SLICES
+    ):
+        return None
+    pieces = {step: ordered.index(span) for step, span in zip(steps, spans, strict=True)}
+    sizes = tuple(map(len, ordered))
+    if len(set(sizes)) == 1:
+        return pieces, "Chunk", {"chunks": len(sizes)}
+    return pieces, "Split", {"sizes": sizes}
+
+
+def _added(program: Program, pieces: Pieces) -> ScopedStep:
+    """A step with all their results, before the first of them and outside any loop that they are in."""
+    first, scope = next(iter(pieces)), reduce(common_scope, (step.scope for step in pieces))
+    by_place = {place: step for step, place in pieces.items()}
+    columns = ([x.result, *x.other_results] for _, x in sorted(by_place.items()))
+    result, *others = (
+        Bundle(tuple(x for x in row if isinstance(x, Tensor))) for row in zip(*columns, strict=True)
+    )
+    whole = replace(first, result=result, other_results=others, scope=scope, value=None)
+    whole.variables, whole.mentions = {}, {}
+    turn, position = first.scope[: len(scope) + 1], program.steps.index(first)
+    while len(turn) > len(scope) and position:
+        before = program.steps[position - 1]
+        if before is first.operands[0].step or before.scope[: len(turn)] != turn:
+            break
+        position -= 1
+    program.steps.insert(position, whole)
+    return whole

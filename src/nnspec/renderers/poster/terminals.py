@@ -1,0 +1,69 @@
+"""A long, numbered run of a panel's inputs or outputs as one box or tag: `p3 … p7`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import TypeVar
+
+from nnspec.renderers.poster.content import Box, Edge, Section
+
+Item = TypeVar("Item")
+FEWEST = 4
+_DIGITS = re.compile(r"\d+")
+
+
+def gather_terminals(section: Section) -> None:
+    """Those of a run are wired to the same boxes, and none of the wires goes into a circle."""
+    neighbours: dict[Box, list[Box]] = defaultdict(list)
+    for source, target, _ in section.edges:
+        neighbours[source].append(target)
+        neighbours[target].append(source)
+    ends = [box for box in section.boxes if box.role != "node" and box.key and neighbours[box]]
+    plain = [box for box in ends if all(other.form == "box" for other in neighbours[box])]
+    first_of: dict[Box, Box] = {}
+    for run in numbered_runs(
+        {box: box.title for box in plain}, {x: _kind(x, neighbours) for x in plain}
+    ):
+        first = run[0]
+        first.title = span_text(first.title, run[-1].title)
+        if len({box.facts for box in run}) > 1:
+            first.facts = tuple(fact for box in run for fact in box.facts)
+        first_of |= dict.fromkeys(run, first)
+    if not first_of:
+        return
+    edges: dict[object, Edge] = {}
+    for place, (source, target, port) in enumerate(section.edges):
+        if source in first_of or target in first_of:
+            edge = Edge(first_of.get(source, source), first_of.get(target, target))
+            edges.setdefault(edge, edge)
+        else:
+            edges[place] = Edge(source, target, port)
+    section.boxes = [box for box in section.boxes if first_of.get(box, box) is box]
+    section.edges = list(edges.values())
+
+
+def _kind(box: Box, neighbours: dict[Box, list[Box]]) -> object:
+    return box.role, box.training_only, box.optional, *neighbours[box]
+
+
+def numbered_runs(names: dict[Item, str], kinds: dict[Item, object]) -> list[list[Item]]:
+    """The items of one kind whose names differ only in one number, which counts up by one."""
+    runs: dict[object, list[list[Item]]] = defaultdict(list)
+    for item, name in names.items():
+        if numbers := list(_DIGITS.finditer(name)):
+            last = numbers[-1]
+            stem = name[: last.start()], name[last.end() :]
+            own = runs[stem, kinds[item]]
+            if not own or names[own[-1][-1]] != str(int(last[0]) - 1).join(stem):
+                own.append([])
+            own[-1].append(item)
+    return [run for own in runs.values() for run in own if len(run) >= FEWEST]
+
+
+def span_text(first: str, last: str) -> str:
+    """`p3 … p7`, or with long names `aux_0…4_boxes`."""
+    if len(first) <= 4:
+        return f"{first} … {last}"
+    start, end = (list(_DIGITS.finditer(name))[-1] for name in (first, last))
+    return f"{first[: start.end()]}…{last[end.start() :]}"
