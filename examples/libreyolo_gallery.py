@@ -6,6 +6,7 @@ nnspec generate gallery/specs -o gallery/site     # the pages and their index
 
 import argparse
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from libreyolo.models import try_ensure_rfdetr
@@ -13,12 +14,18 @@ from libreyolo.models.base.model import BaseModel
 
 import nnspec
 
+TWO_TOWERS = {"clip": "visual", "pe": "visual", "siglip2": "vision_model"}  # the image's
+
 
 def import_family(kind, most_sizes):
     """With random weights. Sizes that take another image, or give other outputs, are left out."""
 
     def build(size):
-        return kind._from_scratch(size=size, device="cpu").model
+        if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
+            model = kind._init_model(SimpleNamespace(size=size))
+            return getattr(model, TWO_TOWERS[kind.FAMILY])
+        model = kind._from_scratch(size=size, device="cpu").model
+        return model.det if kind.FAMILY == "ppocr" else model  # the first of its two networks
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
     side = next(iter(sides.values()))
@@ -31,8 +38,8 @@ def import_family(kind, most_sizes):
             try:
                 return nnspec.from_factory(build, example, variants=variants, name=kind.FAMILY)
             except nnspec.NnspecError as error:
-                failures.append(error)
-    raise failures[0]
+                failures.append(str(error))
+    raise RuntimeError(failures[0])
 
 
 def main():

@@ -74,6 +74,8 @@ def draft_module(module: nn.Module, example: Any, options: Options) -> Draft:
     if (count := _real_parameters(module)) > SOME_PARAMETERS:
         with suppress(Exception), prepared(module, example, way._replace(weightless=True)) as runs:
             if count > MANY_PARAMETERS or _numbers_made(runs.own) > LARGE_RUN:
+                if runs.lists_samples:  # should this fail, it has opaque nodes, and runs are dear
+                    way = way._replace(may_shrink=False, batches=False)
                 return _proved_by_block(runs, options)
     with prepared(module, example, way) as runs:
         return with_training_notes(drafted(runs, options))
@@ -134,7 +136,7 @@ def drafted(runs: Runs, options: Options) -> Draft:
                 if options.strict:
                     raise
                 with suppress(Exception):
-                    return guessed.partial(guessed.deciding_regions)
+                    return guessed.finest_partial()
         runs = runs.another_way(constructs=False)
     job = _Import(runs, options.name)
     try:
@@ -145,9 +147,9 @@ def drafted(runs: Runs, options: Options) -> Draft:
     log.info("finding the parts that have no op")
     if guessed:
         with suppress(Exception):
-            return guessed.partial(guessed.deciding_regions)
+            return guessed.finest_partial()
     try:
-        return job.partial(job.deciding_regions)
+        return job.finest_partial()
     except Exception as error:
         reason = f"a finer translation failed: {_first_line(error)}"
     with suppress(Exception):
@@ -182,7 +184,7 @@ class _Import:
         except Exception:
             if self.runs.main.batch > 1:
                 with suppress(Exception):
-                    return _Import(self.runs.of_one_sample(), self.name).whole()
+                    return _Import(self.runs.of_one_sample, self.name).whole()
             raise
 
     def whole(self) -> Draft:
@@ -232,6 +234,14 @@ class _Import:
         if runs.subject.smaller:
             return enlarged(draft, program_of(runs.at_example_size(trial)))
         return draft
+
+    def finest_partial(self) -> Draft:
+        """A detector that returns a list of samples loops over them, and so is run on just one."""
+        if self.runs.lists_samples:
+            with suppress(Exception):
+                single = _Import(self.runs.of_one_sample, self.name)
+                return single.partial(single.deciding_regions)
+        return self.partial(self.deciding_regions)
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
         tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])

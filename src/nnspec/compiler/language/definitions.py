@@ -110,6 +110,7 @@ class BlockDef:
     output_conditions: dict[str, Formula] = field(default_factory=dict)  # each `when`, by output
     prose: Prose = field(default_factory=Prose)
     hints: dict[str, str] = field(default_factory=dict)
+    stacks: tuple[str, ...] = ()  # names whose numbered nodes share a box
     shown_params: tuple[str, ...] | None = None  # on a poster, if not all
     imported: bool = False  # so it cannot see the model's params
     exported: bool = False

@@ -120,13 +120,15 @@ EXPECT_KEYS = {
     "max_flops": "The most FLOPs that one sample may take.",
 }
 BLOCK_POSTER_KEYS = {
-    "draw": "`panel` for a panel of each wiring, `once` for one, `inline` in its caller, or a closed `box`.",
+    "draw": "`panel`, `once` for one wiring alone, `inline` in its caller, or a closed `box`.",
     "flow": "Whether its panel flows `down` or `right`.",
     "kind": "The colour of its boxes.",
     "params": "The params that its boxes may show. Default: all.",
+    "stack": "Names such as `step`, for nodes such as `step1` and `step2` to share a box.",
 }
 MODEL_POSTER_KEYS = {
     "flow": BLOCK_POSTER_KEYS["flow"],
+    "stack": BLOCK_POSTER_KEYS["stack"],
     "table": "The params for the variant table. Default: those that the variants set.",
     "symbols": "Params mapped to the letters that stand for them in the family view.",
     "figures": "Figures for `generate` to draw, by name.",

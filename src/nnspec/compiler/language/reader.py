@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from string import digits
 
 from nnspec.compiler.language import keys
 from nnspec.compiler.language.constructs import Claims
@@ -193,6 +194,7 @@ class Reader:
             poster = check_keys(section(body, "poster"), poster_keys, "`poster`")
             block.hints = _hints(poster)
             block.shown_params = _param_names(poster, "params", block.params)
+            block.stacks = tuple(_stem(item, block) for item in as_items(poster.get("stack")))
         outputs = section(body, "outputs")
         if not outputs.entries:
             raise Fault("missing-key", f"`{block.name}` needs an output", outputs.span)
@@ -321,6 +323,14 @@ def _figure(name: Scalar, figures: Mapping) -> Figure:
         for key in ("open", "highlight", "hide")
     )
     return Figure(name.span, width.text if width else None, theme, opened, highlight, hide)
+
+
+def _stem(item: Item, block: BlockDef) -> str:
+    name, stems = as_scalar(item, "a name"), {node.rstrip(digits) for node in block.nodes}
+    if name.text not in stems:
+        message = f"no node is called `{name.text}` and a number"
+        raise Fault("bad-value", message, name.span, suggest(name.text, sorted(stems), ""))
+    return name.text
 
 
 def _param_names(poster: Mapping, key: str, params: Collection[str]) -> tuple[str, ...] | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from nnspec.compiler.ops.base import Caption, Inputs, OpFault, Site
 from nnspec.compiler.ops.layer import Layer
 from nnspec.core.rules import COUNT, NATURAL, either, exactly
-from nnspec.core.tensors import DTYPES, Bundle, Tensor, fixed
+from nnspec.core.tensors import BATCH_AXIS, DTYPES, Bundle, Tensor, axes_of, fixed
 
 _SHAPES = COUNT.listed("a shape").listed("a list of shapes, such as `[[100, 4], [100]]`")
 _DTYPES = either(*map(exactly, DTYPES)).listed("a list of `float`, `int` or `bool`")
@@ -34,7 +34,8 @@ class Opaque(Layer):
         if not self.shapes or len(self.dtypes) not in (0, len(self.shapes)):
             message = "`shapes` must list at least one result, and `dtypes` as many or none"
             raise OpFault(message, "shapes", "dtypes", code="bad-argument")
-        fixed(tuple(x.shape for x in inputs))  # nothing is known of it at other sizes
+        sizes = (size for x in inputs for size in x.shape if BATCH_AXIS not in axes_of(size))
+        fixed(tuple(sizes))  # nothing is known of it at other sizes
         kinds: tuple[Any, ...] = self.dtypes or ("float",) * len(self.shapes)
         results = tuple(map(Tensor, self.shapes, kinds))
         return results[0] if len(results) == 1 else Bundle(results)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from nnspec.importing.modules.batch import Fold, Operand
 from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.translate import Setting, Translator, UntranslatedError
 from nnspec.importing.recover.steps import Program, ScopedStep
-from nnspec.pytorch.capture import Captured, facts
+from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.dtypes import dtype_of
 
 
@@ -109,7 +110,10 @@ class _PartialTranslator(Translator):
         depth = len(self.regions.stack(region))
         members = [facts(x) for x in self.regions.members(region)]
         inner = (x.stack[depth].module for x in members if len(x.stack) > depth)
-        if classes := list(dict.fromkeys(type(part).__name__ for part in inner)):
+        classes = list(dict.fromkeys(type(part).__name__ for part in inner))
+        if not self.regions.weight_keys(region) and (helper := _main_helper(members)):
+            return helper.lstrip("_")
+        if classes:
             return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
         return members[0].function or type(members[0].stack[0].module).__name__
 
@@ -127,6 +131,13 @@ class _PartialTranslator(Translator):
             step.hidden_keys = self.regions.weight_keys(region)
             if own:
                 step.update(parameter_count=sum(own.values()))
+
+
+def _main_helper(members: list[Facts]) -> str:
+    """The innermost function that makes most of these calls, if `forward` does not make them."""
+    calls = Counter(frame.call for known in members for frame in known.frames)
+    main = [call for call, count in calls.items() if 2 * count > len(members)]
+    return main[-1].code.co_name if main and main[-1].is_helper else ""
 
 
 def _described(results: list[fx.Node], folds: list[Fold | None]) -> dict[str, Any]:

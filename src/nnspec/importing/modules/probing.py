@@ -33,6 +33,7 @@ class Way(NamedTuple):
     one_sample: bool = False
     may_shrink: bool = True  # whether the numbers may be proved at a smaller size
     weightless: bool = False  # whether all is run as if on the meta device
+    batches: bool = True  # whether several samples are ever run together
 
 
 def first_run(module: nn.Module, example: Example, way: Way) -> tuple[Subject, Trial]:

@@ -18,8 +18,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from nnspec.core.walks import reachable
 from nnspec.importing.modules.batch import Fold
-from nnspec.pytorch.capture import Captured, Read, facts, value_sources
+from nnspec.pytorch.capture import Captured, Read, facts, op_name, value_sources
 from nnspec.pytorch.capture.record import ModuleCall
+from nnspec.pytorch.private import OpOverload
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,30 @@ class Regions:
         for node in reversed(self.nodes):
             for source in value_sources(node) if node in self.needed else ():
                 self.last_use.setdefault(source, self.position[node])
+        self.counted = self._counted_by_values() if batch == 1 else set()
+        # For each position, how far a region that holds it must go.
+        loose = {x for x in self.varying if self.fold(x) is None}
+        self.reach = [self.last_use.get(x, 0) if x in loose else 0 for x in self.nodes]
+
+    def _counted_by_values(self) -> set[fx.Node]:
+        """What follows a selection such as NMS, whose size may agree in two runs only by chance.
+
+        Where a module returns it, it is taken to have been cut to a fixed size.
+        """
+        returned = {node for results in self.captured.calls.values() for node in results.values()}
+        found: set[fx.Node] = set()
+        for node in self.nodes:
+            follows = _selects(node) or not found.isdisjoint(node.all_input_nodes)
+            if follows and node in self.varying and not (node in returned and node in self.axes):
+                found.add(node)
+        return found
 
     def fold(self, node: fx.Node) -> Fold | None:
         """Where it has the batch, if it has a like share for each sample."""
         if node.op == "placeholder":
             return self.inputs[node] or Fold(batch=self.batch)
         known, axis = facts(node), self.axes.get(node)
-        if axis is None or not known.shape or not all(known.shape):
+        if axis is None or not known.shape or not all(known.shape) or node in self.counted:
             return None
         if known.shape[axis] % self.batch:
             return None
@@ -96,10 +114,8 @@ class Regions:
         """`region`, made as much longer as it must be."""
         end, position = region.end, region.start
         while position <= end and position < len(self.nodes):
-            node = self.nodes[position]
-            if node in self.varying and self.fold(node) is None:
-                end = max(end, self.last_use.get(node, 0))
-            position += 1
+            stretch, position = self.reach[position : end + 1], end + 1
+            end = max(end, *stretch)
         return Region(region.start, min(end, len(self.nodes) - 1), region.reason)
 
     def stack(self, region: Region) -> tuple[ModuleCall, ...]:
@@ -151,13 +167,17 @@ class Regions:
     def _adjoin(self, first: Region, second: Region) -> bool:
         if first.call or second.call:
             return False
-        stretch = [facts(x) for x in self.nodes[first.end : second.start + 1]]
+        stretch = [facts(x) for x in self.nodes[first.end : second.start + 1] if x.op != "get_attr"]
         alike = all(one.stack == other.stack for one, other in pairwise(stretch))
         weighted = any(
             x.op == "get_attr" and facts(x).from_weights
             for x in self.nodes[first.end : second.start]
         )
-        return alike and not weighted and stretch[0].function == stretch[-1].function
+        ends = (
+            {x.call for x in end.frames if x.call.is_helper} for end in (stretch[0], stretch[-1])
+        )
+        in_helper = any(call.depth == len(stretch[0].stack) for call in set.intersection(*ends))
+        return alike and not weighted and (in_helper or stretch[0].function == stretch[-1].function)
 
     def top_level(self, reason: str) -> list[Region]:
         """Each call of the model's own parts, for a picture when nothing finer holds."""
@@ -202,3 +222,13 @@ class Regions:
                     continue
         total: int = counter.get_total_flops()
         return total // self.batch
+
+
+def _selects(node: fx.Node) -> bool:
+    """Whether its result's size may depend on values, as with a foreign kernel's indices."""
+    if not isinstance(node.target, OpOverload):
+        return False
+    if op_name(node) == "index":  # which has the tag even if its indices are integers
+        return any(facts(x).dtype == torch.bool for x in node.all_input_nodes[1:])
+    is_foreign = node.target.namespace != "aten" and facts(node).dtype == torch.int64
+    return is_foreign or torch.Tag.dynamic_output_shape in node.target.tags

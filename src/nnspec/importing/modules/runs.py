@@ -52,7 +52,7 @@ class Runs:
 
     def _sensitive_run(self) -> Trial:
         subject = self.subject
-        for batch in (BATCH, 1) if subject.has_batch else (1,):
+        for batch in (BATCH, 1) if subject.has_batch and self.way.batches else (1,):
             with suppress(RunError):
                 return subject.again(self.own, batch=batch, weights=self._weights(batch))
         with suppress(RunError):
@@ -92,6 +92,12 @@ class Runs:
     def at_example_size(self, trial: Trial) -> Trial:
         return self.subject.without_weights(trial) if self.subject.smaller else trial
 
+    @property
+    def lists_samples(self) -> bool:
+        """Whether each sample has outputs of its own."""
+        return self.own.captured.results.keys() != self.main.captured.results.keys()
+
+    @cached_property
     def of_one_sample(self) -> Runs:
         """A spec from these must still equal the batched runs, if those have the same outputs."""
         single = copy.copy(self)

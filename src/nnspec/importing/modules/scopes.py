@@ -38,7 +38,7 @@ class Scopes:
     def of(self, known: Facts) -> tuple[Scope, ...]:
         modules = self.of_modules(known.stack)
         found: list[Scope] = []
-        frames = [x for x in known.frames if x.call.is_helper or (x.call.is_forward and x.loop)]
+        frames = [x for x in known.frames if x.call.is_helper or (x.call.is_inline and x.loop)]
         for depth, module in enumerate(modules, 1):
             found.append(module)
             for frame in (frame for frame in frames if frame.call.depth == depth):
@@ -57,10 +57,12 @@ class Scopes:
     def _of_frame(self, frame: Frame, modules: tuple[Scope, ...]) -> list[Scope]:
         """The function, and then the turn of its loop if it is in one."""
         scope = self._of_call(frame.call, modules)
-        if frame.loop is None or not (frame.call.is_helper or frame.call.is_forward):
+        if frame.loop is None or not (frame.call.is_helper or frame.call.is_inline):
             return [scope]
-        identity, name = (frame.call.code, frame.loop), f"{frame.call.code.co_name}_step"
-        name = name.removeprefix("forward_")
+        identity, own = (frame.call.code, frame.loop), frame.call.code.co_name
+        name = (
+            "step" if frame.call.is_inline else f"{own}_step".lstrip("_").removeprefix("forward_")
+        )
         number = hash((frame.call.number, frame.turn))
         return [scope, Scope(scope.path, number, identity, name, kind="function", is_turn=True)]
 

@@ -42,9 +42,15 @@ def fold_arithmetic(program: Program) -> None:
 
 def fold_preprocessing(program: Program) -> None:
     """What `forward` does to an image with constants alone, before any layer, is one function."""
-    uses = program.uses()
+    uses = {x: [y for y in own if not y or x in y.operands] for x, own in program.uses().items()}
     for number, source in enumerate(program.inputs):
         chain, port = list[ScopedStep](), Port(source)
+        if (
+            len(readers := uses.get(port, ())) == 1
+            and readers[0]
+            and readers[0].op_name == "Upsample"
+        ):
+            port = Port(readers[0])
         while (
             len(uses.get(port, ())) == 1
             and (step := uses[port][0])

@@ -221,7 +221,8 @@ def _is_wrapper(body: Body) -> bool:
     if len(body.parts) != 1 or body.construct:
         return False
     return not (
-        (body.shared or body.is_branch) and (body.parts[0].repeats or body.parts[0].construct)
+        (body.shared or (body.is_branch and body.scope.is_container))
+        and (body.parts[0].repeats or body.parts[0].construct)
     )
 
 

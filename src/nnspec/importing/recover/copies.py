@@ -136,8 +136,10 @@ def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[tuple[str, list[Par
     others: dict[object, list[Part]] = defaultdict(list)
     for part in body.parts:
         container, _, number = part.path.rpartition(".")
-        if part.shared or (part.calls and part.calls[0].scope.is_turn):
-            others[part.shared, kind_of(part, block_of)].append(part)
+        if part.calls and part.calls[0].scope.is_turn:
+            others[part.calls[0].scope.class_id].append(part)
+        elif part.shared:
+            others[part.shared].append(part)
         elif container and number.isdigit() and container != body.path:
             siblings[container].append(part)
     for container, parts in siblings.items():
@@ -152,7 +154,9 @@ def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[tuple[str, list[Par
 def _take_one_each(parts: list[Part], block_of: BlockOf) -> bool:
     plain = all(x.inputs and not (x.repeats or x.construct or x.reads or x.each) for x in parts)
     return (
-        plain and len({(kind_of(x, block_of), *x.inputs[1:], len(x.outputs)) for x in parts}) == 1
+        plain
+        and len({(kind_of(x, block_of), x.shared, *x.inputs[1:], len(x.outputs)) for x in parts})
+        == 1
     )
 
 

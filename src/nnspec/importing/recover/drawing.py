@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
+from string import digits
+from typing import NamedTuple
 
 from nnspec.core.walks import reachable
 from nnspec.importing.recover.blocks import Block, Node
@@ -18,19 +22,50 @@ LARGEST_WRAPPER, LARGEST_HOLDER = 3, 16  # nodes
 LONGEST_CHAIN = 4  # layers, which a closed box can name
 TRUNK_SHARE = 0.8  # of all steps
 MOST_BOXES = 155  # on a sheet that can still be read
+FEWEST_STACKED = 3
 MOST_PANELS = 2  # for one class
 DEPTH_COST = 0.5  # a panel's worth, against one of the same kind in the block round it
 
 Form = tuple[Node, ...]
 
 
-def ways_of_drawing(blocks: list[Block], family: Family) -> dict[Block, str]:
-    """For each block that is not plainly a panel. The last of `blocks` is the model."""
+class Drawing(NamedTuple):
+    ways: dict[Block, str]  # for each block that is not plainly a panel
+    panels: set[Block]  # on any variant's sheet
+
+
+def choose_drawing(blocks: list[Block], family: Family) -> Drawing:
+    """The last of `blocks` is the model."""
     ways = {block: "box" for block in blocks[:-1] if _is_one_box(block)}
     ways = dict.fromkeys(_inlined(blocks, family), "inline") | ways
-    for variant in family.variants:
-        ways = _Sheet(blocks, ways, variant).fitted()
-    return ways
+    sheets = [_Sheet(blocks, ways, variant) for variant in family.variants]
+    for sheet in sheets:
+        sheet.fit()
+    reached = (block for sheet in sheets for block in sheet.panels(sheet.model))
+    return Drawing(ways, {block for block in reached if ways.get(block) != "inline"})
+
+
+def stacks(block: Block) -> list[list[Node]]:
+    """The turns of each loop that is neither a `repeat` nor an `each`, if they are many."""
+    loops: dict[object, list[Node]] = defaultdict(list)
+    for node in block.nodes:
+        if node.key.callee and (scope := node.key.callee.calls[0].scope).is_turn:
+            loops[scope.class_id].append(node)
+    return [x for x in loops.values() if _are_alike(x, block)]
+
+
+def _are_alike(turns: list[Node], block: Block) -> bool:
+    """Whether one box can stand for them: it would hide how they join or scale their inputs."""
+    stem = turns[0].name.rstrip(digits)
+    if [node for node in block.nodes if node.name.rstrip(digits) == stem] != turns:
+        return False
+    parts = [node.parts[block.calls[0]] for node in turns if block.calls[0] in node.parts]
+    carried = [{x.tensor.shape for x in a.outputs if x in b.inputs} for a, b in pairwise(parts)]
+    if sum(len(part.calls) for part in parts) < FEWEST_STACKED or not carried:
+        return False
+    if any(carried):
+        return bool(set.intersection(*carried))
+    return len({tuple(x.op_name for x in part.steps() if x.weights) for part in parts}) == 1
 
 
 def kind_of_box(block: Block) -> str | None:
@@ -63,7 +98,7 @@ class _Sheet:
         layers = self.layers[_class(block)] * (3 if _attends(block) else 1)
         return float(layers * DEPTH_COST ** self.depths[block] / self.boxes(block) ** 0.5)
 
-    def fitted(self) -> dict[Block, str]:
+    def fit(self) -> None:
         self.drop_twins()
         closed = []
         while self.total() > MOST_BOXES and (cut := next(self.cuts(), None)):
@@ -72,9 +107,9 @@ class _Sheet:
         for block, before in reversed(closed):  # a late, large cut may have left room
             after = self.ways.pop(block)
             self.ways |= {block: before} if before else {}
-            if self.total() > MOST_BOXES or block not in self.panels(self.model):
+            is_worth_it = self.layers[_class(block)] and block in self.panels(self.model)
+            if self.total() > MOST_BOXES or not is_worth_it:
                 self.ways[block] = after
-        return self.ways
 
     def total(self) -> int:
         return sum(map(self.boxes, self.panels(self.model)))
@@ -123,9 +158,13 @@ class _Sheet:
         return self.forms[block][: 1 if self.ways.get(block) == "once" else None]
 
     def boxes(self, block: Block) -> int:
-        ends = len(block.input_names) + (len(block.outputs) if len(block.outputs) > 1 else 0)
+        outputs = block.output_names if len(block.outputs) > 1 else []
+        runs = Counter(re.sub(r"\d+", "0", name) for name in (*block.input_names, *outputs))
+        ends = sum(1 if count > FEWEST_STACKED else count for count in runs.values())
         ends = -1 if self.ways.get(block) == "inline" else ends
-        return sum(_boxes_in(form) + ends for form in self.shown(block)) or 1
+        hidden = {node for turns in stacks(block) for node in turns[:-1]}
+        forms = (tuple(node for node in form if node not in hidden) for form in self.shown(block))
+        return sum(_boxes_in(form) + ends for form in forms) or 1
 
     def panels(self, top: Block, without: Block | None = None) -> set[Block]:
         def opened(block: Block) -> list[Block]:
@@ -217,7 +256,7 @@ def _is_one_box(block: Block) -> bool:
         return True  # one of the framework's layers, which takes its weights apart
     if is_named_by_contents(block) or _is_padded_layer(block):
         return True
-    small = _is_arithmetic(block) and not any(step.weights for step in steps)
+    small = _is_arithmetic(block) and all(x.arguments.get("buffer") for x in steps if x.weights)
     return small and scope.kind == "function"
 
 
@@ -245,11 +284,10 @@ def _inlined(blocks: list[Block], family: Family) -> set[Block]:
         for node in block.nodes:
             if node.key.callee:
                 callers[node.key.callee].append((block, node))
+    repeated = {_class(x) for x, places in callers.items() if any(y.is_repeat for _, y in places)}
     for callee, places in callers.items():
         holders, parts = {block for block, _ in places}, [x.example for _, x in places]
-        if any(x.construct or x.each or x.shared for x in parts) or any(
-            x.is_repeat for _, x in places
-        ):
+        if any(x.construct or x.each or x.shared for x in parts) or _class(callee) in repeated:
             continue
         size = max(len(call.parts) for call in callee.calls)
         once = len(callee.calls) <= len(family.members)

@@ -7,6 +7,7 @@ tables of positions. It says little of the architecture, so a poster shows it as
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from itertools import filterfalse
 
 import networkx
 
@@ -58,7 +59,7 @@ def settle_functions(program: Program) -> None:
             fewest = 2 if len(parts[scope]) >= FEWEST_REPEATED else FEWEST_SHORT_TURNS
             others = calls[scope.class_id, outer[scope]]
             is_like_others = (
-                scope.is_turn and others > 1 and len(parts[scope]) >= FEWEST_REPEATED - 1
+                scope.is_turn and others > 1 and others + len(parts[scope]) > FEWEST_REPEATED
             )
             is_block = is_like_others or (_is_long(scope, parts[scope]) and others >= fewest)
         else:
@@ -99,7 +100,7 @@ def _loops(members: dict[Scope, list[ScopedStep]]) -> list[dict[Scope, list[Scop
 
 def _trim_turns(program: Program) -> None:
     """What one turn of a loop does before or after the usual steps is done outside it."""
-    for turns in _loops(_members(program)):
+    for turns in filterfalse(run_side_by_side, _loops(_members(program))):
         outlines = {scope: [step.op_name for step in steps] for scope, steps in turns.items()}
         usual = min(outlines.values(), key=len)
         for scope, steps in turns.items():

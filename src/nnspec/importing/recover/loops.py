@@ -12,18 +12,16 @@ FEWEST_SIDE_BY_SIDE = 3
 
 
 def run_side_by_side(turns: Turns) -> bool:
-    """Whether each does the same to one tensor of its own, as over the levels of a pyramid."""
+    """Whether each does the same to tensors of its own, as over the levels of a pyramid."""
     if len(turns) < FEWEST_SIDE_BY_SIDE:
         return False
     owners = {step: scope for scope, steps in turns.items() for step in steps}
-    taken = [
-        {port for step in steps for port in step.operands if owners.get(port.step) != scope}
-        for scope, steps in turns.items()
-    ]
-    common = set.intersection(*taken)
-    outlines = {tuple(step.op_name for step in steps) for steps in turns.values()}
-    apart = not any(port.step in owners for ports in taken for port in ports)
-    return apart and len(outlines) == 1 and all(len(ports - common) <= 1 for ports in taken)
+    outlines = {
+        tuple(step.op_name for step in steps if step.op and step.op.kind != "layout")
+        for steps in turns.values()
+    }
+    taken = ((port.step, scope) for step, scope in owners.items() for port in step.operands)
+    return len(outlines) == 1 and all(owners.get(source, scope) == scope for source, scope in taken)
 
 
 def line_up(inputs: Sequence[list[ScopedPort]], outputs: Sequence[list[ScopedPort]]) -> None:

@@ -21,7 +21,7 @@ SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
 # Variables that say nothing of what they hold.
 VAGUE = re.compile(r"([xyzho]|(in|out)puts?|outs?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
-LONGEST_NAME = 20
+SHORT_NAME, LONGEST_NAME = 12, 20
 MOST_NAMED = 3  # kinds of layer, in the name of a block that has none of its own
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 
@@ -61,16 +61,23 @@ def contents_name(parts: Sequence[Part]) -> str:
     """For layers that the source has no class for, as in `ConvBNReLU`."""
     names = []
     for part in parts:
-        step = part.step or next((x for x in part.steps() if x.weights), None)
-        if part.calls and not part.calls[0].scope.is_builtin:
+        if part.calls:
             names.append(class_name(part.calls[0].scope))
-        elif step and step.op and step.op.kind not in ("layout", "weights"):
-            names.append(step.op_name)
-    short = (re.sub(r"[123]d$", "", name).replace("BatchNorm", "BN") for name in names)
+        elif part.step and part.step.op and part.step.op.kind not in ("layout", "weights"):
+            names.append(part.step.op_name)
+    short = [re.sub(r"[123]d$", "", name).replace("BatchNorm", "BN") for name in names]
     kinds = list(dict.fromkeys(short))
     if len(kinds) > MOST_NAMED or len("".join(kinds)) > LONGEST_NAME + 4 or len(kinds) < 2:
         return f"{kinds[0] if kinds else 'Layer'}{'Pair' if len(parts) == 2 else 'Group'}"
-    return "".join(kinds)
+    return ("Double" if short == 2 * kinds else "") + "".join(kinds)
+
+
+def ending(name: str) -> str:
+    """A long name's last two words, or its last if the one before is an abbreviation."""
+    *before, last = words(name) or [name]
+    if len(name) <= SHORT_NAME or not before:
+        return name
+    return before[-1] + last if len(before[-1]) > 3 and not before[-1].isupper() else last
 
 
 def hints(body: Body) -> list[str]:
@@ -97,8 +104,9 @@ def _segments(part: Part, body: Body) -> list[str]:
         path = part.calls[0].parts[0].path  # its own number counts rounds, and means nothing
     path = "" if path == start else path.removeprefix(f"{start}.")
     segments = path.split(".") if path else []
-    if body.scope.kind == "function" and segments:  # each call has the module of its own number
-        return [segment for segment in segments if not segment.isdigit()] or ["0"]
+    if body.scope.kind != "module" and segments:  # each call has the module of its own number
+        stems = (x.rstrip("_" + digits) if body.scope.kind == "group" else x for x in segments)
+        return [stem for stem in stems if stem and not stem.isdigit()] or ["0"]
     return segments
 
 

@@ -12,7 +12,7 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.family import Family, Member
-from nnspec.importing.recover.naming import LONGEST_NAME, NOT_PARAMS, legal, snake, words
+from nnspec.importing.recover.naming import LONGEST_NAME, NOT_PARAMS, ending, legal, snake
 from nnspec.importing.recover.sequences import ANY, expression, per_copy
 from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
@@ -25,6 +25,7 @@ NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen"
 LONG = 16  # a list of more numbers than this stays in its block, and is never a param
 _NUMBERS = re.compile(r"[_\d]+$")
 _PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
+MOST_SHOWN = 5  # of a block's params, on a poster
 MOST_ITEMS = 8  # of a list whose items each get a formula
 
 
@@ -179,11 +180,16 @@ class _Writer:
             return formula
         names = self.names(column, node, argument, prefix, is_global=bool(by_member))
         name, is_detail = next(names), _is_detail(node, argument)
+        if argument == "when":  # which of two like layers it is, its box does not show
+            is_detail |= sum(x.key.hint == node.key.hint for x in self.block.nodes) > 1 and bool(
+                node.example.path
+            )
         if by_member:
             is_switch = all(type(value) is bool for value in values)
             return self.family.param(by_member, name, is_width, is_detail or is_switch)
+        shown = len(self.params) - len(self.block.details)
         self.params[name] = Param(column, is_width)
-        if is_detail or len(name) > LONGEST_NAME or name[-1].isdigit():
+        if is_detail or len(name) > LONGEST_NAME or name[-1].isdigit() or shown >= MOST_SHOWN:
             self.block.details.add(name)
         return Formula(name)
 
@@ -259,7 +265,7 @@ class _Writer:
 
     def global_names(self, column: Column, node: Node, plain: str, is_width: bool) -> list[str]:
         """A width is named after the main part or the block, where its layer's name says little."""
-        block = snake("".join(words(self.block.plain_name or "Model")[-2:]))
+        block = snake(ending(self.block.plain_name or "Model"))
         if not is_width:
             return [f"{block}_{plain}", f"{node.name}_{plain}"][not _PLAIN.fullmatch(node.name) :]
         if not _PLAIN.fullmatch(stem := _NUMBERS.sub("", node.name)):

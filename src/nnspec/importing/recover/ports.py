@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from string import digits
 
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.naming import LONGEST_NAME, VAGUE, distinct, legal
 from nnspec.importing.recover.steps import ScopedPort, mentions
 from nnspec.importing.recover.tree import Body
 
+LONG_LIST = 3  # whose items are not named one by one
 DEEPEST_LEVEL = 8  # of a pyramid, whose maps are then 256 times smaller than the image
 
 
@@ -35,9 +37,19 @@ class PortNames:
             is_backbone = len(body.inputs) == 1 and _level(body.inputs[0], body) == 0
             names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
         in_own_list, listed = _listed_names(body.outputs, body), _listed_names(body.outputs)
+        stems = Counter(name.rstrip(digits) for name in listed)
+        in_long_list = [x if stems[x.rstrip(digits)] >= LONG_LIST else "" for x in listed]
+        in_long_list = in_own_list if _all_differ(own) else in_long_list
         for place, port in enumerate(body.outputs):
             others = _other_names(port) if once else _collecting_lists(port, body)
-            options = names[place], in_own_list[place], own[place], *others, listed[place]
+            options = (
+                names[place],
+                in_own_list[place],
+                in_long_list[place],
+                own[place],
+                *others,
+                listed[place],
+            )
             names[place] = next((x for x in options if x and x not in names[:place]), "")
         for call in block.calls if once else ():
             self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
@@ -47,6 +59,9 @@ class PortNames:
         """Once its nodes and inputs have names."""
         ends = [block.reference(link) for link in block.outputs]
         plain = [end.rpartition(".")[2] if _is_wordy(end) else end for end in ends]
+        if len(plain) > 1:  # `permute1` and `conv7` would only mislead
+            pairs = enumerate(zip(block.outputs, plain, strict=True), 1)
+            plain = [f"out{n}" if _has_a_dull_name(link.node) else x for n, (link, x) in pairs]
         names = [legal(x or end) for x, end in zip(self.results[block], plain, strict=True)]
         states = [block.input_names[place] for place in _states(block)]
         names = [f"{x}_out" if x in block.input_names else x for x in names[len(states) :]]
@@ -87,7 +102,7 @@ class PortNames:
         if _is_called_once(block) and _all_differ(known):
             return known
         if levels := _pyramid([[call.inputs[n] for n in places] for call in block.calls], block):
-            return [f"p{level}" for level in levels]
+            return [f"p{level}" if level else "image" for level in levels]
         own = [next(_own_names(port, body), "") for port in ports]
         passed = [legal(x.name) for x in map(body.passed, ports) if x]
         if len(ports) == 1:
@@ -95,7 +110,15 @@ class PortNames:
         elif not _is_called_once(block):  # other calls may take other items
             known, stem = [""] * len(ports), passed[0].rstrip("_0123456789") if passed else ""
             passed = [f"{stem}{number}" for number in range(1, len(ports) + 1)]
-        return [x or y or z for x, y, z in zip(own, known, passed, strict=True)]
+        passed = [re.sub(r"^x_", "x", name) for name in passed]
+        lists = Counter(name.rstrip(digits) for name in passed)
+        listed = [
+            x if lists[x.rstrip(digits)] >= LONG_LIST and not _is_vague(x) else "" for x in passed
+        ]
+        options = zip(
+            [""] * len(own) if _all_differ(own) else listed, own, known, passed, strict=True
+        )
+        return [next(filter(None, names)) for names in options]
 
     def _origin(self, block: Block, link: Link) -> str:
         if link.node is None:
@@ -111,6 +134,15 @@ class PortNames:
                 )
         body, part = next(iter(node.parts.items()))
         return next(_own_names(part.outputs[link.part], body), node.name)
+
+
+def _has_a_dull_name(node: Node | None) -> bool:
+    """Whether it is only named after its op or its block."""
+    if node is None or len(node.example.outputs) > 1:
+        return False
+    body, part = next(iter(node.parts.items()))
+    is_attribute = any(map(str.isalpha, part.path.removeprefix(body.path)))
+    return not is_attribute and node.name.rstrip("_" + digits) == node.key.hint.rstrip("_" + digits)
 
 
 def _is_called_once(block: Block) -> bool:
@@ -154,8 +186,10 @@ def _listed_names(ports: list[ScopedPort], body: Body | None = None) -> list[str
         items = (x for x in mentions(port) if "." in x.name and (not body or x.scope == body.scope))
         lists.append({(x.scope, x.name.partition(".")[0]): x.name for x in items})
     counts = Counter(key for own in lists for key in own if not _is_vague(key[1]))
-    names = ((name for key, name in own.items() if counts[key] > 1) for own in lists)
-    return [legal(name) if (name := next(own, "")) else "" for own in names]
+    best = [max(own, key=counts.__getitem__, default=None) for own in lists]
+    return [
+        legal(x[key]) if key and counts[key] > 1 else "" for x, key in zip(lists, best, strict=True)
+    ]
 
 
 def _pyramid(columns: list[list[ScopedPort]], block: Block) -> list[int]:

@@ -123,10 +123,13 @@ def _step_keys(part: Part, above: Key, name: str) -> Iterator[Key]:
         kept = max(n for n in range(len(above) + 1) if _starts(theirs, source_key(above[:n])))
         start = (*above[:kept], *((piece, "") for piece, _ in above[kept:]))
         owner, _, last = theirs.rpartition(".")
+        own = name
+        if source_key(above[kept:]):  # one piece, since a rule that dropped them would harm others
+            start, own = above[:kept], f"{our_key(above[kept:])}.{name}"
         if last == ours:
-            yield *_down(start, name, owner), (ours, ours)
+            yield *_down(start, own, owner), (ours, ours)
         else:
-            yield _down(start, f"{name}.{ours}".rstrip("."), theirs)
+            yield _down(start, f"{own}.{ours}".rstrip("."), theirs)
 
 
 def _down(above: Key, ours: str, path: str) -> Key:

@@ -132,6 +132,7 @@ def _nearby(program: Program, position: int) -> Iterator[ScopedPort]:
         inside = _inside(program.steps, position, scope)
         taken = [port for x in inside for port in x.needs if port.step in earlier]
         yield from (port for port in taken if port.step.scope[:depth] != scope)
+        yield from (port for x in inside[::-1] for port in x.reads if port.step in earlier)
         yield from (port for port in taken[::-1] if len(port.step.scope) <= depth + 1)
     yield from map(Port, program.inputs)
     for other in reversed(program.steps[:position]):

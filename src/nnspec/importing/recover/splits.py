@@ -15,12 +15,26 @@ from nnspec.importing.recover.steps import (
     ScopedStep,
     axis_sizes,
     common_scope,
+    number,
+    trial_shapes,
     written_axis,
 )
 
 FEWEST_SLICES = 3  # two halves read as well as a split
 
 Pieces = dict[ScopedStep, int]  # the place of each step's result among all the pieces
+
+
+def drop_idle_splits(program: Program) -> None:
+    """To unbind an axis of size 1, as a loop over one sample does, is to reshape."""
+    stands_for: dict[ScopedPort, ScopedPort] = {}
+    for step in program.steps:
+        if step.op_name == "Unbind" and len(step.ports) == 1:
+            [old], shapes = step.ports, trial_shapes(step.ports[0])
+            step.set_op("Reshape", shape=tuple(map(number, axis_sizes(old))))
+            step.result, *step.other_results = map(old.tensor.with_shape, shapes)
+            stands_for[old] = Port(step)
+    program.replace(stands_for)
 
 
 def drop_idle_stacks(program: Program) -> None:
@@ -60,7 +74,7 @@ def _items(steps: list[ScopedStep], size: int) -> tuple[Pieces, str, dict[str, A
 
 def _slices(steps: list[ScopedStep], size: int) -> tuple[Pieces, str, dict[str, Any]] | None:
     given = [[x.arguments.get(name) for name in ("start", "stop", "step")] for x in steps]
-    if not all(isinstance(number, int | None) for numbers in given for number in numbers):
+    if not all(isinstance(x, int | None) for numbers in given for x in numbers):
         return None
     spans = [range(size)[slice(*numbers)] for numbers in given]
     ordered = sorted(set(spans), key=lambda span: span.start)

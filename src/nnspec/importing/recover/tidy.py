@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import reduce
 from math import isclose, prod
 
 from nnspec.compiler.graph.flat import Port
@@ -12,7 +14,7 @@ from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention
 from nnspec.importing.recover.constructs import Exit
 from nnspec.importing.recover.functions import settle_functions
-from nnspec.importing.recover.splits import drop_idle_stacks, join_pieces
+from nnspec.importing.recover.splits import drop_idle_splits, drop_idle_stacks, join_pieces
 from nnspec.importing.recover.steps import (
     Program,
     Scope,
@@ -21,6 +23,7 @@ from nnspec.importing.recover.steps import (
     Sizes,
     Varying,
     axis_sizes,
+    common_scope,
     items,
     mentions,
     number,
@@ -31,6 +34,7 @@ from nnspec.importing.recover.steps import (
 
 def tidy(program: Program) -> None:
     _write_out_constants(program)
+    drop_idle_splits(program)
     _drop_idle(program)
     settle_functions(program)
     fold_attention(program)
@@ -44,6 +48,7 @@ def tidy(program: Program) -> None:
     drop_idle_stacks(program)
     join_pieces(program)
     _copy_constants(program)
+    _copy_parameters(program)
     settle_functions(program)
     _drop_duplicates(program)
     for step in program.steps:
@@ -242,6 +247,24 @@ def _copy_constants(program: Program) -> None:
             step.operands = [*step.operands[:index], Port(own), *step.operands[index + 1 :]]
         steps.append(step)
     program.steps = steps
+    program.prune()
+
+
+def _copy_parameters(program: Program) -> None:
+    """Each call of a module gets its own node for a weight, as it does for a layer."""
+    uses, copies = program.uses(), dict[ScopedStep, list[ScopedStep]]()
+    for source in (step for step in program.steps if step.op_name == "Parameter" and step.weights):
+        owner, calls = source.weights[""].rpartition(".")[0], defaultdict(list)
+        for user in uses.get(Port(source), ()):
+            own = (x for x in user.scope if x.path == owner and x.kind == "module") if user else ()
+            calls[next(iter(own), None)].append(user)
+        for users in calls.values() if len(calls) > 1 and None not in calls else ():
+            steps = [user for user in users if user]
+            copy = replace(source, scope=reduce(common_scope, (user.scope for user in steps)))
+            copies.setdefault(steps[0], []).append(copy)
+            for step in steps:
+                step.operands = [Port(copy) if x.step is source else x for x in step.operands]
+    program.steps = [new for step in program.steps for new in (*copies.get(step, ()), step)]
     program.prune()
 
 

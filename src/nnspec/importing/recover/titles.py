@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
 from string import digits
 
@@ -18,12 +18,15 @@ from nnspec.importing.recover.naming import (
     class_name,
     contents_name,
     distinct,
+    ending,
     is_named,
     legal,
     snake,
     words,
 )
 from nnspec.importing.recover.ports import PortNames
+from nnspec.importing.recover.steps import Scope
+from nnspec.importing.recover.tree import Body
 
 FAMILY, LONG_PREFIX = 3, 16  # classes, and letters
 Callers = dict[Block, tuple[Block, Node]]  # the first of each block
@@ -50,7 +53,7 @@ def name_all(blocks: list[Block], inputs: list[str], outputs: list[str]) -> None
 
 
 def _block_names(blocks: list[Block], model: Block, callers: Callers) -> list[str]:
-    names = [_own_name(block, callers) for block in blocks]
+    names = [_own_name(block) for block in blocks]
     classes = {x for x, block in zip(names, blocks, strict=True) if _is_own_class(block)}
     tops = [model, *(node.key.callee for node in model.nodes if node.key.callee)]
     prefixes = (_shared_prefix(class_name(top.calls[0].scope), classes) for top in tops)
@@ -79,9 +82,9 @@ def _block_names(blocks: list[Block], model: Block, callers: Callers) -> list[st
     return distinct([f"{name}Block" if name in PRIMITIVES else name for name in names])
 
 
-def labels(ways: Mapping[Block, str], blocks: list[Block]) -> dict[Block, str]:
+def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
     """A block goes by its class's name on a poster, unless two of that name have panels there."""
-    drawn = [block for block in blocks if ways.get(block) not in ("box", "inline")]
+    drawn = [block for block in blocks if block in panels]
     found = {}
     for block in blocks:
         label, members = block.plain_name, {call.member for call in block.calls}
@@ -108,10 +111,10 @@ def _by_variants(blocks: dict[int, Block]) -> dict[str | None, dict[int, Block]]
     return teams
 
 
-def _own_name(block: Block, callers: Callers) -> str:
+def _own_name(block: Block) -> str:
     body = block.calls[0]
     if body.scope.is_turn:
-        return _turn_name(block, callers)
+        return _turn_name(block)
     if not body.scope.is_container:
         return class_name(body.scope)
     if is_named_by_contents(block):
@@ -120,7 +123,7 @@ def _own_name(block: Block, callers: Callers) -> str:
     if len(holders) == 1 and len(holder := camel(legal(holders.pop()))) > 4:
         return re.sub(r"(?<!s)s$", "", holder)
     first = block.nodes[0]
-    return f"{_own_name(first.key.callee, callers) if first.key.callee else camel(first.key.hint)}Stack"
+    return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"
 
 
 def is_named_by_contents(block: Block) -> bool:
@@ -134,26 +137,36 @@ def is_named_by_contents(block: Block) -> bool:
     return are_layers and is_chain and is_named and not has_class
 
 
-def _turn_name(block: Block, callers: Callers) -> str:
+def _turn_name(block: Block) -> str:
     """After the class whose loop it is, or what does most in it."""
-    body, is_branch = block.calls[0], block in callers and callers[block][1].example.each
+    body, is_branch = block.calls[0], block.calls[0].is_branch
     steps = [step for part in body.parts for step in part.steps()]
     if not any(step.weights for step in steps):
         hints = dict.fromkeys(node.key.hint for node in block.nodes)
-        own = "_".join(hints) if len(hints) < MOST_NAMED else _variable(block.nodes[-1])
+        own = (
+            "_".join(hints)
+            if len(hints) < MOST_NAMED
+            else next(filter(None, map(_variable, block.nodes[::-1])), "")
+        )
         return camel(own) or class_name(body.scope)
-    outer = steps[-1].scope[: steps[-1].scope.index(body.scope)]
-    owners = [scope for scope in outer if scope.kind == "module"]
-    if is_branch and len(owners) > 1:
-        return "".join(words(class_name(owners[-1]))[-2:]) + "Branch"
+    owners = {class_name(scope) for scope in map(_owner, block.calls) if scope}
+    if is_branch and owners:
+        return (ending(*owners) if len(owners) == 1 else words(min(owners))[-1]) + "Branch"
     modules = [x for x in body.parts if x.calls and x.path and not x.calls[0].scope.is_builtin]
     if modules and not is_branch:
         main = max(modules, key=lambda part: sum(1 for _ in part.steps()))
-        return "".join(words(class_name(main.calls[0].scope))[-2:]) + "Step"
+        return ending(class_name(main.calls[0].scope)) + "Step"
     if body.scope.class_name != "step":
         return class_name(body.scope)
     named = (node.key.hint for node in block.nodes if node.example.path)
     return camel(next(named, "")).rstrip(digits) + ("Branch" if is_branch else "Step")
+
+
+def _owner(turn: Body) -> Scope | None:
+    """The module whose loop it is, unless that is the model."""
+    *_, last = (step for part in turn.parts for step in part.steps())
+    modules = [x for x in last.scope[: last.scope.index(turn.scope)] if x.kind == "module"]
+    return modules[-1] if len(modules) > 1 else None
 
 
 def _is_own_class(block: Block) -> bool:
@@ -177,7 +190,9 @@ def _long_prefixes(classes: set[str]) -> set[str]:
 
 
 def _starts_with(name: str, prefix: str) -> bool:
-    return name.startswith(prefix) and name.removeprefix(prefix)[:1].isupper()
+    return name.startswith(prefix) and bool(
+        re.match(r"[A-Z]([A-Z\d]|[a-z]{2})", name[len(prefix) :])
+    )
 
 
 def _without(prefixes: list[str], name: str) -> str:
@@ -204,20 +219,33 @@ def _roles(blocks: list[Block], name: str, callers: Callers) -> list[str]:
     ]
     taken = [own - set().union(*(x for x in passed if x is not own)) for own in passed]
     for roles in (
-        [said(callers[block][1].key.hint) for block in blocks],
+        [said(callers[x][1].key.hint) if _has_one_place(x) else "?" for x in blocks],
         [said(min(own, default=""), most=1) for own in taken],
-        [said(_own_name(callers[block][0], callers), most=1) for block in blocks],
+        [said(_own_name(callers[block][0]), most=1) for block in blocks],
     ):
-        if _all_differ(roles):
+        if "?" not in roles and _all_differ(roles):
             return roles
     usual = max(blocks, key=lambda block: len(block.calls))
-    parts = [said(min(own, key=lambda x: (-len(x), x), default="")) for own in extras]
+    parts = [said(_telling(own)) for own in extras]
     if len(blocks) == 2 and len(usual.calls) > 2 and parts.count("") == 1:
         # The usual wiring keeps the class's name, even if it is the one with more parts.
         return [
             "" if x is usual else part or "Plain" for x, part in zip(blocks, parts, strict=True)
         ]
     return parts if len(blocks) == 2 and _all_differ(parts) else [""] * len(blocks)
+
+
+def _has_one_place(block: Block) -> bool:
+    """Whether all its calls are of attributes with one name."""
+    return len({re.sub(r"[.\d]+$", "", call.path).rpartition(".")[2] for call in block.calls}) == 1
+
+
+def _telling(features: set[str]) -> str:
+    """The word that they start with, or else the longest."""
+    starts = {feature.partition("_")[0] for feature in features}
+    if len(starts) == 1 < len(features):
+        return starts.pop()
+    return min(features, key=lambda x: (-len(x), x), default="")
 
 
 def _feature(node: Node) -> str:
@@ -250,6 +278,8 @@ def _node_names(block: Block) -> list[str]:
             }
             apart = len(kinds) > 1 and all(len(_joined(hint, x)) <= LONGEST_NAME for x in kinds)
             names.append(_joined(hint, _kind(node)) if apart else hint)
+        elif part.calls and part.calls[0].scope.is_turn:
+            names.append(snake(node.key.callee.plain_name) if node.key.callee else hint)
         elif variable and last[variable] is node and variable not in taken:
             names.append(variable)
         elif uses[hint] > 1 and (stem := _stem(node, nodes, variables)):

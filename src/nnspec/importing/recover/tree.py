@@ -127,7 +127,7 @@ class Body:
     inputs: list[ScopedPort] = field(default_factory=list)
     outputs: list[ScopedPort] = field(default_factory=list)
     shared: bool = False  # it is one of several calls with the same weights
-    is_branch: bool = False  # it is one of many containers side by side
+    is_branch: bool = False  # it is one of many containers, or turns of a loop, side by side
     arguments: dict[str, Any] = field(default_factory=dict)  # for the block's params
     construct: Construct | None = None  # if it stands for every expert, or every turn of a loop
     member: Member = field(init=False)  # the setting of the model that it is from
@@ -196,6 +196,9 @@ def _line_up_turns(body: Body) -> None:
             loops[call.scope.class_id].append(call)
     for turns in (turns for turns in loops.values() if len(turns) > 1):
         line_up([turn.inputs for turn in turns], [turn.outputs for turn in turns])
+        made = {port for turn in turns for port in turn.outputs}
+        for turn in turns if all(made.isdisjoint(x.inputs) for x in turns) else ():
+            turn.is_branch = True
 
 
 def _kept_containers(program: Program) -> set[Scope]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from string import digits
 from typing import Any
 
 from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.checkpoints import weights_section
-from nnspec.importing.recover.drawing import kind_of_box, ways_of_drawing
+from nnspec.importing.recover.drawing import choose_drawing, kind_of_box, stacks
 from nnspec.importing.recover.family import Family
 from nnspec.importing.recover.naming import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
@@ -33,8 +34,8 @@ def spec_data(
     entries = _shared_entries(blocks)
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
-    drawn = ways_of_drawing(blocks, family)
-    titles = labels(drawn, called)
+    drawn, panels = choose_drawing(blocks, family)
+    titles = labels(called, panels)
     sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
@@ -49,8 +50,9 @@ def spec_data(
     }
     sections |= _params(family, shown, sizes)
     columns = [name for name in _varied(family, shown) if name not in family.details]
+    sections["poster"] = {"stack": _stems(model)} if stacks(model) else {}
     if len(columns) < len(_varied(family, shown)):
-        sections["poster"] = {"table": columns}
+        sections["poster"]["table"] = columns
     return {key: section for key, section in sections.items() if section}
 
 
@@ -121,7 +123,7 @@ def _block(block: Block, shared: SharedNames, label: str | None, draw: str | Non
     found: Section = {"label": label} if label else {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
-    hints: Section = {"draw": draw, "kind": kind_of_box(block)}
+    hints: Section = {"draw": draw, "kind": kind_of_box(block), "stack": _stems(block) or None}
     if block.details and draw != "inline":
         hints["params"] = [name for name in block.params if name not in block.details]
     if hints := {key: hint for key, hint in hints.items() if hint is not None}:
@@ -132,6 +134,10 @@ def _block(block: Block, shared: SharedNames, label: str | None, draw: str | Non
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
     return found | _graph(block, shared)
+
+
+def _stems(block: Block) -> list[str]:
+    return [turns[0].name.rstrip(digits) for turns in stacks(block)]
 
 
 def _graph(block: Block, shared: SharedNames) -> Section:

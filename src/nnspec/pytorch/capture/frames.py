@@ -49,6 +49,11 @@ class FunctionCall:
         return self.code.co_name == "forward"
 
     @cached_property
+    def is_inline(self) -> bool:
+        """Whether it is `forward`, or a comprehension, which has a frame before Python 3.12."""
+        return self.is_forward or (self.in_forward and self.code.co_name == "<listcomp>")
+
+    @cached_property
     def is_helper(self) -> bool:
         """Whether it is a named function that `forward` calls, directly or not."""
         code = self.code

@@ -82,6 +82,10 @@ class RunError(NnspecError):
 
     captured: Captured  # as far as the run got
 
+    def of(self, captured: Captured) -> RunError:
+        self.captured = captured
+        return self
+
 
 def facts(node: fx.Node) -> Facts:
     found: Facts = node.meta["facts"]

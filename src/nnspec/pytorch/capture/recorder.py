@@ -104,9 +104,8 @@ def capture(
             with PythonCalls(recorder.note_read, float64, narrow), recorder:
                 returned = module(*args, **kwargs)
         except (Exception, SystemExit) as error:  # whatever the module's own code raises
-            failure = RunError(_failure(module, error))
-            failure.captured = recorder.captured
-            raise failure from error
+            # In a variable it would be in a cycle, with this frame's copy of the weights.
+            raise RunError(_failure(module, error)).of(recorder.captured) from error
         return recorder.finish(returned)
 
 
@@ -196,6 +195,7 @@ class _Recorder(LightDispatchMode):
     def release(self) -> None:
         """It is in a cycle, so the run's weights and variables would wait for a collection."""
         self.stand_ins, self.frames, self.last_read = ByTensor(), None, None
+        self.captured = Captured()
         self.bindings.backups.clear()
 
     def enter(self, module: nn.Module, args: Any) -> None:

@@ -12,6 +12,7 @@ constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
 tags       the names that carry a tensor between panels
 wires      one wire for a list, and tags for a tensor that many boxes read
+stacks     one box for numbered nodes
 terminals  one box or tag for a numbered run of inputs or outputs
 selecting  the nodes that a pattern names, highlighted or hidden
 marking    a difference between two models, as marks on boxes

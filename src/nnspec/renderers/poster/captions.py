@@ -254,6 +254,6 @@ def kind_of(block: Graph) -> str:
         return "attention"
     if drawn_as(block) == "box" and constant:
         return "weights"
-    if drawn_as(block) == "box" and not block.parameters:
+    if drawn_as(block) == "box" and not (block.parameters or block.flops):
         return "math"
     return "conv" if sole_convolution(block) else "block"

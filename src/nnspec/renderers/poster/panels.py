@@ -27,6 +27,7 @@ from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.merging import merged_box
 from nnspec.renderers.poster.roles import only_counts, readable
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
+from nnspec.renderers.poster.stacks import stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 from nnspec.renderers.poster.terminals import gather_terminals
@@ -173,7 +174,10 @@ class Panels:
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
         groups, panels = self._wirings(graphs), []
-        others = sum(self.times[x] for x in self.left_out if x.definition is graphs[0].definition)
+        title, block = _title(graphs), graphs[0].definition
+        closed = (x for x in self.times if x.prose.label == title and drawn_as(x) == "box")
+        others = sum(self.times[x] for x in self.left_out if x.definition is block)
+        others += sum(self.times[x] for x in closed if x.definition is not block)
         for alike, title in zip(groups, _titles(groups), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
@@ -186,7 +190,9 @@ class Panels:
                 {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
-            subtitle += f" like this, and {others:,} more in other forms" if others else ""
+            subtitle += (
+                f" like this, and {others:,} more in other forms" if others and not panels else ""
+            )
             notes = self.notes(alike)
             panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
         return panels
@@ -242,7 +248,7 @@ class Panels:
         for key, item in fullest.items():
             items = [found[key] for found in sketches if key in found]
             tag = None if item.role == "node" else tagger(item)
-            if item.role == "output" and tag is None:
+            if (item.role == "output" and tag is None) or item.is_only_measured:
                 continue
             if item.role == "node":
                 box = merged_box(f"{prefix}/{key}", items, lister, read[key])
@@ -263,8 +269,9 @@ class Panels:
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
-        gather_terminals(section)
         join_lists(section)
+        stack_boxes(section, graphs[0].definition.stacks)
+        gather_terminals(section)
         if not section.flow:
             tag_side_inputs(section)
         return section
@@ -379,7 +386,7 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
         return titles
     built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
     extra = [[x for x in names if not all(x in other for other in built)] for names in built]
-    stems = [list(dict.fromkeys(re.sub(r"_\d+$", "", name) for name in names)) for names in extra]
+    stems = [list(dict.fromkeys(map(_feature, names))) for names in extra]
     extra = stems if len(set(map(tuple, stems))) == len(groups) else extra
     by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
     options = [by_node] + [
@@ -390,6 +397,10 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
     numbered = [f" ({number})" for number in range(1, len(groups) + 1)]
     suffixes = next((option for option in options if len(set(option)) == len(groups)), numbered)
     return [title + suffix for title, suffix in zip(titles, suffixes, strict=True)]
+
+
+def _feature(node_name: str) -> str:
+    return "residual" if re.fullmatch(r"add\d*", node_name) else re.sub(r"_\d+$", "", node_name)
 
 
 def link(panels: list[Panel]) -> None:

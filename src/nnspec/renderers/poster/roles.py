@@ -52,7 +52,7 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
     if words in map(words_in, holder.inputs):  # a variable that is assigned again and again
         return False
     generic = _GENERIC | _GENERIC_FOR.get(kind, set())
-    known = [words_in(title), words_in(call.name)]
+    known = [words_in(title), words_in(_shown_name(call) if not labelled else call.name)]
     return any(
         (word in _LETTERS and kind != "weights")
         or not (

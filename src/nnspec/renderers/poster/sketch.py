@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, copies_of
+from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, called_by, copies_of
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.activations import Identity
@@ -55,6 +55,10 @@ class Item:
     @property
     def optional(self) -> bool:
         return self.role == "input" and self.graph.definition.inputs[self.name].optional
+
+    @property
+    def is_only_measured(self) -> bool:
+        return self.role == "input" and self.name in only_measured(self.graph)
 
     @property
     def training_only(self) -> bool:
@@ -117,6 +121,32 @@ def _has_own_marks(node: Node) -> bool:
     return runs_otherwise or any(call.frozen for call in node.calls)
 
 
+@per_graph
+def only_measured(graph: Graph) -> set[str]:
+    """A block's further inputs whose values nothing takes: it has them for their sizes."""
+    wires = [*graph.outputs.values()]
+    for node in graph.nodes.values():
+        wires += _carrying(node) if node.calls else [node.stands_for]
+    taken = {plain.name for wire in wires if wire for plain in wire.plain()}
+    is_block = not any(x.shape for x in graph.definition.inputs.values())
+    return set(list(graph.inputs)[1:]) - taken if is_block else set()
+
+
+def _carrying(node: Node) -> list[Wire | None]:
+    """Its wires, but for those that only bring a size."""
+    if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
+        return [*node.wires, *reversed(node.items)]
+    blocks = called_by([node])
+    if node.control or not blocks or len(blocks[0].inputs) != len(node.first_wires):
+        return [*node.items, *node.wires]
+    idle = set.intersection(*map(only_measured, blocks))
+    names = list(blocks[0].inputs)[len(node.first_wires) - len(node.wires) :]
+    return [
+        *node.items,
+        *(None if x in idle else y for x, y in zip(names, node.wires, strict=True)),
+    ]
+
+
 def is_empty(graph: Graph) -> bool:
     """Whether every node is switched off, which leaves nothing to draw."""
     return not any(node.calls for node in graph.nodes.values())
@@ -176,9 +206,7 @@ class Sketcher:
             return None  # a note says so
         if _only_passes_on(node, graph):
             return _at(flows, node.wires[0])
-        wires = [*node.items, *node.wires]
-        if node.chosen:  # the route comes last, and in `TopK`'s order, which saves a crossing
-            wires = [*node.wires, *reversed(node.items)]
+        wires = _carrying(node)
         block = node.calls[0].target if node.mode is SINGLE and not node.shared else None
         if isinstance(block, Graph) and drawn_as(block) == "inline" and not _has_own_marks(node):
             return self.add_inside(block, key, [_at(flows, wire) for wire in wires])

@@ -6,10 +6,11 @@ import re
 from collections import defaultdict
 from typing import TypeVar
 
-from nnspec.renderers.poster.content import Box, Edge, Section
+from nnspec.renderers.poster.content import Box, Section
+from nnspec.renderers.poster.stacks import merge_boxes
 
 Item = TypeVar("Item")
-FEWEST = 4
+FEWEST = 3  # or one more, if their names are short
 _DIGITS = re.compile(r"\d+")
 
 
@@ -19,7 +20,7 @@ def gather_terminals(section: Section) -> None:
     for source, target, _ in section.edges:
         neighbours[source].append(target)
         neighbours[target].append(source)
-    ends = [box for box in section.boxes if box.role != "node" and box.key and neighbours[box]]
+    ends = [box for box in section.boxes if box.role != "node" and neighbours[box]]
     plain = [box for box in ends if all(other.form == "box" for other in neighbours[box])]
     first_of: dict[Box, Box] = {}
     for run in numbered_runs(
@@ -28,23 +29,14 @@ def gather_terminals(section: Section) -> None:
         first = run[0]
         first.title = span_text(first.title, run[-1].title)
         if len({box.facts for box in run}) > 1:
-            first.facts = tuple(fact for box in run for fact in box.facts)
+            common = [x for x in first.facts if all(x in box.facts for box in run)]
+            first.facts = (*(x for box in run for x in box.facts if x not in common), *common)
         first_of |= dict.fromkeys(run, first)
-    if not first_of:
-        return
-    edges: dict[object, Edge] = {}
-    for place, (source, target, port) in enumerate(section.edges):
-        if source in first_of or target in first_of:
-            edge = Edge(first_of.get(source, source), first_of.get(target, target))
-            edges.setdefault(edge, edge)
-        else:
-            edges[place] = Edge(source, target, port)
-    section.boxes = [box for box in section.boxes if first_of.get(box, box) is box]
-    section.edges = list(edges.values())
+    merge_boxes(section, first_of)
 
 
 def _kind(box: Box, neighbours: dict[Box, list[Box]]) -> object:
-    return box.role, box.training_only, box.optional, *neighbours[box]
+    return box.role, box.training_only, box.optional, *dict.fromkeys(neighbours[box])
 
 
 def numbered_runs(names: dict[Item, str], kinds: dict[Item, object]) -> list[list[Item]]:
@@ -58,12 +50,27 @@ def numbered_runs(names: dict[Item, str], kinds: dict[Item, object]) -> list[lis
             if not own or names[own[-1][-1]] != str(int(last[0]) - 1).join(stem):
                 own.append([])
             own[-1].append(item)
-    return [run for own in runs.values() for run in own if len(run) >= FEWEST]
+    return [
+        run for own in runs.values() for run in own if len(run) >= FEWEST + _is_short(names[run[0]])
+    ]
+
+
+def spans(names: list[str]) -> list[str]:
+    """The names, with each numbered run as one."""
+    found = dict(enumerate(names))
+    for first, *rest in numbered_runs(found, dict.fromkeys(found)):
+        found[first] = span_text(names[first], names[rest[-1]])
+        found = {place: name for place, name in found.items() if place not in rest}
+    return list(found.values())
 
 
 def span_text(first: str, last: str) -> str:
     """`p3 … p7`, or with long names `aux_0…4_boxes`."""
-    if len(first) <= 4:
+    if _is_short(first):
         return f"{first} … {last}"
     start, end = (list(_DIGITS.finditer(name))[-1] for name in (first, last))
     return f"{first[: start.end()]}…{last[end.start() :]}"
+
+
+def _is_short(name: str) -> bool:
+    return len(name) <= 4

@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import groupby
 
 from nnspec.compiler.graph.checked import Graph
-from nnspec.core.tensors import Bundle
+from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.content import Box, Edge, Section
+from nnspec.renderers.poster.terminals import spans
 
 MANY = 3  # readers, each further down than the last
 FAR = 12  # rows, for a wire of a tensor that fewer boxes read
@@ -29,6 +30,13 @@ def join_lists(section: Section) -> None:
                 target.facts += ("of every copy",)
         elif len(run) > 2 and target.stacked and ports == _all_ports(source):
             joined |= dict.fromkeys(run, Edge(source, target))
+        elif (
+            len(run) > 2
+            and source.stacked
+            and _takes_lists(target)
+            and _are_all_results(ports, source)
+        ):
+            joined |= dict.fromkeys(run, Edge(source, target))
         elif len(run) > 2 and source.stacked and _is_one_of_each(ports):
             joined |= dict.fromkeys(run, run[0]._replace(port=()))
             if result := _copy_result(source, ports[0]):
@@ -40,7 +48,7 @@ def join_lists(section: Section) -> None:
             if sorted(ports) == wanted or (listed and len(ports) >= MANY):
                 joined |= dict.fromkeys(run, Edge(source, target))
                 if ports != wanted:
-                    fact = "reads " + ", ".join(names[n] or str(n) for (n,) in ports)
+                    fact = "reads " + ", ".join(spans([names[n] or str(n) for (n,) in ports]))
                     target.facts = tuple(dict.fromkeys([*target.facts, fact]))
     edges, seen = [], set()
     for edge in section.edges:
@@ -57,6 +65,12 @@ def _repeats(box: Box, times: int) -> bool:
 def _all_ports(box: Box) -> list[tuple[int, ...]]:
     result = box.members[0][1][-1].result if box.role == "node" else None
     return [(n,) for n in range(len(result.items))] if isinstance(result, Bundle) else []
+
+
+def _are_all_results(ports: list[tuple[int, ...]], box: Box) -> bool:
+    """Whether they are every result of every copy, where each copy has several."""
+    every = tensors(box.members[0][1][-1].result)
+    return {*map(len, ports)} == {2} and len(set(ports)) == len(every)
 
 
 def _is_one_of_each(ports: list[tuple[int, ...]]) -> bool:
@@ -84,7 +98,7 @@ def _takes_lists(box: Box) -> bool:
         return False
     node = box.members[0][1][-1]
     block = isinstance(node.calls[0].target, Graph) and not node.chosen
-    return block or box.kind in ("join", "opaque")
+    return block or box.stacked or box.kind in ("join", "opaque")
 
 
 def tag_side_inputs(section: Section) -> None:

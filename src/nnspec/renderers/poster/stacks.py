@@ -1,0 +1,59 @@
+"""Numbered nodes as one stacked box, where a `stack` hint asks for it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from string import digits
+
+from nnspec.core.walks import reachable
+from nnspec.renderers.poster.content import Box, Edge, Section
+from nnspec.renderers.poster.listing import MOST
+
+
+def stack_boxes(section: Section, stems: Collection[str]) -> None:
+    """They stay apart if another box stands between two of them."""
+    for stem in stems:
+        boxes = [x for x in section.boxes if x.role == "node" and x.key.rstrip(digits) == stem]
+        if len(boxes) < 2:
+            continue
+        after = _following(section, boxes)
+        if not any(edge.source in after and edge.target in boxes for edge in section.edges):
+            _stack(section, boxes, after)
+
+
+def _following(section: Section, boxes: list[Box]) -> set[Box]:
+    """The other boxes that need any of these."""
+    readers: dict[Box, list[Box]] = {box: [] for box in section.boxes}
+    for source, target, _ in section.edges:
+        readers[source].append(target)
+    return set(reachable(boxes, readers.__getitem__)) - set(boxes)
+
+
+def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
+    is_chain = any(edge.source in boxes and edge.target in boxes for edge in section.edges)
+    top, total = boxes[-1], sum(len(box.members[0][1][-1].calls) for box in boxes)
+    shapes = list(dict.fromkeys(box.facts[0] for box in boxes if box.facts))
+    if is_chain or len(shapes) == 1 or ":" in "".join(shapes):
+        facts = [fact for fact in top.facts if not fact.startswith("repeats=")]
+    else:
+        facts = shapes if len(shapes) <= MOST else [shapes[0], "…", shapes[-1]]
+    top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")
+    top.title, top.stacked, top.named = top.title.partition(" (")[0], True, True
+    top.members = [*top.members, *(member for box in boxes[:-1] for member in box.members)]
+    merge_boxes(section, dict.fromkeys(boxes, top))
+    section.boxes.sort(key=lambda box: (box in after, box is top))
+    places = {box: place for place, box in enumerate(section.boxes)}
+    section.edges.sort(key=lambda edge: places[edge.target])
+
+
+def merge_boxes(section: Section, stands_for: dict[Box, Box]) -> None:
+    """Each gives way to another, which then has one wire from or to each neighbour."""
+    edges: dict[object, Edge] = {}
+    for place, edge in enumerate(section.edges):
+        source, target = (stands_for.get(box, box) for box in edge[:2])
+        if edge.source not in stands_for and edge.target not in stands_for:
+            edges[place] = edge
+        elif source is not target:
+            edges.setdefault((source, target), Edge(source, target))
+    section.boxes = [box for box in section.boxes if stands_for.get(box, box) is box]
+    section.edges = list(edges.values())
