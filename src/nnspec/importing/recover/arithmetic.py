@@ -43,19 +43,15 @@ def fold_arithmetic(program: Program) -> None:
 def fold_preprocessing(program: Program) -> None:
     """What `forward` does to an image with constants alone, before any layer, is one function."""
     uses = {x: [y for y in own if not y or x in y.operands] for x, own in program.uses().items()}
+
+    def only_reader(port: ScopedPort) -> ScopedStep | None:
+        return uses[port][0] if len(uses.get(port, ())) == 1 else None
+
     for number, source in enumerate(program.inputs):
         chain, port = list[ScopedStep](), Port(source)
-        if (
-            len(readers := uses.get(port, ())) == 1
-            and readers[0]
-            and readers[0].op_name == "Upsample"
-        ):
-            port = Port(readers[0])
-        while (
-            len(uses.get(port, ())) == 1
-            and (step := uses[port][0])
-            and _takes_constants(step, port)
-        ):
+        while (step := only_reader(port)) and step.op_name in ("Reshape", "Upsample"):
+            port = Port(step)
+        while (step := only_reader(port)) and _takes_constants(step, port):
             if step.scope[-1].kind != "module" or step.scope != (chain or [step])[0].scope:
                 break
             chain, port = [*chain, step], Port(step)

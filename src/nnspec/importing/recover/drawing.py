@@ -16,12 +16,13 @@ from nnspec.importing.recover.functions import has_flops
 from nnspec.importing.recover.steps import ScopedStep
 from nnspec.importing.recover.titles import is_named_by_contents
 
-LARGEST_BOX = 24  # steps
+SMALLEST_STAGE = 13  # steps
 LARGEST_HEAD = 10  # nodes
-LARGEST_WRAPPER, LARGEST_HOLDER = 3, 16  # nodes
+LARGEST_STAGE, LARGEST_HOLDER, LONGEST_ROW = 3, 32, 12  # nodes
 LONGEST_CHAIN = 4  # layers, which a closed box can name
 TRUNK_SHARE = 0.8  # of all steps
 MOST_BOXES = 155  # on a sheet that can still be read
+LONG = 8  # nodes, for which one more is not worth another panel
 FEWEST_STACKED = 3
 MOST_PANELS = 2  # for one class
 DEPTH_COST = 0.5  # a panel's worth, against one of the same kind in the block round it
@@ -131,7 +132,12 @@ class _Sheet:
                 if outlines <= seen or (is_spare and not self.shows_more(block)):
                     self.ways[block] = "box"
                     continue
-                if len(outlines) < len(self.forms[block]) or len(seen | outlines) > MOST_PANELS:
+                fullest, *others = self.forms[block]
+                is_long = len(fullest) > LONGEST_CHAIN
+                alike = is_long and (
+                    _is_chain(block) or all(len(x) + 1 >= len(fullest) >= LONG for x in others)
+                )
+                if alike or len(outlines) <= len(others) or len(seen | outlines) > MOST_PANELS:
                     outlines = {_outline(self.forms[block][0])}
                     self.ways |= {block: "once"} if len(self.forms[block]) > 1 else {}
                 seen |= outlines
@@ -248,16 +254,21 @@ def _layers(block: Block, member: Member) -> int:
 
 
 def _is_one_box(block: Block) -> bool:
-    """Plumbing is, and so is a small function without a real layer, or one layer spelt out."""
+    """Plumbing is, and so is a function without a real layer, or one layer spelt out."""
     scope, steps = block.calls[0].scope, _steps(block)
+    own = [node.example.step for node in block.nodes if node.example.step]
     if all(step.is_plumbing for step in steps) or kind_of_box(block):
         return True
     if scope.is_layer and any(node.example.step and not node.links for node in block.nodes):
         return True  # one of the framework's layers, which takes its weights apart
+    if any(x.op_name == "Chunk" and x.operands[0].step.op_name == "Parameter" for x in own) and any(
+        x.op_name == "ScaledDotProductAttention" for x in own
+    ):
+        return True  # or attention, written in the same way
     if is_named_by_contents(block) or _is_padded_layer(block):
         return True
-    small = _is_arithmetic(block) and all(x.arguments.get("buffer") for x in steps if x.weights)
-    return small and scope.kind == "function"
+    is_light = _is_arithmetic(block) and all(x.arguments.get("buffer") for x in steps if x.weights)
+    return is_light and scope.kind == "function"
 
 
 def _is_padded_layer(block: Block) -> bool:
@@ -269,16 +280,15 @@ def _is_padded_layer(block: Block) -> bool:
 
 def _is_arithmetic(block: Block) -> bool:
     steps = _steps(block)
-    return len(steps) <= LARGEST_BOX and not any(map(has_flops, steps))
+    return not any(map(has_flops, steps))
 
 
 def _inlined(blocks: list[Block], family: Family) -> set[Block]:
     """The blocks that add nothing but a level: they get no panel of their own.
 
-    Those are the trunk of a model that only adds a head to it, and stages of a few blocks.
+    Those are the trunk of a model that only adds a head to it, wrappers, and stages.
     """
     model, found = blocks[-1], set()
-    total = len(_steps(model))
     callers: dict[Block, list[tuple[Block, Node]]] = defaultdict(list)
     for block in blocks:
         for node in block.nodes:
@@ -286,33 +296,46 @@ def _inlined(blocks: list[Block], family: Family) -> set[Block]:
                 callers[node.key.callee].append((block, node))
     repeated = {_class(x) for x, places in callers.items() if any(y.is_repeat for _, y in places)}
     for callee, places in callers.items():
-        holders, parts = {block for block, _ in places}, [x.example for _, x in places]
-        if any(x.construct or x.each or x.shared for x in parts) or _class(callee) in repeated:
+        holders, parts = {block for block, _ in places}, [node.example for _, node in places]
+        if _class(callee) in repeated or any(x.construct or x.each or x.shared for x in parts):
             continue
-        size = max(len(call.parts) for call in callee.calls)
         once = len(callee.calls) <= len(family.members)
-        if holders == {model} and once and len(_steps(callee)) >= TRUNK_SHARE * total:
-            inline = len(model.calls[0].parts) <= LARGEST_HEAD
-        elif holders == {model} and len(places) == 1 and not any(x.is_repeat for x in callee.nodes):
-            inline = False  # a main part, such as a backbone
+        own_holders = [x for x in holders if x.calls[0].member is callee.calls[0].member]
+        if holders == {model} and once and len(_steps(callee)) >= TRUNK_SHARE * len(_steps(model)):
+            inline = _size(model) <= LARGEST_HEAD
         else:
-            blocks_in_it = sum(bool(part.calls) for part in callee.calls[0].parts)
-            room = all(len(x.calls[0].parts) * size <= 2 * LARGEST_HOLDER for x in holders)
-            is_stage = size <= LARGEST_WRAPPER and blocks_in_it == len(callee.calls[0].parts)
-            is_stage &= (
-                len({x for x in holders if x.calls[0].member is callee.calls[0].member}) == 1
-            )
-            is_stage &= all(len(x.inputs) == 1 for x in callee.nodes) and room
-            is_stage &= any(node.is_repeat for node in callee.nodes) or _holds_stages(callee)
-            inline = is_stage or (once and size <= 2 and blocks_in_it > 0 and model not in holders)
+            is_wrapper = _size(callee) <= 2 and any(part.calls for part in callee.calls[0].parts)
+            inline = is_wrapper and once and model not in holders
+            if len(own_holders) == 1:
+                inline |= _is_stage(callee, own_holders[0]) or _has_skips(callee)
         if inline:
             found.add(callee)
     return found
 
 
-def _holds_stages(block: Block) -> bool:
-    """Whether it is a numbered sibling with blocks of several steps, not just a pair of layers."""
-    return block.calls[0].path[-1:].isdigit() and len(_steps(block)) > LARGEST_BOX // 2
+def _size(block: Block) -> int:
+    return max(len(call.parts) for call in block.calls)
+
+
+def _is_stage(block: Block, holder: Block) -> bool:
+    """A few blocks in a row, such as a downsampling and a repeat, for which its holder has room."""
+    is_row = all(node.key.callee and len(node.inputs) == 1 for node in block.nodes)
+    is_numbered = block.calls[0].path[-1:].isdigit() and len(block.calls) > 1
+    repeats = any(node.is_repeat for node in block.nodes)
+    fits = _size(block) <= LARGEST_STAGE and _size(block) * _size(holder) <= LARGEST_HOLDER
+    return is_row and fits and (repeats or (is_numbered and len(_steps(block)) >= SMALLEST_STAGE))
+
+
+def _has_skips(block: Block) -> bool:
+    """A numbered row of blocks whose inner results leave it, or that joins several from outside.
+
+    Opened in place, such rows show the U that they make.
+    """
+    body = block.calls[0]
+    is_row = all(b.inputs[:1] == a.outputs for a, b in pairwise(body.parts))
+    joins = sum(bool(x.step and x.step.op_name == "Concat") for x in body.parts)
+    is_open = len(body.outputs) > 1 or 1 < joins < len(body.inputs)
+    return is_row and is_open and body.path[-1:].isdigit() and _size(block) <= LONGEST_ROW
 
 
 def _steps(block: Block) -> list[ScopedStep]:

@@ -20,7 +20,7 @@ ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
 # Variables that say nothing of what they hold.
-VAGUE = re.compile(r"([xyzho]|(in|out)puts?|outs?|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
+VAGUE = re.compile(r"([xyzho]|(in|out)puts?|outs?|xs|args|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
 SHORT_NAME, LONGEST_NAME = 12, 20
 MOST_NAMED = 3  # kinds of layer, in the name of a block that has none of its own
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
@@ -73,11 +73,12 @@ def contents_name(parts: Sequence[Part]) -> str:
 
 
 def ending(name: str) -> str:
-    """A long name's last two words, or its last if the one before is an abbreviation."""
+    """A long name's last word, with the one before if it needs that and that is no abbreviation."""
     *before, last = words(name) or [name]
     if len(name) <= SHORT_NAME or not before:
         return name
-    return before[-1] + last if len(before[-1]) > 3 and not before[-1].isupper() else last
+    is_enough = len(last) > len("Module") or len(before[-1]) <= 3 or before[-1].isupper()
+    return last if is_enough else before[-1] + last
 
 
 def hints(body: Body) -> list[str]:

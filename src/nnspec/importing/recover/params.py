@@ -180,6 +180,7 @@ class _Writer:
             return formula
         names = self.names(column, node, argument, prefix, is_global=bool(by_member))
         name, is_detail = next(names), _is_detail(node, argument)
+        is_detail &= name not in _constructor_arguments(column)
         if argument == "when":  # which of two like layers it is, its box does not show
             is_detail |= sum(x.key.hint == node.key.hint for x in self.block.nodes) > 1 and bool(
                 node.example.path

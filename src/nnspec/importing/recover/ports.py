@@ -39,7 +39,8 @@ class PortNames:
         in_own_list, listed = _listed_names(body.outputs, body), _listed_names(body.outputs)
         stems = Counter(name.rstrip(digits) for name in listed)
         in_long_list = [x if stems[x.rstrip(digits)] >= LONG_LIST else "" for x in listed]
-        in_long_list = in_own_list if _all_differ(own) else in_long_list
+        if _all_differ(own):
+            in_own_list = in_long_list = own
         for place, port in enumerate(body.outputs):
             others = _other_names(port) if once else _collecting_lists(port, body)
             options = (

@@ -121,7 +121,7 @@ def _own_name(block: Block) -> str:
         return contents_name(body.parts)
     holders = {re.sub(r"(\.\d+)+$", "", call.path).rpartition(".")[2] for call in block.calls}
     if len(holders) == 1 and len(holder := camel(legal(holders.pop()))) > 4:
-        return re.sub(r"(?<!s)s$", "", holder)
+        return re.sub(r"(?<=ch|sh)es$|(?<!s)s$", "", holder)
     first = block.nodes[0]
     return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"
 

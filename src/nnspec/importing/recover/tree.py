@@ -133,7 +133,9 @@ class Body:
     member: Member = field(init=False)  # the setting of the model that it is from
 
     def mention(self, port: ScopedPort, role: str) -> Mention | None:
-        return next((x for x in mentions(port) if x.role == role and x.scope == self.scope), None)
+        """A result that is returned twice, alone and in a list, has the list's place."""
+        own = [x for x in mentions(port) if x.role == role and x.scope == self.scope]
+        return own[-1 if role == "result" else 0] if own else None
 
     def passed(self, port: ScopedPort) -> Mention | None:
         return self.mention(port, "argument")

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from inspect import CO_GENERATOR
+from inspect import CO_GENERATOR, CO_VARARGS
 from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -136,7 +136,8 @@ class Frames:
         below = any(call.depth == depth and call.in_forward for _, call in self.live[-1:])
         call = FunctionCall(code, depth, self.count, below or code.co_name == "forward")
         values = frame.f_locals
-        for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        named = code.co_argcount + code.co_kwonlyargcount
+        for name in code.co_varnames[: named + bool(code.co_flags & CO_VARARGS)]:
             tensors = flatten(values.get(name), name) if name != "self" else {}
             for key, tensor in tensors.items():
                 if node := self.node_of(tensor):

@@ -18,12 +18,14 @@ PITCH = 12
 MARGIN = 22  # between a column and the wires that climb beside it
 SHORTEST = 240  # column
 MOST_WIRES = 2  # at a cut
+TALL = 1300  # a diagram that is lower is not worth turning more than one
 WIRE_COST = 45  # the unevenness, in pixels, that is worth one wire fewer at a cut
 
 
 def without_bundles(diagram: Diagram) -> Diagram:
     """With only the cuts that few wires cross."""
-    return replace(diagram, cuts=[cut for cut in diagram.cuts if cut[1] <= MOST_WIRES])
+    most = MOST_WIRES if diagram.bounds().height > TALL else 1
+    return replace(diagram, cuts=[cut for cut in diagram.cuts if cut[1] <= most])
 
 
 def folded(diagram: Diagram, columns: int, shortest: int = SHORTEST) -> Diagram:

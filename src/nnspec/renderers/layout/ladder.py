@@ -1,7 +1,7 @@
 """Draws an encoder and a decoder as a U, with a band for each level of resolution.
 
-It applies to a graph that is one long path with nested skips, each at a smaller size than
-the one before. A skip may pass through boxes (a feature pyramid's laterals), and chains may
+It applies to a graph that is one long path with nested skips, at sizes that
+fall as they go in. A skip may pass through boxes (a feature pyramid's laterals), and chains may
 hang off the way back up (its outputs). Tags, such as a diffusion model's timestep, stand on
 the outside, and what makes them goes on top. Any other graph is left to the layered layout.
 """
@@ -86,8 +86,8 @@ def find_ladder(section: Section) -> Ladder | None:
     used = len(path) + sum(len(chain) for _, chain in rungs.values())
     used += sum(map(len, tails.values()))
     ends, sizes = [end for end, _ in rungs.values()], [prod(path[start].level) for start in rungs]
-    nested = all(a > b for values in (ends, sizes) for a, b in pairwise(values))
-    if len(rungs) < 2 or used < len(joined) or not nested or max(rungs) + 1 >= ends[-1]:
+    nested = all(a > b for a, b in pairwise(ends)) and sizes == sorted(sizes, reverse=True)
+    if len(set(sizes)) < 2 or used < len(joined) or not nested or max(rungs) + 1 >= ends[-1]:
         return None
     # The turn is in the middle of the smallest size, but before anything that has a tail.
     inner = range(max(rungs) + 1, ends[-1])

@@ -62,7 +62,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
         box.form, box.title = "circle", op.symbol  # it has three sides to spare
     elif not call.prose.label and tells_role(node.name, call, box.title, box.kind, items[0].graph):
-        box.title, box.named = f"{box.title} ({node.name})", True
+        role = node.name.removesuffix(f"_{call.name.lower()}")
+        box.title, box.named = f"{box.title} ({role})", True
     return box
 
 
@@ -120,6 +121,7 @@ def _merged_words(words: list[Words], item: Item, calls: list[Call], lister: Lis
     blocks = [call.target for call in calls if isinstance(call.target, Graph)]
     few, plain = len(set(titles)) <= MOST_PHRASES, lister.plain()
     merged = words[0]._replace(
+        kind=next((word.kind for word in words if word.kind != "weights"), "weights"),
         title=plain.text(titles) if few else " / ".join(names),
         facts=_merged_facts([word.facts for word in words], lister),
         inside=_merged_facts([word.inside for word in words], lister),

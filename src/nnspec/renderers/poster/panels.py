@@ -67,6 +67,8 @@ class Panels:
         else:
             everywhere = inner + _callers(built)
             parts = [node for node in built if node.mode is SINGLE and _is_part(node, everywhere)]
+            titles = Counter(_title([x]) for node in built for x in called_by([node])[:1])
+            parts = [node for node in parts if titles[_title(called_by([node]))] == 1]
             panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         for block, graphs in self.opened_blocks().items():
@@ -400,7 +402,7 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
 
 
 def _feature(node_name: str) -> str:
-    return "residual" if re.fullmatch(r"add\d*", node_name) else re.sub(r"_\d+$", "", node_name)
+    return "residual" if re.fullmatch(r"add\d*", node_name) else re.sub(r"(_\d+)+$", "", node_name)
 
 
 def link(panels: list[Panel]) -> None:

@@ -69,7 +69,8 @@ def only_counts(name: str, call: Call) -> bool:
     own = {*_GENERIC, *words_in(call.name)}
     words = words_in(name)
     is_plain = all(word in own or word.removesuffix("s") in own for word in words)
-    return is_plain and (len(words) > 1 or _IN_A_LIST.search(name) is not None)
+    is_compound = len(parts := words_in(call.name)) > 1 and "".join(words) == "".join(parts)
+    return is_compound or (is_plain and _IN_A_LIST.search(name) is not None)
 
 
 def _shown_name(call: Call) -> str:
