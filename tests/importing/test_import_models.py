@@ -41,7 +41,7 @@ def test_bert_takes_any_length_and_a_mask():
     module = BertModel(BertConfig(vocab_size=50, num_hidden_layers=3, **sizes))
     example = (torch.randint(50, (1, 8)), torch.tensor([[1] * 6 + [0] * 2]))
     arch = import_whole(module, example, follow_branches=True)
-    assert "{op: Layer, " in arch.text
+    assert "{op: BertLayer, " in arch.text
     mask = torch.arange(11) < torch.tensor([[11], [4], [7]])
     assert_same(arch, module, torch.randint(50, (3, 11)), mask.long())
 

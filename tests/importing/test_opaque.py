@@ -111,3 +111,35 @@ def test_variants_may_have_an_opaque_node():
     variants = {"s": {"width": 3}, "m": {"width": 6}}
     arch = nnspec.from_factory(model, torch.rand(1, 4), variants=variants)
     assert len(arch.opaque) == 1
+
+
+class Proposals(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.score = nn.Linear(4, 1)
+
+    def forward(self, boxes):
+        scores = self.score(boxes).sigmoid()[..., 0]
+        return [self.best(own, score) for own, score in zip(boxes, scores, strict=True)]
+
+    def best(self, boxes, scores):
+        kept = torch.where(scores > 0)[0]
+        return boxes[kept[scores[kept].argsort()][:3]]
+
+
+class TwoStage(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.proposals, self.head = Proposals(), nn.Linear(4, 2)
+
+    def forward(self, boxes):
+        proposals = self.proposals(boxes)
+        logits = self.head(torch.cat(proposals)).split(3)
+        return [{"scores": x + own[:, :2]} for x, own in zip(logits, proposals, strict=True)]
+
+
+def test_the_head_after_each_samples_proposals_is_written_out():
+    arch = nnspec.from_module(TwoStage(), torch.rand(1, 8, 4))
+    assert "head: " in arch.text and "parameter_count" not in arch.text
+    assert list(arch.checked.outputs) == ["output0_scores"]
+    assert arch.opaque == ["proposals.best"]

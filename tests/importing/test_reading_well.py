@@ -6,23 +6,11 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-import yaml
-from support.importing import Wrap, built, import_whole
+from support.importing import Wrap, import_whole, imported, ops
 from torch import nn
 
 from nnspec.renderers.poster.panels import Panels
 from nnspec.renderers.poster.views import closed_boxes
-
-
-def imported(module, *shapes):
-    arch = import_whole(module, tuple(torch.rand(1, *shape) for shape in shapes))
-    inputs = [torch.randn(3, *shape) for shape in shapes]
-    torch.testing.assert_close(built(arch, module)(*inputs), module.eval()(*inputs))
-    return yaml.safe_load(arch.text)
-
-
-def ops(graph):
-    return [node["op"] for node in graph["nodes"].values()]
 
 
 def rotate_half(vectors):
@@ -66,7 +54,7 @@ class AcmeModel(nn.Module):
 
 def test_functions_are_blocks_and_names_come_from_the_source():
     blocks = imported(AcmeModel(), (5, 4), (5, 4))["blocks"]
-    assert list(blocks) == ["Layer", "SelfMixer", "RotateHalf", "CrossMixer"]
+    assert list(blocks) == ["AcmeLayer", "SelfMixer", "RotateHalf", "CrossMixer"]
     assert blocks["CrossMixer"]["inputs"] == ["tokens", "context"]
     assert blocks["CrossMixer"]["doc"] == "Mixes tokens with a context."
     assert list(blocks["SelfMixer"]["nodes"]) == [
@@ -128,7 +116,8 @@ def test_copies_over_scales_are_each():
         return torch.cat([head(y).flatten(2) for head, y in zip(m.heads, levels, strict=True)], 2)
 
     heads = nn.ModuleList(nn.Conv2d(3, 2, size) for size in (3, 1, 1))
-    node = imported(Wrap(forward, heads=heads), (3, 8, 8))["nodes"]["heads"]
+    nodes = imported(Wrap(forward, heads=heads), (3, 8, 8))["nodes"]
+    [node] = (node for node in nodes.values() if "each" in node)
     assert (len(node["each"]), node["kernel_size"]) == (3, "3 if i == 0 else 1")
 
 
@@ -148,7 +137,7 @@ class Residual(Gate):
 
 def test_layers_that_take_turns_are_a_repeated_group():
     spec = imported(nn.Sequential(*(kind() for _ in range(3) for kind in (Gate, Residual))), (4,))
-    assert list(spec["nodes"].values()) == [{"op": "LayerPair", "repeat": 3}]
+    assert list(spec["nodes"].values()) == [{"op": "GateResidual", "repeat": 3}]
     assert len(spec["weights"]["rename"]) == 2
 
 
@@ -189,7 +178,7 @@ class Crowded(nn.Module):
 
 @pytest.mark.parametrize("room", [150, 12])
 def test_arithmetic_loses_its_panel_only_on_a_crowded_sheet(monkeypatch, room):
-    monkeypatch.setattr("nnspec.importing.recover.drawing.MOST_BOXES", room)
+    monkeypatch.setattr("nnspec.importing.recover.drawing.sheet.MOST_BOXES", room)
     module = nn.Sequential(Crowded(), nn.Linear(4, 4), Crowded())
     svg = import_whole(module, torch.rand(1, 4)).svg()
     assert 'data-panel="Crowded"' in svg
@@ -207,7 +196,7 @@ class Squeeze(nn.Module):
 
 def test_an_inner_width_is_not_named_as_the_blocks_output():
     module = nn.Sequential(Squeeze(7), nn.Tanh(), Squeeze(5), nn.Tanh(), Squeeze(11))
-    assert "params: {down_out_features}" in import_whole(module, torch.rand(1, 4)).text
+    assert "params: {hidden_features}" in import_whole(module, torch.rand(1, 4)).text
 
 
 def test_layers_that_take_turns_more_than_twice_are_one_repeat():
@@ -233,7 +222,7 @@ def test_a_sequential_that_is_called_again_is_a_shared_block():
     tower = nn.Sequential(nn.Conv2d(3, 3, 1), nn.GroupNorm(1, 3), nn.ReLU())
     module = Wrap(lambda m, x: m.tower(x)[..., :4] + m.tower(x[..., :4]), tower=tower)
     spec = imported(module, (3, 8, 8))
-    assert [entry["op"] for entry in spec["shared"].values()] == ["ConvStack"]
+    assert [entry["op"] for entry in spec["shared"].values()] == ["ConvGroupNormReLU"]
 
 
 class Optional(nn.Module):
@@ -248,11 +237,11 @@ class Optional(nn.Module):
 
 @pytest.mark.parametrize(("room", "panels"), [(150, 2), (10, 1)])
 def test_a_crowded_sheet_has_only_the_fullest_wiring_of_a_block(monkeypatch, room, panels):
-    monkeypatch.setattr("nnspec.importing.recover.drawing.MOST_BOXES", room)
+    monkeypatch.setattr("nnspec.importing.recover.drawing.sheet.MOST_BOXES", room)
     module = nn.Sequential(Optional(False), Optional(True), Optional(True))
     arch = import_whole(Wrap(lambda m, x: m.body(x).tanh(), body=module), torch.rand(1, 4))
     assert arch.svg().count('data-panel="Optional') == panels
-    assert ("Runs twice, and 1 more wired otherwise" in arch.svg()) == (panels == 1)
+    assert ("Runs twice like this, and 1 more in other forms" in arch.svg()) == (panels == 1)
     drawn = Panels(arch.checked).all()
     assert len(closed_boxes(arch.checked, drawn)) == 2 - panels  # the page opens the other
 

@@ -2,6 +2,7 @@ import dataclasses
 import gc
 import weakref
 from collections import namedtuple
+from contextlib import suppress
 
 import pytest
 import torch
@@ -293,6 +294,23 @@ def test_a_run_frees_its_copy_of_the_weights_without_a_collection():
     gc.disable()
     try:
         capture(module, torch.rand(1, 2), float64=True, frames=True).attributes.clear()
+        assert copies[0]() is None
+    finally:
+        gc.enable()
+
+
+def test_a_failed_run_frees_its_copy_of_the_weights_at_once():
+    copies = []
+
+    class Refuses(nn.Linear):
+        def forward(self, x):
+            copies.append(weakref.ref(self.weight))
+            return super().forward(x).view(7)
+
+    gc.disable()
+    try:
+        with suppress(RunError):
+            capture(Refuses(2, 2), torch.rand(1, 2), float64=True)
         assert copies[0]() is None
     finally:
         gc.enable()

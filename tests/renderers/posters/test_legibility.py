@@ -57,7 +57,7 @@ def test_a_u_net_with_two_conditions_is_a_u_with_tags(load):
         assert a.right < b.left and a.top + a.bottom == b.top + b.bottom
     for name in ("d1", "d2", "m", "u1"):
         beside = [picture.nodes[key].lines[0] for key in sources(picture, f"test/{name}")[1:]]
-        assert beside == ["time", "Text"]
+        assert beside == (["time", "Text"] if name == "d1" else ["time, Text"])
     assert picture.crossings() == 0
 
 
@@ -219,3 +219,131 @@ def test_an_auxiliary_head_leaves_the_main_parts_as_they_are():
         if "data-training" in wire.attrib
     }
     assert dashed == {"AuxNeck", "Detect-2"}
+
+
+STEPS = """
+inputs: {x: [4], t: [4]}
+nodes:
+  step1: {op: Mix, from: [x, t]}
+  %s
+  step2: {op: Mix, from: [%s, t]}
+  step3: {op: Mix, from: [%s, t]}
+  all: {op: Concat, from: [step1, step2, step3], dim: 1}
+poster: {stack: [step]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("wiring", "said"),
+    [(("", "step1", "step2"), "3 in a row"), (("", "x", "x"), "3 side by side")],
+)
+def test_a_stack_hint_gives_numbered_nodes_one_box(load, wiring, said):
+    picture = clean(load(STEPS % wiring + PAIR))
+    assert [name for name in picture.nodes if "step" in name] == ["test/step3"]
+    assert said in words(picture, "test/step3")
+    assert sources(picture, "test/all") == ["test/step3"]
+
+
+def test_nodes_with_another_between_them_are_not_stacked(load):
+    picture = clean(load(STEPS % ("turn: {op: Neg}", "turn", "step2") + PAIR))
+    assert {"test/step1", "test/step2", "test/step3"} <= picture.nodes.keys()
+
+
+@pytest.mark.parametrize(
+    ("hint", "message"),
+    [("stack: [stop]", "no node is called `stop`"), ("params: [wide]", "no param `wide`")],
+)
+def test_a_hint_that_names_nothing_is_refused(load, hint, message):
+    with pytest.raises(nnspec.SpecError, match=message):
+        load(f"""
+        inputs: {{x: [4]}}
+        nodes: {{a: {{op: Unit}}}}
+        blocks:
+          Unit: {{poster: {{{hint}}}, nodes: {{step1: {{op: Neg}}}}}}
+        """)
+
+
+def test_a_block_shows_only_the_params_that_its_hint_lists(load):
+    picture = clean(
+        load("""
+        inputs: {x: [4]}
+        nodes: {a: {op: Unit, gain: 3, bias: 5}, b: {op: Tanh}}
+        blocks:
+          Unit:
+            params: {gain, bias}
+            poster: {params: [gain]}
+            nodes: {a: {op: Mul, other: gain}, b: {op: Sin}, c: {op: Add, other: bias}, d: {op: Cos}}
+        """)
+    )
+    assert "gain=3" in words(picture, "test/a") and "bias" not in words(picture, "test/a")
+
+
+@pytest.mark.parametrize(("count", "boxes"), [(3, 3), (4, 1)])
+def test_a_run_of_numbered_inputs_is_one_box(load, count, boxes):
+    names = [f"p{n + 2}" for n in range(count)]
+    inputs = ", ".join(f"{name}: [{n + 1}]" for n, name in enumerate(names))
+    nodes = f"all: {{op: Concat, from: [{', '.join(names)}], dim: 1}}"
+    picture = clean(load(f"inputs: {{{inputs}}}\nnodes: {{{nodes}}}"))
+    assert len(sources(picture, "test/all")) == boxes
+    assert (words(picture, "test/in-p2") == "P2 … P5; 1; 2; 3; 4") == (boxes == 1)
+
+
+def test_an_input_that_only_brings_a_size_has_no_wire(load):
+    picture = clean(
+        load("""
+        inputs: {x: [2, 8, 8]}
+        nodes:
+          down: {op: MaxPool2d, kernel_size: 2}
+          up: {op: Grow, from: [down, x]}
+        blocks:
+          Grow:
+            inputs: [x, like]
+            nodes: {a: {op: Tanh}, b: {op: Upsample, size: "like.shape[2:]"}}
+        """)
+    )
+    assert sources(picture, "test/up") == ["test/down"]
+    assert "Grow/in-like" not in picture.nodes
+
+
+def test_a_panel_counts_the_calls_inside_closed_boxes_and_a_part_its_shared_weights(load):
+    svg = load("""
+        inputs: {x: [4]}
+        shared: {fc: {op: Linear, out_features: 4}}
+        nodes: {a: {op: Open}, b: {op: Closed}}
+        blocks:
+          Open: {nodes: {a: {op: Unit}, b: {use: fc}}}
+          Closed: {poster: {draw: box}, nodes: {a: {op: Unit, repeat: 2}}}
+          Unit: {nodes: {a: {op: Sin}, b: {op: Cos}}}
+    """).svg()
+    assert "Runs 3 times" in svg
+    assert "No parameters" not in svg
+
+
+def test_unused_weights_are_a_note(load):
+    arch = load("""
+        inputs: {x: [4]}
+        nodes:
+          spare: {op: Unused, names: aux.weight, shapes: [[3, 4]]}
+          fc: {op: Linear, from: x, out_features: 2}
+    """)
+    assert "test/spare" not in clean(arch).nodes
+    assert "No output uses 12 of the parameters." in arch.svg()
+
+
+def test_a_residual_round_a_u_net_leaves_it_a_u(load):
+    picture = clean(
+        load("""
+        inputs: {x: [4, 8, 8]}
+        nodes:
+          d1: {op: Tanh}
+          d2: {op: MaxPool2d, kernel_size: 2}
+          low: {op: MaxPool2d, kernel_size: 2}
+          g2: {op: Upsample, scale_factor: 2}
+          j2: {op: Add, from: [g2, d2]}
+          g1: {op: Upsample, scale_factor: 2}
+          j1: {op: Add, from: [g1, d1]}
+          whole: {op: Add, from: [j1, x]}
+        """)
+    )
+    a, b = picture.nodes["test/in-x"].area, picture.nodes["test/whole"].area
+    assert a.right < b.left and a.top + a.bottom == b.top + b.bottom

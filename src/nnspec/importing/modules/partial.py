@@ -15,6 +15,7 @@ from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.translate import Setting, Translator, UntranslatedError
 from nnspec.importing.recover.steps import Program, ScopedStep
 from nnspec.pytorch.capture import Captured, Facts, facts
+from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 
 
@@ -107,15 +108,13 @@ class _PartialTranslator(Translator):
     def _source(self, region: Region) -> str:
         if region.call:
             return type(region.call.module).__name__
-        depth = len(self.regions.stack(region))
         members = [facts(x) for x in self.regions.members(region)]
-        inner = (x.stack[depth].module for x in members if len(x.stack) > depth)
-        classes = list(dict.fromkeys(type(part).__name__ for part in inner))
         if not self.regions.weight_keys(region) and (helper := _main_helper(members)):
             return helper.lstrip("_")
-        if classes:
+        if classes := list(dict.fromkeys(map(_class_name, self.regions.calls_within(region)))):
             return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
-        return members[0].function or type(members[0].stack[0].module).__name__
+        function = members[0].function
+        return function if function[:1].isidentifier() else _class_name(members[0].stack[-1])
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""
@@ -133,11 +132,16 @@ class _PartialTranslator(Translator):
                 step.update(parameter_count=sum(own.values()))
 
 
+def _class_name(call: ModuleCall) -> str:
+    return type(call.module).__name__
+
+
 def _main_helper(members: list[Facts]) -> str:
-    """The innermost function that makes most of these calls, if `forward` does not make them."""
+    """The function that `forward` calls, in the innermost module that makes most of these calls."""
     calls = Counter(frame.call for known in members for frame in known.frames)
     main = [call for call, count in calls.items() if 2 * count > len(members)]
-    return main[-1].code.co_name if main and main[-1].is_helper else ""
+    helpers = (call for call in main if call.is_helper and call.depth == main[-1].depth)
+    return next((call.code.co_name for call in helpers), "")
 
 
 def _described(results: list[fx.Node], folds: list[Fold | None]) -> dict[str, Any]:

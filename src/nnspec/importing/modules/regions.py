@@ -18,7 +18,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from nnspec.core.walks import reachable
 from nnspec.importing.modules.batch import Fold
-from nnspec.pytorch.capture import Captured, Read, facts, op_name, value_sources
+from nnspec.pytorch.capture import (
+    Captured,
+    Read,
+    arguments,
+    facts,
+    op_name,
+    plain_name,
+    value_sources,
+)
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.private import OpOverload
 
@@ -62,13 +70,14 @@ class Regions:
     def _counted_by_values(self) -> set[fx.Node]:
         """What follows a selection such as NMS, whose size may agree in two runs only by chance.
 
-        Where a module returns it, it is taken to have been cut to a fixed size.
+        It has a size of its own again where a module returns it, cut to a fixed length.
         """
         returned = {node for results in self.captured.calls.values() for node in results.values()}
-        found: set[fx.Node] = set()
-        for node in self.nodes:
-            follows = _selects(node) or not found.isdisjoint(node.all_input_nodes)
-            if follows and node in self.varying and not (node in returned and node in self.axes):
+        found, uncut = set[fx.Node](), set[fx.Node]()
+        for node in filter(self.varying.__contains__, self.nodes):
+            if _selects(node) or not uncut.isdisjoint(_size_sources(node)):
+                uncut.add(node)
+            if node in uncut or not (node in returned or found.isdisjoint(node.all_input_nodes)):
                 found.add(node)
         return found
 
@@ -122,6 +131,16 @@ class Regions:
         """The calls of modules that hold all of it."""
         calls = facts(self.nodes[region.end]).stack
         return tuple(call for call in calls if self.spans.get(call, [0])[0] <= region.start)
+
+    def calls_within(self, region: Region) -> list[ModuleCall]:
+        """The outermost calls of modules that lie wholly in it."""
+
+        def is_within(call: ModuleCall) -> bool:
+            return region.start <= self.spans[call][0] and self.spans[call][1] <= region.end
+
+        stacks = (facts(node).stack[1:] for node in self.members(region))
+        found = (next(filter(is_within, stack), None) for stack in stacks)
+        return list(dict.fromkeys(filter(None, found)))
 
     def whole_module(self, region: Region, floor: int) -> Region | None:
         stack = self.stack(region)
@@ -232,3 +251,16 @@ def _selects(node: fx.Node) -> bool:
         return any(facts(x).dtype == torch.bool for x in node.all_input_nodes[1:])
     is_foreign = node.target.namespace != "aten" and facts(node).dtype == torch.int64
     return is_foreign or torch.Tag.dynamic_output_shape in node.target.tags
+
+
+def _size_sources(node: fx.Node) -> list[fx.Node]:
+    """The tensors that decide how many rows it has."""
+    name, sources = plain_name(node), node.all_input_nodes
+    if name == "topk" or (name == "slice" and _cuts_rows(node)):
+        return []
+    return {"index": sources[1:], "index_put": sources[:1]}.get(name, sources)
+
+
+def _cuts_rows(node: fx.Node) -> bool:
+    given, rows = arguments(node), (facts(node).shape or (0,))[0]
+    return given["dim"] == 0 and not given["start"] and given["end"] == rows

@@ -20,10 +20,11 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
 from nnspec.importing.recover.copies import fold_parallel, fold_repeats, pass_lists
 from nnspec.importing.recover.groups import group_stretches, group_turns
-from nnspec.importing.recover.naming import hints
+from nnspec.importing.recover.naming.spelling import hints
 from nnspec.importing.recover.steps import (
     Reading,
     ScopedPort,
+    ScopedStep,
     identity,
     items,
     mapped,
@@ -86,6 +87,17 @@ class Block:
     input_names: list[str] = field(default_factory=list)
     output_names: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)  # with their defaults
+
+    @property
+    def steps(self) -> list[ScopedStep]:
+        """Of its first call, at any depth."""
+        return [step for part in self.calls[0].parts for step in part.steps()]
+
+    @property
+    def class_key(self) -> object:
+        """Containers and groups have no class of their own, so each stands for itself."""
+        scope = self.calls[0].scope
+        return self if scope.is_container or scope.kind == "group" else scope.class_id
 
     def reference(self, link: Link) -> str:
         if link.node is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from string import digits
 
 from nnspec.compiler.graph.flat import Port
@@ -86,22 +87,16 @@ def _unbroken(chain: list[Part], readers: Readers) -> Iterator[list[Part]]:
 
 def _is_collected(chain: list[Part], readers: Readers) -> bool:
     """Whether its copies' results are read from the side, and only by what reads them all."""
-    aside = [
+    aside = {
         (slot, reader)
-        for part, following in zip(chain, chain[1:], strict=False)
+        for part, following in pairwise(chain)
         for slot, port in enumerate(part.outputs)
         for reader in readers[port]
         if reader is not following
-    ]
-    return (
-        bool(aside)
-        and all(
-            reader and reader in readers[part.outputs[slot]]
-            for slot, reader in set(aside)
-            for part in chain[:-1]
-        )
-        and len(chain) + all(x in readers[chain[-1].outputs[slot]] for slot, x in aside) > 2
-    )
+    }
+    whole = chain if len(chain) == 2 else chain[:-1]  # the last may also be read in another way
+    reads_all = (x and x in readers[part.outputs[slot]] for slot, x in aside for part in whole)
+    return bool(aside) and all(reads_all)
 
 
 def _alike(first: Part, second: Part) -> bool:

@@ -29,11 +29,8 @@ def settle_functions(program: Program) -> None:
         while step.op_name == "Parameter" and step.scope[-1].kind == "function":
             step.scope = step.scope[:-1]  # the function takes it as an input
     members = _members(program)
-    flowing = (
-        x
-        for x in program.steps
-        if any(port.step.operands or not port.step.op for port in x.operands)
-    )
+    # What only takes weights or constants may have been done at any time.
+    flowing = (x for x in program.steps if not all(_is_source(y.step) for y in x.operands))
     position = {step: place for place, step in enumerate(flowing)}
     functions = {scope: steps for scope, steps in members.items() if scope.kind == "function"}
     parts = {scope: _parts(scope, steps) for scope, steps in functions.items()}
@@ -77,16 +74,18 @@ def settle_functions(program: Program) -> None:
                 _leave(step, {scope})
 
 
+def _is_source(step: ScopedStep) -> bool:
+    return step.op is not None and not step.operands
+
+
 def _is_long(scope: Scope, parts: list[Scope | ScopedStep]) -> bool:
     modules = sum(isinstance(part, Scope) and not part.is_builtin for part in parts)
     return len(parts) >= FEWEST_REPEATED or (scope.is_turn and modules >= FEWEST_FOLDED)
 
 
 def _only_calls_a_function(turn: Scope, steps: list[ScopedStep]) -> bool:
-    inner = {step.scope[step.scope.index(turn) + 1 :][:1] for step in steps}
-    return len(inner) == 1 and all(
-        x.kind == "function" and not x.is_turn for x in inner.pop() or [turn]
-    )
+    inner, *others = {step.scope[step.scope.index(turn) + 1 :][:1] for step in steps}
+    return not others and any(scope.kind == "function" and not scope.is_turn for scope in inner)
 
 
 def _loops(members: dict[Scope, list[ScopedStep]]) -> list[dict[Scope, list[ScopedStep]]]:

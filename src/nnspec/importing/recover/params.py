@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.family import Family, Member
-from nnspec.importing.recover.naming import LONGEST_NAME, NOT_PARAMS, ending, legal, snake
+from nnspec.importing.recover.naming.params import ParamName, is_clumsy
+from nnspec.importing.recover.naming.spelling import NOT_PARAMS
 from nnspec.importing.recover.sequences import ANY, expression, per_copy
 from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
@@ -20,11 +20,7 @@ from nnspec.importing.recover.tree import Body, Part
 Column = dict[Body, Any]  # one argument, in each call that has it
 REQUIRED = object()  # the default of a param that has none
 WIDTHS = ("out_channels", "out_features", "groups", "num_groups", "embedding_dim", "shape")
-NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
-NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
 LONG = 16  # a list of more numbers than this stays in its block, and is never a param
-_NUMBERS = re.compile(r"[_\d]+$")
-_PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
 MOST_SHOWN = 5  # of a block's params, on a poster
 MOST_ITEMS = 8  # of a list whose items each get a formula
 
@@ -178,19 +174,15 @@ class _Writer:
         # Shared weights are defined outside the block, where its names mean nothing.
         if not node.example.shared and (formula := self.formula(column, node, argument)):
             return formula
-        names = self.names(column, node, argument, prefix, is_global=bool(by_member))
-        name, is_detail = next(names), _is_detail(node, argument)
-        is_detail &= name not in _constructor_arguments(column)
-        if argument == "when":  # which of two like layers it is, its box does not show
-            is_detail |= sum(x.key.hint == node.key.hint for x in self.block.nodes) > 1 and bool(
-                node.example.path
-            )
+        taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
+        wanted = ParamName(self.block, node, argument, column)
         if by_member:
-            is_switch = all(type(value) is bool for value in values)
-            return self.family.param(by_member, name, is_width, is_detail or is_switch)
-        shown = len(self.params) - len(self.block.details)
+            name = wanted.in_model(self.model, prefix, is_width, taken)
+            is_detail = wanted.is_detail(name) or all(type(value) is bool for value in values)
+            return self.family.param(by_member, name, is_width, is_detail)
+        name, shown = wanted.in_block(prefix, taken), len(self.params) - len(self.block.details)
         self.params[name] = Param(column, is_width)
-        if is_detail or len(name) > LONGEST_NAME or name[-1].isdigit() or shown >= MOST_SHOWN:
+        if wanted.is_detail(name) or is_clumsy(name) or shown >= MOST_SHOWN:
             self.block.details.add(name)
         return Formula(name)
 
@@ -246,69 +238,6 @@ class _Writer:
                     text = f"{self.block.reference(link)}.{attribute}"
                     yield text, {body: size.pop() for body, size in sizes.items()}
 
-    def names(
-        self, column: Column, node: Node, argument: str, prefix: str, is_global: bool
-    ) -> Iterator[str]:
-        """For a new param of the block, or of the model, the best first."""
-        plain = prefix + NAMES.get(argument, argument)
-        own = f"{node.name}_{plain}"
-        if argument == "when":
-            own = plain = _switch_name(node)
-        elif plain.startswith("out_") and not _is_given_out(column):
-            plain = plain.replace("out_", "hidden_")  # it is a width within the block
-        options = [*_constructor_arguments(column), plain, own]
-        if is_global and argument != "when":
-            options[-2:] = self.global_names(column, node, plain, self.is_width(node, argument))
-            own = options[-1]
-        options += [f"{own}{n}" for n in range(2, len(self.params) + len(self.family.table) + 3)]
-        taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
-        return (name for name in map(legal, options) if name not in taken)
-
-    def global_names(self, column: Column, node: Node, plain: str, is_width: bool) -> list[str]:
-        """A width is named after the main part or the block, where its layer's name says little."""
-        block = snake(ending(self.block.plain_name or "Model"))
-        if not is_width:
-            return [f"{block}_{plain}", f"{node.name}_{plain}"][not _PLAIN.fullmatch(node.name) :]
-        if not _PLAIN.fullmatch(stem := _NUMBERS.sub("", node.name)):
-            return [f"{stem}_width", f"{node.name}_width"]
-        body, width = next(iter(column.items()))
-        owners = [f"{block}_hidden" if plain.startswith("hidden_") else block]
-        for part in next(x for x in self.model.calls if x.member is body.member).parts:
-            steps = set(part.steps())
-            if steps.issuperset(node.parts[body].steps()) and part.path:
-                ends = {
-                    size
-                    for x in part.outputs
-                    for size in (*x.tensor.shape[:1], *x.tensor.shape[-1:])
-                }
-                name = _NUMBERS.sub("", part.path.removeprefix(self.model.calls[0].path))
-                owners[:0] = [legal(name)] if width in ends and name else []
-        return [f"{owner}_width" for owner in owners]
-
-
-def _switch_name(node: Node) -> str:
-    step = node.example.step
-    if step and step.op_name == "Add" and Link(None, 0) in node.inputs:
-        return "residual"
-    return f"with_{node.name.rstrip('0123456789_')}"
-
-
-def _is_detail(node: Node, argument: str) -> bool:
-    """Whether it only says how a tensor is laid out, or what a constant holds."""
-    if argument in ("repeat", "experts", "times") or (
-        argument == "when" and _switch_name(node) == "residual"
-    ):
-        return False
-    if (callee := node.key.callee) and argument != "when":
-        return argument in callee.details
-    kinds = {step.op.kind for step in node.example.steps() if step.op}
-    return argument in ("padding", "eps", "p") or kinds <= {"layout", "weights", "math", "join"}
-
-
-def _is_given_out(column: Column) -> bool:
-    """Whether the value is a size of an output, in every call."""
-    return all(any(size in x.tensor.shape for x in body.outputs) for body, size in column.items())
-
 
 def _by_member(column: Column) -> dict[Member, Any]:
     """Empty unless the calls in each member of the family agree."""
@@ -343,11 +272,3 @@ def _axes(ports: dict[Body, ScopedPort], op: str) -> list[tuple[str, int]]:
     if op.startswith("Conv"):
         return [channels]
     return [channels, features] if rank > 2 else [features, channels]
-
-
-def _constructor_arguments(column: Column) -> Iterator[str]:
-    """Those that have these values in every call."""
-    for name in dict.fromkeys(name for body in column for name in body.scope.arguments):
-        kept = {body: body.scope.arguments.get(name) for body in column}
-        if _agrees(kept, column):
-            yield name

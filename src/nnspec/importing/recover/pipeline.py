@@ -18,7 +18,8 @@ from nnspec.importing.recover.arithmetic import fold_arithmetic, fold_preprocess
 from nnspec.importing.recover.blocks import Block, find_blocks
 from nnspec.importing.recover.family import Family, Member, UnfitError, as_params
 from nnspec.importing.recover.functions import fold_plumbing
-from nnspec.importing.recover.naming import distinct, legal
+from nnspec.importing.recover.naming.all import name_all
+from nnspec.importing.recover.naming.spelling import distinct, legal
 from nnspec.importing.recover.params import write_settings
 from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise, merge
 from nnspec.importing.recover.steps import (
@@ -31,7 +32,6 @@ from nnspec.importing.recover.steps import (
     identity,
 )
 from nnspec.importing.recover.tidy import tidy
-from nnspec.importing.recover.titles import name_all
 from nnspec.importing.recover.tree import chain_joins, grow
 from nnspec.importing.recover.writer import spec_data
 

@@ -93,7 +93,7 @@ def _slices(steps: list[ScopedStep], size: int) -> tuple[Pieces, str, dict[str, 
 
 
 def _added(program: Program, pieces: Pieces) -> ScopedStep:
-    """A step with all their results, before the first of them and outside any loop that they are in."""
+    """A step with all their results, before the first of them and outside their loop."""
     first, scope = next(iter(pieces)), reduce(common_scope, (step.scope for step in pieces))
     by_place = {place: step for step, place in pieces.items()}
     columns = ([x.result, *x.other_results] for _, x in sorted(by_place.items()))

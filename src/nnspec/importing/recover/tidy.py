@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import replace
-from functools import reduce
 from math import isclose, prod
 
 from nnspec.compiler.graph.flat import Port
@@ -12,20 +9,17 @@ from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
 from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention
-from nnspec.importing.recover.constructs import Exit
 from nnspec.importing.recover.functions import settle_functions
+from nnspec.importing.recover.sources import copy_constants, copy_parameters
 from nnspec.importing.recover.splits import drop_idle_splits, drop_idle_stacks, join_pieces
 from nnspec.importing.recover.steps import (
     Program,
-    Scope,
     ScopedPort,
     ScopedStep,
     Sizes,
     Varying,
     axis_sizes,
-    common_scope,
     items,
-    mentions,
     number,
     trial_shapes,
     written_axis,
@@ -47,8 +41,8 @@ def tidy(program: Program) -> None:
     _fold_normalize(program)
     drop_idle_stacks(program)
     join_pieces(program)
-    _copy_constants(program)
-    _copy_parameters(program)
+    copy_constants(program)
+    copy_parameters(program)
     settle_functions(program)
     _drop_duplicates(program)
     for step in program.steps:
@@ -213,58 +207,6 @@ def _fold_normalize(program: Program) -> None:
             if len(dims) == 1 and dims[0] and eps >= 0:
                 step.set_op("Normalize", p=norm.arguments.get("p", 2), dim=dims[0], eps=eps)
                 step.operands = [x]
-    program.prune()
-
-
-def _copy_constants(program: Program) -> None:
-    """Each use gets its own, so that no block takes a constant as an input.
-
-    The exception is an argument that is no constant in other calls, such as a decoder's first state.
-    """
-    real = {
-        (x.scope.class_id, x.name)
-        for step in (*program.inputs, *program.steps)
-        for port in step.ports
-        for x in mentions(port)
-        if x.role == "argument" and step.op_name != "Constant"
-    }
-    steps: list[ScopedStep] = []
-    passed: dict[tuple[ScopedStep, Scope], ScopedStep] = {}
-    for step in program.steps:
-        for index, port in enumerate(() if isinstance(step.op, Exit) else step.operands):
-            if (source := port.step).op_name != "Constant":
-                continue
-            arguments = (
-                x for x in mentions(port) if x.role == "argument" and x.scope in step.scope
-            )
-            takers = [x.scope for x in arguments if (x.scope.class_id, x.name) in real]
-            own = replace(source, scope=step.scope, variables={}, mentions={})
-            if taker := next((x for x in step.scope if x in takers and x.kind == "module"), None):
-                outside = replace(source, scope=step.scope[: step.scope.index(taker)])
-                own = passed.setdefault((source, taker), outside)
-            if not taker or own is outside:
-                steps.append(own)
-            step.operands = [*step.operands[:index], Port(own), *step.operands[index + 1 :]]
-        steps.append(step)
-    program.steps = steps
-    program.prune()
-
-
-def _copy_parameters(program: Program) -> None:
-    """Each call of a module gets its own node for a weight, as it does for a layer."""
-    uses, copies = program.uses(), dict[ScopedStep, list[ScopedStep]]()
-    for source in (step for step in program.steps if step.op_name == "Parameter" and step.weights):
-        owner, calls = source.weights[""].rpartition(".")[0], defaultdict(list)
-        for user in uses.get(Port(source), ()):
-            own = (x for x in user.scope if x.path == owner and x.kind == "module") if user else ()
-            calls[next(iter(own), None)].append(user)
-        for users in calls.values() if len(calls) > 1 and None not in calls else ():
-            steps = [user for user in users if user]
-            copy = replace(source, scope=reduce(common_scope, (user.scope for user in steps)))
-            copies.setdefault(steps[0], []).append(copy)
-            for step in steps:
-                step.operands = [Port(copy) if x.step is source else x for x in step.operands]
-    program.steps = [new for step in program.steps for new in (*copies.get(step, ()), step)]
     program.prune()
 
 

@@ -11,13 +11,15 @@ from nnspec.compiler.language.keys import FORMAT_VERSION
 from nnspec.compiler.language.printing import Verbatim, flow
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.checkpoints import weights_section
-from nnspec.importing.recover.drawing import choose_drawing, kind_of_box, stacks
+from nnspec.importing.recover.drawing.choice import choose_drawing
+from nnspec.importing.recover.drawing.closing import kind_of_box
+from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Family
-from nnspec.importing.recover.naming import class_name, distinct, escaped
+from nnspec.importing.recover.naming.classes import labels
+from nnspec.importing.recover.naming.spelling import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.steps import Formula, mapped
-from nnspec.importing.recover.titles import labels
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]

@@ -175,7 +175,7 @@ class Panels:
 
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
-        groups, panels = self._wirings(graphs), []
+        groups, panels = self._wirings(graphs), list[Panel]()
         title, block = _title(graphs), graphs[0].definition
         closed = (x for x in self.times if x.prose.label == title and drawn_as(x) == "box")
         others = sum(self.times[x] for x in self.left_out if x.definition is block)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import TypeVar
 
 from nnspec.renderers.poster.content import Box, Section
@@ -39,7 +40,7 @@ def _kind(box: Box, neighbours: dict[Box, list[Box]]) -> object:
     return box.role, box.training_only, box.optional, *dict.fromkeys(neighbours[box])
 
 
-def numbered_runs(names: dict[Item, str], kinds: dict[Item, object]) -> list[list[Item]]:
+def numbered_runs(names: Mapping[Item, str], kinds: Mapping[Item, object]) -> list[list[Item]]:
     """The items of one kind whose names differ only in one number, which counts up by one."""
     runs: dict[object, list[list[Item]]] = defaultdict(list)
     for item, name in names.items():

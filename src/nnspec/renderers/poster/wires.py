@@ -10,75 +10,76 @@ from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.terminals import spans
 
+Path = tuple[int, ...]  # to one of a box's results
 MANY = 3  # readers, each further down than the last
 FAR = 12  # rows, for a wire of a tensor that fewer boxes read
 
 
 def join_lists(section: Section) -> None:
     """Results of a block that go to one box travel as one wire."""
-    read: dict[Box, set[tuple[int, ...]]] = {}
+    read: dict[Box, set[Path]] = {}
     runs: dict[tuple[Box, Box], list[Edge]] = {}
     for edge in section.edges:
         read.setdefault(edge.source, set()).add(edge.port)
         runs.setdefault(edge[:2], []).append(edge)
-    joined: dict[Edge, Edge] = {}
+    joined: dict[tuple[Box, Box], Edge] = {}
     for (source, target), run in runs.items():
-        ports, names = [edge.port for edge in run], _result_names(source)
-        if len(run) > 1 and len(set(ports)) == 1 and (target.stacked or _repeats(source, len(run))):
-            joined[run[0]] = run[0]
-            if not target.stacked:
-                target.facts += ("of every copy",)
-        elif len(run) > 2 and target.stacked and ports == _all_ports(source):
-            joined |= dict.fromkeys(run, Edge(source, target))
-        elif (
-            len(run) > 2
-            and source.stacked
-            and _takes_lists(target)
-            and _are_all_results(ports, source)
-        ):
-            joined |= dict.fromkeys(run, Edge(source, target))
-        elif len(run) > 2 and source.stacked and _is_one_of_each(ports):
-            joined |= dict.fromkeys(run, run[0]._replace(port=()))
-            if result := _copy_result(source, ports[0]):
-                target.facts += (f"reads each {result}",)
-        elif len(set(ports)) > 1 and names and {*map(len, ports)} == {1} and _takes_lists(target):
-            # A box with named results lists only those that are read.
-            listed = any(names) and () not in read[source]
-            wanted = sorted(read[source]) if listed else [(n,) for n in range(len(names))]
-            if sorted(ports) == wanted or (listed and len(ports) >= MANY):
-                joined |= dict.fromkeys(run, Edge(source, target))
-                if ports != wanted:
-                    fact = "reads " + ", ".join(spans([names[n] or str(n) for (n,) in ports]))
-                    target.facts = tuple(dict.fromkeys([*target.facts, fact]))
-    edges, seen = [], set()
-    for edge in section.edges:
-        if edge not in joined or joined[edge] not in seen:
-            edges.append(joined.get(edge, edge))
-            seen.add(edges[-1])
-    section.edges = edges
+        ports = [edge.port for edge in run]
+        if len(run) > 1 and (facts := _as_one(source, target, ports, read[source])) is not None:
+            joined[source, target] = Edge(source, target, ports[0] if len(set(ports)) == 1 else ())
+            target.facts += tuple(fact for fact in facts if fact not in target.facts)
+    firsts = {id(run[0]) for run in runs.values()}
+    kept = (edge for edge in section.edges if edge[:2] not in joined or id(edge) in firsts)
+    section.edges = [joined.get(edge[:2], edge) for edge in kept]
+
+
+def _as_one(source: Box, target: Box, ports: list[Path], read: set[Path]) -> list[str] | None:
+    """What the target must then say of its inputs. `None` if each needs its wire."""
+    if len(set(ports)) == 1:  # it goes to each copy, or comes from each
+        if target.stacked:
+            return []
+        return ["of every copy"] if _repeats(source, len(ports)) else None
+    if len(ports) >= MANY and target.stacked and ports == _all_ports(source):
+        return []
+    if len(ports) >= MANY and source.stacked:
+        if _takes_lists(target) and _are_all_results(ports, source):
+            return []
+        if _is_one_of_each(ports):
+            return [f"reads each {name}" for name in filter(None, [_copy_result(source, ports[0])])]
+    names = _result_names(source)
+    if not (names and {*map(len, ports)} == {1} and _takes_lists(target)):
+        return None
+    # A box with named results lists only those that are read.
+    listed = any(names) and () not in read
+    wanted = sorted(read) if listed else [(n,) for n in range(len(names))]
+    if ports == wanted:
+        return []
+    if sorted(ports) == wanted or (listed and len(ports) >= MANY):
+        return ["reads " + ", ".join(spans([names[n] or str(n) for (n,) in ports]))]
+    return None
 
 
 def _repeats(box: Box, times: int) -> bool:
     return box.stacked and len(box.members[0][1][-1].calls) == times
 
 
-def _all_ports(box: Box) -> list[tuple[int, ...]]:
+def _all_ports(box: Box) -> list[Path]:
     result = box.members[0][1][-1].result if box.role == "node" else None
     return [(n,) for n in range(len(result.items))] if isinstance(result, Bundle) else []
 
 
-def _are_all_results(ports: list[tuple[int, ...]], box: Box) -> bool:
+def _are_all_results(ports: list[Path], box: Box) -> bool:
     """Whether they are every result of every copy, where each copy has several."""
     every = tensors(box.members[0][1][-1].result)
     return {*map(len, ports)} == {2} and len(set(ports)) == len(every)
 
 
-def _is_one_of_each(ports: list[tuple[int, ...]]) -> bool:
+def _is_one_of_each(ports: list[Path]) -> bool:
     """Whether they are the same result of each copy, in order."""
     return len(ports[0]) == 2 and ports == [(n, ports[0][1]) for n in range(len(ports))]
 
 
-def _copy_result(box: Box, port: tuple[int, ...]) -> str:
+def _copy_result(box: Box, port: Path) -> str:
     result = box.members[0][1][-1].calls[0].result
     return result.names[port[1]] if isinstance(result, Bundle) and result.names else ""
 
@@ -107,7 +108,7 @@ def tag_side_inputs(section: Section) -> None:
     Such a tensor is never a box's only input. What a join reads is a skip, and keeps its wire.
     """
     feeds: dict[Box, list[Edge]] = {box: [] for box in section.boxes}
-    readers: dict[tuple[Box, tuple[int, ...]], list[Edge]] = {}
+    readers: dict[tuple[Box, Path], list[Edge]] = {}
     depths = dict.fromkeys(section.boxes, 0)
     for edge in section.edges:
         feeds[edge.target].append(edge)
@@ -143,7 +144,7 @@ def tag_side_inputs(section: Section) -> None:
         _rewire(section, feeds, tagged, ends)
 
 
-def _tag_name(source: Box, port: tuple[int, ...]) -> str:
+def _tag_name(source: Box, port: Path) -> str:
     names = _result_names(source)
     if port and names and names[port[0]]:
         return ".".join([names[port[0]], *map(str, port[1:])])

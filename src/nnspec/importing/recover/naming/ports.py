@@ -1,4 +1,4 @@
-"""Names the inputs and outputs of blocks, so that a tensor has one name wherever it is handed over."""
+"""Names the inputs and outputs of blocks, so that a tensor keeps its name as it is handed on."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from string import digits
 
 from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.naming import LONGEST_NAME, VAGUE, distinct, legal
+from nnspec.importing.recover.naming.spelling import LONGEST_NAME, VAGUE, distinct, legal
 from nnspec.importing.recover.steps import ScopedPort, mentions
 from nnspec.importing.recover.tree import Body
 
@@ -36,21 +36,12 @@ class PortNames:
         if levels and not _all_differ(names) and not _all_differ(own):
             is_backbone = len(body.inputs) == 1 and _level(body.inputs[0], body) == 0
             names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
-        in_own_list, listed = _listed_names(body.outputs, body), _listed_names(body.outputs)
-        stems = Counter(name.rstrip(digits) for name in listed)
-        in_long_list = [x if stems[x.rstrip(digits)] >= LONG_LIST else "" for x in listed]
-        if _all_differ(own):
-            in_own_list = in_long_list = own
+        listed = _listed_names(body.outputs)
+        lists = [_listed_names(body.outputs, body), _in_long_lists(listed)]
         for place, port in enumerate(body.outputs):
+            first = [names[place], *(x[place] for x in ([] if _all_differ(own) else lists))]
             others = _other_names(port) if once else _collecting_lists(port, body)
-            options = (
-                names[place],
-                in_own_list[place],
-                in_long_list[place],
-                own[place],
-                *others,
-                listed[place],
-            )
+            options = *first, own[place], *others, listed[place]
             names[place] = next((x for x in options if x and x not in names[:place]), "")
         for call in block.calls if once else ():
             self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
@@ -87,7 +78,7 @@ class PortNames:
                 names[place] = self.known[port]
             elif passed:
                 names[place] = legal(passed.name) if place else "x"
-        if len(names) > 1:
+        if items and len(names) > 1:
             for place, name in zip(items, self._item_names(block, items), strict=True):
                 names[place] = name
         for place in _states(block):
@@ -105,21 +96,14 @@ class PortNames:
         if levels := _pyramid([[call.inputs[n] for n in places] for call in block.calls], block):
             return [f"p{level}" if level else "image" for level in levels]
         own = [next(_own_names(port, body), "") for port in ports]
-        passed = [legal(x.name) for x in map(body.passed, ports) if x]
+        passed = [legal(re.sub(r"^x\.", "x", x.name)) for x in map(body.passed, ports) if x]
         if len(ports) == 1:
-            passed = [passed[0].rstrip("_0123456789")]
+            passed = [passed[0].rstrip("_" + digits)]
         elif not _is_called_once(block):  # other calls may take other items
-            known, stem = [""] * len(ports), passed[0].rstrip("_0123456789") if passed else ""
+            known, stem = [""] * len(ports), passed[0].rstrip("_" + digits)
             passed = [f"{stem}{number}" for number in range(1, len(ports) + 1)]
-        passed = [re.sub(r"^x_", "x", name) for name in passed]
-        lists = Counter(name.rstrip(digits) for name in passed)
-        listed = [
-            x if lists[x.rstrip(digits)] >= LONG_LIST and not _is_vague(x) else "" for x in passed
-        ]
-        options = zip(
-            [""] * len(own) if _all_differ(own) else listed, own, known, passed, strict=True
-        )
-        return [next(filter(None, names)) for names in options]
+        best = own if _all_differ(own) else _in_long_lists(passed)
+        return [next(filter(None, names)) for names in zip(best, own, known, passed, strict=True)]
 
     def _origin(self, block: Block, link: Link) -> str:
         if link.node is None:
@@ -135,6 +119,12 @@ class PortNames:
                 )
         body, part = next(iter(node.parts.items()))
         return next(_own_names(part.outputs[link.part], body), node.name)
+
+
+def _in_long_lists(names: list[str]) -> list[str]:
+    """Blank for all but the items of a long list with a telling name."""
+    lengths = Counter(name.rstrip(digits) for name in names if not _is_vague(name))
+    return [name if lengths[name.rstrip(digits)] >= LONG_LIST else "" for name in names]
 
 
 def _has_a_dull_name(node: Node | None) -> bool:

@@ -1,0 +1,9 @@
+"""Names that stay close to the author's.
+
+spelling  legal names, and a first name for each part
+all       `name_all`, which runs the next four
+classes   blocks; `roles` tells those of one class apart
+ports     their inputs and outputs
+nodes     their nodes
+params    the params of blocks and of the model, and which of them a poster can do without
+"""

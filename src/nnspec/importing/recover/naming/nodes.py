@@ -1,0 +1,69 @@
+"""Names a block's nodes, after their modules or the variables that hold their results."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from nnspec.importing.recover.blocks import Block, Node
+from nnspec.importing.recover.naming.spelling import (
+    LONGEST_NAME,
+    VAGUE,
+    distinct,
+    is_named,
+    legal,
+    snake,
+)
+
+
+def node_names(block: Block) -> list[str]:
+    """A module keeps its name. Any other node takes its variable's, if that says something."""
+    nodes, hints = block.nodes, [node.key.hint for node in block.nodes]
+    variables = [variable_of(node) for node in nodes]
+    uses, taken = Counter(hints), {*hints, *block.input_names}
+    last = dict(zip(variables, nodes, strict=True))
+    names = []
+    for node, hint, variable in zip(nodes, hints, variables, strict=True):
+        body, part = next(iter(node.parts.items()))
+        if is_named(part, body):
+            kinds = {
+                _kind(x) for x in nodes if x.key.hint == hint and len(x.parts) < len(block.calls)
+            }
+            apart = len(kinds) > 1 and all(len(_joined(hint, x)) <= LONGEST_NAME for x in kinds)
+            names.append(_joined(hint, _kind(node)) if apart else hint)
+        elif node.key.callee and part.calls[0].scope.is_turn:
+            names.append(snake(node.key.callee.plain_name))
+        elif variable and last[variable] is node and variable not in taken:
+            names.append(variable)
+        elif uses[hint] > 1 and (stem := _stem(node, nodes, variables)):
+            names.append(_joined(stem, hint))
+        else:
+            names.append(hint)
+    return distinct(names, block.input_names)
+
+
+def _kind(node: Node) -> str:
+    step = node.example.step
+    return snake(node.key.callee.plain_name if node.key.callee else step.op_name if step else "")
+
+
+def _joined(first: str, second: str) -> str:
+    return second if first in second.split("_") else legal(f"{first}_{second}")
+
+
+def variable_of(node: Node) -> str:
+    body, part = next(iter(node.parts.items()))
+    name = part.variable(body.scope)
+    return "" if not name.strip("_") or VAGUE.fullmatch(name.lower()) else legal(name)
+
+
+def _stem(node: Node, nodes: Sequence[Node], variables: Sequence[str]) -> str:
+    """The first telling word of the variable that its result soon ends up in."""
+    for _ in range(4):
+        if variable := variables[nodes.index(node)]:
+            return next((word for word in variable.split("_") if not VAGUE.fullmatch(word)), "")
+        readers = [other for other in nodes if any(link.node is node for link in other.inputs)]
+        if len(readers) != 1 or len(readers[0].inputs) > 1:
+            break
+        node = readers[0]
+    return ""
