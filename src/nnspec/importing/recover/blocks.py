@@ -315,7 +315,7 @@ def _widened(block: Block, body: Body, keys: list[NodeKey], must: bool) -> Block
     nodes: list[Node] = []
     for kind, a, b, c, d in matcher.get_opcodes():
         old, new = block.nodes[a:b], list(zip(keys[c:d], body.parts[c:d], strict=True))
-        if kind == "replace" and not (must or _are_alternatives(old, keys[c:d])):
+        if kind == "replace" and not (must or _are_alternatives(old, new)):
             return None
         if kind == "equal":
             pairs = zip(old, new, strict=True)
@@ -331,11 +331,11 @@ def _widened(block: Block, body: Body, keys: list[NodeKey], must: bool) -> Block
     return wider if (must or not unwieldy) and _wire(wider) else None
 
 
-def _are_alternatives(old: list[Node], new: list[NodeKey]) -> bool:
+def _are_alternatives(old: list[Node], new: list[tuple[NodeKey, Part]]) -> bool:
     """Whether they fill the same places, as a dense or a sparse MLP does in a layer."""
-    if all(part.shared for node in old for part in node.parts.values()):
+    if all(node.example.shared for node in old) and all(part.shared for _, part in new):
         return False  # a switch between two sets of weights would say nothing
-    return len(new) <= MOST_REPLACED and {x.key.hint for x in old} == {key.hint for key in new}
+    return len(new) <= MOST_REPLACED and {x.key.hint for x in old} == {key.hint for key, _ in new}
 
 
 def _wire(block: Block) -> bool:

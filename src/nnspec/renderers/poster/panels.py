@@ -46,6 +46,7 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
+        self.drawn: set[Graph] = set()  # on the whole poster
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
@@ -71,7 +72,9 @@ class Panels:
             parts = [node for node in parts if titles[_title(called_by([node]))] == 1]
             panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
-        for block, graphs in self.opened_blocks().items():
+        opened = self.opened_blocks()
+        self.drawn = {graph for graphs in opened.values() for graph in graphs}
+        for block, graphs in opened.items():
             if block not in drawn:
                 panels += self.definitions(graphs)
         link(panels)
@@ -176,10 +179,12 @@ class Panels:
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
         groups, panels = self._wirings(graphs), list[Panel]()
-        title, block = _title(graphs), graphs[0].definition
-        closed = (x for x in self.times if x.prose.label == title and drawn_as(x) == "box")
-        others = sum(self.times[x] for x in self.left_out if x.definition is block)
-        others += sum(self.times[x] for x in closed if x.definition is not block)
+        label, block = _title(graphs), graphs[0].definition
+        twins = (x for x in self.times if x.definition is block or x.prose.label == label)
+        undrawn = (x for x in twins if self.drawn and x not in self.drawn and x not in graphs)
+        others = sum(
+            self.times[x] for x in undrawn if x.definition is not block or drawn_as(x) != "box"
+        )
         for alike, title in zip(groups, _titles(groups), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)

@@ -39,7 +39,7 @@ class ParamName:
         node, plain = self.node.name, self._plain(prefix)
         block, stem = snake(ending(self.block.plain_name or "Model")), _NUMBERS.sub("", node)
         if not is_width:
-            owners = [block, node] if _PLAIN.fullmatch(node) else [node]
+            owners = [block, node] if _PLAIN.fullmatch(node) and self.block is not model else [node]
             return self._first_free([f"{owner}_{plain}" for owner in owners], taken)
         inner = f"{block}_hidden" if plain.startswith("hidden_") else block
         owners = [*self._main_part(model), inner] if _PLAIN.fullmatch(stem) else [stem, node]
@@ -50,6 +50,8 @@ class ParamName:
         node, argument = self.node, self.argument
         if argument in ("repeat", "experts", "times") or name in ("residual", *self._kept()):
             return False
+        if argument == "steps":  # of a rate that rises from copy to copy
+            return True
         if argument == "when":
             twins = [other for other in self.block.nodes if other.key.hint == node.key.hint]
             if len(twins) > 1 and node.example.path:  # it picks one of two like layers

@@ -143,7 +143,7 @@ def _hint(part: Part, body: Body, length: int) -> str:
         if owner != body.path:
             return legal(owner.rpartition(".")[2])
     kind = PRIMITIVES[step.op_name].kind
-    role = ROLES.get(kind) if segments and step.op_name != "Upsample" else None
+    role = ROLES.get(kind) if segments and (kind != "resample" or "Pool" in step.op_name) else None
     return SHORT.get(step.op_name) or role or snake(step.op_name)
 
 
