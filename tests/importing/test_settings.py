@@ -89,6 +89,19 @@ def test_a_config_takes_the_weights_beside_it(published):
         torch.testing.assert_close(arch.build_with(folder)(ids, mask), module(ids).logits)
 
 
+@pytest.mark.parametrize("kind", ["mixtral", "olmoe"])  # under other names, and under the same
+def test_experts_that_are_published_one_by_one_load_as_the_stacked_ones_do(tmp_path, kind):
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 50, "num_hidden_layers": 3}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, **sizes, **heads, num_local_experts=11)
+    module = transformers.AutoModelForCausalLM.from_config(config).eval()
+    module.save_pretrained(tmp_path)
+    arch, ids = nnspec.from_config(tmp_path), torch.randint(50, (3, 10))
+    for checkpoint in (tmp_path, module.state_dict()):
+        arch.load_weights(model := arch.build().eval(), checkpoint)
+        torch.testing.assert_close(model(ids, torch.ones_like(ids)), module(ids).logits)
+
+
 def test_a_configs_fields_can_be_set(published):
     folder, _, arch = published
     changes = {

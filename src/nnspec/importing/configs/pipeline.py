@@ -19,7 +19,7 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.configs.building import build
 from nnspec.importing.configs.examples import accepted_inputs, example_inputs
 from nnspec.importing.configs.fields import Fields
-from nnspec.importing.configs.published import published_keys, published_names
+from nnspec.importing.configs.published import published_experts, published_keys, published_names
 from nnspec.importing.configs.reading import Config, read_config
 from nnspec.importing.configs.shrinking import MOST_PARAMETERS
 from nnspec.importing.drafts import Draft, Options, Proved
@@ -52,6 +52,13 @@ def _quiet(library: str) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+def _keys_of(module: nn.Module, published: list[str]) -> list[str]:
+    """Those of the published keys that hold its weights."""
+    experts = published_experts(module, published).values()
+    apart = (key for by_expert in experts for own in by_expert for key in own)
+    return [*published_names(module, published).values(), *apart]
 
 
 class _Import:
@@ -144,11 +151,14 @@ class _Import:
             notes = [*origin.notes, "Its numbers are proved at a small size."]
             origin = replace(origin, notes=notes, config_fields=self.fields.claims)
         if self.published:
-            whole = published_names(build(self.config, meta=True), self.published)
-            names = published_names(draft.runs.subject.module, self.published)
-            others = set(self.published) - set(whole.values())
-            keys = [*names.values(), *sorted(others)]
-            origin = replace(origin, published_keys=keys, published_as=names)
+            whole, small = build(self.config, meta=True), draft.runs.subject.module
+            others = set(self.published) - set(_keys_of(whole, self.published))
+            origin = replace(
+                origin,
+                published_keys=[*_keys_of(small, self.published), *sorted(others)],
+                published_as=published_names(small, self.published),
+                published_experts=published_experts(small, self.published),
+            )
         return replace(draft, origin=origin)
 
     def _as_it_is(self) -> Proved:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import safe_open
 from torch import nn
 
@@ -68,3 +69,25 @@ def _as_saved(module: nn.Module, state: Mapping[str, Any]) -> Mapping[str, Any]:
         loading = importlib.import_module("transformers.core_model_loading")
         return dict(loading.revert_weight_conversion(module, dict(state)))
     return {}
+
+
+def published_experts(module: nn.Module, keys: Collection[str]) -> dict[str, list[list[str]]]:
+    """For each weight that stacks experts which are published apart: their keys, in its order.
+
+    Each row is given a number of its own, which shows where saving puts it.
+    """
+    start, found = f"{getattr(module, 'base_model_prefix', '')}.", {}
+    known = {key.removeprefix(start): key for key in keys}
+    for name, weight in module.state_dict().items():
+        if weight.dim() != 3 or name.removeprefix(start) in known:
+            continue
+        count, rows, _ = weight.shape
+        marked = torch.arange(count * rows).view(count, rows, 1).repeat(1, 1, 2)
+        saved = _as_saved(module, {name: marked})
+        by_expert: list[list[str]] = [[] for _ in range(count)]
+        for key, part in sorted(saved.items(), key=lambda item: int(item[1].min())):
+            if part.shape[1:] == (2,) and (own := known.get(key.removeprefix(start))):
+                by_expert[int(part.min()) // rows].append(own)
+        if saved and sum(map(len, by_expert)) == len(saved):
+            found[name] = by_expert
+    return found

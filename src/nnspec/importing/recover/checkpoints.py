@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -31,7 +32,8 @@ MOST_ALIASES = 64  # beyond which further keys of one tensor are only ignored
 def weights_section(model: Block, shared: dict[object, str], family: Family) -> Section:
     saved = dict.fromkeys(key for member in family.members for key in member.origin.saved_keys)
     keys = {call.member: weight_keys(model, call, shared) for call in model.calls}
-    experts = expert_keys(step for call in model.calls for x in call.parts for step in x.steps())
+    steps = [step for call in model.calls for part in call.parts for step in part.steps()]
+    experts = expert_keys(steps)
     # All that a wrapper round the whole model adds to the keys is said once.
     start, everything = f"{model.calls[0].path}.", [key for own in keys.values() for key in own]
     found: Section = {}
@@ -50,9 +52,13 @@ def weights_section(model: Block, shared: dict[object, str], family: Family) -> 
     if rules := _rules(renamed, family):
         found["rename"] = _written(rules)
     used = {*bare([*map(source_key, everything), *experts.pop("all")])}
+    experts["fused"] = [key for step in steps if step.share for key in step.weights.values()]
+    apart = {
+        key for own in family.first.origin.published_experts.values() for x in own for key in x
+    }
     for rule, listed in experts.items():
         if listed:
-            found[rule] = segment_rules(bare(listed), used.difference(bare(listed)))
+            found[rule] = segment_rules(bare(listed), used.difference(bare(listed)) | apart)
     ours, *rest = ({source_key(key): our_key(key) for key in own} for own in keys.values())
     tied = [member.origin.tied_keys for member in family.members]
     aliases = {
@@ -109,14 +115,33 @@ def _pieces(rules: dict[Member, Rule], family: Family) -> Iterator[str]:
 def _published(keys: list[Key], rules: list[Rule], member: Member) -> Section:
     """Rules to lay over the others, for a checkpoint whose keys are not the module's."""
     names, everything = member.origin.published_as, member.origin.published_keys
-    if not names or not all(source_key(key) in names for key in keys):
+    experts = member.origin.published_experts
+    if not names or not all(source_key(key) in names.keys() | experts.keys() for key in keys):
         return {}
     found: Section = {}
-    published = [rekeyed(key, names[source_key(key)]) for key in keys]
+    published = [rekeyed(key, names[source_key(key)]) for key in keys if source_key(key) in names]
+    for stacked, by_expert in experts.items():
+        ours = [key for key in keys if source_key(key) == stacked]
+        numbers = Counter[int]()  # of each expert's layers so far
+        for key in ours:
+            place = max(n for n, (piece, _) in enumerate(key) if piece.isdigit())
+            own = by_expert[expert := int(key[place][0])]
+            if len(ours) != min(len(by_expert), 2) * len(own):
+                return {}
+            published.append(_of_expert(key, place, own[numbers[expert]]))
+            numbers[expert] += 1
     wider = rename_rules(published, rules)
     if new := [rule for rule in wider if rule not in rules]:
         # A layout's own rules are tried first, so the others must be said again if order matters.
         found["rename"] = _written(new if gets_right([*new, *rules], published) else wider)
-    if ignored := segment_rules(everything, set(names.values())):
+    apart = (key for by_expert in experts.values() for own in by_expert for key in own)
+    if ignored := segment_rules(everything, {*names.values(), *apart}):
         found["ignore"] = ignored
     return found
+
+
+def _of_expert(key: Key, place: int, theirs: str) -> Key:
+    """Under a key that has the expert's number, as ours does in the piece at `place`."""
+    number = key[place][0]
+    holder, _, rest = theirs.rpartition(f".{number}.")
+    return *rekeyed(key[:place], holder), (number, number), (our_key(key[place + 1 :]), rest)

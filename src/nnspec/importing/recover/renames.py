@@ -161,7 +161,8 @@ def rename_rules(keys: list[Key], given: Sequence[Rule] = ()) -> list[Rule]:
                     rules = _repaired(key, rules, group)
     for rule in rules.ordered:  # a later rule may have made an earlier one needless
         others = _Rules([other for other in rules.ordered if other != rule])
-        if rule not in given and all(map(others.get_right, rule.keys_met(keys))):
+        is_new = all(rule.pattern != old.pattern for old in given)  # or it must undo that one
+        if is_new and all(map(others.get_right, rule.keys_met(keys))):
             rules = others
     return rules.ordered
 

@@ -62,6 +62,8 @@ class Origin:
     # If its published checkpoint differs: every key of that, and the one for each saved key.
     published_keys: Collection[str] = ()
     published_as: Mapping[str, str] = field(default_factory=dict)
+    # For a stacked key, the published keys of each expert: one for each layer that it holds.
+    published_experts: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class ScopedStep(Step):
 
     scope: tuple[Scope, ...] = ()  # outermost first
     weights: dict[str, str] = field(default_factory=dict)  # the source's key for each of ours
+    share: int | None = None  # which part of those it has, if they hold several layers' rows
     hidden_keys: Sequence[str] = ()  # of the weights inside an opaque step, or of all experts
     frozen: bool | None = None  # whether its parameters are, if it has any
     name: str = ""  # what the author calls it, if it is not a module

@@ -11,7 +11,12 @@ from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention
 from nnspec.importing.recover.functions import settle_functions
 from nnspec.importing.recover.sources import copy_constants, copy_parameters
-from nnspec.importing.recover.splits import drop_idle_splits, drop_idle_stacks, join_pieces
+from nnspec.importing.recover.splits import (
+    drop_idle_splits,
+    drop_idle_stacks,
+    join_pieces,
+    part_fused_experts,
+)
 from nnspec.importing.recover.steps import (
     Program,
     ScopedPort,
@@ -41,6 +46,7 @@ def tidy(program: Program) -> None:
     _fold_normalize(program)
     drop_idle_stacks(program)
     join_pieces(program)
+    part_fused_experts(program)
     copy_constants(program)
     copy_parameters(program)
     settle_functions(program)

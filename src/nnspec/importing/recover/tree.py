@@ -248,10 +248,10 @@ def _parts(steps: list[ScopedStep], depth: int, kept: set[Scope]) -> list[Part]:
 
 def _mark_shared(root: Body, program: Program) -> None:
     """Marks the outermost parts that do the same thing with weights that no others use."""
-    uses = Counter(key for step in program.steps for key in step.weights.values())
+    uses = Counter(key for step in program.steps for key in _weights(step))
     alike: dict[object, list[Part]] = defaultdict(list)
     for part in (*root.parts, *(part for body in root.descendants() for part in body.parts)):
-        if any(uses[key] > 1 for step in part.steps() for key in step.weights.values()):
+        if any(uses[key] > 1 for step in part.steps() for key in _weights(step)):
             alike[_signature(part)].append(part)
     groups = {part: group for group in alike.values() for part in group}
 
@@ -259,7 +259,7 @@ def _mark_shared(root: Body, program: Program) -> None:
         """`times` is how often the shared block round them is called."""
         for part in parts:
             group = groups.get(part, [])
-            own = Counter(key for x in group for s in x.steps() for key in s.weights.values())
+            own = Counter(key for x in group for s in x.steps() for key in _weights(s))
             is_alone = all(uses[key] == own[key] for key in own)
             if len(group) > times and not part.construct and is_alone:
                 part.shared = min(own), group[0].path
@@ -270,9 +270,13 @@ def _mark_shared(root: Body, program: Program) -> None:
     mark(root.parts, 1)
 
 
+def _weights(step: ScopedStep) -> list[tuple[str, int]]:
+    return [(key, step.share or 0) for key in step.weights.values()]
+
+
 def _signature(part: Part) -> object:
     if part.step:
-        return part.step.op_name, str(part.step.weights)
+        return part.step.op_name, str(part.step.weights), part.step.share
     places: dict[ScopedPort, int] = {}
     return (
         part.path,

@@ -17,7 +17,7 @@ from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, full_caption, step_captions
 from nnspec.renderers.poster.roles import readable
-from nnspec.renderers.poster.sketch import Item, drawn_as, per_graph, substance
+from nnspec.renderers.poster.sketch import Item, drawn_as, own_words, per_graph, substance
 
 MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
 MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
@@ -135,7 +135,12 @@ def _summary(block: Graph, title: str) -> list[str]:
     queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if len(queries) == 1 and len(queries[0].shape) > 2:
         return [count(queries[0].shape[-3], "head")]
-    is_said = block.prose.doc or step_count(block) == 1 or kind_of(block) in ("conv", "norm")
+    is_said = (
+        block.prose.doc
+        or own_words(block)
+        or step_count(block) == 1
+        or kind_of(block) in ("conv", "norm")
+    )
     return [] if is_said else [count(step_count(block), "step")]
 
 
@@ -174,7 +179,7 @@ def _block_title(block: Graph) -> tuple[str, list[str]]:
     if label := block.definition.prose.label:
         exprs = [part for part in label.parts if not isinstance(part, str)]
         title = block.prose.label or block.name
-        if not (title.isidentifier() and sole_convolution(block)):  # unless it is only a name
+        if own_words(block) or not sole_convolution(block):
             return title, [name for expr in exprs for name in names_in(expr)]
     if conv := sole_convolution(block):
         op, node = conv

@@ -34,6 +34,7 @@ from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 MOST_SECTIONS = 6
+SHORT_DOC = 40  # letters, which can be said again in each box
 
 
 class Panels:
@@ -319,6 +320,8 @@ def _describe_once(panels: list[Panel]) -> None:
         _, nodes = box.members[0]
         call = nodes[-1].calls[0] if nodes else None
         if not call or call.prose.doc or not isinstance(block := call.target, Graph):
+            continue
+        if block.definition.hints.get("draw") != "box" and len(box.doc) <= SHORT_DOC:
             continue
         if block.prose.label in titles:
             box.facts = tuple(fact for fact in box.facts if not fact.endswith(" steps"))

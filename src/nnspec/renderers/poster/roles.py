@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from nnspec.compiler.graph.checked import Call, Graph
-from nnspec.renderers.poster.sketch import per_graph
+from nnspec.renderers.poster.sketch import own_words, per_graph
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 # Words that would fit any step, and then those that fit any step of one kind.
@@ -46,7 +46,7 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
         return False
     words = words_in(name)
     # A name that is only numbered, or is beside its block's label, has to tell twins apart.
-    labelled = not _shown_name(call).isidentifier()
+    labelled = isinstance(call.target, Graph) and own_words(call.target)
     if (name[-1].isdigit() or labelled) and _shown_name(call) not in _twins(holder):
         return False
     if words in map(words_in, holder.inputs):  # a variable that is assigned again and again

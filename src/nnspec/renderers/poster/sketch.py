@@ -147,6 +147,12 @@ def _carrying(node: Node) -> list[Wire | None]:
     ]
 
 
+def own_words(block: Graph) -> str:
+    """Its label, unless that is only a part of its name, as `Attention` is of `Attention2`."""
+    label = block.prose.label or ""
+    return "" if label != block.name and label.partition(" (")[0] in block.name else label
+
+
 def is_empty(graph: Graph) -> bool:
     """Whether every node is switched off, which leaves nothing to draw."""
     return not any(node.calls for node in graph.nodes.values())

@@ -98,8 +98,9 @@ def _takes_lists(box: Box) -> bool:
     if box.role != "node":
         return False
     node = box.members[0][1][-1]
-    block = isinstance(node.calls[0].target, Graph) and not node.chosen
-    return block or box.stacked or box.kind in ("join", "opaque")
+    if node.chosen:  # a route's two tensors have a meaning each
+        return False
+    return isinstance(node.calls[0].target, Graph) or box.stacked or box.kind in ("join", "opaque")
 
 
 def tag_side_inputs(section: Section) -> None:
