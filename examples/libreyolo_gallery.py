@@ -25,6 +25,8 @@ def import_family(kind, most_sizes):
             model = kind._init_model(SimpleNamespace(size=size))
             return getattr(model, TWO_TOWERS[kind.FAMILY])
         model = kind._from_scratch(size=size, device="cpu").model
+        if kind.FAMILY == "depth_anything3":  # without the rule of thumb for the sky, as exported
+            model.export = True
         return model.det if kind.FAMILY == "ppocr" else model  # the first of its two networks
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
