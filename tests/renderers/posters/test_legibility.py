@@ -327,7 +327,7 @@ def test_unused_weights_are_a_note(load):
           fc: {op: Linear, from: x, out_features: 2}
     """)
     assert "test/spare" not in clean(arch).nodes
-    assert "No output uses 12 of the parameters." in arch.svg()
+    assert "Inference leaves 12 parameters unused." in arch.svg()
 
 
 def test_a_residual_round_a_u_net_leaves_it_a_u(load):

@@ -42,7 +42,9 @@ def fold_arithmetic(program: Program) -> None:
 
 def fold_preprocessing(program: Program) -> None:
     """What `forward` does to an image with constants alone, before any layer, is one function."""
-    uses = {x: [y for y in own if not y or x in y.operands] for x, own in program.uses().items()}
+    uses = {
+        x: [y for y in set(own) if not y or x in y.operands] for x, own in program.uses().items()
+    }
 
     def only_reader(port: ScopedPort) -> ScopedStep | None:
         return uses[port][0] if len(uses.get(port, ())) == 1 else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
+from itertools import pairwise, starmap
 from string import digits
 
 from nnspec.compiler.graph.flat import Port
@@ -142,8 +142,16 @@ def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[tuple[str, list[Par
         if numbered and len(parts) > 1 and _take_one_each(parts, block_of):
             yield container, parts
     for parts in others.values():
-        if len(parts) >= FEWEST_UNNUMBERED and _take_one_each(parts, block_of):
+        is_many = len(parts) >= FEWEST_UNNUMBERED or _follow_copies(parts, body)
+        if is_many and _take_one_each(parts, block_of):
             yield parts[0].path, parts
+
+
+def _follow_copies(parts: list[Part], body: Body) -> bool:
+    """Whether they take the results of layers that follow each other."""
+    taken = [port for part in parts for port in part.inputs[:1]]
+    makers = [x for x in body.parts if x.outputs[:1] and x.outputs[0] in taken]
+    return len(makers) == len(parts) > 1 and all(starmap(are_in_turn, pairwise(makers)))
 
 
 def _take_one_each(parts: list[Part], block_of: BlockOf) -> bool:

@@ -97,6 +97,7 @@ def _recurring(body: Body, block_of: BlockOf) -> Iterator[list[list[Part]]]:
         places = dict.fromkeys(first.needs, 0)
         inside: set[Part | None] = set()
         outline: list[object] = []
+        has_narrowed = False  # to one tensor
         for part in body.parts[start : start + LONGEST_STRETCH] if len(places) == 1 else ():
             is_new = part.calls and part.calls[0] not in block_of
             if is_new or part.shared or part.construct or not places.keys() >= {*part.needs}:
@@ -105,6 +106,10 @@ def _recurring(body: Body, block_of: BlockOf) -> Iterator[list[list[Part]]]:
             inside.add(part)
             places |= {port: len(places) + n for n, port in enumerate(part.outputs)}
             ends = [port for port, n in places.items() if n and not inside >= {*readers[port]}]
+            if len(part.needs) > 1 and has_narrowed:  # it would span two forks, or start too soon
+                break
+            later = body.parts[start + len(outline) : start + LONGEST_STRETCH]
+            has_narrowed |= len(ends) == 1 and not any(first.needs[0] in x.needs for x in later)
             spans, span = found[tuple(outline)], range(start, start + len(outline))
             is_free = not spans or spans[-1].stop <= start
             if is_free and len(span) > 1 and len(ends) == 1 and ends == part.outputs:

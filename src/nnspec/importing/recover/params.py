@@ -103,8 +103,9 @@ class _Writer:
         def written(value: Any) -> Any:
             return Formula(value.template.format(*reads)) if isinstance(value, Reading) else value
 
-        found = {}
-        for name, field in PRIMITIVES[_op(node.example)].op_fields.items():
+        found, fields = {}, PRIMITIVES[_op(node.example)].op_fields
+        # Padding follows the other arguments, so they are the ones to become params.
+        for name, field in sorted(fields.items(), key=lambda item: item[0] == "padding"):
             runs = {
                 body: [mapped(step.arguments.get(name, field.default), written) for step in copies]
                 for body, copies in steps.items()
@@ -115,7 +116,7 @@ class _Writer:
                 runs = {body: run for body, run in runs.items() if not body.member.is_probe} or runs
             if any(value != field.default for run in runs.values() for value in run):
                 found[name] = self.per_copy(runs, node, name)
-        return found
+        return {name: found[name] for name in fields if name in found}
 
     def block_arguments(self, node: Node, callee: Block) -> dict[str, Any]:
         found = {}
@@ -178,7 +179,7 @@ class _Writer:
         wanted = ParamName(self.block, node, argument, column)
         if by_member:
             name = wanted.in_model(self.model, prefix, is_width, taken)
-            is_detail = wanted.is_detail(name) or all(type(value) is bool for value in values)
+            is_detail = wanted.is_detail(name) or all(map(_is_switch_or_long, values))
             return self.family.param(by_member, name, is_width, is_detail)
         name, shown = wanted.in_block(prefix, taken), len(self.params) - len(self.block.details)
         self.params[name] = Param(column, is_width)
@@ -237,6 +238,12 @@ class _Writer:
                 if all(len(size) == 1 for size in sizes.values()):
                     text = f"{self.block.reference(link)}.{attribute}"
                     yield text, {body: size.pop() for body, size in sizes.items()}
+
+
+def _is_switch_or_long(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return len(value) > MOST_ITEMS // 2 or any(map(_is_switch_or_long, value))
+    return type(value) is bool
 
 
 def _by_member(column: Column) -> dict[Member, Any]:

@@ -27,15 +27,21 @@ Pieces = dict[ScopedStep, int]  # the place of each step's result among all the 
 
 
 def drop_idle_splits(program: Program) -> None:
-    """To unbind an axis of size 1, as a loop over one sample does, is to reshape."""
+    """To take the one item along an axis, as a loop over one sample does, is to reshape."""
     stands_for: dict[ScopedPort, ScopedPort] = {}
     for step in program.steps:
-        if step.op_name == "Unbind" and len(step.ports) == 1:
+        takes_all = step.op_name == "Unbind" or step.arguments.get("index") == 0
+        if takes_all and step.op_name in ("Unbind", "Select") and _cuts_an_axis_of_one(step):
             [old], shapes = step.ports, trial_shapes(step.ports[0])
             step.set_op("Reshape", shape=tuple(map(number, axis_sizes(old))))
             step.result, *step.other_results = map(old.tensor.with_shape, shapes)
-            stands_for[old] = Port(step)
+            stands_for |= {old: Port(step)} if old.path else {}
     program.replace(stands_for)
+
+
+def _cuts_an_axis_of_one(step: ScopedStep) -> bool:
+    x = step.operands[0]
+    return x.tensor.batched and set(axis_sizes(x)[written_axis(step.arguments["dim"])]) == {1}
 
 
 def drop_idle_stacks(program: Program) -> None:

@@ -33,7 +33,7 @@ def spec_data(
     model, origin = blocks[-1], family.first.origin
     own, given = class_name(origin.root), origin.title
     title = escaped(given if given and given != _slug(own) else own)  # a file's name has no case
-    entries = _shared_entries(blocks)
+    doc, entries = model.calls[0].scope.doc or origin.root.doc, _shared_entries(blocks)
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
     drawn, panels = choose_drawing(blocks, family)
@@ -44,6 +44,7 @@ def spec_data(
         "name": _slug(given or own),
         "title": f"{title}-{{variant}}" if family.has_variants else title,
         "source": escaped(origin.source),
+        "doc": escaped(doc.removesuffix(".") + ".") if doc else "",
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),

@@ -6,6 +6,7 @@ captions   the words on a box
 arguments  which of an op's arguments those words list
 roles      whether a node's name says more than its op
 merging    one caption for a box that stands for several calls
+switches   a block's switches in words
 listing    the values of those calls, side by side
 symbols    or as letters, with a table
 constructs what is said of experts, scans, and frozen and training-only nodes

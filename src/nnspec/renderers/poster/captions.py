@@ -21,6 +21,7 @@ from nnspec.renderers.poster.sketch import Item, drawn_as, own_words, per_graph,
 
 MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
 MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
+NOTABLE = {"GridSample", "TopK", "Sort", "RoIAlign"}  # which a closed box would hide
 PLUMBING = ("layout", "weights", "join", "math")
 
 
@@ -135,6 +136,11 @@ def _summary(block: Graph, title: str) -> list[str]:
     queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if len(queries) == 1 and len(queries[0].shape) > 2:
         return [count(queries[0].shape[-3], "head")]
+    steps = (
+        node.calls[0].name for x in block.descendants() for node in x.nodes.values() if node.calls
+    )
+    if not own_words(block) and (notable := sorted(NOTABLE.intersection(steps))):
+        return [f"with {', '.join(notable)}"]
     is_said = (
         block.prose.doc
         or own_words(block)

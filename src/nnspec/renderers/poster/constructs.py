@@ -90,9 +90,9 @@ def unused_notes(graph: Graph) -> dict[str, str]:
     """For each node that only holds weights, which has no wire and so gets no box."""
     held = {x.name: x for x in graph.nodes.values() if x.calls}
     return {
-        name: f"No output uses {parameters_text(node.parameters)} of the parameters."
+        name: f"Inference leaves {parameters_text(node.parameters)} parameters unused."
         if node.parameters
-        else "No output uses some of the saved buffers."
+        else "Inference leaves some saved buffers unused."
         for name, node in held.items()
         if len(graph.nodes) > 1 and isinstance(node.calls[0].target, Unused)
     }

@@ -13,6 +13,7 @@ MOST = 5  # values side by side; more become a range
 MOST_PHRASES = 3  # the same, for values with several numbers in them
 NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e-?\d+)?(?![^\W×])")
 _TOKEN = re.compile(r"\[[^]]*\]|\d+(?:[.×]\d+)*|\w+|.")
+_SETTINGS = re.compile(r", (?=\w+=)")
 Images = frozenset[Shape]
 
 
@@ -45,6 +46,9 @@ class Lister:
         each = list(map(cleaned, texts))
         if len(set(each)) <= 1:
             return "".join(each[:1])
+        pieces = [_SETTINGS.split(text) for text in each]
+        if len({len(own) for own in pieces}) == 1 < len(pieces[0]) and _pair_off(pieces):
+            return ", ".join(map(self.text, zip(*pieces, strict=True)))
         rows = [_TOKEN.findall(text) for text in self.ordered(each)]
         room = max(0, min(map(len, rows)) - 1)
         head = min(room, _in_common(rows))
@@ -102,6 +106,13 @@ def grouping(values: Sequence[Hashable]) -> tuple[int, ...]:
     """For each value, where it first occurs."""
     firsts: dict[Hashable, int] = {}
     return tuple(firsts.setdefault(value, index) for index, value in enumerate(values))
+
+
+def _pair_off(pieces: list[list[str]]) -> bool:
+    """Whether their settings can be listed one by one, with no doubt of what goes with what."""
+    columns = list(zip(*pieces, strict=True))
+    same_names = all(len({x.partition("=")[0] for x in column}) == 1 for column in columns[1:])
+    return same_names and len({grouping(x) for x in columns if len(set(x)) > 1}) == 1
 
 
 def _numbers_in(text: str) -> list[float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
-from nnspec.compiler.graph.modes import SINGLE
+from nnspec.compiler.graph.modes import REPEAT, SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
@@ -15,6 +15,7 @@ from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
+from nnspec.renderers.poster.switches import in_words
 from nnspec.renderers.poster.terminals import numbered_runs, span_text
 
 _STRIDE = re.compile(r", s=[\d×]+$")
@@ -32,6 +33,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     shapes = _result_facts(items, lister, read) if each[0].shows_shape else []
     by_call = lister if len(calls) == len(items) else lister.plain()
     words = _merged_words(each, items[0], [call for _, call in calls], by_call)
+    if title := _title_in_order(items):
+        words = words._replace(title=title)
     facts = [words.op] if words.op else []
     if words.shows_shape and (shapes := shapes or _result_facts(items, lister, read)):
         facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
@@ -53,6 +56,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         facts.append(frozen)
     if node.shared:
         facts.append("shared weights")
+    if isinstance(items[0].call.target, Graph):
+        facts = list(map(in_words, facts))
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
     box.stacked = node.mode.numbered and any(len(other.calls) > 1 for other in nodes)
     box.looped, box.shared = any(map(loops, nodes)), bool(node.shared)
@@ -65,6 +70,23 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         role = node.name.removesuffix(f"_{call.name.lower()}")
         box.title, box.named = f"{box.title} ({role})", True
     return box
+
+
+def _title_in_order(items: list[Item]) -> str:
+    """For a short repeat of unlike convolutions: `Conv 3×3, s=2 → 1×1`."""
+    nodes = [item.nodes[-1] for item in items]
+    if nodes[0].mode is not REPEAT or any(len(node.calls) > MOST_PHRASES for node in nodes):
+        return ""
+    rows = {tuple(words_for(x, call).title for call in x.nodes[-1].calls) for x in items}
+    (first, *rest), *others = rows
+    name = first.partition(" ")[0] + " "
+    if (
+        others
+        or {first} >= {*rest}
+        or not all(x.startswith(name) and "×" in x for x in (first, *rest))
+    ):
+        return ""
+    return " → ".join([first, *(title.removeprefix(name) for title in rest)])
 
 
 def _unseen_sizes(calls: list[Call], lister: Lister) -> list[str]:
@@ -86,6 +108,9 @@ def _copy_by_copy(name: str, node: Node) -> str | None:
         return None
     if len(set(values[1:])) == 1 and len(values) > 2:
         return f"{name}={values[0]}, then {values[1]}"
+    numbers = [int(value) for value in values if value.isdigit()]
+    if len(numbers) > MOST and numbers not in (sorted(numbers), sorted(numbers)[::-1]):
+        return None  # so many in no order are read more easily as a set
     listed = values if len(values) <= MOST_LISTED else [*values[:3], "…", values[-1]]
     return f"{name}={', '.join(listed)}"
 

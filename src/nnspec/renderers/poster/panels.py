@@ -25,8 +25,8 @@ from nnspec.renderers.poster.constructs import Usage, runs_text, units, unused_n
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.merging import merged_box
-from nnspec.renderers.poster.roles import only_counts, readable
-from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, sketch, wiring
+from nnspec.renderers.poster.roles import only_counts, readable, shown_name, tells_role
+from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, own_words, sketch, wiring
 from nnspec.renderers.poster.stacks import stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
@@ -34,6 +34,7 @@ from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 MOST_SECTIONS = 6
+LONGEST_FEATURE = 14  # letters
 SHORT_DOC = 40  # letters, which can be said again in each box
 
 
@@ -168,7 +169,12 @@ class Panels:
             cost += " · training only"
             for box in (box for section in sections for box in section.boxes):
                 box.training_only = True
-        return Panel(name, label or _title(graphs), sections, True, cost, notes, graphs, node)
+        title = label or _title(graphs)
+        if not (label or own_words(graphs[0])) and tells_role(
+            node.name, node.calls[0], title, "block", self.root
+        ):
+            title += f" ({node.name})"
+        return Panel(name, title, sections, True, cost, notes, graphs, node)
 
     def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
         pairs = zip(graph.inputs, map(self.root.origin, node.wires), strict=True)
@@ -186,6 +192,7 @@ class Panels:
         others = sum(
             self.times[x] for x in undrawn if x.definition is not block or drawn_as(x) != "box"
         )
+        fullest = max(groups, key=lambda alike: len(self.sketch(alike[0])))
         for alike, title in zip(groups, _titles(groups), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
@@ -202,6 +209,8 @@ class Panels:
                 f" like this, and {others:,} more in other forms" if others and not panels else ""
             )
             notes = self.notes(alike)
+            if alike is not fullest and not own_words(alike[0]):  # its doc speaks of the whole
+                notes = [note for note in notes if note != alike[0].prose.doc]
             panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
         return panels
 
@@ -321,6 +330,8 @@ def _describe_once(panels: list[Panel]) -> None:
         call = nodes[-1].calls[0] if nodes else None
         if not call or call.prose.doc or not isinstance(block := call.target, Graph):
             continue
+        if block.name in titles and not own_words(block):  # it is a lesser form of that block
+            box.doc = ""
         if block.definition.hints.get("draw") != "box" and len(box.doc) <= SHORT_DOC:
             continue
         if block.prose.label in titles:
@@ -396,7 +407,10 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
         return titles
     built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
     extra = [[x for x in names if not all(x in other for other in built)] for names in built]
-    stems = [list(dict.fromkeys(map(_feature, names))) for names in extra]
+    stems = [
+        list(dict.fromkeys((_feature(graphs[0].nodes[x]) for x in names)))
+        for names, graphs in zip(extra, groups, strict=True)
+    ]
     extra = stems if len(set(map(tuple, stems))) == len(groups) else extra
     by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
     options = [by_node] + [
@@ -409,8 +423,12 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
     return [title + suffix for title, suffix in zip(titles, suffixes, strict=True)]
 
 
-def _feature(node_name: str) -> str:
-    return "residual" if re.fullmatch(r"add\d*", node_name) else re.sub(r"(_\d+)+$", "", node_name)
+def _feature(node: Node) -> str:
+    """What a node adds to a block: its name, or where that says little, its op."""
+    stem = re.sub(r"(_\d+)+$", "", node.name)
+    if re.fullmatch(r"add\d*", stem):
+        return "residual"
+    return shown_name(node.calls[0]) if stem[-1].isdigit() or len(stem) > LONGEST_FEATURE else stem
 
 
 def link(panels: list[Panel]) -> None:

@@ -47,12 +47,12 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
     words = words_in(name)
     # A name that is only numbered, or is beside its block's label, has to tell twins apart.
     labelled = isinstance(call.target, Graph) and own_words(call.target)
-    if (name[-1].isdigit() or labelled) and _shown_name(call) not in _twins(holder):
+    if (name[-1].isdigit() or labelled) and shown_name(call) not in _twins(holder):
         return False
     if words in map(words_in, holder.inputs):  # a variable that is assigned again and again
         return False
     generic = _GENERIC | _GENERIC_FOR.get(kind, set())
-    known = [words_in(title), words_in(_shown_name(call) if not labelled else call.name)]
+    known = [words_in(title), words_in(shown_name(call) if not labelled else call.name)]
     return any(
         (word in _LETTERS and kind != "weights")
         or not (
@@ -73,7 +73,7 @@ def only_counts(name: str, call: Call) -> bool:
     return is_compound or (is_plain and _IN_A_LIST.search(name) is not None)
 
 
-def _shown_name(call: Call) -> str:
+def shown_name(call: Call) -> str:
     return (isinstance(call.target, Graph) and call.target.prose.label) or call.name
 
 
@@ -83,7 +83,7 @@ def _twins(graph: Graph) -> set[str]:
     names: dict[str, set[tuple[str, ...]]] = {}
     for name, node in graph.nodes.items():
         if node.calls:
-            names.setdefault(_shown_name(node.calls[0]), set()).add(tuple(words_in(name)))
+            names.setdefault(shown_name(node.calls[0]), set()).add(tuple(words_in(name)))
     return {op for op, found in names.items() if len(found) > 1}
 
 

@@ -16,7 +16,7 @@ from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, called_by, co
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.activations import Identity
-from nnspec.compiler.ops.arithmetic import Binary
+from nnspec.compiler.ops.arithmetic import Add, Binary
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.batch import Unbatch
 from nnspec.compiler.ops.products import MatMul
@@ -25,6 +25,7 @@ from nnspec.compiler.ops.unused import Unused
 from nnspec.core.tensors import Bundle, Value, tensors
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
+LONG_SUM = 4  # additions
 MOST_WIRES = 16  # more results that all go to one box, in order, are one wire
 
 
@@ -195,6 +196,7 @@ class Sketcher:
                 key, value = f"out-{name}", graph.value(graph.outputs[name])
                 items[key] = Item(key, "output", graph, name, value, feeds=feeds)
         _fold(items)
+        _fold_sums(items)
         return items
 
     def add_nodes(self, graph: Graph, prefix: str, inputs: list[Flow]) -> dict[str, Flow]:
@@ -283,6 +285,26 @@ def _fold(items: Sketch) -> None:
                 item.nodes[:0] = above.nodes
                 item.feeds[position] = above.feeds[0]
                 del items[port.key]
+
+
+def _fold_sums(items: Sketch) -> None:
+    """A running total of many terms is one box."""
+    readers = Counter(port.key for item in items.values() for port in item.feeds)
+
+    def is_sum(item: Item) -> bool:
+        return (
+            isinstance(_plain_op(item), Add) and len(item.feeds) == 2 and not any(item.call.prose)
+        )
+
+    for item in reversed(list(items.values())):
+        chain = [item] if item.key in items and is_sum(item) else []
+        while chain and is_sum(above := items[chain[-1].feeds[0].key]) and readers[above.key] == 1:
+            chain.append(above)
+        if len(chain) >= LONG_SUM:
+            item.nodes = [part.nodes[0] for part in reversed(chain)]
+            item.feeds = [chain[-1].feeds[0], *(part.feeds[1] for part in reversed(chain))]
+            for part in chain[1:]:
+                del items[part.key]
 
 
 def _swaps_last(call: Call) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from itertools import permutations
+from textwrap import shorten
 
 from nnspec.compiler.graph.checked import Model
 from nnspec.compiler.language.evaluate import show
@@ -14,7 +15,7 @@ from nnspec.renderers.numbers import notable_subtotals, parameters_text, rounded
 from nnspec.renderers.poster.content import Panel, Table
 from nnspec.renderers.poster.listing import NUMBER
 
-MOST_COLUMNS = 14
+MOST_COLUMNS, LONGEST_CELL = 14, 40
 
 
 def table_params(models: list[Model]) -> list[str]:
@@ -33,7 +34,9 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
     parts = [name for name in subtotals(counted[0]) if name in notable]
     rows = [["Variant", *headings, "Parameters", *map(str.capitalize, parts), "FLOPs"]]
     for model, counts in zip(models, counted, strict=True):
-        values = [show(model.params[name])[:40] for name in params]
+        values = [
+            shorten(show(model.params[name]), LONGEST_CELL, placeholder=" …") for name in params
+        ]
         totals = [counts.total, *(subtotals(counts)[name] for name in parts)]
         rows.append([model.variant, *values, *map(parameters_text, totals), rounded(model.flops)])
     return Table(rows, None if current is None else models.index(current) + 1)

@@ -12,6 +12,7 @@ from nnspec.renderers.poster.terminals import spans
 
 Path = tuple[int, ...]  # to one of a box's results
 MANY = 3  # readers, each further down than the last
+APART, CROWDED = 4, 4  # rows, and inputs of one box
 FAR = 12  # rows, for a wire of a tensor that fewer boxes read
 
 
@@ -39,7 +40,8 @@ def _as_one(source: Box, target: Box, ports: list[Path], read: set[Path]) -> lis
         if target.stacked:
             return []
         return ["of every copy"] if _repeats(source, len(ports)) else None
-    if len(ports) >= MANY and target.stacked and ports == _all_ports(source):
+    takes_all = target.stacked or target.title == "Add"
+    if len(ports) >= MANY and takes_all and ports == _all_ports(source):
         return []
     if len(ports) >= MANY and source.stacked:
         if _takes_lists(target) and _are_all_results(ports, source):
@@ -122,19 +124,20 @@ def tag_side_inputs(section: Section) -> None:
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
-        if not spread:
-            continue
         aside = all(
             edge.target.kind != "join"
             and any(other.source is not source for other in feeds[edge.target])
             for edge in edges
         )
         # The main path goes on through a box's first input.
-        if not aside or any(feeds[edge.target][0] == edge for edge in edges):
-            continue
+        if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
+            far = (x for x in edges if depths[x.target] - depths[source] >= APART)
+            edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
+            if not edges or source.role == "input":
+                continue
         name = _tag_name(source, port)
         if name in taken:
-            name = ".".join([source.key, *map(str, port)])
+            name = f"{source.key}.{name}" if port else source.key
         taken.add(name)
         if source.role == "input" and not port:  # its own box serves the first reader
             edges = edges[1:]
@@ -143,6 +146,14 @@ def tag_side_inputs(section: Section) -> None:
         tagged |= dict.fromkeys(edges, name)
     if tagged:
         _rewire(section, feeds, tagged, ends)
+
+
+def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
+    """Whether a long wire would not say which of a block's results or inputs it is."""
+    names = _result_names(edge.source)
+    is_named = len(edge.port) == 1 and len(names) > 1 and bool(names[edge.port[0]])
+    is_crowded = len(feeds) >= CROWDED and edge.target.kind == "block" and edge != feeds[0]
+    return is_named or is_crowded
 
 
 def _tag_name(source: Box, port: Path) -> str:

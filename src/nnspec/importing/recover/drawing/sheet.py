@@ -12,6 +12,7 @@ from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Member
 
 MOST_BOXES = 155  # on a sheet that can still be read
+MOST_WITH_ESSENTIALS, ESSENTIAL_SHARE, DEEPEST = 200, 0.15, 3
 MOST_PANELS = 2  # for one class
 LONGEST_CHAIN = 5  # layers, which a closed box can name
 LONG = 8  # nodes, for which one more is not worth another panel
@@ -89,6 +90,8 @@ class Sheet:
         fullest, *others = forms = self.forms[block]
         if len(set(map(_outline, forms))) < len(forms) or drawn + len(forms) > MOST_PANELS:
             return True
+        if len({tuple(node.key.hint for node in form) for form in forms}) == 1:
+            return True  # they only have other layers in the same places
         is_long_chain = _is_chain(block) and len(fullest) == LONGEST_CHAIN
         return is_long_chain or all(len(form) + 1 >= len(fullest) >= LONG for form in others)
 
@@ -107,7 +110,13 @@ class Sheet:
         yield from ((x, "box") for x in leaves if _is_chain(x))
         yield from ((x, "once") for x in drawn if len(self.shown(x)) > 1)
         yield from ((x, "box") for x in details if not self.shows_more(x))
-        yield from ((x, "box") for x in leaves)
+        is_overfull = self.total() > MOST_WITH_ESSENTIALS
+        yield from ((x, "box") for x in leaves if is_overfull or not self.is_essential(x))
+
+    def is_essential(self, block: Block) -> bool:
+        """Whether it is a layer of several steps, of which much of the model is made."""
+        share = self.layers[block.class_key] / (self.layers[self.model.class_key] or 1)
+        return share >= ESSENTIAL_SHARE and _attends(block) and self.depths[block] <= DEEPEST
 
     def shown(self, block: Block) -> list[Form]:
         return self.forms[block][: 1 if self.ways.get(block) == "once" else None]

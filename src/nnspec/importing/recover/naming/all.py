@@ -26,4 +26,4 @@ def name_all(blocks: list[Block], inputs: list[str], outputs: list[str]) -> None
             node.name = name
     for block in called:
         block.output_names = ports.outputs(block)
-    blocks[-1].output_names = outputs
+    blocks[-1].output_names = ports.model_outputs(blocks[-1].calls[0], outputs)

@@ -152,7 +152,8 @@ def _shared_prefix(model: str, classes: set[str]) -> str:
     """The longest start of the model's name that many of its classes have."""
     for prefix in reversed(list(accumulate(words(model)))):
         having = sum(_starts_with(name, prefix) for name in classes)
-        if having > 1 and (2 if having == 2 else 3) * having >= len(classes):
+        # A short one, such as `CSP`, may say what kind of block it is.
+        if having > 1 and (3 if having > 2 and len(prefix) > 4 else 2) * having >= len(classes):
             return prefix
     return ""
 
@@ -164,8 +165,9 @@ def _long_prefixes(classes: set[str]) -> set[str]:
 
 
 def _starts_with(name: str, prefix: str) -> bool:
-    """Whether a whole word follows, unlike the `Xt` of `NeXt`."""
-    return re.match(rf"{re.escape(prefix)}[A-Z]([A-Z\d]|[a-z]{{2}})", name) is not None
+    """A short word may be only a syllable, as the `Ne` of `NeXt` is."""
+    is_whole = not re.search(r"[A-Z][a-z]$", prefix)
+    return is_whole and name.startswith(prefix) and name.removeprefix(prefix)[:1].isupper()
 
 
 def _without(prefixes: list[str], name: str) -> str:

@@ -25,6 +25,20 @@ class PortNames:
             self.known |= {port: name for port, name in named if not _is_vague(name.split("_")[0])}
         self.results = {block: self._telling_outputs(block) for block in blocks[:-1]}
 
+    def model_outputs(self, root: Body, given: list[str]) -> list[str]:
+        """The items of a tuple go by their variables, if each has one."""
+        ports = [x.step.operands[0] if x.step.op_name == "Unbatch" else x for x in root.outputs]
+        listed = _listed_names(ports)
+        options = ((*_own_names(x, root), self.known.get(x, ""), *_other_names(x)) for x in ports)
+        names = [next(filter(None, own), "") for own in options]
+        if not _all_differ(names):
+            pairs = zip(_in_long_lists(listed), names, listed, strict=True)
+            names = [next(filter(None, own), "") for own in pairs]
+        is_tuple = len(given) > 1 and all(
+            map(_is_vague, (re.sub(r"(_\d+)+$", "", x) for x in given))
+        )
+        return names if is_tuple and _all_differ(names) else given
+
     def _telling_outputs(self, block: Block) -> list[str]:
         """Empty where the source says nothing of it."""
         body, once = block.calls[0], _is_called_once(block)
@@ -37,11 +51,13 @@ class PortNames:
             is_backbone = len(body.inputs) == 1 and _level(body.inputs[0], body) == 0
             names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
         listed = _listed_names(body.outputs)
+        is_mixed = 2 * len(set(filter(None, own))) > len(own)  # a tuple, and no list of like things
         lists = [_listed_names(body.outputs, body), _in_long_lists(listed)]
         for place, port in enumerate(body.outputs):
-            first = [names[place], *(x[place] for x in ([] if _all_differ(own) else lists))]
+            first = [names[place], *(x[place] for x in ([] if is_mixed else lists))]
             others = _other_names(port) if once else _collecting_lists(port, body)
-            options = *first, own[place], *others, listed[place]
+            options = *first, own[place], *others, listed[place], _before_reshaping(port, body)
+            options += (_as_feature_map(port, body),)
             names[place] = next((x for x in options if x and x not in names[:place]), "")
         for call in block.calls if once else ():
             self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
@@ -96,7 +112,11 @@ class PortNames:
         if levels := _pyramid([[call.inputs[n] for n in places] for call in block.calls], block):
             return [f"p{level}" if level else "image" for level in levels]
         own = [next(_own_names(port, body), "") for port in ports]
-        passed = [legal(re.sub(r"^x\.", "x", x.name)) for x in map(body.passed, ports) if x]
+        passed = [
+            legal(re.sub(r"^(xs?|inputs?|args)\.", "x", x.name))
+            for x in map(body.passed, ports)
+            if x
+        ]
         if len(ports) == 1:
             passed = [passed[0].rstrip("_" + digits)]
         elif not _is_called_once(block):  # other calls may take other items
@@ -133,7 +153,12 @@ def _has_a_dull_name(node: Node | None) -> bool:
         return False
     body, part = next(iter(node.parts.items()))
     is_attribute = any(map(str.isalpha, part.path.removeprefix(body.path)))
-    return not is_attribute and node.name.rstrip("_" + digits) == node.key.hint.rstrip("_" + digits)
+    is_numbered = part.step is not None or node.name[-1].isdigit()
+    return (
+        is_numbered
+        and not is_attribute
+        and node.name.rstrip("_" + digits) == node.key.hint.rstrip("_" + digits)
+    )
 
 
 def _is_called_once(block: Block) -> bool:
@@ -161,6 +186,21 @@ def _other_names(port: ScopedPort) -> list[str]:
     """The variables and arguments that hold it in other calls."""
     names = (x.name for x in mentions(port) if x.role != "result")
     return [legal(name) for name in names if "." not in name and not _is_vague(name)]
+
+
+def _as_feature_map(port: ScopedPort, body: Body) -> str:
+    result = body.mention(port, "result")
+    is_map = result and result.name.isdigit() and _level(port, body) is not None
+    return f"features_{body.outputs.index(port)}" if is_map else ""
+
+
+def _before_reshaping(port: ScopedPort, body: Body) -> str:
+    """The name of the tensor that it is another layout of."""
+    while port.step.op and port.step.op.kind == "layout" and port.step.scope[-1] == body.scope:
+        port = port.step.operands[0]
+        if names := [*_own_names(port, body), *_other_names(port)]:
+            return names[0]
+    return ""
 
 
 def _collecting_lists(port: ScopedPort, body: Body) -> list[str]:

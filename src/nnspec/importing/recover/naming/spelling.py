@@ -20,7 +20,9 @@ ROLES = {"conv": "conv", "norm": "norm", "activation": "act", "resample": "pool"
 SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "dropout"}
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
 # Variables that say nothing of what they hold.
-VAGUE = re.compile(r"([xyzho]|(in|out)puts?|outs?|xs|args|res(ult)?|ret|te?mp|hidden_states?)_?\d*")
+VAGUE = re.compile(
+    r"([xyzho]|(in|out)puts?|outs?|xs|args|res(ults?)?|ret|te?mp|hidden_states?)_?\d*"
+)
 SHORT_NAME, LONGEST_NAME = 12, 20
 MOST_NAMED = 3  # kinds of layer, in the name of a block that has none of its own
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
