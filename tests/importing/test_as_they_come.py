@@ -80,6 +80,11 @@ def test_a_model_without_a_batch_gets_one():
     assert_close(built(arch, module)(x, links), torch.stack(list(map(module, x, links))))
 
 
+def test_a_model_of_one_layer_takes_its_checkpoint():
+    module, x = Wrap(lambda m, x: m.conv(x), conv=nn.Conv2d(3, 2, 1)), torch.randn(2, 3, 4, 4)
+    assert_close(built(import_whole(module, x), module)(x), module(x))
+
+
 def by_number(m, x):
     out = torch.zeros(len(x), 2, 4, 4)
     for n in range(len(x)):

@@ -65,7 +65,7 @@ def test_a_result_that_is_tapped_alone_cuts_the_repeat():
         return states[3] * states[6]
 
     spec = imported(module_of(forward, layers=copies(Layer, 6)), (4,))
-    assert [node.get("repeat") for node in spec["nodes"].values()] == [3, 3, None]
+    assert [node.get("repeat") for node in spec["nodes"].values()] == [None, 3, 3, None]
 
 
 class Exchange(nn.Module):
@@ -327,3 +327,12 @@ def test_any_mixture_of_loops_imports_whole(seed):
     module = module_of(forward, norm=nn.LayerNorm(4), **layers)
     imported(module, (4,))
     picture_of(module, 4)
+
+
+def test_a_tuples_items_go_by_their_variables():
+    def forward(m, x):
+        boxes, scores = m.boxes(x), m.scores(x).sigmoid()
+        return scores, boxes
+
+    module = module_of(forward, boxes=nn.Linear(4, 4), scores=nn.Linear(4, 2))
+    assert list(import_whole(module, torch.rand(1, 4)).checked.outputs) == ["scores", "boxes"]

@@ -347,3 +347,63 @@ def test_a_residual_round_a_u_net_leaves_it_a_u(load):
     )
     a, b = picture.nodes["test/in-x"].area, picture.nodes["test/whole"].area
     assert a.right < b.left and a.top + a.bottom == b.top + b.bottom
+
+
+@pytest.mark.parametrize(
+    ("switch", "said"),
+    [
+        ("true", "with skip"),
+        ("i == 0", "skip in the first"),
+        ("i > 0", "skip after the first"),
+        ("i % 2 == 1", "skip in copies 2, 4"),
+    ],
+)
+def test_a_switch_is_put_in_words(load, switch, said):
+    picture = clean(
+        load(f"""
+        inputs: {{x: [4]}}
+        nodes: {{a: {{op: Unit, repeat: 4, with_skip: "{switch}"}}}}
+        blocks:
+          Unit:
+            params: {{with_skip: false}}
+            nodes: {{a: {{op: Sin}}, b: {{op: Cos}}, c: {{op: Add, from: [x, b], when: with_skip}}}}
+        """)
+    )
+    assert said in words(picture, "test/a")
+
+
+def test_settings_that_change_together_are_listed_one_by_one(load):
+    picture = clean(
+        load("""
+        inputs: {x: [2, 8, 8]}
+        nodes:
+          a: {op: MaxPool2d, each: [x, x], kernel_size: 3 + 2 * i, stride: 1, padding: 1 + i}
+        """)
+    )
+    assert "k=3 / 5, s=1, p=1 / 2" in words(picture, "test/a")
+
+
+def test_a_long_running_total_is_one_box(load):
+    terms = ", ".join(f"t{n}: {{op: Mul, from: x, other: {n + 2}}}" for n in range(5))
+    sums = ", ".join(f"s{n}: {{op: Add, from: [s{n - 1}, t{n}]}}" for n in range(2, 5))
+    picture = clean(
+        load(f"inputs: {{x: [4]}}\nnodes: {{{terms}, s1: {{op: Add, from: [t0, t1]}}, {sums}}}")
+    )
+    assert sources(picture, "test/s4") == [f"test/t{n}" for n in range(5)]
+
+
+def test_a_named_result_that_is_read_far_below_is_a_tag(load):
+    picture = clean(
+        load("""
+        inputs: {x: [4]}
+        nodes:
+          trunk: {op: Trunk}
+          a: {op: Sin, from: trunk.late}
+          b: {op: Cos}
+          c: {op: Exp}
+          all: {op: Concat, from: [c, trunk.early], dim: 1}
+        blocks:
+          Trunk: {nodes: {early: {op: Tanh}, late: {op: ReLU}}, outputs: [early, late]}
+        """)
+    )
+    assert ["early"] in [picture.nodes[name].lines for name in sources(picture, "test/all")]

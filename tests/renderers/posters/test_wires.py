@@ -17,6 +17,7 @@ def edges_of(graph):
     for name, node in graph.nodes.items():
         wires = [graph.origin(wire) for wire in node.reads()] if node.calls else []
         wires = [wire for wire in wires if graph.value(wire) is not None]
+        wires = [wire for wire in wires if wire not in only_sizes(graph, node)]
         for source in {wire.name for wire in wires}:
             own = [wire for wire in wires if wire.name == source]
             listed = (
@@ -34,6 +35,17 @@ def edges_of(graph):
             whole = whole or (source.endswith(".copies") and node.mode is EACH)
             found[source.removesuffix(".copies"), name] = 1 if whole else len(own)
     return found
+
+
+def only_sizes(graph, node):
+    """What it hands to further inputs of a block in which no edge starts at them."""
+    block = node.calls[0].target
+    if not isinstance(block, Graph) or node.control:
+        return []
+    used = {source for source, _ in edges_of(block)}
+    used |= {block.origin(wire).name for wire in block.outputs.values() if block.origin(wire)}
+    pairs = list(zip(block.inputs, node.first_wires, strict=False))[1:]
+    return [graph.origin(wire) for name, wire in pairs if name not in used]
 
 
 def results_read(graph, name):

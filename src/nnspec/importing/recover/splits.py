@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from nnspec.importing.recover.constructs import Routed
 from nnspec.compiler.graph.flat import Port
 from nnspec.core.tensors import Bundle, Tensor
+from nnspec.importing.recover.constructs import Routed
 from nnspec.importing.recover.steps import (
     Program,
     ScopedPort,

@@ -154,7 +154,10 @@ def grow(program: Program, member: Member) -> Body:
     unused = [step for step in program.steps if step.op_name == "Unused"]
     root = Body(member.origin.root, _parts([x for x in program.steps if x not in unused], 1, kept))
     while len(root.parts) == 1 and root.parts[0].calls and not root.parts[0].construct:
-        root = root.parts[0].calls[0]  # it was a wrapper round the whole model
+        [inner] = root.parts[0].calls
+        if inner.scope.is_layer and len(inner.parts) == 1:
+            break
+        root = inner  # it was a wrapper round the whole model
     root.member = member
     root.parts += [Part("", step) for step in unused]
     root.inputs = [Port(step) for step in program.inputs]

@@ -408,7 +408,7 @@ def _titles(groups: list[list[Graph]]) -> list[str]:
     built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
     extra = [[x for x in names if not all(x in other for other in built)] for names in built]
     stems = [
-        list(dict.fromkeys((_feature(graphs[0].nodes[x]) for x in names)))
+        list(dict.fromkeys(_feature(graphs[0].nodes[x]) for x in names))
         for names, graphs in zip(extra, groups, strict=True)
     ]
     extra = stems if len(set(map(tuple, stems))) == len(groups) else extra

@@ -19,4 +19,5 @@ def in_words(fact: str) -> str:
         return f"{'with' if values[0] else 'no'} {name}"
     if len(set(values[1:])) == 1:
         return f"{name} in the first" if values[0] else f"{name} after the first"
-    return f"{name} in {'copies' if sum(values) > 1 else 'copy'} {', '.join(str(n) for n, on in enumerate(values, 1) if on)}"
+    numbers = [str(number) for number, on in enumerate(values, 1) if on]
+    return f"{name} in {'copies' if numbers[1:] else 'copy'} {', '.join(numbers)}"

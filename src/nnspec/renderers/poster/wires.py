@@ -153,6 +153,7 @@ def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
     names = _result_names(edge.source)
     is_named = len(edge.port) == 1 and len(names) > 1 and bool(names[edge.port[0]])
     is_crowded = len(feeds) >= CROWDED and edge.target.kind == "block" and edge != feeds[0]
+    is_crowded &= not edge.target.looped
     return is_named or is_crowded
 
 
