@@ -18,7 +18,7 @@ from nnspec.importing.modules.examples import as_arguments
 from nnspec.importing.pipeline import import_module
 from nnspec.importing.probes import Arguments, Source
 from nnspec.importing.recover.family import as_params
-from nnspec.importing.recover.naming.spelling import NOT_PARAMS, legal
+from nnspec.importing.recover.spelling import NOT_PARAMS, legal
 from nnspec.importing.settings import import_variants, numbers_in
 from nnspec.pytorch.callables import made_by
 from nnspec.pytorch.capture import RunError, capture, flatten

@@ -12,7 +12,7 @@ functions settles which of the source's functions are blocks, and folds plumbing
 tree      groups steps by scope, and finds shared weights; `containers` says which of those stay
 blocks    finds one block for the calls of a class; `copies` finds repeats, and `groups` makes
           blocks of what recurs
-naming/   names things
+naming/   names things, from the legal words that `spelling` gives
 params    sets each node's arguments, with params for what differs between calls; `sequences`
           writes what differs between copies, and `family` between variants
 renames   finds rules under which the source's weights load, and `checkpoints` writes them

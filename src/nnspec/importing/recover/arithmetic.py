@@ -10,7 +10,7 @@ from collections import defaultdict
 from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.functions import Uses, enclose
-from nnspec.importing.recover.naming.spelling import VAGUE
+from nnspec.importing.recover.spelling import VAGUE
 from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
 
 CROWDED = 200  # steps and calls, with each class counted once

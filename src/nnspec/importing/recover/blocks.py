@@ -20,7 +20,7 @@ from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
 from nnspec.importing.recover.copies import fold_parallel, fold_repeats, pass_lists
 from nnspec.importing.recover.groups import group_stretches, group_turns
-from nnspec.importing.recover.naming.spelling import hints
+from nnspec.importing.recover.spelling import hints
 from nnspec.importing.recover.steps import (
     Reading,
     ScopedPort,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from nnspec.importing.recover.copies import BlockOf, Readers, are_in_turn, kind_of, readers_in
-from nnspec.importing.recover.naming.spelling import contents_name
+from nnspec.importing.recover.spelling import contents_name
 from nnspec.importing.recover.steps import Scope, ScopedPort, axis_sizes
 from nnspec.importing.recover.tree import Body, Part
 

@@ -12,8 +12,8 @@ from nnspec.core.fitting import exact_ratio
 from nnspec.importing.recover.blocks import Block, Link, Node
 from nnspec.importing.recover.family import Family, Member
 from nnspec.importing.recover.naming.params import ParamName, is_clumsy
-from nnspec.importing.recover.naming.spelling import NOT_PARAMS
 from nnspec.importing.recover.sequences import ANY, expression, per_copy
+from nnspec.importing.recover.spelling import NOT_PARAMS
 from nnspec.importing.recover.steps import Formula, Reading, ScopedPort, axis_sizes, mapped
 from nnspec.importing.recover.tree import Body, Part
 

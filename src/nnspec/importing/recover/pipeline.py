@@ -19,9 +19,9 @@ from nnspec.importing.recover.blocks import Block, find_blocks
 from nnspec.importing.recover.family import Family, Member, UnfitError, as_params
 from nnspec.importing.recover.functions import fold_plumbing
 from nnspec.importing.recover.naming.all import name_all
-from nnspec.importing.recover.naming.spelling import distinct, legal
 from nnspec.importing.recover.params import write_settings
 from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise, merge
+from nnspec.importing.recover.spelling import distinct, legal
 from nnspec.importing.recover.steps import (
     Origin,
     Program,

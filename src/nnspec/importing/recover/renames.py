@@ -21,7 +21,7 @@ from nnspec.core.diagnostics import Source, Span
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.constructs import Routed
 from nnspec.importing.recover.groups import LONGEST_TURN
-from nnspec.importing.recover.naming.spelling import escaped
+from nnspec.importing.recover.spelling import escaped
 from nnspec.importing.recover.tree import Body, Part
 
 Key = tuple[tuple[str, str], ...]  # our piece and the module's, from the top down

@@ -16,9 +16,9 @@ from nnspec.importing.recover.drawing.closing import kind_of_box
 from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Family
 from nnspec.importing.recover.naming.classes import labels
-from nnspec.importing.recover.naming.spelling import class_name, distinct, escaped
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
+from nnspec.importing.recover.spelling import class_name, distinct, escaped
 from nnspec.importing.recover.steps import Formula, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}

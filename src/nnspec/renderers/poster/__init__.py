@@ -11,6 +11,7 @@ listing    the values of those calls, side by side
 symbols    or as letters, with a table
 constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
+titles     their titles
 tags       the names that carry a tensor between panels
 wires      one wire for a list, and tags for a tensor that many boxes read
 stacks     one box for numbered nodes

@@ -101,7 +101,7 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     if drawn_as(block) != "box":
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
-    if hinted and (layers := _few_layers(block)):
+    if hinted and not block.prose.doc and (layers := _few_layers(block)):
         shown = tuple(x for x in params if type(block.params[x]) in (int, float, tuple))
         facts = tuple(fact for x, fact in zip(params, facts, strict=True) if x in shown)
         return words._replace(params=shown, facts=facts, doc=", ".join(layers))
@@ -136,18 +136,18 @@ def _summary(block: Graph, title: str) -> list[str]:
     queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if len(queries) == 1 and len(queries[0].shape) > 2:
         return [count(queries[0].shape[-3], "head")]
-    steps = (
-        node.calls[0].name for x in block.descendants() for node in x.nodes.values() if node.calls
-    )
-    if not own_words(block) and (notable := sorted(NOTABLE.intersection(steps))):
-        return [f"with {', '.join(notable)}"]
-    is_said = (
-        block.prose.doc
-        or own_words(block)
-        or step_count(block) == 1
-        or kind_of(block) in ("conv", "norm")
-    )
+    if own_words(block):
+        return []
+    if notable := _notable_steps(block):
+        return [f"with {', '.join(sorted(notable))}"]
+    is_said = block.prose.doc or step_count(block) == 1 or kind_of(block) in ("conv", "norm")
     return [] if is_said else [count(step_count(block), "step")]
+
+
+@per_graph
+def _notable_steps(block: Graph) -> set[str]:
+    nodes = (node for graph in block.descendants() for node in graph.nodes.values())
+    return NOTABLE.intersection(node.calls[0].name for node in nodes if node.calls)
 
 
 def _inside(block: Graph, title: str, described: bool) -> list[str]:

@@ -7,7 +7,6 @@ comes first. Every other block is drawn once for each way that it is wired.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,23 +18,27 @@ from nnspec.compiler.language.definitions import BlockDef
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.captions import is_tag, step_count
 from nnspec.renderers.poster.constructs import Usage, runs_text, units, unused_notes, usages
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.merging import merged_box
-from nnspec.renderers.poster.roles import only_counts, readable, shown_name, tells_role
+from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, own_words, sketch, wiring
 from nnspec.renderers.poster.stacks import stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 from nnspec.renderers.poster.terminals import gather_terminals
+from nnspec.renderers.poster.titles import (
+    describe_once,
+    name_blocks,
+    panel_title,
+    part_title,
+    wiring_titles,
+)
 from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 MOST_SECTIONS = 6
-LONGEST_FEATURE = 14  # letters
-SHORT_DOC = 40  # letters, which can be said again in each box
 
 
 class Panels:
@@ -48,7 +51,7 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
-        self.drawn: set[Graph] = set()  # on the whole poster
+        self.undrawn = Counter[str]()  # by title, the calls that no panel shows
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
@@ -70,17 +73,20 @@ class Panels:
         else:
             everywhere = inner + _callers(built)
             parts = [node for node in built if node.mode is SINGLE and _is_part(node, everywhere)]
-            titles = Counter(_title([x]) for node in built for x in called_by([node])[:1])
-            parts = [node for node in parts if titles[_title(called_by([node]))] == 1]
+            titles = Counter(panel_title([x]) for node in built for x in called_by([node])[:1])
+            parts = [node for node in parts if titles[panel_title(called_by([node]))] == 1]
             panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         opened = self.opened_blocks()
-        self.drawn = {graph for graphs in opened.values() for graph in graphs}
+        shown = {self.root, *(graph for graphs in opened.values() for graph in graphs)}
+        for graph in self.times.keys() - shown:
+            if graph.definition not in opened or drawn_as(graph) != "box":
+                self.undrawn[panel_title([graph])] += self.times[graph]
         for block, graphs in opened.items():
             if block not in drawn:
                 panels += self.definitions(graphs)
         link(panels)
-        _describe_once(panels)
+        describe_once(panels)
         return panels
 
     def opened_blocks(self) -> dict[BlockDef, list[Graph]]:
@@ -93,9 +99,9 @@ class Panels:
         found = self._reached() if self.left_out else found
         # A panel counts its block's calls inside closed boxes too.
         seen = {graph for graphs in found.values() for graph in graphs}
+        drawn = {(graph.definition, wiring(self.sketch(graph))) for graph in seen}
         for graph in (x for x in self.times if x not in seen and x.definition in found):
-            drawn = {wiring(self.sketch(other)) for other in found[graph.definition]}
-            if drawn_as(graph) != "box" and wiring(self.sketch(graph)) in drawn:
+            if drawn_as(graph) != "box" and (graph.definition, wiring(self.sketch(graph))) in drawn:
                 found[graph.definition].append(graph)
         return found
 
@@ -130,7 +136,7 @@ class Panels:
     def whole_model(self) -> Panel:
         root, name = self.root, self.claim(self.model.spec.name)
         section = self.section(name, [root], every_output)
-        _name_blocks(section)
+        name_blocks(section)
         cost = cost_text(self.model.counts, self.model.flops)
         return Panel(
             name, root.prose.label or "Model", [section], True, cost, self.notes([root]), [root]
@@ -160,20 +166,15 @@ class Panels:
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
             notes += [*self.root.prose.notes, *unused_notes(self.root).values()]
         counts = node.counts._replace(training_only=0) if node.training_only else node.counts
-        used = {
-            x.shared for y in graphs for z in y.descendants() for x in z.nodes.values() if x.calls
-        }
+        inside = (inner for graph in graphs for inner in graph.descendants())
+        used = {x.shared for graph in inside for x in graph.nodes.values() if x.calls}
         shared = [call.counts for name, call in self.model.shared.items() if name in used]
         cost = cost_text(Counts.summed([counts, *shared]), node.flops)
         if node.training_only:
             cost += " · training only"
             for box in (box for section in sections for box in section.boxes):
                 box.training_only = True
-        title = label or _title(graphs)
-        if not (label or own_words(graphs[0])) and tells_role(
-            node.name, node.calls[0], title, "block", self.root
-        ):
-            title += f" ({node.name})"
+        title = label or part_title(node, graphs, self.root)
         return Panel(name, title, sections, True, cost, notes, graphs, node)
 
     def label_model_inputs(self, section: Section, node: Node, graph: Graph) -> None:
@@ -186,14 +187,9 @@ class Panels:
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
         groups, panels = self._wirings(graphs), list[Panel]()
-        label, block = _title(graphs), graphs[0].definition
-        twins = (x for x in self.times if x.definition is block or x.prose.label == label)
-        undrawn = (x for x in twins if self.drawn and x not in self.drawn and x not in graphs)
-        others = sum(
-            self.times[x] for x in undrawn if x.definition is not block or drawn_as(x) != "box"
-        )
+        others = self.undrawn[panel_title(graphs)]
         fullest = max(groups, key=lambda alike: len(self.sketch(alike[0])))
-        for alike, title in zip(groups, _titles(groups), strict=True):
+        for alike, title in zip(groups, wiring_titles(groups), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
@@ -205,9 +201,8 @@ class Panels:
                 {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
-            subtitle += (
-                f" like this, and {others:,} more in other forms" if others and not panels else ""
-            )
+            if others and alike is fullest:
+                subtitle += f" like this, and {others:,} more in other forms"
             notes = self.notes(alike)
             if alike is not fullest and not own_words(alike[0]):  # its doc speaks of the whole
                 notes = [note for note in notes if note != alike[0].prose.doc]
@@ -320,27 +315,6 @@ class Panels:
         return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
 
 
-def _describe_once(panels: list[Panel]) -> None:
-    """A closed block is described in the first of its boxes, unless a panel has its title."""
-    said, titles = set(), {panel.title.partition(" ")[0] for panel in panels}
-    for box in (
-        box for panel in panels for box in panel.boxes if box.members and not box.defined_in
-    ):
-        _, nodes = box.members[0]
-        call = nodes[-1].calls[0] if nodes else None
-        if not call or call.prose.doc or not isinstance(block := call.target, Graph):
-            continue
-        if block.name in titles and not own_words(block):  # it is a lesser form of that block
-            box.doc = ""
-        if block.definition.hints.get("draw") != "box" and len(box.doc) <= SHORT_DOC:
-            continue
-        if block.prose.label in titles:
-            box.facts = tuple(fact for fact in box.facts if not fact.endswith(" steps"))
-        if block.prose.label in titles or (block.prose.label or block.name, box.doc) in said:
-            box.doc = ""
-        said.add((block.prose.label or block.name, box.doc))
-
-
 def _repeated(tag: Box, box_id: str) -> Box:
     return replace(tag, id=box_id, key="", level=())
 
@@ -353,19 +327,6 @@ def _name_states(section: Section, usage: Usage) -> None:
             box.facts += ("previous state",)
         elif box.role == "output" and box.name in usage.states:
             box.title += ", next state"
-
-
-def _name_blocks(section: Section) -> None:
-    """Where the author has labelled nothing, node names tell the calls of one block apart."""
-    calls = {
-        box: nodes[-1] for box in section.boxes if box.key for _, nodes in box.members[:1] if nodes
-    }
-    if not any(node.calls[0].prose.label for node in calls.values()):
-        times = Counter(node.calls[0].name for node in calls.values())
-        for box, node in calls.items():
-            is_twin = box.kind == "block" and times[node.calls[0].name] > 1
-            if is_twin and not box.named and not only_counts(node.name, node.calls[0]):
-                box.title += f" ({node.name})"
 
 
 def _name_skip(box: Box, sources: list[Box]) -> None:
@@ -393,42 +354,6 @@ def _is_part(node: Node, callers: Counter[BlockDef]) -> bool:
         and callers[blocks[0].definition] == 1
         and set(map(drawn_as, blocks)) == {"panel"}
     )
-
-
-def _title(graphs: list[Graph]) -> str:
-    labels = {graph.prose.label for graph in graphs}
-    return (labels.pop() if len(labels) == 1 else None) or graphs[0].name
-
-
-def _titles(groups: list[list[Graph]]) -> list[str]:
-    """Titles that tell a block's wirings apart: by label, by node, by param, or by number."""
-    titles = [_title(graphs) for graphs in groups]
-    if len(set(titles)) == len(titles):
-        return titles
-    built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
-    extra = [[x for x in names if not all(x in other for other in built)] for names in built]
-    stems = [
-        list(dict.fromkeys(_feature(graphs[0].nodes[x]) for x in names))
-        for names, graphs in zip(extra, groups, strict=True)
-    ]
-    extra = stems if len(set(map(tuple, stems))) == len(groups) else extra
-    by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
-    options = [by_node] + [
-        [f" ({name}={side_by_side(brief(g.params[name]) for g in graphs)})" for graphs in groups]
-        for name in groups[0][0].params
-        if all(len({repr(g.params[name]) for g in graphs}) == 1 for graphs in groups)
-    ]
-    numbered = [f" ({number})" for number in range(1, len(groups) + 1)]
-    suffixes = next((option for option in options if len(set(option)) == len(groups)), numbered)
-    return [title + suffix for title, suffix in zip(titles, suffixes, strict=True)]
-
-
-def _feature(node: Node) -> str:
-    """What a node adds to a block: its name, or where that says little, its op."""
-    stem = re.sub(r"(_\d+)+$", "", node.name)
-    if re.fullmatch(r"add\d*", stem):
-        return "residual"
-    return shown_name(node.calls[0]) if stem[-1].isdigit() or len(stem) > LONGEST_FEATURE else stem
 
 
 def link(panels: list[Panel]) -> None:

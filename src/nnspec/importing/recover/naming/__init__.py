@@ -1,6 +1,5 @@
 """Names that stay close to the author's.
 
-spelling  legal names, and a first name for each part
 all       `name_all`, which runs the next four
 classes   blocks; `roles` tells those of one class apart
 ports     their inputs and outputs

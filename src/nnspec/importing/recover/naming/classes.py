@@ -12,7 +12,7 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.blocks import Block
 from nnspec.importing.recover.naming.nodes import variable_of
 from nnspec.importing.recover.naming.roles import Callers, roles_of
-from nnspec.importing.recover.naming.spelling import (
+from nnspec.importing.recover.spelling import (
     LONGEST_NAME,
     MOST_NAMED,
     camel,

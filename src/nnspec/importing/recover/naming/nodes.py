@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from nnspec.importing.recover.blocks import Block, Node
-from nnspec.importing.recover.naming.spelling import (
+from nnspec.importing.recover.spelling import (
     LONGEST_NAME,
     VAGUE,
     distinct,

@@ -9,7 +9,7 @@ from itertools import chain, count
 from typing import Any
 
 from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.naming.spelling import LONGEST_NAME, ending, legal, snake
+from nnspec.importing.recover.spelling import LONGEST_NAME, ending, legal, snake
 from nnspec.importing.recover.tree import Body
 
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from string import digits
 
 from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.naming.spelling import LONGEST_NAME, VAGUE, distinct, legal
+from nnspec.importing.recover.spelling import LONGEST_NAME, VAGUE, distinct, legal
 from nnspec.importing.recover.steps import ScopedPort, mentions
 from nnspec.importing.recover.tree import Body
 

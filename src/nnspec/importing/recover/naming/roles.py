@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from nnspec.importing.recover.blocks import Block, Node
-from nnspec.importing.recover.naming.spelling import (
+from nnspec.importing.recover.spelling import (
     camel,
     class_name,
     snake,
