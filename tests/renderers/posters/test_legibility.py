@@ -237,8 +237,10 @@ poster: {stack: [step]}
     ("wiring", "said"),
     [(("", "step1", "step2"), "3 in a row"), (("", "x", "x"), "3 side by side")],
 )
-def test_a_stack_hint_gives_numbered_nodes_one_box(load, wiring, said):
-    picture = clean(load(STEPS % wiring + PAIR))
+def test_a_stack_hint_gives_numbered_nodes_one_box(load, tmp_path, wiring, said):
+    picture = clean(arch := load(STEPS % wiring + PAIR))
+    arch.render(tmp_path / "page.html")
+    assert "step1" in (tmp_path / "page.html").read_text()
     assert [name for name in picture.nodes if "step" in name] == ["test/step3"]
     assert said in words(picture, "test/step3")
     assert sources(picture, "test/all") == ["test/step3"]
@@ -407,3 +409,17 @@ def test_a_named_result_that_is_read_far_below_is_a_tag(load):
         """)
     )
     assert ["early"] in [picture.nodes[name].lines for name in sources(picture, "test/all")]
+
+
+def test_the_page_of_stacked_nodes_that_read_nothing(load, tmp_path):
+    arch = load("""
+inputs: {x: [4]}
+nodes:
+  table1: {op: Parameter, shape: [4]}
+  table2: {op: Parameter, shape: [4]}
+  all: {op: Add, from: [x, table1, table2]}
+poster: {stack: [table]}
+""")
+    assert "2 side by side" in words(clean(arch), "test/table2")
+    arch.render(tmp_path / "page.html")
+    assert "table1" in (tmp_path / "page.html").read_text()

@@ -28,7 +28,7 @@ from nnspec.renderers.layout.sizing import box_face
 from nnspec.renderers.page.calls import Json, call_details, shape_rows
 from nnspec.renderers.poster.content import Box, Panel, Section
 from nnspec.renderers.poster.panels import Panels
-from nnspec.renderers.poster.sketch import drawn_as
+from nnspec.renderers.poster.sketch import RESHAPES, drawn_as
 from nnspec.renderers.svg import box_text
 
 
@@ -87,7 +87,10 @@ class Scopes:
         steps = {}
         for key, node in _steps(graph, "", boxes if panel else None):
             box = boxes.get(key) or folded.get(node)
-            steps[key] = self.step(node, groups[box] if box else [node], box)
+            group = groups[box] if box else [node]
+            # Stacked nodes and the terms of a sum share a box, but each has a call of its own.
+            is_one_step = isinstance(group[0].calls[0].target, RESHAPES) if group[1:] else True
+            steps[key] = self.step(node, group if is_one_step else [node], box)
         for key, box in boxes.items():
             if key not in steps and (value := _carried(box, graph, groups.get(box))) is not None:
                 details = self.details.index({"tensors": shape_rows([(box.name, value)])})

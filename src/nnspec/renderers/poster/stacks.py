@@ -39,7 +39,8 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
         facts = shapes if len(shapes) <= MOST else [shapes[0], "…", shapes[-1]]
     top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")
     top.title, top.stacked, top.named = top.title.partition(" (")[0], True, True
-    top.members = [*top.members, *(member for box in boxes[:-1] for member in box.members)]
+    calls = zip(*(box.members for box in boxes), strict=True)
+    top.members = [(own[0][0], [node for _, nodes in own for node in nodes]) for own in calls]
     merge_boxes(section, dict.fromkeys(boxes, top))
     section.boxes.sort(key=lambda box: (box in after, box is top))
     places = {box: place for place, box in enumerate(section.boxes)}
