@@ -216,7 +216,7 @@ class Fusion(nn.Module):
 
 def test_a_turn_of_the_outer_loop_holds_the_whole_inner_one():
     [block] = imported(Fusion(), (4,))["blocks"].values()
-    assert ops(block) == ["Linear", "Add", "Add", "Add", "ReLU"]
+    assert ops(block) == [*["Linear", "Add"] * 3, "ReLU"]
 
 
 class Refiner(nn.Module):

@@ -241,7 +241,7 @@ def test_a_crowded_sheet_has_only_the_fullest_wiring_of_a_block(monkeypatch, roo
     module = nn.Sequential(Optional(False), Optional(True), Optional(True))
     arch = import_whole(Wrap(lambda m, x: m.body(x).tanh(), body=module), torch.rand(1, 4))
     assert arch.svg().count('data-panel="Optional') == panels
-    assert ("Runs twice like this, and 1 more in other forms" in arch.svg()) == (panels == 1)
+    assert ("1 of the 3: no residual." in arch.svg()) == (panels == 1)
     drawn = Panels(arch.checked).all()
     assert len(closed_boxes(arch.checked, drawn)) == 2 - panels  # the page opens the other
 

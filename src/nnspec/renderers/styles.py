@@ -45,6 +45,8 @@ def extra_style(sheet: Sheet, theme: str) -> str:
     boxes, rules = sheet.poster.boxes, ""
     if any(box.training_only for box in boxes):
         rules += ".poster .training,.poster [data-training]{stroke-dasharray:6 4}\n"
+    if any(box.optional and box.role == "node" for box in boxes):
+        rules += ".poster .optional{stroke-dasharray:2 4;stroke-width:2;stroke-linecap:round}\n"
     if any(box.looped for box in boxes):
         rules += (
             ".poster .loop{fill:none;stroke-width:2;stroke-linecap:round;stroke-linejoin:round}\n"

@@ -200,7 +200,8 @@ def test_a_closed_box_stays_small_and_what_it_calls_gets_no_panel(load, step):
           Inner: {{nodes: {{a: {{op: Sin}}, b: {{op: Cos}}}}}}
     """)
     )
-    assert (list(picture.panels), words(picture, "test/a")) == (["test"], "Table; 4; 60 steps")
+    assert list(picture.panels) == ["test"]
+    assert words(picture, "test/a") == "Table; 4; with Sin, Cos"
 
 
 def test_an_auxiliary_head_leaves_the_main_parts_as_they_are():
@@ -329,7 +330,7 @@ def test_unused_weights_are_a_note(load):
           fc: {op: Linear, from: x, out_features: 2}
     """)
     assert "test/spare" not in clean(arch).nodes
-    assert "Inference leaves 12 parameters unused." in arch.svg()
+    assert "Inference does not use 12 parameters in " in arch.svg()
 
 
 def test_a_residual_round_a_u_net_leaves_it_a_u(load):
@@ -357,7 +358,7 @@ def test_a_residual_round_a_u_net_leaves_it_a_u(load):
         ("true", "with skip"),
         ("i == 0", "skip in the first"),
         ("i > 0", "skip after the first"),
-        ("i % 2 == 1", "skip in copies 2, 4"),
+        ("i % 2 == 1", "skip in every second"),
     ],
 )
 def test_a_switch_is_put_in_words(load, switch, said):

@@ -54,14 +54,18 @@ def results_read(graph, name):
     return {wire.path for wire in wires if wire and wire.name == name}
 
 
+def needs_no_box(op):
+    return not isinstance(op, Graph) and (op.kind == "layout" or op.op_name == "Detach")
+
+
 def without_folded(edges, drawn, graph):
-    """Carries edges through the nodes that have no box, which must be plain reshapes."""
+    """Carries edges through the nodes that have no box, which must be reshapes or `Detach`."""
     for name in [name for name, node in graph.nodes.items() if node.calls and name not in drawn]:
-        assert graph.nodes[name].calls[0].target.kind == "layout", name
+        assert needs_no_box(graph.nodes[name].calls[0].target), name
         [(source, _)] = [edge for edge in edges if edge[1] == name]
-        [(_, reader)] = [edge for edge in edges if edge[0] == name]
-        del edges[source, name], edges[name, reader]
-        edges[source, reader] += 1
+        del edges[source, name]
+        for _, reader in [edge for edge in edges if edge[0] == name]:
+            edges[source, reader] += edges.pop((name, reader))
     return edges
 
 
@@ -95,7 +99,7 @@ def test_each_panels_wires_are_the_edges_of_a_call_of_its_block(spec):
 
 def shows(boxes, graph):
     built = {name: node.calls[0].target for name, node in graph.nodes.items() if node.calls}
-    needed = {name for name, op in built.items() if isinstance(op, Graph) or op.kind != "layout"}
+    needed = {name for name, op in built.items() if not needs_no_box(op)}
     return needed <= boxes and boxes & graph.nodes.keys() <= built.keys()
 
 

@@ -53,7 +53,7 @@ class Opaque(Layer):
 
     def caption(self, inputs: Inputs) -> Caption:
         facts = ("opaque",) if self.per_sample else ("opaque", "shapes vary")
-        return Caption(self.source, facts, told=tuple(self.op_fields))
+        return Caption(self.source, facts, shows_shape=self.per_sample, told=tuple(self.op_fields))
 
     def module(self, site: Site) -> str:
         names = [name for name in ("dtypes", "per_sample") if name in self.op_given]

@@ -18,6 +18,9 @@ from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 
+NOTABLE = ("topk", "sort", "grid_sampler_2d")  # beside every function from outside torch
+MOST_NAMED = 8
+
 
 class Boundary(NamedTuple):
     """What enters and leaves an opaque node: tensors of the run by name, with their folds."""
@@ -98,7 +101,7 @@ class _PartialTranslator(Translator):
             arguments["flop_count"] = flops
         outer, self.add.scope = self.add.scope, self.scopes.of_modules(regions.stack(region))
         made = self.add.emit("Opaque", operands, None, **arguments, reason=region.reason)
-        self.add.scope = outer
+        self.add.scope, made[0].port.step.doc = outer, self._contents(region)
         for node, fold, result in zip(results, folds, made, strict=True):
             self.done[node] = Operand(result.port, fold or Fold(batch=self.setting.batch))
         entering = [(x.name, operand.fold) for x, operand in zip(nodes, operands, strict=True)]
@@ -115,6 +118,22 @@ class _PartialTranslator(Translator):
             return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
         function = members[0].function
         return function if function[:1].isidentifier() else _class_name(members[0].stack[-1])
+
+    def _contents(self, region: Region) -> str:
+        """The modules in it, and the functions that a reader would look for."""
+        names, source = [], self._source(region)
+        depth = len(self.regions.stack(region))
+        for node in self.regions.members(region):
+            stack = facts(node).stack
+            inner = [call for call in stack[depth:] if call is not region.call]
+            library, _, function = str(node.target).partition(".")
+            function = function.partition(".")[0]
+            if inner and _class_name(inner[0]) != source:
+                names.append(_class_name(inner[0]))
+            if function in NOTABLE or (function and library not in ("aten", "prim", "prims")):
+                names += [function] if function.isidentifier() else []
+        found = list(dict.fromkeys(names))[:MOST_NAMED]
+        return f"Runs {', '.join(found)}." if found else ""
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""

@@ -1,4 +1,4 @@
-"""Makes functions of arithmetic in `forward`: preprocessing, and long sums in a crowded model.
+"""Makes functions of arithmetic in `forward`: preprocessing, and long sums.
 
 Decoding boxes takes a dozen slices and products, which say less than the variable they end in.
 """
@@ -11,10 +11,10 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.functions import Uses, enclose
 from nnspec.importing.recover.spelling import VAGUE
-from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
+from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep, mentions
 
 CROWDED = 200  # steps and calls, with each class counted once
-FEWEST_STEPS, FEWEST_SUMS = 5, 2
+FEWEST_STEPS, FEWEST_WITH_ROOM, FEWEST_SUMS = 5, 9, 2
 CHOICES = ("TopK", "Sort", "Argsort", "Argmax")  # which a reader looks for
 
 
@@ -24,8 +24,7 @@ def fold_arithmetic(program: Program) -> None:
         for scope, part in zip(step.scope, (*step.scope[1:], step), strict=True):
             parts[scope].add(part)
     by_class = {scope.class_id: len(own) for scope, own in parts.items() if not scope.is_builtin}
-    if sum(by_class.values()) <= CROWDED:
-        return
+    fewest = FEWEST_STEPS if sum(by_class.values()) > CROWDED else FEWEST_WITH_ROOM
     uses = program.uses()
     for number, last in enumerate(reversed(program.steps)):
         owner = last.scope[-1]
@@ -33,9 +32,15 @@ def fold_arithmetic(program: Program) -> None:
             continue
         steps = _only_for(last, uses)
         sums = sum(step.op is not None and step.op.kind == "math" for step in steps)
-        if sums >= FEWEST_SUMS and FEWEST_STEPS <= len(steps) < len(parts[owner]) - 1:
+        beside = {step.scope[len(last.scope) :][:1] or step for step in steps}
+        is_whole = all(parts[x[0]] <= {*steps} for x in beside if isinstance(x, tuple))
+        is_a_part = len(beside) < len(parts[owner]) - 1
+        if sums >= FEWEST_SUMS and fewest <= len(steps) and is_whole and is_a_part:
             name = last.variables.get(owner, "").strip("_")
-            name = name if name and not VAGUE.fullmatch(name) else "arithmetic"
+            options = (name, *(x.name for x in mentions(last.ports[0]) if "." not in x.name))
+            telling = (x for x in options if x[:1].isalpha() and not VAGUE.fullmatch(x))
+            is_weighted = last.op_name == "Sum" and any(x.op_name == "Mul" for x in steps)
+            name = next(telling, "weighted_sum" if is_weighted else "arithmetic")
             function = Scope(owner.path, number, (owner.class_id, name), name, kind="function")
             enclose(steps, last.scope, function)
 
@@ -72,10 +77,16 @@ def _takes_constants(step: ScopedStep, x: ScopedPort) -> bool:
     return is_plain and is_fixed and step.operands[0] == x and x.tensor.dtype == "float"
 
 
-def _is_light(step: ScopedStep) -> bool:
+def _is_light(step: ScopedStep, fixed: bool = False) -> bool:
     if step.op is None or isinstance(step.op, Entry | Exit) or step.op_name in CHOICES:
         return False
-    return step.op.kind in ("math", "layout", "join")
+    return step.op.kind in ("math", "layout", "join") or (fixed and step.op_name == "Constant")
+
+
+def _is_beside(step: ScopedStep, last: ScopedStep) -> bool:
+    """In the same call, or in a turn of a loop there that only does sums."""
+    in_a_turn = step.scope[:-1] == last.scope and step.scope[-1].is_turn
+    return step.scope == last.scope or (in_a_turn and last.op_name == "Sum")
 
 
 def _only_for(last: ScopedStep, uses: Uses) -> list[ScopedStep]:
@@ -83,7 +94,7 @@ def _only_for(last: ScopedStep, uses: Uses) -> list[ScopedStep]:
     found, waiting = {last: None}, [last]
     while waiting:
         for step in (port.step for port in waiting.pop().operands):
-            if step in found or step.scope != last.scope or not _is_light(step):
+            if step in found or not _is_beside(step, last) or not _is_light(step, fixed=True):
                 continue
             if all(user in found for port in step.ports for user in uses.get(port, ())):
                 found[step] = None

@@ -13,6 +13,7 @@ from nnspec.importing.recover.tree import Body, Part, in_order
 
 BlockOf = Mapping[Body, object]
 Readers = Mapping[ScopedPort, list[Part | None]]  # `None` for an output of the call
+MOST_APART = 4
 FEWEST_UNNUMBERED = 3  # calls of one layer or function, side by side
 
 
@@ -118,11 +119,23 @@ def are_in_turn(first: Part, second: Part) -> bool:
 
 def fold_parallel(body: Body, block_of: BlockOf) -> None:
     """Replaces copies of one block, none of which feeds another, with one `each`."""
-    for path, copies in list(_side_by_side(body, block_of)):
+    found = list(_side_by_side(body, block_of))
+    groups = {part: number for number, (_, copies) in enumerate(found) for part in copies}
+    for path, copies in [x for x in found if not _only_meet_here(x[1], groups, body)]:
         first, calls = copies[0], [call for part in copies for call in part.calls]
         joined = Part(path, first.step, calls, shared=first.shared, each=copies)
         parts = [joined if x is copies[-1] else x for x in body.parts if x not in copies[:-1]]
         body.parts = in_order(parts) or body.parts
+
+
+def _only_meet_here(copies: list[Part], groups: Mapping[Part, int], body: Body) -> bool:
+    """Whether a few layers each go their own way, so that one box for them would knot the wires."""
+    if len(copies) > MOST_APART or copies[0].shared or len(copies[0].outputs) > 1:
+        return False
+    readers = readers_in(body)
+    ends = {frozenset(groups.get(x, x) if x else x for x in readers[y.outputs[0]]) for y in copies}
+    made = {port for part in groups for port in part.outputs}
+    return len(ends) > 1 and not frozenset.intersection(*ends) and made.isdisjoint(copies[0].inputs)
 
 
 def _side_by_side(body: Body, block_of: BlockOf) -> Iterator[tuple[str, list[Part]]]:

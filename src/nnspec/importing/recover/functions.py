@@ -15,7 +15,8 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.importing.recover.constructs import Entry, Exit
 from nnspec.importing.recover.loops import run_side_by_side
-from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep
+from nnspec.importing.recover.spelling import VAGUE
+from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedStep, mentions
 
 Uses = dict[ScopedPort, list[ScopedStep | None]]
 FEWEST_FOLDED, FEWEST_REPEATED = 3, 5  # steps
@@ -204,7 +205,7 @@ def fold_plumbing(program: Program) -> None:
     for number, found in enumerate(networkx.connected_components(links)):
         steps = sorted(found, key=position.__getitem__)
         if len(steps) >= FEWEST_FOLDED and _can_be_one(steps, position, uses):
-            enclose(steps, owners[steps[0]], _plumbing_scope(steps, owners[steps[0]], number))
+            enclose(steps, owners[steps[0]], _plumbing_scope(steps, owners[steps[0]], number, uses))
 
 
 def _can_be_one(steps: list[ScopedStep], position: dict[ScopedStep, int], uses: Uses) -> bool:
@@ -216,15 +217,25 @@ def _can_be_one(steps: list[ScopedStep], position: dict[ScopedStep, int], uses: 
     return all(position.get(step, -1) < first for step in needed)
 
 
-def _plumbing_scope(steps: list[ScopedStep], owner: tuple[Scope, ...], number: int) -> Scope:
+def _plumbing_scope(
+    steps: list[ScopedStep], owner: tuple[Scope, ...], number: int, uses: Uses
+) -> Scope:
     """Named after the call that has most of them, or else the variable that they end in."""
     calls = [step.scope[len(owner)] for step in steps if len(step.scope) > len(owner)]
     named = [step.variables.get(owner[-1]) or step.name for step in steps]
-    name = next(filter(None, reversed(named)), "constants")
+    name = next(filter(None, reversed(named)), None) or _use_of(steps[-1].ports[0], uses)
     main = max(calls, key=calls.count, default=None)
     if main and len(set(calls)) == 1 and 2 * len(calls) >= len(steps):
         return main
     return Scope(owner[-1].path, number, (owner[-1].class_id, name), name, kind="plumbing")
+
+
+def _use_of(port: ScopedPort, uses: Uses) -> str:
+    readers = (step for step in uses.get(port, ()) if step)
+    if any(x.op_name == "ScaledDotProductAttention" and port in x.operands[3:] for x in readers):
+        return "attention_mask"
+    passed = (x.name for x in mentions(port) if x.role == "argument" and x.name.isidentifier())
+    return next((name for name in passed if not VAGUE.fullmatch(name)), "constants")
 
 
 def enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], scope: Scope) -> None:

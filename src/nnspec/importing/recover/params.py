@@ -29,6 +29,7 @@ MOST_ITEMS = 8  # of a list whose items each get a formula
 class Param:
     values: Column
     is_width: bool
+    origin: tuple[str, str]  # the hint of the node that first needed it, and the argument
 
 
 def write_settings(blocks: list[Block], family: Family) -> None:
@@ -63,7 +64,9 @@ def _default(param: Param, block: Block) -> Any:
     (common, count), *_ = Counter(values or param.values.values()).most_common()
     unset = len(param.values) < len(block.calls)
     usual = 2 * count >= len(calls) and (common == 1 or not param.is_width)
-    return common if unset or usual else REQUIRED
+    # A box leaves a default unsaid, and no reader would guess this one.
+    is_unobvious = param.origin[1] == "kernel_size" and common not in (1, 3)
+    return common if unset or (usual and not is_unobvious) else REQUIRED
 
 
 class _Writer:
@@ -175,6 +178,8 @@ class _Writer:
         # Shared weights are defined outside the block, where its names mean nothing.
         if not node.example.shared and (formula := self.formula(column, node, argument)):
             return formula
+        if not node.example.shared and (twin := self.twins_param(column, node, argument)):
+            return twin
         taken = {*self.params, *NOT_PARAMS, *self.block.input_names, *self.family.names}
         wanted = ParamName(self.block, node, argument, column)
         if by_member:
@@ -182,10 +187,18 @@ class _Writer:
             is_detail = wanted.is_detail(name) or all(map(_is_switch_or_long, values))
             return self.family.param(by_member, name, is_width, is_detail)
         name, shown = wanted.in_block(prefix, taken), len(self.params) - len(self.block.details)
-        self.params[name] = Param(column, is_width)
+        self.params[name] = Param(column, is_width, (node.key.hint, argument))
         if wanted.is_detail(name) or is_clumsy(name) or shown >= MOST_SHOWN:
             self.block.details.add(name)
         return Formula(name)
+
+    def twins_param(self, column: Column, node: Node, argument: str) -> Formula | None:
+        """Two layers that stand in for each other have one param for a setting of both."""
+        for name, param in self.params.items():
+            if param.origin == (node.key.hint, argument) and not column.keys() & param.values:
+                param.values = param.values | column
+                return Formula(name)
+        return None
 
     def wildcard(self, columns: list[Column], node: Node) -> Column | None:
         """A size of a reshape that would need a param, and can be left to follow the others."""

@@ -40,6 +40,11 @@ def snake(name: str) -> str:
     return legal(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", "_", name).lower())
 
 
+def undetached(name: str) -> str:
+    """`boxes` for `boxes_detach`, which says nothing more of the tensor."""
+    return re.sub(r"(?<=[a-z])_(un)?detach(ed)?$", "", name)
+
+
 def words(name: str) -> list[str]:
     return _WORD.findall(name)
 
@@ -69,6 +74,8 @@ def contents_name(parts: Sequence[Part]) -> str:
             names.append(part.step.op_name)
     short = [re.sub(r"[123]d$", "", name).replace("BatchNorm", "BN") for name in names]
     kinds = list(dict.fromkeys(short))
+    if len(kinds) > MOST_NAMED and "SigmoidMul" in "".join(kinds):
+        return "Gate" + "".join(kinds[kinds.index("Mul") + 1 :][:1])
     if len(kinds) > MOST_NAMED or len("".join(kinds)) > LONGEST_NAME + 4 or len(kinds) < 2:
         return f"{kinds[0] if kinds else 'Layer'}{'Pair' if len(parts) == 2 else 'Group'}"
     return ("Double" if short == 2 * kinds else "") + "".join(kinds)

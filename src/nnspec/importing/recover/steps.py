@@ -97,6 +97,7 @@ class ScopedStep(Step):
     hidden_keys: Sequence[str] = ()  # of the weights inside an opaque step, or of all experts
     frozen: bool | None = None  # whether its parameters are, if it has any
     name: str = ""  # what the author calls it, if it is not a module
+    doc: str = ""  # for its box
     other_results: Sequence[Tensor | Bundle] = ()  # at the other input sizes that were tried
     reads: list[ScopedPort] = field(default_factory=list)  # whose sizes its arguments read
     value: Any = None  # its numbers, if they are few and depend on nothing

@@ -94,6 +94,9 @@ def _drop_duplicates(program: Program) -> None:
 
 
 def _is_idle(step: ScopedStep) -> bool:
+    if step.op_name == "MaskedFill" and (mask := step.operands[1].step).op_name == "Constant":
+        same = axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])
+        return same and not any(items(mask.arguments["value"]))
     if len(step.operands) != 1 or step.ports[0].tensor.dtype != step.operands[0].tensor.dtype:
         return False
     given, same = step.arguments, axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])

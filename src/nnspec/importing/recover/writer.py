@@ -15,7 +15,7 @@ from nnspec.importing.recover.drawing.choice import choose_drawing
 from nnspec.importing.recover.drawing.closing import kind_of_box
 from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Family
-from nnspec.importing.recover.naming.classes import labels
+from nnspec.importing.recover.naming.classes import labels, node_labels
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.spelling import class_name, distinct, escaped
@@ -23,6 +23,7 @@ from nnspec.importing.recover.steps import Formula, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
+Titles = Mapping[Block, str]
 SharedNames = dict[object, str]  # by `Part.shared`
 
 
@@ -47,8 +48,8 @@ def spec_data(
         "doc": escaped(doc.removesuffix(".") + ".") if doc else "",
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
-        **_graph(model, shared),
-        "blocks": {x.name: _block(x, shared, titles.get(x), drawn.get(x)) for x in called},
+        **_graph(model, shared, titles),
+        "blocks": {x.name: _block(x, shared, titles, drawn.get(x)) for x in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
@@ -122,8 +123,8 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _block(block: Block, shared: SharedNames, label: str | None, draw: str | None) -> Section:
-    found: Section = {"label": label} if label else {}
+def _block(block: Block, shared: SharedNames, titles: Titles, draw: str | None) -> Section:
+    found: Section = {"label": titles[block]} if block in titles else {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
     hints: Section = {"draw": draw, "kind": kind_of_box(block), "stack": _stems(block) or None}
@@ -136,23 +137,27 @@ def _block(block: Block, shared: SharedNames, label: str | None, draw: str | Non
         found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
-    return found | _graph(block, shared)
+    return found | _graph(block, shared, titles)
 
 
 def _stems(block: Block) -> list[str]:
     return [turns[0].name.rstrip(digits) for turns in stacks(block)]
 
 
-def _graph(block: Block, shared: SharedNames) -> Section:
-    nodes, above = {}, block.input_names[:1]
+def _graph(block: Block, shared: SharedNames, titles: Titles) -> Section:
+    nodes, above, named = {}, block.input_names[:1], node_labels(block, titles)
     for node in block.nodes:
         nodes[node.name] = _node(node, block, above, shared)
+        if node in named:
+            nodes[node.name]["label"] = named[node]
+        if (step := node.example.step) and step.doc:
+            nodes[node.name]["doc"] = escaped(step.doc)
         above = [node.name]
     found: Section = {"nodes": nodes} if nodes else {}
     ends = [block.reference(link) for link in block.outputs]
     if ends != above or block.output_names != above:
-        named = dict(zip(block.output_names, ends, strict=True))
-        found["outputs"] = ends if ends == block.output_names else _one_line(named)
+        pairs = dict(zip(block.output_names, ends, strict=True))
+        found["outputs"] = ends if ends == block.output_names else _one_line(pairs)
     return found
 
 

@@ -12,8 +12,8 @@ from nnspec.renderers.figure.detail import MEDIUM, NARROW, PLAIN, Detail
 from nnspec.renderers.figure.opening import likeness, outline
 from nnspec.renderers.figure.stack import PADDING, heading, sideways, stacks
 from nnspec.renderers.layout.geometry import Diagram, Rect
-from nnspec.renderers.poster.captions import kind_of
 from nnspec.renderers.poster.content import Box, Group, Section
+from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.selecting import bypass
 from nnspec.renderers.poster.sketch import drawn_as, is_empty
 

@@ -14,7 +14,7 @@ from nnspec.compiler.ops.base import Op
 from nnspec.core.tensors import Value, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.figure.detail import Detail
-from nnspec.renderers.poster.captions import kind_of
+from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.listing import image_shapes
 from nnspec.renderers.poster.panels import MOST_SECTIONS
 from nnspec.renderers.poster.selecting import Selection

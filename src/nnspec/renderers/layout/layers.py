@@ -96,7 +96,12 @@ class Net(NamedTuple):
 
 
 class Layers:
-    def __init__(self, section: Section, sizes: dict[Box, tuple[int, int, Pins | None]]) -> None:
+    def __init__(
+        self,
+        section: Section,
+        sizes: dict[Box, tuple[int, int, Pins | None]],
+        streams: bool = False,
+    ) -> None:
         cells = {box: Cell(box, *sizes[box]) for box in section.boxes}
         edges = _seat_stubs(section, cells)
         seated = {stub for cell in cells.values() for stub, _ in cell.stubs.values()}
@@ -110,7 +115,10 @@ class Layers:
         for signal in sorted(signals.values(), key=lambda signal: signal.port):
             signal.cell.signals.append(signal)
         depths = self._rank()
-        self._fuse(depths)
+        if streams:
+            self._fuse_streams()
+        else:
+            self._fuse(depths)
         self.gaps: list[list[Net]] = [[] for _ in range(max(cell.row for cell in self.cells))]
         self._lay_lanes(list(signals.values()))
         lanes = [signal.lane for signal in signals.values() if signal.lane]
@@ -165,6 +173,29 @@ class Layers:
                     cell.column = parent.column
             cell.column.cells[cell.row] = cell
 
+    def _fuse_streams(self) -> None:
+        """A box shares its column with its first operand, however many rows lie between them."""
+        lengths: dict[Cell, int] = {}
+        heirs: dict[Cell, Cell] = {}
+        for cell in reversed(self.cells):
+            readers = [feed.cell for signal in cell.signals for feed in signal.readers]
+            last = max((other.row for other in readers), default=0)
+            below = [x for x in readers if x.feeds[0].signal.cell is cell]
+            # The column is the tensor's lane, so nothing may read it further down.
+            below = [
+                x
+                for x in below
+                if x.row == cell.row + 1 or (x.row == last and len(cell.signals) == 1)
+            ]
+            if below:
+                heirs[cell] = max(below, key=lengths.__getitem__)
+            lengths[cell] = lengths[heirs[cell]] + 1 if below else 0
+        for cell in self.cells:
+            cell.spine = 0 if cell.feeds else None
+            if cell.feeds and heirs.get(parent := cell.feeds[0].signal.cell) is cell:
+                cell.column = parent.column
+            cell.column.cells[cell.row] = cell
+
     def _lay_lanes(self, signals: list[Signal]) -> None:
         lasts = {signal: max(feed.cell.row for feed in signal.readers) for signal in signals}
         if sum(last - signal.cell.row for signal, last in lasts.items()) > MOST_LANE_ROWS:
@@ -177,7 +208,9 @@ class Layers:
                 alone = len(cell.signals) == 1 and all(
                     f.cell.row > cell.row + 1 for f in signal.readers
                 )
-                signal.lane = cell.column if alone else Column()
+                passed = (cell.column.cells.get(row) for row in range(cell.row + 1, last))
+                leads_on = cell.column.cells.get(last) is not None and not any(passed)
+                signal.lane = cell.column if alone or leads_on else Column()
                 signal.lane.cells |= dict.fromkeys(range(cell.row + 1, last))
             by_row: dict[int, list[Feed]] = {}
             for feed in signal.readers:

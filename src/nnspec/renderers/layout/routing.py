@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from math import sqrt
 
 from nnspec.renderers.layout.folding import folded
@@ -24,6 +25,7 @@ from nnspec.renderers.layout.placing import place_columns
 from nnspec.renderers.poster.content import Box, Section
 
 LONGEST_LINE = 2000  # a sideways diagram any longer wraps, as text does
+MANY_BOXES, MANY_JOINS, STREAM_GAIN = 28, 5, 0.9
 END_GAP = 12  # between two tracks on one level
 CLEARANCE = 6  # two upright wires any closer would read as one
 
@@ -58,15 +60,39 @@ def layered(
         box: (f.height, f.width, None) if sideways else (f.width, f.height, f.pins)
         for box, f in faces.items()
     }
-    layers = Layers(section, sizes)
-    order_columns(layers)
-    place_columns(layers, sideways, spacing)
-    diagram = _Router(layers, faces, spacing).diagram
+
+    def drawn(streams: bool) -> Diagram:
+        layers = Layers(section, sizes, streams)
+        order_columns(layers)
+        place_columns(layers, sideways, spacing)
+        return _Router(layers, faces, spacing).diagram
+
+    diagram = drawn(streams=False)
+    if not sideways and _may_have_streams(section):
+        other = drawn(streams=True)
+        is_narrower = other.bounds().width < STREAM_GAIN * diagram.bounds().width
+        if is_narrower and STREAM_GAIN * _swerve(other) < _swerve(diagram):
+            diagram = other
     if not sideways:
         return diagram
     size = diagram.bounds()
     lines = round(sqrt(size.height / (size.width + 60) / 1.5)) if size.height > LONGEST_LINE else 1
     return (folded(diagram, lines) if lines > 1 else diagram).transposed()
+
+
+def _may_have_streams(section: Section) -> bool:
+    joins = Counter(edge.target for edge in section.edges)
+    is_plain = not any(box.form == "pin" for box in section.boxes)
+    is_large = len(section.boxes) >= MANY_BOXES
+    return is_plain and is_large and sum(count > 1 for count in joins.values()) >= MANY_JOINS
+
+
+def _swerve(diagram: Diagram) -> int:
+    """How far the wires into first operands run sideways, which is what hides a stream."""
+    firsts: dict[Box, int] = {}
+    for edge, points in diagram.routes:
+        firsts.setdefault(edge.target, sum(abs(a[0] - b[0]) for a, b in pairwise(points)))
+    return sum(firsts.values())
 
 
 def _bottoms(net: Net) -> list[int]:

@@ -171,6 +171,8 @@ def _add_legend(sheet: Sheet, left: int, top: int, right: int) -> int:
         entries.append(("Several copies", "swatch k-layout stacked"))
     if any(box.shared for box in boxes):
         entries.append(("Shared weights", "swatch k-layout shared"))
+    if any(box.optional and box.role == "node" for box in boxes):
+        entries.append(("Not in every run", "swatch k-layout optional"))
     if any(box.training_only for box in boxes):
         entries.append(("Training only", "swatch k-layout training"))
     entries += [

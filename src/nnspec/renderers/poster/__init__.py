@@ -3,12 +3,19 @@
 content    the data: panels of boxes and edges
 sketch     one graph as boxes, with plumbing folded away
 captions   the words on a box
+kinds      what a block mostly is
+contents   what a closed block holds
+equations  or what it computes
 arguments  which of an op's arguments those words list
 roles      whether a node's name says more than its op
 merging    one caption for a box that stands for several calls
 switches   a block's switches in words
+features   what sets two forms of a block apart
+forms      which form each box is, and how those without a panel differ
+carrying   what one step of a loop hands to the next
 listing    the values of those calls, side by side
 symbols    or as letters, with a table
+schedules  a table of the settings of a repeat's copies
 constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
 titles     their titles

@@ -14,13 +14,15 @@ from nnspec.compiler.ops.base import Caption, Inputs, Op
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
 from nnspec.core.tensors import show_shape
 
-MOST_LISTED = 12
+MOST_LISTED, FEW = 12, 4  # values
+LONGEST = 60  # letters, for more than a few
 
 
 def brief(value: object) -> str:
     """An argument's value. A long list is only counted, as it would fill its box."""
     count = _count(value)
-    return show(value) if count <= MOST_LISTED else f"{count} values"
+    is_short = count <= MOST_LISTED and (count <= FEW or len(show(value)) <= LONGEST)
+    return show(value) if is_short else f"{count} values"
 
 
 def _count(value: object) -> int:

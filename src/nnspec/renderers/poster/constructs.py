@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Graph, Node, called_by
 from nnspec.compiler.ops.control import Scan
+from nnspec.compiler.ops.conversions import Detach
 from nnspec.compiler.ops.unused import Unused
+from nnspec.core.diagnostics import count
 from nnspec.renderers.numbers import parameters_text
+
+MOST_HOLDERS = 3
 
 
 class Usage(NamedTuple):
@@ -76,23 +81,43 @@ def runs_text(evaluating: int, training: int, per: set[str]) -> str:
     """`twice` or `8 times per token`, from how often a block runs in each mode."""
     unit = f" per {' and '.join(sorted(per))}" if per else ""
     if not evaluating:
-        return f"{_times(training)}{unit}, in training only"
+        return f"{times_text(training)}{unit}, in training only"
     if evaluating == training:
-        return f"{_times(evaluating)}{unit}"
-    return f"{_times(evaluating)}{unit}, and {_times(training)} in training"
+        return f"{times_text(evaluating)}{unit}"
+    return f"{times_text(evaluating)}{unit}, and {times_text(training)} in training"
 
 
-def _times(times: int) -> str:
+def times_text(times: int) -> str:
     return {1: "once", 2: "twice"}.get(times, f"{times:,} times")
 
 
 def unused_notes(graph: Graph) -> dict[str, str]:
     """For each node that only holds weights, which has no wire and so gets no box."""
-    held = {x.name: x for x in graph.nodes.values() if x.calls}
-    return {
-        name: f"Inference leaves {parameters_text(node.parameters)} parameters unused."
-        if node.parameters
-        else "Inference leaves some saved buffers unused."
-        for name, node in held.items()
-        if len(graph.nodes) > 1 and isinstance(node.calls[0].target, Unused)
-    }
+    found = {}
+    for node in graph.nodes.values() if len(graph.nodes) > 1 else ():
+        if node.calls and isinstance(op := node.calls[0].target, Unused):
+            amount = f"{parameters_text(node.parameters)} parameters"
+            amount = amount if node.parameters else "some buffers"
+            found[node.name] = f"Inference does not use {amount} in {_holders(op.names.split())}."
+    return found
+
+
+def _holders(keys: list[str]) -> str:
+    """The few modules that hold them, as deep down as they are few."""
+    paths = [re.sub(r"\.\d.*|\.[^.]*$", "", key, count=1).split(".") for key in keys]
+    for depth in range(max(map(len, paths), default=1), 0, -1):
+        names = list(dict.fromkeys(".".join(path[:depth]) for path in paths))
+        if len(names) <= MOST_HOLDERS:
+            break
+    leaves = list(
+        dict.fromkeys(re.sub(r"(\.\d+)*\.[^.]*$", "", x).rpartition(".")[2] for x in keys)
+    )
+    if depth == 1 and len(leaves) <= MOST_HOLDERS:  # they are spread over the whole model
+        names = leaves
+    return ", ".join([*names[:MOST_HOLDERS], "…"] if names[MOST_HOLDERS:] else names)
+
+
+def detach_note(graph: Graph) -> str:
+    nodes = [x for x in graph.nodes.values() if x.calls and isinstance(x.calls[0].target, Detach)]
+    hidden = [node for node in nodes if not any(node.calls[0].prose) and len(graph.nodes) > 1]
+    return f"Training stops the gradient in {count(len(hidden), 'place')} here." if hidden else ""

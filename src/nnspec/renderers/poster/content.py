@@ -34,10 +34,12 @@ class Box:
     name: str = ""  # of that input, output or node in the spec
     key: str = ""  # unique in its section; a tag's repeats have none
     facts: tuple[str, ...] = ()
+    inside: tuple[str, ...] = ()  # those of them that say what a closed block holds
     doc: str = ""
     tag: str = ""  # its result's name, such as `B3`, which the title shows too
     named: bool = False  # its title shows its node's name
     stacked: bool = False  # it stands for several copies
+    in_a_row: bool = False  # they are nodes of their own, and each feeds the next
     looped: bool = False  # it runs again on its own result
     training_only: bool = False
     shared: bool = False

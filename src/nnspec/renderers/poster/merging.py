@@ -12,12 +12,14 @@ from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
+from nnspec.renderers.poster.contents import shared_in
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
 from nnspec.renderers.poster.switches import in_words
 from nnspec.renderers.poster.terminals import numbered_runs, span_text
 
+SHARED = "shared weights"
 _STRIDE = re.compile(r", s=[\d×]+$")
 
 
@@ -54,13 +56,14 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         facts.append(lister.text(map(tally, nodes)))
     if frozen := frozen_fact(nodes):
         facts.append(frozen)
-    if node.shared:
-        facts.append("shared weights")
+    sharing = _sharing(node, items[0].graph)
+    facts += filter(None, [sharing])
     if isinstance(items[0].call.target, Graph):
         facts = list(map(in_words, facts))
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
+    box.inside = words.inside
     box.stacked = node.mode.numbered and any(len(other.calls) > 1 for other in nodes)
-    box.looped, box.shared = any(map(loops, nodes)), bool(node.shared)
+    box.looped, box.shared = any(map(loops, nodes)), sharing == SHARED
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
     plain = node.mode is SINGLE and not any(call.prose[:2])
@@ -70,6 +73,20 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         role = node.name.removesuffix(f"_{call.name.lower()}")
         box.title, box.named = f"{box.title} ({role})", True
     return box
+
+
+def _sharing(node: Node, holder: Graph) -> str:
+    """A block may hold layers that its own copies, or another node's block, have too."""
+    if node.shared:
+        return SHARED
+    block = node.calls[0].target
+    if not (isinstance(block, Graph) and (own := shared_in(block))):
+        return ""
+    calls = (call for other in holder.nodes.values() for call in other.calls)
+    users = [x for x in calls if isinstance(x.target, Graph) and own & shared_in(x.target)]
+    if len(users) == 1:
+        return ""
+    return f"some {SHARED}" if block.parameters else SHARED
 
 
 def _title_in_order(items: list[Item]) -> str:

@@ -18,18 +18,38 @@ from nnspec.compiler.language.definitions import BlockDef
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.poster.captions import is_tag, step_count
-from nnspec.renderers.poster.constructs import Usage, runs_text, units, unused_notes, usages
+from nnspec.renderers.poster.captions import is_tag
+from nnspec.renderers.poster.carrying import show_carried
+from nnspec.renderers.poster.constructs import (
+    Usage,
+    detach_note,
+    runs_text,
+    units,
+    unused_notes,
+    usages,
+)
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
+from nnspec.renderers.poster.forms import explain_forms
+from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.merging import merged_box
 from nnspec.renderers.poster.roles import readable
-from nnspec.renderers.poster.sketch import Item, Sketch, drawn_as, own_words, sketch, wiring
+from nnspec.renderers.poster.schedules import tabulate_copies
+from nnspec.renderers.poster.sketch import (
+    Item,
+    Sketch,
+    drawn_as,
+    is_empty,
+    own_words,
+    sketch,
+    wiring,
+)
 from nnspec.renderers.poster.stacks import stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.titles import (
+    continue_titles,
     describe_once,
     name_blocks,
     panel_title,
@@ -51,7 +71,6 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
-        self.undrawn = Counter[str]()  # by title, the calls that no panel shows
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
@@ -78,14 +97,16 @@ class Panels:
             panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         opened = self.opened_blocks()
-        shown = {self.root, *(graph for graphs in opened.values() for graph in graphs)}
-        for graph in self.times.keys() - shown:
-            if graph.definition not in opened or drawn_as(graph) != "box":
-                self.undrawn[panel_title([graph])] += self.times[graph]
         for block, graphs in opened.items():
             if block not in drawn:
                 panels += self.definitions(graphs)
         link(panels)
+        shown = {graph for panel in panels for graph in panel.graphs}
+        undrawn = {x: None for x in self.times if x not in shown and not is_empty(x)}
+        explain_forms(panels, undrawn, self.times)
+        show_carried(panels)
+        for panel in panels if self.symbols else ():
+            tabulate_copies(panel)
         describe_once(panels)
         return panels
 
@@ -164,7 +185,7 @@ class Panels:
         if linked:
             notes = [*filter(None, [prose.doc]), *prose.notes, *notes]
         if linked and node is [n for n in self.root.nodes.values() if n.calls][0]:  # noqa: RUF015
-            notes += [*self.root.prose.notes, *unused_notes(self.root).values()]
+            notes += self.root.prose.notes
         counts = node.counts._replace(training_only=0) if node.training_only else node.counts
         inside = (inner for graph in graphs for inner in graph.descendants())
         used = {x.shared for graph in inside for x in graph.nodes.values() if x.calls}
@@ -187,9 +208,8 @@ class Panels:
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
         groups, panels = self._wirings(graphs), list[Panel]()
-        others = self.undrawn[panel_title(graphs)]
         fullest = max(groups, key=lambda alike: len(self.sketch(alike[0])))
-        for alike, title in zip(groups, wiring_titles(groups), strict=True):
+        for alike, title in zip(groups, wiring_titles(groups, self.times), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
@@ -201,8 +221,6 @@ class Panels:
                 {unit for graph in alike for unit in self.units[graph]},
             )
             subtitle = f"{usage.piece} · runs {runs}" if usage.piece else f"Runs {runs}"
-            if others and alike is fullest:
-                subtitle += f" like this, and {others:,} more in other forms"
             notes = self.notes(alike)
             if alike is not fullest and not own_words(alike[0]):  # its doc speaks of the whole
                 notes = [note for note in notes if note != alike[0].prose.doc]
@@ -234,7 +252,9 @@ class Panels:
         def texts(graph: Graph) -> dict[object, str]:
             own = [graph.prose.doc] if graph.prose.doc and graph is not self.root else []
             found: dict[object, str] = dict(enumerate([*own, *graph.prose.notes]))
-            found |= {(name,): note for name, note in unused_notes(graph).items()}
+            if graph is not self.root:  # the model's are among the poster's remarks
+                found |= {(name,): note for name, note in unused_notes(graph).items()}
+            found["detach"] = detach_note(graph)
             for item in self.sketch(graph).values():
                 notes = item.call.prose.notes if item.nodes else ()
                 found |= {(item.key, n): note for n, note in enumerate(notes)}
@@ -281,6 +301,7 @@ class Panels:
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
+        continue_titles(section)
         join_lists(section)
         stack_boxes(section, graphs[0].definition.stacks)
         gather_terminals(section)

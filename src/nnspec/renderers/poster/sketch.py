@@ -16,13 +16,14 @@ from nnspec.compiler.graph.checked import Call, Graph, Node, Wire, called_by, co
 from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.activations import Identity
-from nnspec.compiler.ops.arithmetic import Add, Binary
+from nnspec.compiler.ops.arithmetic import Add, Binary, Mul
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.batch import Unbatch
+from nnspec.compiler.ops.conversions import Detach
 from nnspec.compiler.ops.products import MatMul
-from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
+from nnspec.compiler.ops.reshaping import Expand, Flatten, Permute, Reshape, Transpose, Unflatten
 from nnspec.compiler.ops.unused import Unused
-from nnspec.core.tensors import Bundle, Value, tensors
+from nnspec.core.tensors import Bundle, Value, tensors, without_ones
 
 RESHAPES = (Flatten, Unflatten, Reshape, Transpose, Permute)
 LONG_SUM = 4  # additions
@@ -105,15 +106,34 @@ def substance(graph: Graph) -> list[Call]:
 
 def _only_passes_on(node: Node, graph: Graph) -> bool:
     """An `Identity` with `when` picks a tensor, a `Reshape` may only pin an input's size, and
-    `Unbatch` changes no shape that a poster shows."""
+    `Unbatch` changes no shape that a poster shows. A note tells of `Detach`."""
     call, wire = node.calls[0], next(iter(node.wires), None)
     if node.mode is not SINGLE or any(call.prose) or node.training_only or not wire:
         return False
-    if isinstance(call.target, Unbatch):
+    if isinstance(call.target, Unbatch | Detach):
         return len(graph.nodes) > 1
+    if _only_broadcasts(call) and node.name in _read_in(graph):
+        return True
     if isinstance(call.target, Reshape) and wire.name in graph.inputs and len(graph.nodes) > 1:
         return call.operands[0].shape == tensors(call.result)[0].shape
     return isinstance(call.target, Identity) and node.definition.when is not None
+
+
+def _only_broadcasts(call: Call) -> bool:
+    """It spreads indices over an axis, or adds or takes away one axis of size 1."""
+    if not isinstance(call.target, Unflatten | Flatten | Expand):
+        return False
+    old, new = call.operands[0], tensors(call.result)[0]
+    if isinstance(call.target, Expand):
+        return old.dtype == "int"
+    is_by_one = abs(len(old.shape) - len(new.shape)) == 1
+    return is_by_one and without_ones(old.shape) == without_ones(new.shape)
+
+
+@per_graph
+def _read_in(graph: Graph) -> set[str]:
+    """The nodes and inputs that some node takes."""
+    return {wire.name for node in graph.nodes.values() for wire in node.reads()}
 
 
 def _has_own_marks(node: Node) -> bool:
@@ -130,7 +150,9 @@ def only_measured(graph: Graph) -> set[str]:
         wires += _carrying(node) if node.calls else [node.stands_for]
     taken = {plain.name for wire in wires if wire for plain in wire.plain()}
     is_block = not any(x.shape for x in graph.definition.inputs.values())
-    return set(list(graph.inputs)[1:]) - taken if is_block else set()
+    # Beside a drawn block or a labelled one, the first input's wire says where it belongs.
+    is_plumbing = graph.definition.hints.get("draw") == "box" and not own_words(graph)
+    return set(list(graph.inputs)[not is_plumbing :]) - taken if is_block else set()
 
 
 def _carrying(node: Node) -> list[Wire | None]:
@@ -274,17 +296,25 @@ def _fold(items: Sketch) -> None:
         for position, port in enumerate(item.feeds):
             above = items[port.key]
             inner = _plain_op(above)
-            if readers[port.key] > 1 or not isinstance(inner, RESHAPES) or any(above.call.prose):
+            if readers[port.key] > 1 or inner is None or any(above.call.prose):
                 continue
             transposes = (
                 isinstance(inner, Transpose) and len(above.nodes) == 1 and _swaps_last(above.call)
             )
-            if isinstance(op, RESHAPES) or (
-                isinstance(op, MatMul) and transposes and position == 1
+            if (
+                (isinstance(op, RESHAPES) and isinstance(inner, RESHAPES))
+                or (isinstance(op, MatMul) and transposes and position == 1)
+                or (_subtracts(inner, op) and not any(item.call.prose))
             ):
                 item.nodes[:0] = above.nodes
                 item.feeds[position] = above.feeds[0]
                 del items[port.key]
+
+
+def _subtracts(first: Op, second: Op | None) -> bool:
+    """`1 − x` has no op of its own."""
+    negates = isinstance(first, Mul) and first.other == -1
+    return negates and isinstance(second, Add) and second.other is not None
 
 
 def _fold_sums(items: Sketch) -> None:

@@ -39,6 +39,7 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
         facts = shapes if len(shapes) <= MOST else [shapes[0], "…", shapes[-1]]
     top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")
     top.title, top.stacked, top.named = top.title.partition(" (")[0], True, True
+    top.in_a_row = is_chain
     calls = zip(*(box.members for box in boxes), strict=True)
     top.members = [(own[0][0], [node for _, nodes in own for node in nodes]) for own in calls]
     merge_boxes(section, dict.fromkeys(boxes, top))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from nnspec.renderers.poster.arguments import MOST_LISTED
+
 _SWITCH = re.compile(r"(?:(?:with|use)_(\w+)|(residual))=((?:true|false)[a-z,/ ]*)")
 
 
@@ -17,7 +19,21 @@ def in_words(fact: str) -> str:
     values = [value == "true" for value in re.findall("true|false", listed)]
     if len(values) == 1:
         return f"{'with' if values[0] else 'no'} {name}"
-    if len(set(values[1:])) == 1:
-        return f"{name} in the first" if values[0] else f"{name} after the first"
+    return among_copies(name, {tuple(values)})
+
+
+def among_copies(phrase: str, patterns: set[tuple[bool, ...]]) -> str:
+    """Each pattern says which copies it is true of, in one call of the panel's block."""
+    values, *others = patterns
+    if all(all(own) for own in patterns):
+        return phrase
+    if all(own == (False, True) * (len(own) // 2) for own in patterns) and max(patterns)[2:]:
+        return f"{phrase} in every second"
+    if all(own[0] and not any(own[1:]) for own in patterns):
+        return f"{phrase} in the first"
+    if all(not own[0] and own[1:] and all(own[1:]) for own in patterns):
+        return f"{phrase} after the first"
     numbers = [str(number) for number, on in enumerate(values, 1) if on]
-    return f"{name} in {'copies' if numbers[1:] else 'copy'} {', '.join(numbers)}"
+    if others or len(numbers) > MOST_LISTED:
+        return f"{phrase} in some"
+    return f"{phrase} in {'copies' if numbers[1:] else 'copy'} {', '.join(numbers)}"

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
+from collections.abc import Mapping
 
 from nnspec.compiler.graph.checked import Graph, Node
 from nnspec.renderers.poster.arguments import brief
 from nnspec.renderers.poster.content import Panel, Section
+from nnspec.renderers.poster.features import difference
 from nnspec.renderers.poster.listing import side_by_side
-from nnspec.renderers.poster.roles import only_counts, shown_name, tells_role
+from nnspec.renderers.poster.roles import only_counts, tells_role
 from nnspec.renderers.poster.sketch import own_words
 
-LONGEST_FEATURE = 14  # letters
 SHORT_DOC = 40  # letters, which can be said again in each box
 
 
@@ -29,19 +29,33 @@ def panel_title(graphs: list[Graph]) -> str:
     return (labels.pop() if len(labels) == 1 else None) or graphs[0].name
 
 
-def wiring_titles(groups: list[list[Graph]]) -> list[str]:
+def class_title(graph: Graph) -> str:
+    """Without what tells it from other blocks of one class: `Stage`, for `Stage (2 inputs)`."""
+    title = panel_title([graph])
+    return title if own_words(graph) else title.partition(" (")[0]
+
+
+def usual_form(graphs: list[Graph], times: Mapping[Graph, int]) -> Graph:
+    """A call of the form that runs most often, or of the simplest of those."""
+    forms: dict[object, list[Graph]] = {}
+    for graph in graphs:
+        forms.setdefault(difference(graphs[0], graph), []).append(graph)
+
+    def rank(own: list[Graph]) -> tuple[int, int]:
+        built = sum(bool(node.calls) for node in own[0].nodes.values())
+        return sum(times.get(graph, 0) for graph in own), -built
+
+    return max(forms.values(), key=rank)[0]
+
+
+def wiring_titles(groups: list[list[Graph]], times: Mapping[Graph, int]) -> list[str]:
     """Titles that tell a block's wirings apart: by label, by node, by param, or by number."""
     titles = [panel_title(graphs) for graphs in groups]
     if len(set(titles)) == len(titles):
         return titles
-    built = [[name for name, node in graphs[0].nodes.items() if node.calls] for graphs in groups]
-    extra = [[x for x in names if not all(x in other for other in built)] for names in built]
-    stems = [
-        list(dict.fromkeys(_feature(graphs[0].nodes[x]) for x in names))
-        for names, graphs in zip(extra, groups, strict=True)
-    ]
-    extra = stems if len(set(map(tuple, stems))) == len(groups) else extra
-    by_node = [f" with {', '.join(names[:2])}" if names else "" for names in extra]
+    usual = usual_form([graph for graphs in groups for graph in graphs], times)
+    texts = (difference(usual, graphs[0]).text(most=2) for graphs in groups)
+    by_node = [f"{', ' if x.startswith('no') else ' '}{x}" if x else "" for x in texts]
     options = [by_node] + [
         [f" ({name}={side_by_side(brief(g.params[name]) for g in graphs)})" for graphs in groups]
         for name in groups[0][0].params
@@ -50,14 +64,6 @@ def wiring_titles(groups: list[list[Graph]]) -> list[str]:
     numbered = [f" ({number})" for number in range(1, len(groups) + 1)]
     suffixes = next((option for option in options if len(set(option)) == len(groups)), numbered)
     return [title + suffix for title, suffix in zip(titles, suffixes, strict=True)]
-
-
-def _feature(node: Node) -> str:
-    """What a node adds to a block: its name, or where that says little, its op."""
-    stem = re.sub(r"(_\d+)+$", "", node.name)
-    if re.fullmatch(r"add\d*", stem):
-        return "residual"
-    return shown_name(node.calls[0]) if stem[-1].isdigit() or len(stem) > LONGEST_FEATURE else stem
 
 
 def name_blocks(section: Section) -> None:
@@ -73,6 +79,14 @@ def name_blocks(section: Section) -> None:
                 box.title += f" ({node.name})"
 
 
+def continue_titles(section: Section) -> None:
+    """An opaque node that is the rest of the function before it says so."""
+    for source, target, _ in section.edges:
+        bare = (box.title.partition(" (")[0].replace("_", "").lower() for box in (source, target))
+        if target.kind == "opaque" != source.kind and len(set(bare)) == 1:
+            target.title = f"{source.title.partition(' (')[0]}, continued"
+
+
 def describe_once(panels: list[Panel]) -> None:
     """A closed block is described in its first box, or not at all if a panel has its name."""
     said: set[tuple[str, str]] = set()
@@ -82,10 +96,10 @@ def describe_once(panels: list[Panel]) -> None:
         if not calls or calls[0].prose.doc or not isinstance(block := calls[0].target, Graph):
             continue
         name = panel_title([block])
-        if name in names and not own_words(block):  # it is another form of that panel's block
-            box.facts = tuple(fact for fact in box.facts if not fact.endswith(" steps"))
+        is_a_twin = name in names and not own_words(block)  # of that panel's block
+        if is_a_twin and box.doc == block.prose.doc:
             box.doc = ""
         is_long = block.definition.hints.get("draw") == "box" or len(box.doc) > SHORT_DOC
-        if is_long and (name, box.doc) in said:
+        if is_long and (name, box.doc) in said and not is_a_twin:
             box.doc = ""
         said.add((name, box.doc))

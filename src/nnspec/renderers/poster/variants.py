@@ -42,6 +42,30 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
     return Table(rows, None if current is None else models.index(current) + 1)
 
 
+def unlisted_differences(models: list[Model], current: Model) -> str:
+    """Variants whose layers differ by switches that the table leaves out."""
+    hidden = set(current.spec.varied) - set(table_params(models))
+    switches = [name for name in hidden if type(current.params[name]) is bool]
+    others = [x for x in models if any(x.params[name] != current.params[name] for name in switches)]
+    others = [x for x in others if _layers(x) != _layers(current)]
+    if not others:
+        return ""
+    counts = (f"{x.variant} has {_layers(x)}" for x in others)
+    return (
+        f"Only {current.variant} is drawn. It has {_layers(current)} convolutions and linear"
+        f" layers; {', '.join(counts)}, some in places that the table does not list."
+    )
+
+
+def _layers(model: Model) -> int:
+    return sum(
+        times * len(node.calls)
+        for graph, times in model.times_per_token().items()
+        for node in graph.nodes.values()
+        if node.calls and getattr(node.calls[0].target, "kind", "") in ("conv", "linear")
+    )
+
+
 def outline(panels: list[Panel]) -> object:
     """Equal for variants that share their wiring."""
     return [

@@ -9,11 +9,12 @@ from nnspec.compiler.graph.fingerprint import fingerprint
 from nnspec.compiler.language.definitions import Text
 from nnspec.core.diagnostics import RenderError, count, listing, plural, suggest
 from nnspec.renderers.numbers import cost_text, counting_notes
-from nnspec.renderers.poster.captions import step_count
+from nnspec.renderers.poster.constructs import unused_notes
 from nnspec.renderers.poster.content import Box, Panel, Poster
+from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.panels import Panels, link
 from nnspec.renderers.poster.sketch import drawn_as, is_empty
-from nnspec.renderers.poster.variants import Family, outline, variant_table
+from nnspec.renderers.poster.variants import Family, outline, unlisted_differences, variant_table
 
 VIEWS = ("poster", "overview", "family", "figure")
 COUNTING = (
@@ -110,7 +111,7 @@ def _source(model: Model) -> str:
 
 
 def _counting(model: Model) -> str:
-    return " ".join([COUNTING, *counting_notes(model)])
+    return " ".join([*unused_notes(model.graph).values(), COUNTING, *counting_notes(model)])
 
 
 def _variant(model: Model, with_table: bool) -> Poster:
@@ -120,6 +121,7 @@ def _variant(model: Model, with_table: bool) -> Poster:
     poster.source, poster.fingerprint = _source(model), fingerprint([model])
     if with_table and len(models := model.siblings()) > 1:
         poster.table = variant_table(models, model, {})
+        poster.remarks[:0] = filter(None, [unlisted_differences(models, model)])
     return poster
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import groupby
+from string import digits
 
-from nnspec.compiler.graph.checked import Graph
+from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.terminals import spans
@@ -135,14 +136,14 @@ def tag_side_inputs(section: Section) -> None:
             edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
             if not edges or source.role == "input":
                 continue
-        name = _tag_name(source, port)
+        name = _taken_as(source, port, edges) or _tag_name(source, port)
         if name in taken:
             name = f"{source.key}.{name}" if port else source.key
         taken.add(name)
         if source.role == "input" and not port:  # its own box serves the first reader
             edges = edges[1:]
         else:
-            ends.setdefault(source, []).append(Edge(source, _tag(source, name), port))
+            ends.setdefault(source, []).append(Edge(source, tag_for(source, name), port))
         tagged |= dict.fromkeys(edges, name)
     if tagged:
         _rewire(section, feeds, tagged, ends)
@@ -157,6 +158,21 @@ def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
     return is_named or is_crowded
 
 
+def _taken_as(source: Box, port: Path, edges: list[Edge]) -> str:
+    """The name of the input that it becomes, if its own is only that of its op."""
+    if source.role != "node" or source.name.rstrip(digits) != source.title.lower():
+        return ""
+    names = {
+        name
+        for edge in edges
+        for node in edge.target.members[0][1][-1:]
+        if isinstance(block := node.calls[0].target, Graph)
+        for name, wire in zip(block.inputs, node.first_wires, strict=False)
+        if wire == Wire(source.name, port)
+    }
+    return names.pop() if len(names) == 1 else ""
+
+
 def _tag_name(source: Box, port: Path) -> str:
     names = _result_names(source)
     if port and names and names[port[0]]:
@@ -165,7 +181,7 @@ def _tag_name(source: Box, port: Path) -> str:
     return ".".join([own, *map(str, port)])
 
 
-def _tag(source: Box, name: str) -> Box:
+def tag_for(source: Box, name: str) -> Box:
     """It stands for the same nodes as its source, which is what the page shows of it."""
     return Box(
         source.id,
@@ -196,7 +212,7 @@ def _rewire(
             run = list(group)
             if is_tagged:  # those that come one after another share a tag
                 names = ", ".join(dict.fromkeys(tagged[edge] for edge in run))
-                run = [Edge(added(_tag(run[0].source, names)), box)]
+                run = [Edge(added(tag_for(run[0].source, names)), box)]
             section.edges += run
         section.boxes.append(box)
         for edge in ends.get(box, ()):

@@ -7,8 +7,8 @@ import graphviz
 from nnspec.compiler.graph.checked import Graph, Model, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.core.tensors import Value
-from nnspec.renderers.poster.captions import kind_of
 from nnspec.renderers.poster.constructs import frozen_fact, tally
+from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.styles import theme_named
 from nnspec.renderers.themes import Theme
 from nnspec.renderers.typography import cleaned

@@ -6,17 +6,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from nnspec.core.tensors import without_ones
 from nnspec.core.walks import reachable
 from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Member
 
 MOST_BOXES = 155  # on a sheet that can still be read
-MOST_WITH_ESSENTIALS, ESSENTIAL_SHARE, DEEPEST = 200, 0.15, 3
+MOST_WITH_ESSENTIALS, ESSENTIAL_SHARE, DEEPEST = 200, 0.15, 4
 MOST_PANELS = 2  # for one class
 LONGEST_CHAIN = 5  # layers, which a closed box can name
 LONG = 8  # nodes, for which one more is not worth another panel
 LONG_RUN = 4  # numbered inputs or outputs, which are then one box
+ATTENTION_WORTH = 8  # times that of other layers
 DEPTH_COST = 0.5  # a panel's worth, against one of the same kind in the block round it
 RESHAPES = ("Reshape", "Flatten", "Unflatten", "Permute", "Transpose")
 
@@ -35,16 +37,27 @@ class Sheet:
         self.depths = {self.model: 0}
         for block in reversed(blocks):
             for callee in _callees(self.forms[block]) if block in self.depths else ():
-                is_level = ways.get(callee) != "inline" and not block.calls[0].scope.is_turn
+                scope = block.calls[0].scope
+                is_level = ways.get(callee) != "inline" and not (
+                    scope.is_turn or scope.kind == "group"
+                )
                 depth = self.depths[block] + is_level
                 self.depths[callee] = min(depth, self.depths.get(callee, depth))
         self.order = [block for block in blocks[:-1] if block in self.depths]
-        self.ranked = sorted(self.order, key=self.worth)
+        twins: dict[object, list[Block]] = defaultdict(list)
+        for block in sorted(self.order, key=self.fullness):
+            twins[block.class_key].append(block)
+        self.ranked = [twins[x.class_key].pop(0) for x in sorted(self.order, key=self.worth)]
 
     def worth(self, block: Block) -> float:
         """The layers that its panel explains, for its room. Readers look for attention."""
-        layers = self.layers[block.class_key] * (3 if _attends(block) else 1)
+        layers = self.layers[block.class_key] * (ATTENTION_WORTH if _attends(block) else 1)
         return float(layers * DEPTH_COST ** self.depths[block] / self.boxes(block) ** 0.5)
+
+    def fullness(self, block: Block) -> tuple[int, ...]:
+        """Of the blocks of one class, the fullest is drawn first and closed last."""
+        layers = {x.key.hint for x in self.forms[block][0] if x.key.callee or _is_layer(x)}
+        return len(layers), len(self.forms[block][0]), len(block.input_names), len(block.calls)
 
     def fit(self) -> None:
         self.drop_twins()
@@ -70,9 +83,10 @@ class Sheet:
                 classes[block.class_key].append(block)
         for blocks in classes.values():
             panels, drawn = self.panels(self.model), list[Form]()
-            blocks.sort(key=lambda x: (len(self.forms[x][0]), len(x.calls)), reverse=True)
+            blocks.sort(key=self.fullness, reverse=True)
             for block in (block for block in blocks if block in panels):
-                if self.is_spare(block, drawn):
+                is_other_use = len(block.outputs) >= len(blocks[0].outputs) + LONG_RUN
+                if self.is_spare(block, drawn) and not (is_other_use and len(drawn) == 1):
                     self.ways[block] = "box"
                     continue
                 if len(self.forms[block]) > 1 and self.needs_one_panel(block, len(drawn)):
@@ -83,7 +97,8 @@ class Sheet:
         """`drawn` are the panels that its class has so far."""
         if set(map(_outline, self.forms[block])) <= set(map(_outline, drawn)):
             return True
-        is_like_one = any(_is_nearly(self.forms[block][0], form) for form in drawn)
+        own = self.forms[block][0]
+        is_like_one = any(_is_nearly(own, form) or _is_shorter_row(own, form) for form in drawn)
         return (is_like_one or len(drawn) >= MOST_PANELS) and not self.shows_more(block)
 
     def needs_one_panel(self, block: Block, drawn: int) -> bool:
@@ -153,8 +168,20 @@ def _boxes_in(form: Form) -> int:
     """A run of reshapes is one box, and side inputs that many boxes read are a tag beside each."""
     reads = Counter(link for node in form for link in node.inputs[1:])
     tags = sum(any(reads[link] > 2 for link in node.inputs[1:]) for node in form)
+    form = tuple(node for node in form if not _is_hidden(node))
     after = (node.inputs[0].node for node in form if _only_rearranges(node))
-    return len(form) + tags - sum(node is not None and _only_rearranges(node) for node in after)
+    return (
+        len(form) + tags - sum(x is not None and x in form and _only_rearranges(x) for x in after)
+    )
+
+
+def _is_hidden(node: Node) -> bool:
+    """As a poster hides `Detach`, and a reshape that only adds or drops an axis of size 1."""
+    step = node.example.step
+    if step is None or step.op_name not in ("Flatten", "Unflatten"):
+        return step is not None and step.op_name == "Detach"
+    old, new = step.operands[0].tensor.shape, step.ports[0].tensor.shape
+    return abs(len(old) - len(new)) == 1 and without_ones(old) == without_ones(new)
 
 
 def _only_rearranges(node: Node) -> bool:
@@ -163,7 +190,15 @@ def _only_rearranges(node: Node) -> bool:
 
 
 def _attends(block: Block) -> bool:
-    return any(step.op and step.op.kind == "attention" for step in block.steps)
+    ops = (step.op for step in block.steps if step.op)
+    scopes = (scope for step in block.steps for scope in step.scope[-1:])
+    return any("Attention" in scope.class_name for scope in scopes) or any(
+        op.kind == "attention" or op.op_name == "GridSample" for op in ops
+    )
+
+
+def _is_layer(node: Node) -> bool:
+    return bool(node.example.step and node.example.step.weights)
 
 
 def _is_chain(block: Block) -> bool:
@@ -176,6 +211,13 @@ def _is_nearly(form: Form, other: Form) -> bool:
     """Whether the other has all its layers, and hardly any more."""
     own, theirs = (Counter(_kind(x) for x in y if not _only_rearranges(x)) for y in (form, other))
     return own <= theirs and (theirs - own).total() <= 1 < own.total() // 2
+
+
+def _is_shorter_row(form: Form, other: Form) -> bool:
+    """Whether both are rows of the same few layers, over and over."""
+    are_rows = all(node.example.step and len(node.inputs) == 1 for node in (*form, *other))
+    kinds = [_kind(node) for node in other]
+    return are_rows and len(kinds) > LONG and [*map(_kind, form)] == kinds[: len(form)]
 
 
 def _kind(node: Node) -> object:

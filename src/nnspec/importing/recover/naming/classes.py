@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import accumulate
 from string import digits
 
 from nnspec.compiler.ops import PRIMITIVES
-from nnspec.importing.recover.blocks import Block
+from nnspec.core.diagnostics import count
+from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.naming.nodes import variable_of
+from nnspec.importing.recover.naming.ports import level_of
 from nnspec.importing.recover.naming.roles import Callers, roles_of
 from nnspec.importing.recover.spelling import (
     LONGEST_NAME,
     MOST_NAMED,
+    VAGUE,
     camel,
     class_name,
     contents_name,
@@ -33,8 +36,10 @@ def block_names(blocks: list[Block], model: Block, callers: Callers) -> list[str
     names = [_own_name(block) for block in blocks]
     classes = {x for x, block in zip(names, blocks, strict=True) if _is_own_class(block)}
     tops = [model, *(node.key.callee for node in model.nodes if node.key.callee)]
-    prefixes = (_shared_prefix(class_name(top.calls[0].scope), classes) for top in tops)
-    prefix = next(filter(None, prefixes), "")
+    prefixes = ((_shared_prefix(class_name(top.calls[0].scope), classes), top) for top in tops)
+    # `Conv` says what a block is. So may a part's few letters, such as `CSP`.
+    telling = (x for x, top in prefixes if x and x != "Conv" and (top is model or len(x) > 3))
+    prefix = next(telling, "")
     starts = sorted({prefix, *_long_prefixes(classes)}, key=len, reverse=True)
     bare = [_without(starts, name) if name in classes else name for name in names]
     # Two classes keep their whole names, if those are all that tells them apart.
@@ -45,8 +50,8 @@ def block_names(blocks: list[Block], model: Block, callers: Callers) -> list[str
     ]
     for block, name in zip(blocks, names, strict=True):
         block.plain_name = name
-    for name, count in Counter(names).items():
-        namesakes = {n: blocks[n] for n, other in enumerate(names) if other == name and count > 1}
+    for name, times in Counter(names).items():
+        namesakes = {n: blocks[n] for n, other in enumerate(names) if other == name and times > 1}
         teams = _by_variants(namesakes)
         for variant, team in teams.items():
             roles = roles_of(list(team.values()), name, callers) if len(team) > 1 else [""]
@@ -71,8 +76,25 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
         if block in twins and len(twins) > 1:
             number = twins.index(block) + 1
             label = f"{label} ({number})" if block.role.isdigit() else block.role + label
+        kin = {len(x.input_names) for x in blocks if x.plain_name == block.plain_name}
+        is_told = len({len(x.input_names) for x in twins}) == len(twins)
+        if len(kin) > 1 and len(twins) > 1 and is_told and not block.role.isalpha():
+            label = f"{block.plain_name} ({count(len(block.input_names), 'input')})"
         if label and label != block.name:
             found[block] = label
+    return found
+
+
+def node_labels(block: Block, titles: Mapping[Block, str]) -> dict[Node, str]:
+    """Where many calls of one class work on the levels of a pyramid, each says on which."""
+    if not all(re.fullmatch(r"[pc]\d", name) for name in block.input_names[:FAMILY] or [""]):
+        return {}
+    callees = {x: x.key.callee for x in block.nodes if x.key.callee and len(x.inputs) > 1}
+    counts, found = Counter(callee.class_key for callee in callees.values()), {}
+    for node, callee in callees.items():
+        levels = {level_of(part.outputs[0], body) for body, part in node.parts.items()}
+        if counts[callee.class_key] >= FAMILY and len(levels) == 1 and None not in levels:
+            found[node] = f"{titles.get(callee, callee.name)} at P{levels.pop()}"
     return found
 
 
@@ -92,6 +114,8 @@ def _own_name(block: Block) -> str:
     body = block.calls[0]
     if body.scope.is_turn:
         return _turn_name(block)
+    if name := _kept_result(block):
+        return camel(name)
     if not body.scope.is_container:
         return class_name(body.scope)
     if is_named_by_contents(block):
@@ -101,6 +125,24 @@ def _own_name(block: Block) -> str:
         return re.sub(r"(?<=ch|sh)es$|(?<!s)s$", "", holder)
     first = block.nodes[0]
     return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"
+
+
+def _kept_result(block: Block) -> str:
+    """For plumbing whose one result is not what its function is named after."""
+    body = block.calls[0]
+    if len(body.outputs) > 1 or body.scope.kind != "function":
+        return ""
+    step = body.outputs[0].step
+    while not step.variables and len(step.operands) == 1:  # past a cast or a reshape
+        step = step.operands[0].step
+    names = step.variables.values()
+    telling = [
+        x for x in names if x.isidentifier() and "_" in x.strip("_") and not VAGUE.fullmatch(x)
+    ]
+    is_other = not any(
+        word in body.scope.class_name for x in telling for word in x.split("_") if word
+    )
+    return telling[0] if telling and is_other and all(x.is_plumbing for x in block.steps) else ""
 
 
 def is_named_by_contents(block: Block) -> bool:
@@ -123,6 +165,9 @@ def _turn_name(block: Block) -> str:
         last = next(filter(None, map(variable_of, block.nodes[::-1])), "")
         own = "_".join(hints) if len(hints) < MOST_NAMED else last
         return camel(own) or class_name(body.scope)
+    lists = {re.sub(r"(_\d+)+$", "", x.key.hint) for x in block.nodes if x.example.path}
+    if is_branch and len(lists) == 1 and len(body.inputs) > 2 and "_" in min(lists):
+        return camel(min(lists)).removesuffix("s")  # such as `fuse_layers`
     owners = {class_name(scope) for scope in map(_owner, block.calls) if scope}
     if is_branch and owners:
         return (ending(*owners) if len(owners) == 1 else words(min(owners))[-1]) + "Branch"
@@ -161,7 +206,7 @@ def _shared_prefix(model: str, classes: set[str]) -> str:
 def _long_prefixes(classes: set[str]) -> set[str]:
     """Those of a family of classes that the model has taken from elsewhere, such as a backbone."""
     starts = Counter(x for name in classes for x in list(accumulate(words(name)))[:-1])
-    return {x for x, count in starts.items() if count >= FAMILY and len(x) >= LONG_PREFIX}
+    return {x for x, times in starts.items() if times >= FAMILY and len(x) >= LONG_PREFIX}
 
 
 def _starts_with(name: str, prefix: str) -> bool:

@@ -13,6 +13,7 @@ from nnspec.importing.recover.spelling import (
     is_named,
     legal,
     snake,
+    undetached,
 )
 
 
@@ -54,7 +55,7 @@ def _joined(first: str, second: str) -> str:
 def variable_of(node: Node) -> str:
     body, part = next(iter(node.parts.items()))
     name = part.variable(body.scope)
-    return "" if not name.strip("_") or VAGUE.fullmatch(name.lower()) else legal(name)
+    return "" if not name.strip("_") or VAGUE.fullmatch(name.lower()) else legal(undetached(name))
 
 
 def _stem(node: Node, nodes: Sequence[Node], variables: Sequence[str]) -> str:

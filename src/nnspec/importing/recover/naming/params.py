@@ -15,6 +15,7 @@ from nnspec.importing.recover.tree import Body
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
 NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
 _NUMBERS = re.compile(r"[_\d]+$")
+_NUMBERED, _WIDTH = re.compile(r"_\d+_"), re.compile("width|channels|features")
 _PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
 
 
@@ -50,11 +51,14 @@ class ParamName:
         node, argument = self.node, self.argument
         if argument in ("repeat", "experts", "times") or name in ("residual", *self._kept()):
             return False
+        if _NUMBERED.search(name) and not _WIDTH.search(name):  # one layer of a list
+            return True
         if argument == "steps":  # of a rate that rises from copy to copy
             return True
         if argument == "when":
             twins = [other for other in self.block.nodes if other.key.hint == node.key.hint]
-            if len(twins) > 1 and node.example.path:  # it picks one of two like layers
+            is_listed = name in ("with_features", "with_layers")  # which says nothing of them
+            if is_listed or (len(twins) > 1 and node.example.path):  # or it picks one of two
                 return True
         elif node.key.callee:
             return argument in node.key.callee.details
@@ -96,7 +100,7 @@ class ParamName:
         for part in (part for part in root.parts if part.path and step in part.steps()):
             shapes = [port.tensor.shape for port in part.outputs]
             if any(width in (*shape[:1], *shape[-1:]) for shape in shapes):
-                yield _NUMBERS.sub("", part.path.removeprefix(root.path)) or "model"
+                yield _NUMBERS.sub("", part.path.removeprefix(root.path)).strip(".") or "model"
 
 
 def is_clumsy(name: str) -> bool:

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from string import digits
 
 from nnspec.importing.recover.blocks import Block, Link, Node
-from nnspec.importing.recover.spelling import LONGEST_NAME, VAGUE, distinct, legal
+from nnspec.importing.recover.spelling import LONGEST_NAME, VAGUE, distinct, legal, undetached
 from nnspec.importing.recover.steps import ScopedPort, mentions
 from nnspec.importing.recover.tree import Body
 
 LONG_LIST = 3  # whose items are not named one by one
+_PLACED = re.compile(r"[cpx]\d+")  # the name of one call's input
 DEEPEST_LEVEL = 8  # of a pyramid, whose maps are then 256 times smaller than the image
 
 
@@ -48,7 +49,7 @@ class PortNames:
         own = [next(_own_names(port, body), "") for port in body.outputs]
         levels = _pyramid([call.outputs for call in block.calls], block)
         if levels and not _all_differ(names) and not _all_differ(own):
-            is_backbone = len(body.inputs) == 1 and _level(body.inputs[0], body) == 0
+            is_backbone = len(body.inputs) == 1 and level_of(body.inputs[0], body) == 0
             names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
         listed = _listed_names(body.outputs)
         is_mixed = 2 * len(set(filter(None, own))) > len(own)  # a tuple, and no list of like things
@@ -97,9 +98,13 @@ class PortNames:
         if items and len(names) > 1:
             for place, name in zip(items, self._item_names(block, items), strict=True):
                 names[place] = name
+        if not once and len(names) > 1:
+            names = [
+                _by_scale(block, n) or x if _PLACED.fullmatch(x) else x for n, x in enumerate(names)
+            ]
         for place in _states(block):
             names[place] = "state"
-        own = {node.key.hint for node in block.nodes}
+        own, names = {node.key.hint for node in block.nodes}, list(map(undetached, names))
         return distinct([f"{name}_in" if name in own else name for name in names])
 
     def _item_names(self, block: Block, places: list[int]) -> list[str]:
@@ -138,7 +143,20 @@ class PortNames:
                     inner.example.variable(next(iter(inner.parts)).scope) or inner.key.hint
                 )
         body, part = next(iter(node.parts.items()))
-        return next(_own_names(part.outputs[link.part], body), node.name)
+        is_piece = part.step and part.step.op_name == "Unbind"  # of a table, whose name says more
+        plain = self._origin(block, node.inputs[0]) if is_piece else node.name
+        return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _by_scale(block: Block, place: int) -> str:
+    """How an input lies to the result, if each call takes it from another level of a pyramid."""
+    pairs = {(level_of(x.inputs[place], x), level_of(x.outputs[-1], x)) for x in block.calls}
+    if len(pairs) == 1 or any(own is None for own, _ in pairs):
+        return ""
+    steps = {None if own is None or result is None else own - result for own, result in pairs}
+    if len(steps) > 1 or (step := steps.pop()) is None:
+        return "" if place else "x"
+    return "coarser" if step > 0 else "finer" if step < 0 else "same_scale"
 
 
 def _in_long_lists(names: list[str]) -> list[str]:
@@ -190,7 +208,7 @@ def _other_names(port: ScopedPort) -> list[str]:
 
 def _as_feature_map(port: ScopedPort, body: Body) -> str:
     result = body.mention(port, "result")
-    is_map = result and result.name.isdigit() and _level(port, body) is not None
+    is_map = result and result.name.isdigit() and level_of(port, body) is not None
     return f"features_{body.outputs.index(port)}" if is_map else ""
 
 
@@ -226,12 +244,12 @@ def _listed_names(ports: list[ScopedPort], body: Body | None = None) -> list[str
 def _pyramid(columns: list[list[ScopedPort]], block: Block) -> list[int]:
     """Their levels, if they are maps of different strides that are the same in every call."""
     pairs = zip(columns, block.calls, strict=True)
-    levels, *others = {tuple(_level(port, call) for port in ports) for ports, call in pairs}
+    levels, *others = {tuple(level_of(port, call) for port in ports) for ports, call in pairs}
     found = [level for level in levels if level is not None]
     return found if not others and len(set(found)) == len(levels) > 1 else []
 
 
-def _level(port: ScopedPort, body: Body) -> int | None:
+def level_of(port: ScopedPort, body: Body) -> int | None:
     """How often the model's image has been halved, to give its sides."""
     image, shape = body.member.programs[0].inputs[0].ports[0].tensor.shape, port.tensor.shape
     if not len(image) == len(shape) == 3:

@@ -1,0 +1,170 @@
+"""What a closed block holds, in a line or two."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from nnspec.compiler.graph.checked import Call, Graph, Node
+from nnspec.compiler.ops.activations import Activation
+from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.convolution import Convolution
+from nnspec.compiler.ops.products import ScaledDotProductAttention
+from nnspec.core.diagnostics import count
+from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
+from nnspec.renderers.poster.equations import equation
+from nnspec.renderers.poster.kinds import block_title, computed_kernel, kind_of, step_count
+from nnspec.renderers.poster.roles import tells_role
+from nnspec.renderers.poster.sketch import drawn_as, own_words, per_graph, substance
+
+MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
+MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
+PLUMBING = ("layout", "weights", "join", "math")
+MOST_NAMED, MOST_ROLES = 6, 3
+LARGEST_OPENED = 1000  # nodes
+LAYERS = ("conv", "linear", "norm", "attention", "resample", "opaque")
+# Steps without weights that a reader would look for.
+NOTABLE = {"TopK", "Sort", "Gather", "Softmax", "Sin", "Cos", "Exp", "Log", "Atan2", "Roll"}
+NOTABLE |= {"Cumsum", "SolveTriangular"}
+
+
+def closed_facts(block: Graph, title: str) -> list[str]:
+    if block.definition.hints.get("draw") == "box":
+        return _summary(block, title)
+    return [equation(block)] if _wraps_a_layer(block) else _inside(block, title, described=False)
+
+
+def few_layers(block: Graph) -> list[str]:
+    """Their names, if it is only a short chain of them."""
+    calls = [call for node in block.nodes.values() for call in node.calls]
+    is_chain = all(isinstance(call.target, Op) and len(call.operands) == 1 for call in calls)
+    is_short = len(calls) <= MOST_CLOSED + 1 and len(substance(block)) > 1 and block.parameters
+    return [call.name for call in calls] if is_chain and is_short else []
+
+
+def _summary(block: Graph, title: str) -> list[str]:
+    """For a block that a hint has closed: its layer's settings, its heads, or its contents."""
+    calls = [call for node in block.nodes.values() for call in node.calls]
+    if inner := _layer_over_items(block):
+        return inner
+    is_one_layer = len(substance(block)) <= 1 and not equation(block)
+    if is_one_layer and 0 < len(inside := _inside(block, title, True)) <= MOST_CLOSED:
+        return inside
+    queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
+    if kernel := computed_kernel(block):
+        saved = (x.name for x in block.nodes.values() if x.calls and x.calls[0].name == "Parameter")
+        groups = [f"groups={kernel.groups}"] if kernel.groups > 1 else []
+        return [*groups, f"kernel computed from {', '.join(saved) or 'constants'}"]
+    if len(queries) == 1 and len(queries[0].shape) > 2:
+        return [count(queries[0].shape[-3], "head")]
+    if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
+        return []
+    if line := equation(block):
+        return [line]
+    is_said = step_count(block) == 1 or kind_of(block) in ("conv", "norm")
+    return [] if is_said else _layers(block)
+
+
+def _wraps_a_layer(block: Graph) -> bool:
+    """Whether it adds or multiplies weights of its own round its one layer."""
+    layers = substance(block)
+    has_more = len(layers) == 1 and 0 < layers[0].parameters < block.parameters
+    return has_more and not own_words(block) and bool(equation(block))
+
+
+def _layer_over_items(block: Graph) -> list[str]:
+    """For a 2-d layer on several maps of one sample, which a spec writes as a 3-d one."""
+    label, layers = block.prose.label or "", substance(block)
+    if len(layers) != 1 or not label.endswith("2d") or layers[0].name != f"{label[:-2]}3d":
+        return []
+    op = layers[0].target
+    window = [op.window().removeprefix("1×")] if isinstance(op, Convolution) else []
+    return [*window, "on each map"]
+
+
+def _short_title(call: Call) -> str:
+    """With its kernel, if it is a convolution."""
+    if isinstance(call.target, Convolution):
+        return f"{call.name} {call.target.window()}"
+    title = block_title(call.target)[0] if isinstance(call.target, Graph) else call.name
+    return title.partition(" (")[0].replace("ScaledDotProductAttention", "attention")
+
+
+def _inside(block: Graph, title: str, described: bool) -> list[str]:
+    """A closed block's steps and their settings, but for plumbing that its author has described."""
+    layers, steps = substance(block), list(islice(_steps(block, described), MOST_STEPS))
+    found: list[str] = []
+    for step, caption in zip(steps, step_captions(steps), strict=True):
+        if step not in layers:
+            if caption.facts:
+                found.append(" ".join([caption.title.lower(), *caption.facts]))
+            continue
+        name = caption.title
+        if isinstance(op := step.target, Convolution) and op.groups == 1 and op.window() in title:
+            name = step.name
+        worth_naming = step.parameters or caption.facts or name != step.name
+        if worth_naming and name.lower() not in title.lower():
+            found.append(name)
+        found += caption.facts
+    return found if len(found) <= MOST_LISTED else [*found[:MOST_LISTED], "…"]
+
+
+def _steps(block: Graph, described: bool) -> Iterator[Call]:
+    calls = [call for node in block.nodes.values() for call in dict.fromkeys(node.calls)]
+    described = bool(described or block.prose.label or block.prose.doc) and len(calls) > 1
+    for call in calls:
+        if isinstance(call.target, Graph):
+            if not described or substance(call.target):
+                yield from _steps(call.target, described=False)
+        elif not described or call.target.kind not in PLUMBING:
+            yield call
+
+
+def _layers(block: Graph) -> list[str]:
+    """Its layers in their order, each kind once, and with their roles if those are few."""
+    counts, roles = Counter[str](), dict[str, list[str]]()
+    for node, holder in _telling(block):
+        call = node.calls[0]
+        counts[name := _short_title(call).replace(",", "")] += len(node.calls)
+        if call.parameters and tells_role(node.name, call, name, "linear", holder):
+            roles.setdefault(name, []).append(node.name)
+    names = [_with_count(name, count, roles.get(name, [])) for name, count in counts.items()]
+    if not names:
+        return []
+    listed = ", ".join([*names[:MOST_NAMED], "…"] if names[MOST_NAMED:] else names)
+    return [listed if _has_layers(block) else f"with {listed}"]
+
+
+def _with_count(name: str, count: int, roles: list[str]) -> str:
+    if len(roles) == count <= MOST_ROLES and name == "Linear":
+        return f"{name} ({', '.join(roles)})"
+    return name if count == 1 or name in NOTABLE else f"{count} × {name}"
+
+
+def _has_layers(block: Graph) -> bool:
+    return bool(block.parameters or block.flops)
+
+
+def _telling(block: Graph) -> Iterator[tuple[Node, Graph]]:
+    """A function without weights gives way to what it holds."""
+    for node in (node for node in block.nodes.values() if node.calls):
+        target = node.calls[0].target
+        if isinstance(target, Graph):
+            if drawn_as(target) == "inline" or not (target.parameters or shared_in(target)):
+                yield from _telling(target) if target.size < LARGEST_OPENED else ()
+            else:
+                yield node, block
+        elif target.op_name in NOTABLE or target.kind in LAYERS or _is_nonlinear(target):
+            yield node, block
+
+
+def _is_nonlinear(op: Op) -> bool:
+    return isinstance(op, Activation) and op.op_name != "Identity"
+
+
+@per_graph
+def shared_in(block: Graph) -> set[str]:
+    """The shared weights that it uses, at any depth."""
+    own = {node.shared for node in block.nodes.values() if node.calls and node.shared}
+    return own.union(*map(shared_in, block.children()))

@@ -1,0 +1,145 @@
+"""Where a block has several forms, says which one each box is, and how the undrawn ones differ."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from string import digits
+
+from nnspec.compiler.graph.checked import Graph, Node, called_by
+from nnspec.compiler.language.expressions import names_in
+from nnspec.renderers.poster.constructs import times_text
+from nnspec.renderers.poster.content import Box, Panel
+from nnspec.renderers.poster.features import Difference, difference, is_plain, unmatched
+from nnspec.renderers.poster.switches import among_copies
+from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
+
+MOST_NOTES, MOST_ON_A_BOX = 3, 2
+Times = Mapping[Graph, int]
+
+
+def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times) -> None:
+    """`undrawn` are the calls that no panel shows."""
+    namesakes: dict[str, list[Panel]] = defaultdict(list)
+    for panel in (panel for panel in panels if not panel.main):
+        namesakes[class_title(panel.graphs[0])].append(panel)
+    others: dict[Panel, list[Graph]] = defaultdict(list)
+    for graph in (x for x in undrawn if times[x] and class_title(x) in namesakes):
+        nearest = min(namesakes[class_title(graph)], key=lambda x: _distance(x.graphs[0], graph))
+        others[nearest].append(graph)
+    places = _places_in_loops(panels)
+    explained: set[Graph] = set()
+    for panel, graphs in others.items():
+        _count_runs(panel, graphs, times, places)
+        if panel.graphs[0] in places or all(is_plain(panel.graphs[0], x) for x in graphs):
+            _note_others(panel, graphs, times, places)
+            _mark_optional(panel, graphs, times, places)
+            explained.update(graphs)
+    usual: dict[Graph, Graph] = {}
+    for own in namesakes.values():
+        for title in {panel_title(panel.graphs) for panel in own}:
+            alike = (panel for panel in own if panel_title(panel.graphs) == title)
+            graphs = [x for panel in alike for x in (*panel.graphs, *others.get(panel, ()))]
+            graphs = [x for x in graphs if x in explained or x not in undrawn]
+            if len(graphs) > 1 and (len(own) > 1 or own[0] in others):
+                usual |= dict.fromkeys(graphs, usual_form(graphs, times))
+    for box in (x for panel in panels for x in panel.boxes if x.role == "node" and x.form == "box"):
+        _name_form(box, usual)
+        blocks = called_by(node for _, nodes in box.members for node in nodes)
+        closed = {block for block in blocks if block in undrawn}
+        if closed and closed <= explained and box.kind == "block":
+            box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
+
+
+def _distance(base: Graph, other: Graph) -> tuple[int, int]:
+    return len(difference(base, other).phrases), abs(len(base.inputs) - len(other.inputs))
+
+
+def _places_in_loops(panels: list[Panel]) -> dict[Graph, str]:
+    """For the calls that only open or close a stacked row."""
+    found: dict[Graph, set[str]] = defaultdict(set)
+    for box in (box for panel in panels for box in panel.boxes if box.in_a_row):
+        for _, nodes in box.members:
+            blocks = [call.target for node in nodes for call in node.calls]
+            if not any(call.gives_several for node in nodes for call in node.calls):
+                continue  # it is a plain row of layers
+            for block, place in zip(blocks, ["first", *[""] * len(blocks[2:]), "last"]):  # noqa: B905
+                if isinstance(block, Graph):
+                    found[block].add(place)
+    return {graph: min(places) for graph, places in found.items() if all(places)}
+
+
+def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
+    found = {places.get(graph, "") for graph in graphs}
+    return found.pop() if len(found) == 1 else ""
+
+
+def _count_runs(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
+    drawn = sum(times[graph] for graph in panel.graphs)
+    place = _which(panel.graphs, places)
+    which = f"the {place}" if place else f"{drawn:,} of them"
+    panel.subtitle = f"Runs {times_text(drawn + sum(times[x] for x in others))}; drawn for {which}"
+
+
+def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
+    """For what the boxes cannot say: a circle has no room, and some nodes have no box."""
+    groups: dict[Difference, list[Graph]] = defaultdict(list)
+    for graph in others:
+        extra, lacking = difference(panel.graphs[0], graph)
+        groups[Difference(extra, tuple(x for x in lacking if x == "residual"))].append(graph)
+    total = sum(times[graph] for graph in (*panel.graphs, *others))
+    runs = Counter({key: sum(times[x] for x in own) for key, own in groups.items() if any(key)})
+    for key, count in runs.most_common(MOST_NOTES):
+        place = _which(groups[key], places)
+        who = f"The {place}" if place else f"{count:,} of the {total:,}"
+        panel.notes.append(f"{who}: {key.text()}.")
+
+
+def _mark_optional(
+    panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]
+) -> None:
+    graph, graphs = panel.graphs[0], [*panel.graphs, *others]
+    lacking: dict[Graph, set[Node]] = defaultdict(set)
+    absent: dict[Graph, set[str]] = defaultdict(set)  # inputs
+    for other in others:
+        if difference(graph, other).lacking:
+            lacking[other] = {step.node for step in unmatched(graph, other)[0] if step.is_telling}
+        names = {name.rstrip("_" + digits) for name, x in other.inputs.items() if x is not None}
+        absent[other] = set(difference(graph, other).lacking) - names
+    for box in (box for box in panel.boxes if box.form != "tag" and box.role != "output"):
+        if box.role == "input":
+            having = [x for x in graphs if box.name.rstrip("_" + digits) not in absent[x]]
+        else:
+            having = [x for x in graphs if box.members[0][1][-1] not in lacking[x]]
+        if len(having) < len(graphs):
+            some, total = (sum(times[x] for x in own) for own in (having, graphs))
+            place = _which(having, places)
+            box.optional = True
+            box.facts += (f"only in the {place}" if place else f"only in {some:,} of {total:,}",)
+
+
+def _name_form(box: Box, usual: dict[Graph, Graph]) -> None:
+    """What it has or lacks beside the usual form, unless it shows the switch for that."""
+    rows = [
+        [call.target for node in (nodes if box.in_a_row else nodes[-1:]) for call in node.calls]
+        for _, nodes in box.members
+    ]
+    blocks = list(dict.fromkeys(x for row in rows for x in row if isinstance(x, Graph)))
+    if not blocks or not usual.keys() >= {*blocks} or _shows_switches(box, blocks):
+        return
+    if box.in_a_row and any(len(block.outputs) > 1 for block in blocks):  # their panel says it
+        return
+    phrases = {x: difference(usual[x], x).phrases[:MOST_ON_A_BOX] for x in blocks}
+    for phrase in list(dict.fromkeys(x for own in phrases.values() for x in own))[:MOST_ON_A_BOX]:
+        patterns = {
+            tuple(isinstance(x, Graph) and phrase in phrases[x] for x in row) for row in rows
+        }
+        if phrase.partition(" ")[2] not in " ".join(box.facts):
+            box.facts += (among_copies(phrase, patterns),)
+
+
+def _shows_switches(box: Box, blocks: list[Graph]) -> bool:
+    conditions = (x.when for block in blocks for x in block.definition.nodes.values() if x.when)
+    names = {name for condition in conditions for name in names_in(condition.expr)}
+    said = " ".join(box.facts)
+    return bool(names) and all(x.removeprefix("with_").removeprefix("use_") in said for x in names)
