@@ -336,3 +336,39 @@ def test_a_tuples_items_go_by_their_variables():
 
     module = module_of(forward, boxes=nn.Linear(4, 4), scores=nn.Linear(4, 2))
     assert list(import_whole(module, torch.rand(1, 4)).checked.outputs) == ["scores", "boxes"]
+
+
+class SamePad(nn.Conv2d):
+    def forward(self, x):
+        return super().forward(F.pad(x, [self.kernel_size[0] // 2] * 4))
+
+
+class Mobile(nn.Module):
+    def __init__(self, size, pads):
+        super().__init__()
+        self.expand, self.project = nn.Conv2d(2, 2, 1), nn.Conv2d(2, 2, 1)
+        self.mix = SamePad(2, 2, size) if pads else nn.Conv2d(2, 2, size, padding=size // 2)
+
+    def forward(self, x):
+        return self.project(self.mix(self.expand(x).relu()).relu())
+
+
+def test_layers_that_stand_in_for_each_other_share_a_param():
+    settings = [(3, True), (5, True), (3, False), (5, False), (5, False)]
+    spec = imported(nn.Sequential(*(Mobile(*x) for x in settings)), (2, 8, 8))
+    assert [x for x in spec["blocks"]["Mobile"]["params"] if "kernel" in x] == ["kernel_size"]
+
+
+def test_a_weighted_sum_is_one_box_with_its_formula():
+    def forward(self, x):
+        weights = self.edges.relu()
+        total, given = weights.sum(), [self.a(x), self.b(x)]
+        return self.c(
+            torch.stack([y * weights[n] / (total + 0.5) for n, y in enumerate(given)], -1).sum(-1)
+        )
+
+    layers = {name: nn.Linear(4, 4) for name in "abc"}
+    module = module_of(forward, **layers)
+    module.edges = nn.Parameter(torch.ones(2))
+    boxes = [" ".join(node.lines) for node in picture_of(module, 4).nodes.values()]
+    assert sum("WeightedSum" in box and "/ (sum(weights) + 0.5)" in box for box in boxes) == 1

@@ -19,7 +19,7 @@ from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 
 NOTABLE = ("topk", "sort", "grid_sampler_2d")  # beside every function from outside torch
-MOST_NAMED = 8
+OWN_LIBRARIES, MOST_NAMED = ("aten", "prim", "prims"), 8
 
 
 class Boundary(NamedTuple):
@@ -121,18 +121,13 @@ class _PartialTranslator(Translator):
 
     def _contents(self, region: Region) -> str:
         """The modules in it, and the functions that a reader would look for."""
-        names, source = [], self._source(region)
-        depth = len(self.regions.stack(region))
+        names = list(map(_class_name, self.regions.calls_within(region)))
         for node in self.regions.members(region):
-            stack = facts(node).stack
-            inner = [call for call in stack[depth:] if call is not region.call]
-            library, _, function = str(node.target).partition(".")
-            function = function.partition(".")[0]
-            if inner and _class_name(inner[0]) != source:
-                names.append(_class_name(inner[0]))
-            if function in NOTABLE or (function and library not in ("aten", "prim", "prims")):
-                names += [function] if function.isidentifier() else []
-        found = list(dict.fromkeys(names))[:MOST_NAMED]
+            library, function, *_ = f"{node.target}..".split(".")
+            if function in NOTABLE or (function.isidentifier() and library not in OWN_LIBRARIES):
+                names.append(function)
+        said = self._source(region)
+        found = [name for name in dict.fromkeys(names) if name not in said][:MOST_NAMED]
         return f"Runs {', '.join(found)}." if found else ""
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:

@@ -133,10 +133,11 @@ class Regions:
         return tuple(call for call in calls if self.spans.get(call, [0])[0] <= region.start)
 
     def calls_within(self, region: Region) -> list[ModuleCall]:
-        """The outermost calls of modules that lie wholly in it."""
+        """The outermost calls of modules that lie wholly in it, but for one that it is."""
 
         def is_within(call: ModuleCall) -> bool:
-            return region.start <= self.spans[call][0] and self.spans[call][1] <= region.end
+            start, end = self.spans[call]
+            return region.start <= start and end <= region.end and call is not region.call
 
         stacks = (facts(node).stack[1:] for node in self.members(region))
         found = (next(filter(is_within, stack), None) for stack in stacks)

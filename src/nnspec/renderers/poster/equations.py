@@ -8,12 +8,13 @@ from typing import NamedTuple
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
-from nnspec.renderers.poster.sketch import RESHAPES, per_graph, substance
+from nnspec.renderers.poster.sketch import per_graph, substance
 
 LONGEST, MOST_STEPS = 84, 24  # letters, and nodes
+MOST_LINES = 2
 SUM, PRODUCT, ATOM = range(3)  # how tightly a term holds together
 SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": ("/", PRODUCT)}
-PASSED_OVER = ("Detach", "To", "Identity", "Expand")
+PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Reshape", "Unbind")
 REDUCTIONS = ("Sum", "Mean", "Var", "Std", "Amax", "Amin", "Norm", "Softmax")  # over some axis
 
 
@@ -25,7 +26,7 @@ class Term(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-Known = dict[str, Term]  # what a called block's inputs stand for
+Known = dict[str, Term]  # what a called block's inputs, or earlier results, stand for
 
 
 class _UnsayableError(Exception):
@@ -35,20 +36,25 @@ class _UnsayableError(Exception):
 @per_graph
 def equation(block: Graph) -> str:
     """Empty unless a line can say all that it computes. Axes and reshapes are left out."""
-    if not block.inputs or len(block.outputs) > 1 or len(block.nodes) > MOST_STEPS:
+    if not block.inputs or len(block.outputs) > MOST_LINES or len(block.nodes) > MOST_STEPS:
         return ""
+    lines, known = [], Known()
     try:
-        term = _term(block, next(iter(block.outputs.values())), {})
+        for name, wire in block.outputs.items():
+            lines.append(f"{name} = {_term(block, wire, known).text}")
+            if (source := block.origin(wire)) and not source.path:
+                known[source.name] = Term(name)
     except _UnsayableError:
         return ""
-    return term.text if " " in term.text or term.text.count("(") > 1 else ""
+    text = "; ".join(lines) if lines[1:] else lines[0].partition(" = ")[2]
+    return text if text.count(" ") > 4 * len(lines[1:]) or text.count("(") > 1 else ""
 
 
 def _term(block: Graph, wire: Wire | None, known: Known) -> Term:
     wire = block.origin(wire)
     if wire is None or not (wire.name in block.inputs or wire.name in block.nodes):
         raise _UnsayableError
-    if wire.name in block.inputs:
+    if wire.name in block.inputs or wire.name in known:
         term = known.get(wire.name, Term(wire.name))
     else:
         term = _result(block, block.nodes[wire.name], known)
@@ -103,7 +109,7 @@ def _stacked(block: Graph, total: Node) -> Node | None:
 
 def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
     name = op.op_name
-    if isinstance(op, RESHAPES) or name in (*PASSED_OVER, "Unbind"):
+    if name in PASSED_OVER:
         return terms[0]
     if name in SIGNS:
         (sign, binding), other = SIGNS[name], getattr(op, "other", None)

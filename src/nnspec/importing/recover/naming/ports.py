@@ -143,7 +143,8 @@ class PortNames:
                     inner.example.variable(next(iter(inner.parts)).scope) or inner.key.hint
                 )
         body, part = next(iter(node.parts.items()))
-        is_piece = part.step and part.step.op_name == "Unbind"  # of a table, whose name says more
+        # A piece or a reshape is named after what it is made from.
+        is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
 
