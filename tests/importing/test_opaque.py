@@ -143,4 +143,4 @@ def test_the_head_after_each_samples_proposals_is_written_out():
     assert "head: " in arch.text and "parameter_count" not in arch.text
     assert list(arch.checked.outputs) == ["output0_scores"]
     assert arch.opaque == ["proposals.best"]
-    assert "Runs sort." in arch.svg()
+    assert "Runs argsort." in arch.svg()

@@ -18,7 +18,7 @@ from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.dtypes import dtype_of
 
-NOTABLE = ("topk", "sort", "grid_sampler_2d")  # beside every function from outside torch
+NOTABLE = ("topk", "sort", "argsort", "grid_sampler_2d")  # and all from outside torch
 OWN_LIBRARIES, MOST_NAMED = ("aten", "prim", "prims"), 8
 
 
