@@ -20,7 +20,7 @@ TWO_TOWERS = {"clip": "visual", "pe": "visual", "siglip2": "vision_model"}  # th
 def import_family(kind, most_sizes):
     """With random weights. Sizes that take another image, or give other outputs, are left out."""
 
-    def build(size):
+    def network(size):
         if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
             model = kind._init_model(SimpleNamespace(size=size))
             return getattr(model, TWO_TOWERS[kind.FAMILY])
@@ -28,6 +28,14 @@ def import_family(kind, most_sizes):
         if kind.FAMILY == "depth_anything3":  # without the rule of thumb for the sky, as exported
             model.export = True
         return model.det if kind.FAMILY == "ppocr" else model  # the first of its two networks
+
+    def build(size):
+        model = network(size)
+        if kind.FAMILY in TWO_TOWERS:
+            model.__doc__ = "The image tower of a zero-shot classifier."
+        elif kind.FAMILY != "ppocr" and "wrapper" not in (kind.__doc__ or "wrapper"):
+            model.__doc__ = kind.__doc__  # it names the task, and becomes the subtitle
+        return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
     side = next(iter(sides.values()))

@@ -372,3 +372,9 @@ def test_a_weighted_sum_is_one_box_with_its_formula():
     module.edges = nn.Parameter(torch.ones(2))
     boxes = [" ".join(node.lines) for node in picture_of(module, 4).nodes.values()]
     assert sum("WeightedSum" in box and "/ (sum(weights) + 0.5)" in box for box in boxes) == 1
+
+
+def test_a_docstring_on_the_model_itself_is_the_doc():
+    module = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+    module.__doc__ = "Scores four features. It is small."
+    assert imported(module, (4,))["doc"] == "Scores four features."

@@ -45,7 +45,7 @@ from nnspec.importing.modules.probing import Way
 from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.runs import Runs
 from nnspec.importing.modules.saved import Saved
-from nnspec.importing.modules.scopes import scope_of
+from nnspec.importing.modules.scopes import first_sentence, scope_of
 from nnspec.importing.modules.translate import UntranslatedError, located, translate
 from nnspec.importing.modules.trials import Trial
 from nnspec.importing.modules.wrappers import initialised, runnable
@@ -166,6 +166,7 @@ def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
         saved_keys=list(runs.saved.state),
         tied_keys=runs.saved.tied_keys(),
         title=title,
+        doc=first_sentence(vars(module).get("__doc__")),
         notes=remarks,
     )
 

@@ -23,13 +23,13 @@ UNITS = """
 inputs: {x: [4]}
 nodes:
   a: {op: Unit, repeat: 3}
-  b: {op: Unit, gated: false}
+  b: {op: Unit, gated: false, width: 6}
 blocks:
   Unit:
     poster: {params: [], draw: %s}
-    params: {gated: true}
+    params: {gated: true, width: 4}
     nodes:
-      up:   {op: Linear, out_features: 4}
+      up:   {op: Linear, out_features: width}
       gate: {op: Linear, out_features: 4, when: gated}
       act:  {op: ReLU}
 """
@@ -45,7 +45,8 @@ def test_the_usual_form_has_the_plain_name(load):
 
 def test_one_panel_marks_what_some_runs_lack(load):
     picture = drawn(load(UNITS % "once"))
-    assert "Runs 4 times; drawn for 3 of them" in picture.panels["Unit"].lines
+    assert "Runs 4 times" in picture.panels["Unit"].lines
+    assert "6" in words(picture, "Unit/up")  # which only the run without a gate has
     assert "only in 3 of 4" in words(picture, "Unit/gate")
     assert "only in" not in words(picture, "Unit/up")
     assert "Not in every run" in picture.lines
@@ -172,7 +173,7 @@ def test_copies_that_differ_in_many_ways_get_a_table(load):
         """)
     )
     assert "copies 1 to 3 of the table" in words(picture, "test/a")
-    assert "k 3 5 3 hidden 5 6 7 d 1 none 3 wide yes no yes" in " ".join(
+    assert "k 3 5 3 hidden 5 6 7 b d 1 none 3 wide yes no yes" in " ".join(
         picture.panels["test"].lines
     )
 
@@ -220,3 +221,22 @@ def test_streams_keep_their_columns(load):
     for side in "pid":
         areas = [picture.nodes[f"test/{side}{n}"].area for n in range(5)]
         assert len({area.left + area.right for area in areas}) == 1
+
+
+def test_a_block_names_the_wires_that_enter_it(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4]}
+        nodes:
+          a: {op: Sin}
+          b: {op: Cos, from: x}
+          c: {op: Exp, from: x}
+          d: {op: Mix, from: [a, b, c]}
+          e: {op: Mix, from: [d, d, x]}
+        blocks:
+          Mix:
+            inputs: [detail, context, edge]
+            nodes: {m: {op: Mul, from: [detail, edge]}, s: {op: Add, from: [m, context]}}
+        """)
+    )
+    assert "takes detail, context, edge" in words(picture, "test/d")

@@ -73,7 +73,7 @@ class Scopes:
             first = code.co_consts[0] if code.co_consts else None
             # Before Python 3.14, the first constant is `None` if there is no docstring.
             documented = code.co_flags & getattr(inspect, "CO_HAS_DOCSTRING", code.co_flags)
-            doc = _first_sentence(first) if documented else ""
+            doc = first_sentence(first) if documented else ""
             self.known[call] = Scope(
                 owner.path, call.number, code, code.co_name, kind="function", doc=doc
             )
@@ -128,7 +128,7 @@ def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
         is_container=is_container,
         is_builtin=is_builtin,
         children=count_children(module),
-        doc="" if is_builtin else _first_sentence(vars(kind).get("__doc__")),
+        doc="" if is_builtin else first_sentence(vars(kind).get("__doc__")),
         arguments={name: value for name, value in kept.items() if _is_plain(value)},
     )
 
@@ -142,7 +142,7 @@ def _is_plain(value: Any) -> bool:
     return all(isinstance(item, int | float | str | None) for item in items(value))
 
 
-def _first_sentence(docstring: object) -> str:
+def first_sentence(docstring: object) -> str:
     """Nothing if it is long, or only the heading of a list of arguments."""
     if not isinstance(docstring, str):
         return ""

@@ -21,7 +21,7 @@ SHORT = {"ScaledDotProductAttention": "attend", "MatMul": "matmul", "Dropout": "
 SHORT |= {"To": "cast", "StochasticDepth": "drop_path"}
 # Variables that say nothing of what they hold.
 VAGUE = re.compile(
-    r"([xyzho]|(in|out)puts?|outs?|xs|args|res(ults?)?|ret|te?mp|hidden_states?)_?\d*"
+    r"([xyzho]|(in|out)puts?|outs?|xs|args|res(ults?)?|ret|te?mp|hidden_states?|x_or_\w+)_?\d*"
 )
 SHORT_NAME, LONGEST_NAME = 12, 20
 MOST_NAMED = 3  # kinds of layer, in the name of a block that has none of its own

@@ -56,6 +56,7 @@ class Origin:
     input_names: Sequence[str]
     saved_keys: Collection[str] = ()  # all that its checkpoints hold, whether used or not
     title: str | None = None  # by default, the name of its class
+    doc: str = ""  # if the model has a docstring of its own, beside its class's
     notes: Sequence[str] = ()  # comments to head the spec
     tied_keys: Mapping[str, str] = field(default_factory=dict)  # each with its tensor's first
     config_fields: Mapping[str, str] = field(default_factory=dict)  # the param for each

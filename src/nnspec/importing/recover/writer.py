@@ -34,7 +34,10 @@ def spec_data(
     model, origin = blocks[-1], family.first.origin
     own, given = class_name(origin.root), origin.title
     title = escaped(given if given and given != _slug(own) else own)  # a file's name has no case
-    doc, entries = model.calls[0].scope.doc or origin.root.doc, _shared_entries(blocks)
+    doc, entries = (
+        origin.doc or model.calls[0].scope.doc or origin.root.doc,
+        _shared_entries(blocks),
+    )
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
     drawn, panels = choose_drawing(blocks, family)

@@ -18,7 +18,7 @@ PITCH = 12
 MARGIN = 22  # between a column and the wires that climb beside it
 SHORTEST = 240  # column
 MOST_WIRES = 2  # at a cut
-TALL = 1300  # a diagram that is lower is not worth turning more than one
+TALL = 2000  # a diagram that is lower is not worth turning more than one
 WIRE_COST = 45  # the unevenness, in pixels, that is worth one wire fewer at a cut
 
 

@@ -12,6 +12,7 @@ merging    one caption for a box that stands for several calls
 switches   a block's switches in words
 features   what sets two forms of a block apart
 forms      which form each box is, and how those without a panel differ
+covering   whether a panel can list the sizes of a simpler form too
 carrying   what one step of a loop hands to the next
 listing    the values of those calls, side by side
 symbols    or as letters, with a table

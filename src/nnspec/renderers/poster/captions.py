@@ -63,7 +63,8 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
         return _folded_words([node.calls[0] for node in item.nodes], op)
     title, facts, shows_shape, _, after_shape = full_caption(op, call.operands)
     if isinstance(op, Parameter) and not call.prose.label:
-        return Words(readable(item.name), op.kind, facts, op=title)
+        facts = tuple(fact for fact in facts if fact != "buffer=true")
+        return Words(readable(item.name), op.kind, facts, op="Buffer" if op.buffer else title)
     return Words(title, op.kind, facts, shows_shape, after_shape)
 
 

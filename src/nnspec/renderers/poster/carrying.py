@@ -9,7 +9,9 @@ from nnspec.compiler.graph.checked import Graph, Node, Wire
 from nnspec.compiler.graph.modes import REPEAT
 from nnspec.compiler.ops.conversions import Detach
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section
+from nnspec.renderers.poster.equations import expression
 from nnspec.renderers.poster.features import feature
+from nnspec.renderers.poster.roles import shown_name
 from nnspec.renderers.poster.wires import tag_for
 
 BEFORE, FIRST = "from the step before", "from the first step"
@@ -24,7 +26,7 @@ def show_carried(panels: list[Panel]) -> None:
             panel = homes.get(graph)
             if panel and panel not in done and len(carried) > 1:  # one alone is the main path
                 done.add(panel)
-                _show(panel.sections[0], graph, carried)
+                _show(panel, graph, carried)
 
 
 # For each input that an earlier step gives: which step that is, its graph, and its output.
@@ -50,13 +52,16 @@ def _in_a_row(nodes: list[Node]) -> Iterator[tuple[Graph, Carried]]:
         yield from _in_a_repeat(node)
 
 
-def _show(section: Section, graph: Graph, carried: Carried) -> None:
+def _show(panel: Panel, graph: Graph, carried: Carried) -> None:
+    section = panel.sections[0]
     handed: dict[Box, list[str]] = {}
     for box in (box for box in section.boxes if box.role == "input" and box.name in carried):
         step, source, output = carried[box.name]
         box.facts += (step,)
         if step == BEFORE and (maker := _twin_box(section, graph, source, output)):
             handed.setdefault(maker, []).append(box.title)
+        elif step == FIRST and (line := _made_by(source, output, graph)):
+            panel.notes.append(f"The first step makes {box.title} as {line}.")
     for maker, titles in handed.items():
         tag = tag_for(maker, f"next {', '.join(titles)}")
         tag.id, place = f"{maker.id}-0", section.boxes.index(maker) + 1
@@ -66,6 +71,13 @@ def _show(section: Section, graph: Graph, carried: Carried) -> None:
         else:
             section.boxes.insert(place, tag)
             section.edges.append(Edge(maker, tag))
+
+
+def _made_by(source: Graph, output: str, drawn: Graph) -> str:
+    """From what the drawn step has too, which goes by the title of its box."""
+    layers = (x for x in source.nodes.values() if x.calls and x.calls[0].parameters)
+    common = {x.name: shown_name(x.calls[0]) for x in layers if x.name in drawn.nodes}
+    return expression(source, source.outputs[output], common)
 
 
 def _twin_box(section: Section, graph: Graph, source: Graph, output: str) -> Box | None:

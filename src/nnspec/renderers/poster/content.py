@@ -99,6 +99,7 @@ class Panel:
     notes: list[str] = field(default_factory=list)
     graphs: list[Graph] = field(default_factory=list)
     node: Node | None = None  # of the model's graph, for a main part
+    covers: list[Graph] = field(default_factory=list)  # simpler calls, whose sizes it lists too
     table: Table | None = None  # the value of each letter in its boxes, call by call
     mark: str = ""  # in a diff, of the node that a main part is
 

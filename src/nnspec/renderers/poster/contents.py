@@ -30,9 +30,11 @@ NOTABLE |= {"Cumsum", "SolveTriangular"}
 
 
 def closed_facts(block: Graph, title: str) -> list[str]:
+    if inner := _layer_over_items(block):
+        return inner
     if block.definition.hints.get("draw") == "box":
         return _summary(block, title)
-    return [equation(block)] if _wraps_a_layer(block) else _inside(block, title, described=False)
+    return [equation(block)] if _adds_weights(block) else _inside(block, title, described=False)
 
 
 def few_layers(block: Graph) -> list[str]:
@@ -46,8 +48,6 @@ def few_layers(block: Graph) -> list[str]:
 def _summary(block: Graph, title: str) -> list[str]:
     """For a block that a hint has closed: its layer's settings, its heads, or its contents."""
     calls = [call for node in block.nodes.values() for call in node.calls]
-    if inner := _layer_over_items(block):
-        return inner
     is_one_layer = len(substance(block)) <= 1 and not equation(block)
     if is_one_layer and 0 < len(inside := _inside(block, title, True)) <= MOST_CLOSED:
         return inside
@@ -66,10 +66,10 @@ def _summary(block: Graph, title: str) -> list[str]:
     return [] if is_said else _layers(block)
 
 
-def _wraps_a_layer(block: Graph) -> bool:
-    """Whether it adds or multiplies weights of its own round its one layer."""
+def _adds_weights(block: Graph) -> bool:
+    """Whether it adds or multiplies weights of its own round its one layer or activation."""
     layers = substance(block)
-    has_more = len(layers) == 1 and 0 < layers[0].parameters < block.parameters
+    has_more = len(layers) == 1 and layers[0].parameters < block.parameters
     return has_more and not own_words(block) and bool(equation(block))
 
 
@@ -164,7 +164,17 @@ def _is_nonlinear(op: Op) -> bool:
 
 
 @per_graph
-def shared_in(block: Graph) -> set[str]:
-    """The shared weights that it uses, at any depth."""
-    own = {node.shared for node in block.nodes.values() if node.calls and node.shared}
-    return own.union(*map(shared_in, block.children()))
+def shared_in(block: Graph) -> Counter[str]:
+    """How often it uses each set of shared weights, at any depth."""
+    found = Counter[str]()
+    for node in block.nodes.values():
+        found += shared_by(node)
+    return found
+
+
+def shared_by(node: Node) -> Counter[str]:
+    found = Counter([node.shared] * len(node.calls) if node.shared else ())
+    for call, times in Counter(() if node.shared else node.calls).items():
+        if isinstance(call.target, Graph):
+            found.update({name: times * uses for name, uses in shared_in(call.target).items()})
+    return found

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
@@ -10,7 +12,7 @@ from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.renderers.poster.sketch import per_graph, substance
 
-LONGEST, MOST_STEPS = 84, 24  # letters, and nodes
+LONGEST, MOST_STEPS = 90, 24  # letters, and nodes
 MOST_LINES = 2
 SUM, PRODUCT, ATOM = range(3)  # how tightly a term holds together
 SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": ("/", PRODUCT)}
@@ -48,6 +50,20 @@ def equation(block: Graph) -> str:
         return ""
     text = "; ".join(lines) if lines[1:] else lines[0].partition(" = ")[2]
     return text if text.count(" ") > 4 * len(lines[1:]) or text.count("(") > 1 else ""
+
+
+def expression(block: Graph, wire: Wire | None, named: Mapping[str, str]) -> str:
+    """For one tensor of any block, back to its inputs and the `named` nodes. Calls go by name."""
+    known = Known({name: Term(text) for name, text in named.items()})
+    for name, node in block.nodes.items():
+        if node.calls and name not in known and isinstance(node.calls[0].target, Graph):
+            with suppress(_UnsayableError):
+                given = ", ".join(_term(block, x, known).text for x in node.wires)
+                known[name] = Term(f"{name}({given})")
+    try:
+        return _term(block, wire, known).text
+    except _UnsayableError:
+        return ""
 
 
 def _term(block: Graph, wire: Wire | None, known: Known) -> Term:

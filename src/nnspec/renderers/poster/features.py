@@ -10,6 +10,7 @@ from string import digits
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.tensors import tensors
@@ -59,9 +60,11 @@ def difference(base: Graph, other: Graph) -> Difference:
     found = _named(lacking, extra, base, other)
     if not any(found) and len(inputs[0]) != len(inputs[1]):
         own, theirs = ({x.rstrip("_" + digits): None for x in names} for names in inputs)
-        found = Difference(
-            tuple(x for x in theirs if x not in own), tuple(x for x in own if x not in theirs)
-        )
+        if own.keys() < theirs.keys() or theirs.keys() < own.keys():
+            more, fewer = (
+                tuple(x for x in a if x not in b) for a, b in ((theirs, own), (own, theirs))
+            )
+            found = Difference(more, fewer)
     return found if any(found) else _other_span(base, other)
 
 
@@ -75,6 +78,14 @@ def is_plain(base: Graph, other: Graph) -> bool:
     is_clear = not any((step.name, step.op) in kept for step in left if _has_weights(step.node))
     is_small = 0 < len(difference(base, other).phrases) <= MOST_FEATURES - 1
     return is_clear and is_small and not (lacking and extra) and len(left) <= MOST_FEATURES + 1
+
+
+def only_in(others: list[Graph], base: Graph) -> list[str]:
+    """The layers and resizings that `base` has no kind of."""
+    names = dict.fromkeys(x for other in others for x in _primitives(other))
+    kinds = ("conv", "linear", "resample")
+    new = (name for name in names if name in PRIMITIVES and name not in _primitives(base))
+    return [name for name in new if PRIMITIVES[name].kind in kinds]
 
 
 def unmatched(base: Graph, other: Graph) -> tuple[list[Step], list[Step]]:
@@ -113,7 +124,9 @@ def _named(lacking: list[Step], extra: list[Step], base: Graph, other: Graph) ->
         taken = {step.name for step in rest}
         new = tuple(dict.fromkeys(step.name for step in steps if step.name not in taken))
         counted = dict.fromkeys(x.op for x in steps if x.name in taken and x.op not in repeated)
-        counts = tuple(f"{sum(x.op == op for x in theirs)} × {op}" for op in counted)
+        left = Counter(step.op for step in theirs)
+        new += tuple(op for op in counted if not left[op])
+        counts = tuple(f"{left[op]} × {op}" for op in counted if left[op])
         if len(steps) == 1 and counts and steps[0] in (own[-1], theirs[-1]):
             new, counts = (f"last {steps[0].op}",), ()
         if rest is own:

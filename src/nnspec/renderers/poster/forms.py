@@ -8,9 +8,10 @@ from string import digits
 
 from nnspec.compiler.graph.checked import Graph, Node, called_by
 from nnspec.compiler.language.expressions import names_in
+from nnspec.renderers.poster.carrying import FIRST
 from nnspec.renderers.poster.constructs import times_text
 from nnspec.renderers.poster.content import Box, Panel
-from nnspec.renderers.poster.features import Difference, difference, is_plain, unmatched
+from nnspec.renderers.poster.features import Difference, difference, is_plain, only_in, unmatched
 from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
 
@@ -25,16 +26,21 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
         namesakes[class_title(panel.graphs[0])].append(panel)
     others: dict[Panel, list[Graph]] = defaultdict(list)
     for graph in (x for x in undrawn if times[x] and class_title(x) in namesakes):
-        nearest = min(namesakes[class_title(graph)], key=lambda x: _distance(x.graphs[0], graph))
+        own = namesakes[class_title(graph)]
+        nearest = min(own, key=lambda x: (graph not in x.covers, _distance(x.graphs[0], graph)))
         others[nearest].append(graph)
     places = _places_in_loops(panels)
     explained: set[Graph] = set()
     for panel, graphs in others.items():
         _count_runs(panel, graphs, times, places)
-        if panel.graphs[0] in places or all(is_plain(panel.graphs[0], x) for x in graphs):
-            _note_others(panel, graphs, times, places)
-            _mark_optional(panel, graphs, times, places)
-            explained.update(graphs)
+        plain = [x for x in graphs if panel.graphs[0] in places or is_plain(panel.graphs[0], x)]
+        if plain != graphs:  # the counts are then of the runs that it is drawn for
+            plain = panel.covers if {*panel.covers} <= {*plain} else []
+            if names := only_in(graphs, panel.graphs[0]):
+                panel.notes.append(f"Other runs have {', '.join(names)}.")
+        _note_others(panel, plain, times, places)
+        _mark_optional(panel, plain, times, places)
+        explained.update(plain)
     usual: dict[Graph, Graph] = {}
     for own in namesakes.values():
         for title in {panel_title(panel.graphs) for panel in own}:
@@ -75,10 +81,13 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
 
 
 def _count_runs(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
-    drawn = sum(times[graph] for graph in panel.graphs)
-    place = _which(panel.graphs, places)
-    which = f"the {place}" if place else f"{drawn:,} of them"
-    panel.subtitle = f"Runs {times_text(drawn + sum(times[x] for x in others))}; drawn for {which}"
+    drawn = sum(times[graph] for graph in (*panel.graphs, *panel.covers))
+    total = sum(times[graph] for graph in (*panel.graphs, *others))
+    panel.subtitle = f"Runs {times_text(total)}"
+    if place := _which(panel.graphs, places):
+        panel.subtitle += f"; drawn for the {place}"
+    elif drawn < total:
+        panel.subtitle += f"; drawn for {drawn:,} of them"
 
 
 def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
@@ -91,6 +100,8 @@ def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[G
     runs = Counter({key: sum(times[x] for x in own) for key, own in groups.items() if any(key)})
     for key, count in runs.most_common(MOST_NOTES):
         place = _which(groups[key], places)
+        if place == "first" and any(FIRST in box.facts for box in panel.boxes):
+            continue  # another note says what it adds
         who = f"The {place}" if place else f"{count:,} of the {total:,}"
         panel.notes.append(f"{who}: {key.text()}.")
 

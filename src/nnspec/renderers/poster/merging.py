@@ -12,7 +12,7 @@ from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
-from nnspec.renderers.poster.contents import shared_in
+from nnspec.renderers.poster.contents import shared_by, shared_in
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
@@ -52,7 +52,7 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     else:
         facts += words.facts
     nodes = [item.nodes[-1] for item in items]
-    if any(len(other.calls) > 1 or other.control for other in nodes):
+    if not title and any(len(other.calls) > 1 or other.control for other in nodes):
         facts.append(lister.text(map(tally, nodes)))
     if frozen := frozen_fact(nodes):
         facts.append(frozen)
@@ -62,7 +62,7 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         facts = list(map(in_words, facts))
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
     box.inside = words.inside
-    box.stacked = node.mode.numbered and any(len(other.calls) > 1 for other in nodes)
+    box.stacked = not title and node.mode.numbered and any(len(other.calls) > 1 for other in nodes)
     box.looped, box.shared = any(map(loops, nodes)), sharing == SHARED
     box.level = next((tensor.shape[1:] for tensor in tensors(items[0].value)), ())
     op, call = items[0].call.target, items[0].call
@@ -76,17 +76,21 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
 
 
 def _sharing(node: Node, holder: Graph) -> str:
-    """A block may hold layers that its own copies, or another node's block, have too."""
+    """A block's box is marked if it has weights that something outside it has too."""
+    own = shared_by(node)
+    is_here = len(node.calls) > 1 or any(shared_in(holder)[name] > own[name] for name in own)
+    # If all of a block's weights are shared, its own box says so.
+    if not own or not (is_here or holder.parameters or _is_model(holder)):
+        return ""
     if node.shared:
         return SHARED
-    block = node.calls[0].target
-    if not (isinstance(block, Graph) and (own := shared_in(block))):
+    if not is_here and 1 not in own.values():
         return ""
-    calls = (call for other in holder.nodes.values() for call in other.calls)
-    users = [x for x in calls if isinstance(x.target, Graph) and own & shared_in(x.target)]
-    if len(users) == 1:
-        return ""
-    return f"some {SHARED}" if block.parameters else SHARED
+    return f"some {SHARED}" if node.calls[0].parameters else SHARED
+
+
+def _is_model(graph: Graph) -> bool:
+    return any(x.shape for x in graph.definition.inputs.values())
 
 
 def _title_in_order(items: list[Item]) -> str:

@@ -29,6 +29,7 @@ from nnspec.renderers.poster.constructs import (
     usages,
 )
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
+from nnspec.renderers.poster.covering import are_alike, is_within
 from nnspec.renderers.poster.forms import explain_forms
 from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
@@ -44,19 +45,19 @@ from nnspec.renderers.poster.sketch import (
     sketch,
     wiring,
 )
-from nnspec.renderers.poster.stacks import stack_boxes
+from nnspec.renderers.poster.stacks import join_opaque, stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.titles import (
-    continue_titles,
+    class_title,
     describe_once,
     name_blocks,
     panel_title,
     part_title,
     wiring_titles,
 )
-from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
+from nnspec.renderers.poster.wires import join_lists, name_inputs, tag_side_inputs
 
 MOST_SECTIONS = 6
 
@@ -71,6 +72,7 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
+        self.spare: dict[str, list[Graph]] = {}  # by title, the calls that no panel stands for yet
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
     def all(self) -> list[Panel]:
@@ -97,14 +99,19 @@ class Panels:
             panels = [self.whole_model(), *(self.part(node, linked=False) for node in parts)]
         drawn = {graph.definition for panel in panels for graph in panel.graphs}
         opened = self.opened_blocks()
+        shown = {self.root, *(graph for graphs in opened.values() for graph in graphs)}
+        for graph in (
+            x for x in self.times if x not in shown and self.times[x] and not is_empty(x)
+        ):
+            self.spare.setdefault(class_title(graph), []).append(graph)
         for block, graphs in opened.items():
             if block not in drawn:
                 panels += self.definitions(graphs)
         link(panels)
         shown = {graph for panel in panels for graph in panel.graphs}
         undrawn = {x: None for x in self.times if x not in shown and not is_empty(x)}
-        explain_forms(panels, undrawn, self.times)
         show_carried(panels)
+        explain_forms(panels, undrawn, self.times)
         for panel in panels if self.symbols else ():
             tabulate_copies(panel)
         describe_once(panels)
@@ -213,7 +220,8 @@ class Panels:
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
-            section, table = self.tabulated(name, alike, tagger)
+            covers = self.simpler_than(alike[0])
+            section, table = self.tabulated(name, [*alike, *covers], tagger, len(alike))
             _name_states(section, usage)
             runs = runs_text(
                 sum(self.times[graph] for graph in alike),
@@ -225,20 +233,31 @@ class Panels:
             if alike is not fullest and not own_words(alike[0]):  # its doc speaks of the whole
                 notes = [note for note in notes if note != alike[0].prose.doc]
             panels.append(Panel(name, title, [section], False, subtitle, notes, alike, table=table))
+            panels[-1].covers = covers
         return panels
 
+    def simpler_than(self, graph: Graph) -> list[Graph]:
+        """Takes the calls without a panel whose boxes are all among its own."""
+        spare = [] if graph.definition.stacks else self.spare.get(class_title(graph), [])
+        found = [x for x in spare if is_within(self.sketch(x), self.sketch(graph))]
+        spare[:] = [x for x in spare if x not in found]
+        return found
+
     def tabulated(
-        self, name: str, graphs: list[Graph], tagger: Tagger
+        self, name: str, graphs: list[Graph], tagger: Tagger, drawn: int
     ) -> tuple[Section, Table | None]:
-        """The section with its sizes listed, or with letters and a table in place of ranges."""
+        """The section with its sizes listed, or with letters and a table in place of ranges.
+
+        Its boxes stand for the first `drawn` graphs, and only list the sizes of the rest.
+        """
         lister = Lister(self.images)
-        section = self.section(name, graphs, tagger, lister)
+        section = self.section(name, graphs, tagger, lister, drawn)
         # A range of widths is clear enough for a small block that is used everywhere.
         widths = lister.channel_ranges > 1 and len(graphs) <= MOST_ROWS
         if not (self.symbols and (lister.shape_ranges or widths)):
             return section, None
         symbols = Symbols(self.images, len(graphs))
-        section = self.section(name, graphs, tagger, symbols)
+        section = self.section(name, graphs, tagger, symbols, drawn)
         return section, symbols.table([self.times[g] or self.training_times[g] for g in graphs])
 
     def usage(self, graphs: list[Graph]) -> Usage:
@@ -265,11 +284,16 @@ class Panels:
         return [text for key in keys if (text := side_by_side(c[key] for c in columns if key in c))]
 
     def section(
-        self, prefix: str, graphs: list[Graph], tagger: Tagger, lister: Lister | None = None
+        self,
+        prefix: str,
+        graphs: list[Graph],
+        tagger: Tagger,
+        lister: Lister | None = None,
+        drawn: int | None = None,
     ) -> Section:
         lister = lister or Lister(self.images)
-        sketches = [self.sketch(graph) for graph in graphs]
-        fullest: Sketch = max(sketches, key=len)
+        sketches, drawn = [self.sketch(graph) for graph in graphs], drawn or len(graphs)
+        fullest: Sketch = max(sketches[:drawn], key=len)
         section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""), id=prefix)
         boxes: dict[str, Box] = {}
         read: dict[str, set[tuple[int, ...]]] = {key: set() for key in fullest}
@@ -278,7 +302,9 @@ class Panels:
         wired: set[Box] = set()
         evaluated = any(self.times[graph] for graph in graphs)
         for key, item in fullest.items():
-            items = [found[key] for found in sketches if key in found]
+            own = [found[key] for found in sketches[:drawn] if key in found]
+            simpler = (found[key] for found in sketches[drawn:] if key in found)
+            items = own + [other for other in simpler if are_alike(other, item)]
             tag = None if item.role == "node" else tagger(item)
             if (item.role == "output" and tag is None) or item.is_only_measured:
                 continue
@@ -287,11 +313,11 @@ class Panels:
                 _name_skip(box, [boxes[port.key] for port in item.feeds])
             else:
                 box = self.terminal(
-                    f"{prefix}/{key}", items, tag, lister, optional=len(items) < len(sketches)
+                    f"{prefix}/{key}", items, tag, lister, optional=len(own) < len(sketches[:drawn])
                 )
             box.role, box.name, box.key = item.role, item.name, key
             box.training_only = not evaluated or item.training_only
-            box.members = [(member.graph, member.nodes) for member in items]
+            box.members = [(member.graph, member.nodes) for member in own]
             for port in item.feeds:
                 source = boxes[port.key]
                 # A tag is repeated beside each distant reader, which saves a long wire.
@@ -301,12 +327,13 @@ class Panels:
                 section.edges.append(Edge(source, box, port.path))
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
-        continue_titles(section)
+        join_opaque(section)
         join_lists(section)
         stack_boxes(section, graphs[0].definition.stacks)
         gather_terminals(section)
         if not section.flow:
             tag_side_inputs(section)
+        name_inputs(section)
         return section
 
     def terminal(

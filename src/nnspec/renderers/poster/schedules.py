@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nnspec.compiler.graph.checked import Graph
+from nnspec.compiler.graph.checked import Graph, Node
 from nnspec.compiler.graph.modes import REPEAT
 from nnspec.compiler.language.expressions import names_in
 from nnspec.renderers.poster.arguments import brief
@@ -21,9 +21,9 @@ def tabulate_copies(panel: Panel) -> None:
     every = [copy for copies in boxes.values() for copy in copies]
     if len(every) > MOST_ROWS:
         return
-    names = _varying(every)
+    names = [name for name in _varying(every) if not name.startswith("out_")]  # boxes show it
     words = [name.removeprefix("with_") for name in names]
-    rows = [["Copy", *words]]
+    rows = [["Copy", *(_heading(every[0], name) for name in names)]]
     for box, copies in boxes.items():
         kept = (fact for fact in box.facts if not any(word in fact for word in words))
         box.facts = (*kept, f"copies {len(rows)} to {len(rows) + len(copies) - 1} of the table")
@@ -47,13 +47,24 @@ def _varying(copies: list[Graph]) -> list[str]:
     return [name for name in names if len({_cell(copy, name) for copy in copies}) > 1]
 
 
-def _cell(copy: Graph, name: str) -> str:
-    """`none` for the setting of a layer that this copy lacks."""
-    if type(value := copy.params[name]) is bool:
-        return "yes" if value else "no"
-    users = [
+def _users(copy: Graph, name: str) -> list[Node]:
+    return [
         node
         for node in copy.nodes.values()
         if any(name in names_in(x.formula.expr) for x in node.definition.arguments.values())
     ]
+
+
+def _heading(copy: Graph, name: str) -> str:
+    """With its layer's name, if that alone takes it and is not always there."""
+    users = _users(copy, name)
+    is_own = len(users) == 1 and users[0].definition.when and users[0].name not in name
+    return f"{users[0].name} {name}" if is_own else name.removeprefix("with_")
+
+
+def _cell(copy: Graph, name: str) -> str:
+    """`none` for the setting of a layer that this copy lacks."""
+    if type(value := copy.params[name]) is bool:
+        return "yes" if value else "no"
+    users = _users(copy, name)
     return "none" if users and not any(node.calls for node in users) else brief(value)

@@ -6,6 +6,7 @@ that only rearranges or rescales is a closed box without a panel.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -112,7 +113,11 @@ def _only_passes_on(node: Node, graph: Graph) -> bool:
         return False
     if isinstance(call.target, Unbatch | Detach):
         return len(graph.nodes) > 1
-    if _only_broadcasts(call) and node.name in _read_in(graph):
+    if (
+        _only_broadcasts(call)
+        and _is_alike_in_all_calls(node, graph)
+        and node.name in _read_in(graph)
+    ):
         return True
     if isinstance(call.target, Reshape) and wire.name in graph.inputs and len(graph.nodes) > 1:
         return call.operands[0].shape == tensors(call.result)[0].shape
@@ -128,6 +133,15 @@ def _only_broadcasts(call: Call) -> bool:
         return old.dtype == "int"
     is_by_one = abs(len(old.shape) - len(new.shape)) == 1
     return is_by_one and without_ones(old.shape) == without_ones(new.shape)
+
+
+def _is_alike_in_all_calls(node: Node, graph: Graph) -> bool:
+    """An axis that is 1 in one call may be the number of heads in another."""
+    if isinstance(node.calls[0].target, Flatten):
+        return not graph.params
+    formulas = (argument.formula for argument in node.definition.arguments.values())
+    is_fixed = all(re.fullmatch(r"[-\d\[\], ]*", x.text or "") for x in formulas)
+    return is_fixed or isinstance(node.calls[0].target, Expand)
 
 
 @per_graph

@@ -59,3 +59,18 @@ def merge_boxes(section: Section, stands_for: dict[Box, Box]) -> None:
             edges.setdefault((source, target), Edge(source, target))
     section.boxes = [box for box in section.boxes if stands_for.get(box, box) is box]
     section.edges = list(edges.values())
+
+
+def join_opaque(section: Section) -> None:
+    """A function is one box, though only its start is written out and the rest is opaque."""
+    readers: dict[Box, set[Box]] = {}
+    for source, target, _ in section.edges:
+        readers.setdefault(source, set()).add(target)
+    starts = {}
+    for source, (target, *others) in readers.items():
+        names = {box.title.partition(" (")[0].replace("_", "").lower() for box in (source, target)}
+        if not others and len(names) == 1 and target.kind == "opaque" and source.kind == "math":
+            target.title, starts[source] = source.title.partition(" (")[0], target
+            target.facts = tuple(fact for fact in target.facts if not fact.startswith("reads "))
+    if starts:
+        merge_boxes(section, starts)

@@ -79,14 +79,6 @@ def name_blocks(section: Section) -> None:
                 box.title += f" ({node.name})"
 
 
-def continue_titles(section: Section) -> None:
-    """An opaque node that is the rest of the function before it says so."""
-    for source, target, _ in section.edges:
-        bare = (box.title.partition(" (")[0].replace("_", "").lower() for box in (source, target))
-        if target.kind == "opaque" != source.kind and len(set(bare)) == 1:
-            target.title = f"{source.title.partition(' (')[0]}, continued"
-
-
 def describe_once(panels: list[Panel]) -> None:
     """A closed block is described in its first box, or not at all if a panel has its name."""
     said: set[tuple[str, str]] = set()

@@ -9,6 +9,7 @@ from string import digits
 from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.content import Box, Edge, Section
+from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
 
 Path = tuple[int, ...]  # to one of a box's results
@@ -132,7 +133,7 @@ def tag_side_inputs(section: Section) -> None:
         )
         # The main path goes on through a box's first input.
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
-            far = (x for x in edges if depths[x.target] - depths[source] >= APART)
+            far = (x for x in edges if depths[x.target] - depths[source] >= _apart(x, feeds))
             edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
             if not edges or source.role == "input":
                 continue
@@ -149,6 +150,13 @@ def tag_side_inputs(section: Section) -> None:
         _rewire(section, feeds, tagged, ends)
 
 
+def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:
+    """The more wires meet a box, the shorter are those that get in each other's way."""
+    if len(feeds[edge.target]) > CROWDED + 1:
+        return APART - 2
+    return APART - 1 if len(_result_names(edge.source)) >= CROWDED else APART
+
+
 def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
     """Whether a long wire would not say which of a block's results or inputs it is."""
     names = _result_names(edge.source)
@@ -159,18 +167,39 @@ def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
 
 
 def _taken_as(source: Box, port: Path, edges: list[Edge]) -> str:
-    """The name of the input that it becomes, if its own is only that of its op."""
-    if source.role != "node" or source.name.rstrip(digits) != source.title.lower():
+    """The name of the input that it becomes, if its own says little."""
+    own = source.name.rstrip(digits)
+    is_dull = source.kind in ("layout", "join") or own in (source.title.lower(), "layers")
+    if source.role != "node" or source.tag or not is_dull or any(_result_names(source)):
         return ""
-    names = {
-        name
-        for edge in edges
-        for node in edge.target.members[0][1][-1:]
-        if isinstance(block := node.calls[0].target, Graph)
-        for name, wire in zip(block.inputs, node.first_wires, strict=False)
-        if wire == Wire(source.name, port)
-    }
+    names = {_input_names(edge.target).get(Wire(source.name, port), "") for edge in edges}
     return names.pop() if len(names) == 1 else ""
+
+
+def _input_names(box: Box) -> dict[Wire | None, str]:
+    """Of the block that it calls, by the wire that each takes."""
+    graph, nodes = box.members[0]
+    if not nodes or not isinstance(block := nodes[-1].calls[0].target, Graph):
+        return {}
+    return dict(zip(map(graph.origin, nodes[-1].first_wires), block.inputs, strict=False))
+
+
+def name_inputs(section: Section) -> None:
+    """A block that several unnamed wires enter lists its inputs, in the order of those wires."""
+    feeds: dict[Box, list[Box]] = {}
+    for source, target, _ in section.edges:
+        feeds.setdefault(target, []).append(source)
+    for box, sources in feeds.items():
+        nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
+        unnamed = [x for x in sources if x.role == "node" and x.form != "tag" and not x.tag]
+        if len(nodes) != 1 or len(unnamed) < MANY or any(nodes[0].calls[0].prose):
+            continue
+        block = nodes[0].calls[0].target
+        if isinstance(block, Graph) and drawn_as(block) == "panel" and not nodes[0].items:
+            names = [name for name, value in block.inputs.items() if value is not None]
+            if len(names) == len(sources) and not any(name[-1].isdigit() for name in names):
+                said = (fact for fact in box.facts if not fact.startswith("reads "))
+                box.facts = (*said, f"takes {', '.join(names)}")
 
 
 def _tag_name(source: Box, port: Path) -> str:

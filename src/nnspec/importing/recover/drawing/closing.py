@@ -36,7 +36,12 @@ def _takes_weights_apart(block: Block) -> bool:
     if block.calls[0].scope.is_layer:
         return any(not step.operands for step in own)
     splits = any(x.op_name == "Chunk" and x.operands[0].step.op_name == "Parameter" for x in own)
-    return splits and any(step.op_name == "ScaledDotProductAttention" for step in own)
+    holds_more = any(node.key.callee for node in block.nodes)
+    return (
+        splits
+        and not holds_more
+        and any(step.op_name == "ScaledDotProductAttention" for step in own)
+    )
 
 
 def _is_padded_layer(block: Block) -> bool:

@@ -58,7 +58,7 @@ class ParamName:
         if argument == "when":
             twins = [other for other in self.block.nodes if other.key.hint == node.key.hint]
             is_listed = name in ("with_features", "with_layers")  # which says nothing of them
-            if is_listed or (len(twins) > 1 and node.example.path):  # or it picks one of two
+            if is_listed or len(twins) > 1:  # or its name would not say which is meant
                 return True
         elif node.key.callee:
             return argument in node.key.callee.details

@@ -74,6 +74,7 @@ class PortNames:
         names = [legal(x or end) for x, end in zip(self.results[block], plain, strict=True)]
         states = [block.input_names[place] for place in _states(block)]
         names = [f"{x}_out" if x in block.input_names else x for x in names[len(states) :]]
+        names = ["out"] if states and len(names) == 1 and _is_vague(names[0]) else names
         return [*states, *distinct(names, states)]
 
     def inputs(self, block: Block, outer: Block, caller: Node) -> list[str]:
@@ -82,7 +83,7 @@ class PortNames:
         given = [self._origin(outer, link) for link in caller.inputs]
         if count := caller.example.item_count:
             given = ["x", *given[count:]]
-        elif len(given) == 1 or (given and not once and not body.scope.is_turn):
+        elif len(given) == 1 or (given and not (once or body.scope.is_turn or body.construct)):
             given[0] = "x"
         names, items = given[: len(body.inputs)], []
         for place, port in enumerate(body.inputs):
@@ -122,6 +123,8 @@ class PortNames:
             for x in map(body.passed, ports)
             if x
         ]
+        if all(re.search(r"\d_0$", name) for name in passed):  # the first of each pair
+            passed = [name.removesuffix("_0") for name in passed]
         if len(ports) == 1:
             passed = [passed[0].rstrip("_" + digits)]
         elif not _is_called_once(block):  # other calls may take other items
@@ -152,7 +155,8 @@ class PortNames:
 def _by_scale(block: Block, place: int) -> str:
     """How an input lies to the result, if each call takes it from another level of a pyramid."""
     pairs = {(level_of(x.inputs[place], x), level_of(x.outputs[-1], x)) for x in block.calls}
-    if len(pairs) == 1 or any(own is None for own, _ in pairs):
+    is_flat = all(len({level_of(port, x) for port in x.inputs}) == 1 for x in block.calls)
+    if len(pairs) == 1 or is_flat or any(own is None for own, _ in pairs):
         return ""
     steps = {None if own is None or result is None else own - result for own, result in pairs}
     if len(steps) > 1 or (step := steps.pop()) is None:
