@@ -121,8 +121,14 @@ def closed(load, nodes, shape="[4]"):
         ),
         (
             "offsets: {op: Linear, out_features: 4}, weights: {op: Linear, from: x, out_features: 4},"
-            " s: {op: Softmax, dim: 1}, m: {op: Mul, from: [offsets, s]}",
-            "Linear (offsets, weights), Softmax",
+            " s: {op: Softmax, dim: 1}, m: {op: Roll, shifts: [1], dims: [1]},"
+            " n: {op: Mul, from: [offsets, m]}",
+            "Linear (offsets, weights), Softmax, Roll",
+        ),
+        (
+            "a: {op: Linear, out_features: 8}, halves: {op: Chunk, chunks: 2, dim: 1},"
+            " b: {op: SiLU, from: halves.0}, c: {op: Mul, from: [b, halves.1]}",
+            "silu(halves[0]) · halves[1], where halves = Linear(x)",
         ),
     ],
 )
@@ -153,7 +159,10 @@ def test_a_formula_computes_what_its_block_does(load, seed):
         names.append(f"n{number}")
     arch, x = closed(load, ", ".join(nodes)), torch.linspace(0.3, 0.9, 4)[None].double()
     line = equation(arch.checked.graph.children()[0]).replace("−", "-").replace("·", "*")
-    said = eval(line, {"x": x, "exp": torch.exp})
+    line, _, definitions = line.partition(", where ")
+    known = {"x": x, "exp": torch.exp}
+    exec(definitions.replace(" and ", ";"), known)
+    said = eval(line, known)
     torch.testing.assert_close(said, arch.build().double()(x), equal_nan=True)
 
 

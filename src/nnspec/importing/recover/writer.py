@@ -23,7 +23,6 @@ from nnspec.importing.recover.steps import Formula, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
-Titles = Mapping[Block, str]
 SharedNames = dict[object, str]  # by `Part.shared`
 
 
@@ -51,8 +50,8 @@ def spec_data(
         "doc": escaped(doc.removesuffix(".") + ".") if doc else "",
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
-        **_graph(model, shared, titles),
-        "blocks": {x.name: _block(x, shared, titles, drawn.get(x)) for x in called},
+        **_graph(model, shared),
+        "blocks": {x.name: _block(x, shared, titles.get(x), drawn.get(x)) for x in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
@@ -126,8 +125,8 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _block(block: Block, shared: SharedNames, titles: Titles, draw: str | None) -> Section:
-    found: Section = {"label": titles[block]} if block in titles else {}
+def _block(block: Block, shared: SharedNames, label: str | None, draw: str | None) -> Section:
+    found: Section = {"label": label} if label else {}
     if doc := block.calls[0].scope.doc:
         found["doc"] = escaped(doc)
     hints: Section = {"draw": draw, "kind": kind_of_box(block), "stack": _stems(block) or None}
@@ -140,15 +139,15 @@ def _block(block: Block, shared: SharedNames, titles: Titles, draw: str | None) 
         found["params"] = _one_line(defaults)
     if block.input_names != ["x"]:
         found["inputs"] = block.input_names
-    return found | _graph(block, shared, titles)
+    return found | _graph(block, shared)
 
 
 def _stems(block: Block) -> list[str]:
     return [turns[0].name.rstrip(digits) for turns in stacks(block)]
 
 
-def _graph(block: Block, shared: SharedNames, titles: Titles) -> Section:
-    nodes, above, named = {}, block.input_names[:1], node_labels(block, titles)
+def _graph(block: Block, shared: SharedNames) -> Section:
+    nodes, above, named = {}, block.input_names[:1], node_labels(block)
     for node in block.nodes:
         nodes[node.name] = _node(node, block, above, shared)
         if node in named:

@@ -9,7 +9,7 @@ from itertools import islice
 from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.ops.activations import Activation
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.ops.convolution import Convolution
+from nnspec.compiler.ops.convolution import Convolution, Convolve
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import count
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
@@ -22,6 +22,7 @@ MOST_STEPS = 100  # that are read in a closed block, whose nested calls may numb
 MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
 PLUMBING = ("layout", "weights", "join", "math")
 MOST_NAMED, MOST_ROLES = 6, 3
+LONGEST_BESIDE_A_DOC = 75  # letters
 LARGEST_OPENED = 1000  # nodes
 LAYERS = ("conv", "linear", "norm", "attention", "resample", "opaque")
 # Steps without weights that a reader would look for.
@@ -60,7 +61,7 @@ def _summary(block: Graph, title: str) -> list[str]:
         return [count(queries[0].shape[-3], "head")]
     if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
         return []
-    if line := equation(block):
+    if (line := equation(block)) and not (block.prose.doc and len(line) > LONGEST_BESIDE_A_DOC):
         return [line]
     is_said = step_count(block) == 1 or kind_of(block) in ("conv", "norm")
     return [] if is_said else _layers(block)
@@ -76,9 +77,11 @@ def _adds_weights(block: Graph) -> bool:
 def _layer_over_items(block: Graph) -> list[str]:
     """For a 2-d layer on several maps of one sample, which a spec writes as a 3-d one."""
     label, layers = block.prose.label or "", substance(block)
-    if len(layers) != 1 or not label.endswith("2d") or layers[0].name != f"{label[:-2]}3d":
+    if len(layers) != 1 or not isinstance(op := layers[0].target, Op):
         return []
-    op = layers[0].target
+    op = op.layer(layers[0].operands) if isinstance(op, Convolve) else op
+    if not label.endswith("2d") or op.op_name != f"{label[:-2]}3d":
+        return []
     window = [op.window().removeprefix("1×")] if isinstance(op, Convolution) else []
     return [*window, "on each map"]
 

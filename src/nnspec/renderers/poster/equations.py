@@ -1,8 +1,9 @@
-"""A closed block of plain arithmetic as one line: `(x − mean) / std`."""
+"""A small closed block as a line of arithmetic: `(x − mean) / std`."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,14 +11,16 @@ from typing import NamedTuple
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
-from nnspec.renderers.poster.sketch import per_graph, substance
+from nnspec.renderers.poster.sketch import per_graph
 
-LONGEST, MOST_STEPS = 90, 24  # letters, and nodes
-MOST_LINES = 2
+LONGEST, SHORT = 90, 16  # letters: of a line, and of a term that can be written twice
+MOST_STEPS, MOST_LINES, MOST_LAYERS = 24, 2, 3
 SUM, PRODUCT, ATOM = range(3)  # how tightly a term holds together
 SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": ("/", PRODUCT)}
-PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Reshape", "Unbind")
-REDUCTIONS = ("Sum", "Mean", "Var", "Std", "Amax", "Amin", "Norm", "Softmax")  # over some axis
+PIECES = ("Unbind", "Chunk", "Split")
+PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Reshape", "Dropout")
+OVER_AN_AXIS = ("Sum", "Mean", "Var", "Std", "Amax", "Amin", "Norm", "Softmax", "Concat")
+LAYERS = ("conv", "linear", "norm")
 
 
 class Term(NamedTuple):
@@ -28,85 +31,106 @@ class Term(NamedTuple):
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-Known = dict[str, Term]  # what a called block's inputs, or earlier results, stand for
-
-
 class _UnsayableError(Exception):
     """A step has no short spelling, or the line has grown too long."""
 
 
 @per_graph
 def equation(block: Graph) -> str:
-    """Empty unless a line can say all that it computes. Axes and reshapes are left out."""
+    """Empty unless a line or two can say all that it computes. Axes and reshapes are left out."""
     if not block.inputs or len(block.outputs) > MOST_LINES or len(block.nodes) > MOST_STEPS:
         return ""
-    lines, known = [], Known()
+    speller, lines = _Speller(block, {}), []
     try:
         for name, wire in block.outputs.items():
-            lines.append(f"{name} = {_term(block, wire, known).text}")
+            lines.append(f"{name} = {speller.term(wire).text}")
             if (source := block.origin(wire)) and not source.path:
-                known[source.name] = Term(name)
+                speller.known[source.name] = Term(name)
     except _UnsayableError:
         return ""
     text = "; ".join(lines) if lines[1:] else lines[0].partition(" = ")[2]
-    return text if text.count(" ") > 4 * len(lines[1:]) or text.count("(") > 1 else ""
+    text = ", where ".join(filter(None, [text, " and ".join(speller.definitions)]))
+    # Layers in a row read better as a list.
+    is_worth_it = re.search(" [+−·/] ", text) or (not speller.layers and text.count("(") > 1)
+    is_short = speller.layers <= MOST_LAYERS and len(text) <= LONGEST * MOST_LINES
+    return text if is_worth_it and is_short else ""
 
 
 def expression(block: Graph, wire: Wire | None, named: Mapping[str, str]) -> str:
     """For one tensor of any block, back to its inputs and the `named` nodes. Calls go by name."""
-    known = Known({name: Term(text) for name, text in named.items()})
+    speller = _Speller(block, {name: Term(text) for name, text in named.items()})
+    speller.reads.clear()
     for name, node in block.nodes.items():
-        if node.calls and name not in known and isinstance(node.calls[0].target, Graph):
+        if node.calls and name not in named and isinstance(node.calls[0].target, Graph):
             with suppress(_UnsayableError):
-                given = ", ".join(_term(block, x, known).text for x in node.wires)
-                known[name] = Term(f"{name}({given})")
-    try:
-        return _term(block, wire, known).text
-    except _UnsayableError:
-        return ""
+                given = ", ".join(speller.term(x).text for x in node.wires)
+                speller.known[name] = Term(f"{name}({given})")
+    with suppress(_UnsayableError):
+        return speller.term(wire).text
+    return ""
 
 
-def _term(block: Graph, wire: Wire | None, known: Known) -> Term:
-    wire = block.origin(wire)
-    if wire is None or not (wire.name in block.inputs or wire.name in block.nodes):
-        raise _UnsayableError
-    if wire.name in block.inputs or wire.name in known:
-        term = known.get(wire.name, Term(wire.name))
-    else:
-        term = _result(block, block.nodes[wire.name], known)
-    if wire.path:
-        term = Term(f"{term.within(ATOM)}{list(wire.path)}")
-    if len(term.text) > LONGEST:
-        raise _UnsayableError
-    return term
+class _Speller:
+    def __init__(self, block: Graph, known: dict[str, Term]) -> None:
+        """`known` has what some inputs or nodes stand for."""
+        self.block, self.known = block, known
+        self.definitions: list[str] = []  # of the long terms that are used twice
+        self.layers = 0
+        wires = (
+            block.origin(x) for node in block.nodes.values() if node.calls for x in node.reads()
+        )
+        self.reads = Counter(wire.name for wire in wires if wire)
 
-
-def _result(block: Graph, node: Node, known: Known) -> Term:
-    op = node.calls[0].target
-    if node.mode is not SINGLE:
-        raise _UnsayableError
-    if isinstance(op, Graph):
-        if len(op.outputs) > 1 or len(op.nodes) > MOST_STEPS or op.children():
+    def term(self, wire: Wire | None) -> Term:
+        wire = self.block.origin(wire)
+        if wire is None:
             raise _UnsayableError
-        given = {
-            x: _term(block, wire, known) for x, wire in zip(op.inputs, node.wires, strict=False)
-        }
-        return _term(op, next(iter(op.outputs.values())), given)
-    if op.kind == "weights":
-        value = getattr(op, "value", None)
-        return _number(value) if isinstance(value, int | float) else Term(node.name)
-    if op.kind in ("conv", "linear") and len(node.wires) == 1 and _has_one_layer(block):
-        return Term(f"{op.op_name}({_term(block, node.wires[0], known).text})")
-    if op.op_name == "Sum" and (stacked := _stacked(block, node)):
-        terms = [_term(block, wire, known).text for wire in stacked.wires]
-        is_long = len(" + ".join(terms)) > LONGEST and _are_alike(terms)
-        return Term(" + ".join([terms[0], "…"] if is_long else terms), SUM)
-    return _applied(node.calls[0], op, [_term(block, wire, known) for wire in node.wires])
+        if wire.name not in self.known:
+            self.known[wire.name] = self.first_use(wire.name)
+        term = self.known[wire.name]
+        return Term(f"{term.within(ATOM)}{list(wire.path)}") if wire.path else term
 
+    def first_use(self, name: str) -> Term:
+        if name in self.block.inputs:
+            return Term(name)
+        node = self.block.nodes.get(name)
+        if (
+            node is None
+            or node.mode is not SINGLE
+            or len((term := self.result(node)).text) > LONGEST
+        ):
+            raise _UnsayableError
+        is_cut = node.calls[0].name in PIECES and "(" in term.text
+        if self.reads[name] > 1 and (is_cut or len(term.text) > SHORT):
+            self.definitions.append(f"{name} = {term.text}")
+            return Term(name)
+        return term
 
-def _has_one_layer(block: Graph) -> bool:
-    """Beside arithmetic alone. A row of layers reads better as a list."""
-    return len(substance(block)) == 1 and block.parameters > substance(block)[0].parameters
+    def result(self, node: Node) -> Term:
+        call, op = node.calls[0], node.calls[0].target
+        if isinstance(op, Graph):
+            return self.inlined(op, [self.term(wire) for wire in node.wires])
+        if op.kind == "weights":
+            value = getattr(op, "value", None)
+            return _number(value) if isinstance(value, int | float) else Term(node.name)
+        if op.op_name == "Sum" and (stack := _stacked(self.block, node)):
+            texts = [self.term(wire).text for wire in stack.wires]
+            is_long = len(" + ".join(texts)) > LONGEST and _are_alike(texts)
+            return Term(" + ".join([texts[0], "…"] if is_long else texts), SUM)
+        terms = [self.term(wire) for wire in node.wires]
+        if op.kind in LAYERS and len(terms) == 1:
+            self.layers += 1
+            return Term(f"{op.op_name}({terms[0].text})")
+        return _applied(call, op, terms)
+
+    def inlined(self, callee: Graph, given: list[Term]) -> Term:
+        if len(callee.outputs) > 1 or len(callee.nodes) > MOST_STEPS or callee.children():
+            raise _UnsayableError
+        inner = _Speller(callee, dict(zip(callee.inputs, given, strict=False)))
+        inner.reads.clear()  # its nodes' names mean nothing outside it
+        term = inner.term(next(iter(callee.outputs.values())))
+        self.layers += inner.layers
+        return term
 
 
 def _are_alike(texts: list[str]) -> bool:
@@ -125,7 +149,7 @@ def _stacked(block: Graph, total: Node) -> Node | None:
 
 def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
     name = op.op_name
-    if name in PASSED_OVER:
+    if name in (*PASSED_OVER, *PIECES):
         return terms[0]
     if name in SIGNS:
         (sign, binding), other = SIGNS[name], getattr(op, "other", None)
@@ -135,9 +159,10 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         return Term(f" {sign} ".join(parts), binding)
     if name == "Neg":
         return Term(f"−{terms[0].within(ATOM)}", SUM)
-    if op.kind not in ("math", "activation") or call.parameters or call.gives_several:
+    is_function = op.kind in ("math", "activation") or name == "Concat"
+    if not is_function or call.parameters or call.gives_several:
         raise _UnsayableError
-    given = {} if name in REDUCTIONS else call.arguments
+    given = {} if name in OVER_AN_AXIS else call.arguments
     settings = [f"{key}={value:g}" for key, value in given.items() if type(value) in (int, float)]
     if len(settings) < len(given):
         raise _UnsayableError
@@ -145,4 +170,4 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
 
 
 def _number(value: float) -> Term:
-    return Term(f"{value:g}".replace("-", "−", value < 0), SUM if value < 0 else ATOM)
+    return Term(f"−{-value:g}", SUM) if value < 0 else Term(f"{value:g}")

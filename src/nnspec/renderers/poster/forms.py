@@ -153,4 +153,4 @@ def _shows_switches(box: Box, blocks: list[Graph]) -> bool:
     conditions = (x.when for block in blocks for x in block.definition.nodes.values() if x.when)
     names = {name for condition in conditions for name in names_in(condition.expr)}
     said = " ".join(box.facts)
-    return bool(names) and all(x.removeprefix("with_").removeprefix("use_") in said for x in names)
+    return bool(names) and all(name.split("_", 1)[-1] in said for name in names)

@@ -30,6 +30,7 @@ from nnspec.renderers.poster.constructs import (
 )
 from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
 from nnspec.renderers.poster.covering import are_alike, is_within
+from nnspec.renderers.poster.features import is_plain
 from nnspec.renderers.poster.forms import explain_forms
 from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
@@ -240,6 +241,7 @@ class Panels:
         """Takes the calls without a panel whose boxes are all among its own."""
         spare = [] if graph.definition.stacks else self.spare.get(class_title(graph), [])
         found = [x for x in spare if is_within(self.sketch(x), self.sketch(graph))]
+        found = [x for x in found if is_plain(graph, x)]
         spare[:] = [x for x in spare if x not in found]
         return found
 

@@ -6,7 +6,7 @@ import re
 
 from nnspec.renderers.poster.arguments import MOST_LISTED
 
-_SWITCH = re.compile(r"(?:(?:with|use)_(\w+)|(residual))=((?:true|false)[a-z,/ ]*)")
+_SWITCH = re.compile(r"(?:(?:with|use|add|apply)_(\w+)|(residual))=((?:true|false)[a-z,/ ]*)")
 
 
 def in_words(fact: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -30,9 +31,8 @@ def panel_title(graphs: list[Graph]) -> str:
 
 
 def class_title(graph: Graph) -> str:
-    """Without what tells it from other blocks of one class: `Stage`, for `Stage (2 inputs)`."""
-    title = panel_title([graph])
-    return title if own_words(graph) else title.partition(" (")[0]
+    """Without the number that tells it from other blocks of one class: `Stage (2)` is `Stage`."""
+    return re.sub(r" \(\d+\)$", "", panel_title([graph]))
 
 
 def usual_form(graphs: list[Graph], times: Mapping[Graph, int]) -> Graph:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import accumulate
 from string import digits
 
@@ -80,12 +80,16 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
         is_told = len({len(x.input_names) for x in twins}) == len(twins)
         if len(kin) > 1 and len(twins) > 1 and is_told and not block.role.isalpha():
             label = f"{block.plain_name} ({count(len(block.input_names), 'input')})"
+        elif block in twins and block.role.isdigit() and len(twins) > 1:
+            levels = [{level_of(call.outputs[0], call) for call in x.calls} for x in twins]
+            if all(len(x) == 1 and None not in x for x in levels) and levels[0] != levels[1]:
+                label = f"{block.plain_name} (at P{levels[twins.index(block)].pop()})"
         if label and label != block.name:
             found[block] = label
     return found
 
 
-def node_labels(block: Block, titles: Mapping[Block, str]) -> dict[Node, str]:
+def node_labels(block: Block) -> dict[Node, str]:
     """Where many calls of one class work on the levels of a pyramid, each says on which."""
     if not all(re.fullmatch(r"[pc]\d", name) for name in block.input_names[:FAMILY] or [""]):
         return {}
@@ -94,7 +98,7 @@ def node_labels(block: Block, titles: Mapping[Block, str]) -> dict[Node, str]:
     for node, callee in callees.items():
         levels = {level_of(part.outputs[0], body) for body, part in node.parts.items()}
         if counts[callee.class_key] >= FAMILY and len(levels) == 1 and None not in levels:
-            found[node] = f"{titles.get(callee, callee.name)} at P{levels.pop()}"
+            found[node] = f"{callee.plain_name} (at P{levels.pop()})"
     return found
 
 

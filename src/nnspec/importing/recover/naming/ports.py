@@ -83,7 +83,9 @@ class PortNames:
         given = [self._origin(outer, link) for link in caller.inputs]
         if count := caller.example.item_count:
             given = ["x", *given[count:]]
-        elif len(given) == 1 or (given and not (once or body.scope.is_turn or body.construct)):
+        elif len(given) == 1 or (
+            given and not (once or body.scope.kind == "function" or body.construct)
+        ):
             given[0] = "x"
         names, items = given[: len(body.inputs)], []
         for place, port in enumerate(body.inputs):
