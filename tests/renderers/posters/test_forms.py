@@ -249,3 +249,34 @@ def test_a_block_names_the_wires_that_enter_it(load):
         """)
     )
     assert "takes detail, context, edge" in words(picture, "test/d")
+
+
+def test_unlike_convolutions_in_a_row_are_named_in_their_order(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4, 8, 8]}
+        nodes: {a: {op: Unit, repeat: 2, k: "[1, 5][i]", groups: "[1, 4][i]"}}
+        blocks:
+          Unit:
+            params: {k, groups}
+            nodes:
+              a: {op: Conv2d, out_channels: 4, kernel_size: k, groups: groups, padding: k // 2}
+              b: {op: ReLU}
+        """)
+    )
+    assert words(picture, "test/a") == "Unit 1×1 → depthwise 5×5 4 × 8 × 8"
+
+
+def test_copies_side_by_side_name_their_results(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4], y: [6]}
+        nodes: {heads: {op: Head, each: [x, y]}, after: {op: Sin, from: heads.0.score}}
+        outputs: [heads, after]
+        blocks:
+          Head:
+            nodes: {score: {op: Linear, out_features: 2}, box: {op: Cos, from: x}}
+            outputs: [score, box]
+        """)
+    )
+    assert "score: 2" in words(picture, "test/heads")

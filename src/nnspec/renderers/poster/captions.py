@@ -14,7 +14,9 @@ from nnspec.renderers.poster.arguments import brief, full_caption, step_captions
 from nnspec.renderers.poster.contents import MOST_CLOSED, closed_facts, few_layers
 from nnspec.renderers.poster.kinds import block_title, kind_of
 from nnspec.renderers.poster.roles import readable
-from nnspec.renderers.poster.sketch import Item, drawn_as
+from nnspec.renderers.poster.sketch import Item, drawn_as, own_words
+
+LONGEST_DOC = 100  # letters, beside what a closed box holds
 
 
 class Words(NamedTuple):
@@ -102,7 +104,9 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
         return words._replace(params=shown, facts=facts, doc=", ".join(layers))
     inside = closed_facts(block, title)
     inside = [fact for fact in inside if fact not in facts]
-    return words._replace(inside=tuple(inside), doc=block.prose.doc or "")
+    doc = block.prose.doc or ""
+    is_cut_off = hinted and inside and len(doc) > LONGEST_DOC and not own_words(block)
+    return words._replace(inside=tuple(inside), doc="" if is_cut_off else doc)
 
 
 def _width_param(call: Call, block: Graph) -> str | None:

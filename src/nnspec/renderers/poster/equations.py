@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
+from nnspec.renderers.poster.kinds import block_title, sole_convolution
 from nnspec.renderers.poster.sketch import per_graph
 
 LONGEST, SHORT = 90, 16  # letters: of a line, and of a term that can be written twice
@@ -108,6 +109,9 @@ class _Speller:
 
     def result(self, node: Node) -> Term:
         call, op = node.calls[0], node.calls[0].target
+        if isinstance(op, Graph) and len(node.wires) == 1 and _is_a_convolution(op):
+            self.layers += 1
+            return Term(f"{block_title(op)[0]}({self.term(node.wires[0]).text})")
         if isinstance(op, Graph):
             return self.inlined(op, [self.term(wire) for wire in node.wires])
         if op.kind == "weights":
@@ -131,6 +135,10 @@ class _Speller:
         term = inner.term(next(iter(callee.outputs.values())))
         self.layers += inner.layers
         return term
+
+
+def _is_a_convolution(block: Graph) -> bool:
+    return sole_convolution(block) is not None and len(block.outputs) == 1
 
 
 def _are_alike(texts: list[str]) -> bool:

@@ -13,6 +13,7 @@ from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.contents import shared_by, shared_in
+from nnspec.renderers.poster.kinds import sole_convolution
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
@@ -43,12 +44,16 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     facts += [*_unseen_sizes([call for _, call in calls], by_call), *words.inside]
     if (
         len(items) == 1
+        and not title
         and node.mode.numbered
         and not node.control
         and all(isinstance(c.target, Graph) for c in node.calls)
     ):
         shown = zip(words.params, words.facts, strict=True)
         facts += [_copy_by_copy(name, node) or fact for name, fact in shown]
+    elif title:
+        shown = zip(words.params, words.facts, strict=False)
+        facts += [_in_order(name, items) or fact for name, fact in shown if name != "groups"]
     else:
         facts += words.facts
     nodes = [item.nodes[-1] for item in items]
@@ -98,7 +103,7 @@ def _title_in_order(items: list[Item]) -> str:
     nodes = [item.nodes[-1] for item in items]
     if nodes[0].mode is not REPEAT or any(len(node.calls) > MOST_PHRASES for node in nodes):
         return ""
-    rows = {tuple(words_for(x, call).title for call in x.nodes[-1].calls) for x in items}
+    rows = {tuple(_with_grouping(x, call) for call in x.nodes[-1].calls) for x in items}
     (first, *rest), *others = rows
     name = first.partition(" ")[0] + " "
     if (
@@ -108,6 +113,21 @@ def _title_in_order(items: list[Item]) -> str:
     ):
         return ""
     return " → ".join([first, *(title.removeprefix(name) for title in rest)])
+
+
+def _with_grouping(item: Item, call: Call) -> str:
+    title = words_for(item, call).title
+    conv = sole_convolution(call.target) if isinstance(call.target, Graph) else None
+    if conv is None or conv[0].groups == 1:
+        return title
+    is_depthwise = conv[0].groups == conv[0].out_channels
+    return title.replace(" ", " depthwise " if is_depthwise else " grouped ", 1)
+
+
+def _in_order(name: str, items: list[Item]) -> str | None:
+    """If its copies differ alike in every call of the panel's block."""
+    texts = {_copy_by_copy(name, item.nodes[-1]) for item in items}
+    return texts.pop() if len(texts) == 1 else None
 
 
 def _unseen_sizes(calls: list[Call], lister: Lister) -> list[str]:
@@ -139,6 +159,8 @@ def _copy_by_copy(name: str, node: Node) -> str | None:
 def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]]) -> list[str]:
     """The result's shape, or the names and shapes of the outputs that are used."""
     lists = [item.value for item in items if isinstance(item.value, Bundle)]
+    if len(items) == 1 and lists and (named := _by_name(lists[0], lister)):
+        return named
     if not lists or not lists[0].names or not read or () in read:
         return lister.values([item.value for item in items])
     used = sorted({path[0] for path in read})
@@ -148,6 +170,15 @@ def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]])
         names[first] = span_text(names[first], names[rest[-1]])
         shapes = {n: shape for n, shape in shapes.items() if n not in rest}
     return [f"{names[n]}: {shape}" for n, shape in shapes.items()]
+
+
+def _by_name(copies: Bundle, lister: Lister) -> list[str]:
+    """For copies side by side that each have several results."""
+    results = [x for x in copies.items if isinstance(x, Bundle) and x.names]
+    if len(results) < len(copies.items) or len({x.names for x in results}) != 1:
+        return []
+    columns = zip(results[0].names, zip(*(x.items for x in results), strict=True), strict=True)
+    return [f"{name}: {', '.join(lister.plain().values(list(own)))}" for name, own in columns]
 
 
 def _with_strides(titles: list[str]) -> list[str]:
@@ -217,7 +248,10 @@ def _alike(lists: list[tuple[str, ...]]) -> bool:
 def _merged_facts(lists: list[tuple[str, ...]], lister: Lister) -> tuple[str, ...]:
     if _alike(lists):
         return tuple(lister.text(column) for column in zip(*lists, strict=True))
-    return tuple(dict.fromkeys(fact for facts in lists for fact in facts))
+    alike: dict[str, list[str]] = {}
+    for fact in dict.fromkeys(fact for facts in lists for fact in facts):
+        alike.setdefault(NUMBER.sub("0", fact) if "×" not in fact else fact, []).append(fact)
+    return tuple(lister.plain().text(facts) for facts in alike.values())
 
 
 def _as_written(node: Node, calls: list[Call], lister: Lister) -> tuple[str, ...]:

@@ -223,6 +223,10 @@ class Panels:
             tagger = every_output if usage.states else output_tagger(self.sketch(alike[0]))
             covers = self.simpler_than(alike[0])
             section, table = self.tabulated(name, [*alike, *covers], tagger, len(alike))
+            if table and covers:  # those calls came last, wherever they are in the model
+                table.rows[1:] = sorted(
+                    table.rows[1:], key=lambda row: (len(row[0]), row[0]), reverse=True
+                )
             _name_states(section, usage)
             runs = runs_text(
                 sum(self.times[graph] for graph in alike),

@@ -27,7 +27,10 @@ def table_params(models: list[Model]) -> list[str]:
 def variant_table(models: list[Model], current: Model | None, symbols: dict[str, str]) -> Table:
     params = list(dict.fromkeys([*table_params(models), *symbols]))
     headings = [
-        f"{name} ({symbols[name]})" if symbols.get(name, name) != name else name for name in params
+        f"{name} ({symbols[name]})"
+        if symbols.get(name, name) != name
+        else _heading(name, models[0])
+        for name in params
     ]
     counted = [model.counts for model in models]  # once, as each is a walk over the whole model
     notable = {name for counts in counted for name in notable_subtotals(counts)}
@@ -40,6 +43,18 @@ def variant_table(models: list[Model], current: Model | None, symbols: dict[str,
         totals = [counts.total, *(subtotals(counts)[name] for name in parts)]
         rows.append([model.variant, *values, *map(parameters_text, totals), rounded(model.flops)])
     return Table(rows, None if current is None else models.index(current) + 1)
+
+
+def _heading(name: str, model: Model) -> str:
+    """`layer1_depth (and layer4)`, if it is named after one of the repeats that it counts."""
+    if not name.endswith("_depth"):
+        return name
+    nodes = (
+        node.definition for graph in model.graph.descendants() for node in graph.nodes.values()
+    )
+    users = list(dict.fromkeys(x.name for x in nodes if x.copies and x.copies.text == name))
+    others = [user for user in users if user != name.removesuffix("_depth")]
+    return f"{name} (and {others[0]})" if len(users) == 2 and len(others) == 1 else name
 
 
 def unlisted_differences(models: list[Model], current: Model) -> str:

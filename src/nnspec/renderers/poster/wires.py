@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from itertools import groupby
 from string import digits
@@ -26,9 +27,13 @@ def join_lists(section: Section) -> None:
         read.setdefault(edge.source, set()).add(edge.port)
         runs.setdefault(edge[:2], []).append(edge)
     joined: dict[tuple[Box, Box], Edge] = {}
+    readers = Counter(edge.source for edge in section.edges)
     for (source, target), run in runs.items():
         ports = [edge.port for edge in run]
-        if len(run) > 1 and (facts := _as_one(source, target, ports, read[source])) is not None:
+        facts = _as_one(source, target, ports, read[source]) if len(run) > 1 else None
+        # Two wires are clearer than a word on their order, where another box takes one of them.
+        is_a_pair = len(run) == 2 and readers[source] > 2 and not source.stacked
+        if facts is not None and not (facts and is_a_pair):
             joined[source, target] = Edge(source, target, ports[0] if len(set(ports)) == 1 else ())
             target.facts += tuple(fact for fact in facts if fact not in target.facts)
     firsts = {id(run[0]) for run in runs.values()}
@@ -154,7 +159,9 @@ def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:
     """The more wires meet a box, the shorter are those that get in each other's way."""
     if len(feeds[edge.target]) > CROWDED + 1:
         return APART - 2
-    return APART - 1 if len(_result_names(edge.source)) >= CROWDED else APART
+    results = len(_result_names(edge.source))
+    is_busy = results >= CROWDED or (results > 1 and edge.target.kind == "block")
+    return APART - 1 if is_busy else APART
 
 
 def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
@@ -192,7 +199,12 @@ def name_inputs(section: Section) -> None:
     for box, sources in feeds.items():
         nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
         unnamed = [x for x in sources if x.role == "node" and x.form != "tag" and not x.tag]
-        if len(nodes) != 1 or len(unnamed) < MANY or any(nodes[0].calls[0].prose):
+        if (
+            len(nodes) != 1
+            or len(unnamed) < 2
+            or len(sources) < MANY
+            or any(nodes[0].calls[0].prose)
+        ):
             continue
         block = nodes[0].calls[0].target
         if isinstance(block, Graph) and drawn_as(block) == "panel" and not nodes[0].items:

@@ -14,6 +14,7 @@ from nnspec.importing.recover.tree import Body
 
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
 NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
+NARROW = 4
 _NUMBERS = re.compile(r"[_\d]+$")
 _NUMBERED, _WIDTH = re.compile(r"_\d+_"), re.compile("width|channels|features")
 _PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
@@ -53,6 +54,8 @@ class ParamName:
             return False
         if _NUMBERED.search(name) and not _WIDTH.search(name):  # one layer of a list
             return True
+        if name.startswith("hidden_") and any(x in range(NARROW) for x in self.column.values()):
+            return True  # it is the width of a side branch, such as one for offsets
         if argument == "steps":  # of a rate that rises from copy to copy
             return True
         if argument == "when":

@@ -129,7 +129,7 @@ class PortNames:
             passed = [name.removesuffix("_0") for name in passed]
         if len(ports) == 1:
             passed = [passed[0].rstrip("_" + digits)]
-        elif not _is_called_once(block):  # other calls may take other items
+        elif not _is_called_once(block) and not _takes_the_same_items(block, places):
             known, stem = [""] * len(ports), passed[0].rstrip("_" + digits)
             passed = [f"{stem}{number}" for number in range(1, len(ports) + 1)]
         best = own if _all_differ(own) else _in_long_lists(passed)
@@ -152,6 +152,12 @@ class PortNames:
         is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _takes_the_same_items(block: Block, places: list[int]) -> bool:
+    """Whether every call is given the same tensors."""
+    calls = [call for call in block.calls if call.member is block.calls[0].member]
+    return len({tuple(call.inputs[place] for place in places) for call in calls}) == 1
 
 
 def _by_scale(block: Block, place: int) -> str:
