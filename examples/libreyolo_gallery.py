@@ -5,6 +5,7 @@ nnspec generate gallery/specs -o gallery/site     # the pages and their index
 """
 
 import argparse
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +18,13 @@ import nnspec
 TWO_TOWERS = {"clip": "visual", "pe": "visual", "siglip2": "vision_model"}  # the image's
 
 
+def only_predictions(model, inputs, result):
+    """Some detectors also return what only their losses read."""
+    if isinstance(result, dict) and "pred_logits" in result:
+        return {key: value for key, value in result.items() if key.startswith("pred_")}
+    return result
+
+
 def import_family(kind, most_sizes):
     """With random weights. Sizes that take another image, or give other outputs, are left out."""
 
@@ -24,7 +32,10 @@ def import_family(kind, most_sizes):
         if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
             model = kind._init_model(SimpleNamespace(size=size))
             return getattr(model, TWO_TOWERS[kind.FAMILY])
-        model = kind._from_scratch(size=size, device="cpu").model
+        classes = re.search(r"(\d+).class", kind.__doc__ or "")  # as many as the subtitle says
+        options = {"nb_classes": int(classes[1])} if classes else {}
+        model = kind._from_scratch(size=size, device="cpu", **options).model
+        model.register_forward_hook(only_predictions)
         if kind.FAMILY == "depth_anything3":  # without the rule of thumb for the sky, as exported
             model.export = True
         return model.det if kind.FAMILY == "ppocr" else model  # the first of its two networks

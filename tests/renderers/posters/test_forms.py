@@ -280,3 +280,19 @@ def test_copies_side_by_side_name_their_results(load):
         """)
     )
     assert "score: 2" in words(picture, "test/heads")
+
+
+def test_a_stack_gives_the_shapes_of_every_nodes_results(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4], y: [6]}
+        nodes:
+          level1: {op: Level, from: x}
+          level2: {op: Level, from: y}
+          all: {op: Concat, from: [level1.a, level1.b, level2.a, level2.b], dim: 1}
+        poster: {stack: [level]}
+        blocks:
+          Level: {nodes: {a: {op: Sin}, b: {op: Cos, from: x}}, outputs: [a, b]}
+        """)
+    )
+    assert "a: 4 / 6" in words(picture, "test/level2")

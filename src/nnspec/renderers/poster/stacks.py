@@ -7,7 +7,7 @@ from string import digits
 
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
-from nnspec.renderers.poster.listing import MOST
+from nnspec.renderers.poster.listing import MOST, Lister
 
 
 def stack_boxes(section: Section, stems: Collection[str]) -> None:
@@ -33,8 +33,10 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
     is_chain = any(edge.source in boxes and edge.target in boxes for edge in section.edges)
     top, total = boxes[-1], sum(len(box.members[0][1][-1].calls) for box in boxes)
     shapes = list(dict.fromkeys(box.facts[0] for box in boxes if box.facts))
-    if is_chain or len(shapes) == 1 or ":" in "".join(shapes):
+    if is_chain or len(shapes) == 1:
         facts = [fact for fact in top.facts if not fact.startswith("repeats=")]
+    elif ":" in "".join(shapes):  # each has several results
+        facts = [Lister().text(own) for own in zip(*(box.facts for box in boxes), strict=False)]
     else:
         facts = shapes if len(shapes) <= MOST else [shapes[0], "…", shapes[-1]]
     top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")

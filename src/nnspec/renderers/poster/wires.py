@@ -219,6 +219,8 @@ def _tag_name(source: Box, port: Path) -> str:
     if port and names and names[port[0]]:
         return ".".join([names[port[0]], *map(str, port[1:])])
     own = source.title if source.role == "input" else source.tag or source.name
+    if own == "layers" and "." in source.key:  # of a block that is drawn in place
+        own = source.key.partition(".")[0]
     return ".".join([own, *map(str, port)])
 
 
