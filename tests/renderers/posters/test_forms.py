@@ -126,6 +126,11 @@ def closed(load, nodes, shape="[4]"):
             "Linear (offsets, weights), Softmax, Roll",
         ),
         (
+            "a: {op: Slice, dim: 1, stop: 2}, b: {op: Slice, from: x, dim: 1, start: 2},"
+            " c: {op: Exp}, d: {op: Mul, from: [a, c]}",
+            "x[:2] · exp(x[2:])",
+        ),
+        (
             "a: {op: Linear, out_features: 8}, halves: {op: Chunk, chunks: 2, dim: 1},"
             " b: {op: SiLU, from: halves.0}, c: {op: Mul, from: [b, halves.1]}",
             "silu(halves[0]) · halves[1], where halves = Linear(x)",

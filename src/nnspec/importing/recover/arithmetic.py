@@ -15,7 +15,7 @@ from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedSte
 
 CROWDED = 200  # steps and calls, with each class counted once
 FEWEST_STEPS, FEWEST_WITH_ROOM, FEWEST_SUMS = 5, 9, 2
-CHOICES = ("TopK", "Sort", "Argsort", "Argmax")  # which a reader looks for
+CHOICES = ("TopK", "Sort", "Argsort", "Argmax", "Gather")  # which a reader looks for
 
 
 def fold_arithmetic(program: Program) -> None:

@@ -19,6 +19,7 @@ symbols    or as letters, with a table
 schedules  a table of the settings of a repeat's copies
 constructs what is said of experts, scans, and frozen and training-only nodes
 panels     which blocks get a panel
+sections   the boxes and wires in one
 titles     their titles
 tags       the names that carry a tensor between panels
 wires      one wire for a list, and tags for a tensor that many boxes read

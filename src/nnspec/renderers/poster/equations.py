@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from string import ascii_lowercase
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.joining import Select, Slice
 from nnspec.renderers.poster.kinds import block_title, sole_convolution
 from nnspec.renderers.poster.sketch import per_graph
 
@@ -41,7 +43,12 @@ def equation(block: Graph) -> str:
     """Empty unless a line or two can say all that it computes. Axes and reshapes are left out."""
     if not block.inputs or len(block.outputs) > MOST_LINES or len(block.nodes) > MOST_STEPS:
         return ""
-    speller, lines = _Speller(block, {}), []
+    letters = {name: Term(x) for name, x in zip(block.inputs, ascii_lowercase, strict=False)}
+    return _lines(block, {}) or _lines(block, letters)  # if their names are too long
+
+
+def _lines(block: Graph, known: dict[str, Term]) -> str:
+    speller, lines = _Speller(block, known), []
     try:
         for name, wire in block.outputs.items():
             lines.append(f"{name} = {speller.term(wire).text}")
@@ -102,7 +109,8 @@ class _Speller:
         ):
             raise _UnsayableError
         is_cut = node.calls[0].name in PIECES and "(" in term.text
-        if self.reads[name] > 1 and (is_cut or len(term.text) > SHORT):
+        is_long = len(term.text) > SHORT and not term.text.isidentifier()
+        if self.reads[name] > 1 and (is_cut or is_long):
             self.definitions.append(f"{name} = {term.text}")
             return Term(name)
         return term
@@ -165,6 +173,11 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         tighter = binding + (name in ("Sub", "Div"))
         parts = [first.within(binding), *(term.within(tighter) for term in rest)]
         return Term(f" {sign} ".join(parts), binding)
+    if isinstance(op, Slice) and op.dim in (-1, len(call.operands[0].shape)) and op.step == 1:
+        bounds = (op.start or "", "" if op.stop is None else op.stop)
+        return Term(f"{terms[0].within(ATOM)}[{bounds[0]}:{bounds[1]}]")
+    if isinstance(op, Select) and op.dim == 1:
+        return Term(f"{terms[0].within(ATOM)}[{op.index}]")
     if name == "Neg":
         return Term(f"−{terms[0].within(ATOM)}", SUM)
     is_function = op.kind in ("math", "activation") or name == "Concat"

@@ -9,16 +9,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 
 from nnspec.compiler.graph.checked import Counts, Graph, Model, Node, called_by
 from nnspec.compiler.graph.modes import EACH, SINGLE
 from nnspec.compiler.language.definitions import BlockDef
-from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.numbers import cost_text
-from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.carrying import show_carried
 from nnspec.renderers.poster.constructs import (
     Usage,
@@ -28,28 +25,23 @@ from nnspec.renderers.poster.constructs import (
     unused_notes,
     usages,
 )
-from nnspec.renderers.poster.content import Box, Edge, Panel, Section, Table
-from nnspec.renderers.poster.covering import are_alike, is_within
+from nnspec.renderers.poster.content import Panel, Section, Table
+from nnspec.renderers.poster.covering import is_within
 from nnspec.renderers.poster.features import is_plain
 from nnspec.renderers.poster.forms import explain_forms
 from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
-from nnspec.renderers.poster.merging import merged_box
-from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.schedules import tabulate_copies
+from nnspec.renderers.poster.sections import Sections
 from nnspec.renderers.poster.sketch import (
-    Item,
-    Sketch,
     drawn_as,
     is_empty,
     own_words,
     sketch,
     wiring,
 )
-from nnspec.renderers.poster.stacks import join_opaque, stack_boxes
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
-from nnspec.renderers.poster.terminals import gather_terminals
 from nnspec.renderers.poster.titles import (
     class_title,
     describe_once,
@@ -58,7 +50,6 @@ from nnspec.renderers.poster.titles import (
     part_title,
     wiring_titles,
 )
-from nnspec.renderers.poster.wires import join_lists, name_inputs, tag_side_inputs
 
 MOST_SECTIONS = 6
 
@@ -73,6 +64,7 @@ class Panels:
         self.sketch = cache(sketch)
         self.names = Counter[str]()
         self.images = image_shapes(self.times)
+        self.sections = Sections(self.sketch, self.images, self.times)
         self.spare: dict[str, list[Graph]] = {}  # by title, the calls that no panel stands for yet
         self.left_out: set[Graph] = set()  # the other wirings of blocks with `draw: once`
 
@@ -164,7 +156,7 @@ class Panels:
 
     def whole_model(self) -> Panel:
         root, name = self.root, self.claim(self.model.spec.name)
-        section = self.section(name, [root], every_output)
+        section = self.sections.make(name, [root], every_output)
         name_blocks(section)
         cost = cost_text(self.model.counts, self.model.flops)
         return Panel(
@@ -182,10 +174,10 @@ class Panels:
                 else output_tagger(self.sketch(graph))
             )
             if node.mode is SINGLE:
-                sections.append(self.section(name, [graph], tagger))
+                sections.append(self.sections.make(name, [graph], tagger))
                 self.label_model_inputs(sections[-1], node, graph)
             else:
-                sections.append(section := self.section(f"{name}.{index}", [graph], tagger))
+                sections.append(section := self.sections.make(f"{name}.{index}", [graph], tagger))
                 section.title = call.prose.label or f"{node.name}.{index}"
                 section.flow = section.flow or "right"
         label = node.calls[0].prose.label if node.mode is SINGLE and linked else None
@@ -257,13 +249,13 @@ class Panels:
         Its boxes stand for the first `drawn` graphs, and only list the sizes of the rest.
         """
         lister = Lister(self.images)
-        section = self.section(name, graphs, tagger, lister, drawn)
+        section = self.sections.make(name, graphs, tagger, lister, drawn)
         # A range of widths is clear enough for a small block that is used everywhere.
         widths = lister.channel_ranges > 1 and len(graphs) <= MOST_ROWS
         if not (self.symbols and (lister.shape_ranges or widths)):
             return section, None
         symbols = Symbols(self.images, len(graphs))
-        section = self.section(name, graphs, tagger, symbols, drawn)
+        section = self.sections.make(name, graphs, tagger, symbols, drawn)
         return section, symbols.table([self.times[g] or self.training_times[g] for g in graphs])
 
     def usage(self, graphs: list[Graph]) -> Usage:
@@ -289,89 +281,6 @@ class Panels:
         keys = dict.fromkeys(key for column in columns for key in column)
         return [text for key in keys if (text := side_by_side(c[key] for c in columns if key in c))]
 
-    def section(
-        self,
-        prefix: str,
-        graphs: list[Graph],
-        tagger: Tagger,
-        lister: Lister | None = None,
-        drawn: int | None = None,
-    ) -> Section:
-        lister = lister or Lister(self.images)
-        sketches, drawn = [self.sketch(graph) for graph in graphs], drawn or len(graphs)
-        fullest: Sketch = max(sketches[:drawn], key=len)
-        section = Section([], [], flow=graphs[0].definition.hints.get("flow", ""), id=prefix)
-        boxes: dict[str, Box] = {}
-        read: dict[str, set[tuple[int, ...]]] = {key: set() for key in fullest}
-        for port in (port for item in fullest.values() for port in item.feeds):
-            read[port.key].add(port.path)
-        wired: set[Box] = set()
-        evaluated = any(self.times[graph] for graph in graphs)
-        for key, item in fullest.items():
-            own = [found[key] for found in sketches[:drawn] if key in found]
-            simpler = (found[key] for found in sketches[drawn:] if key in found)
-            items = own + [other for other in simpler if are_alike(other, item)]
-            tag = None if item.role == "node" else tagger(item)
-            if (item.role == "output" and tag is None) or item.is_only_measured:
-                continue
-            if item.role == "node":
-                box = merged_box(f"{prefix}/{key}", items, lister, read[key])
-                _name_skip(box, [boxes[port.key] for port in item.feeds])
-            else:
-                box = self.terminal(
-                    f"{prefix}/{key}", items, tag, lister, optional=len(own) < len(sketches[:drawn])
-                )
-            box.role, box.name, box.key = item.role, item.name, key
-            box.training_only = not evaluated or item.training_only
-            box.members = [(member.graph, member.nodes) for member in own]
-            for port in item.feeds:
-                source = boxes[port.key]
-                # A tag is repeated beside each distant reader, which saves a long wire.
-                if source.form == "tag" and source in wired and len(item.feeds) > 1:
-                    source = _repeated(source, f"{source.id}-{len(section.boxes)}")
-                    section.boxes.append(source)
-                section.edges.append(Edge(source, box, port.path))
-                wired.add(source)
-            section.boxes.append(boxes.setdefault(key, box))
-        join_opaque(section)
-        join_lists(section)
-        stack_boxes(section, graphs[0].definition.stacks)
-        gather_terminals(section)
-        if not section.flow:
-            tag_side_inputs(section)
-        name_inputs(section)
-        return section
-
-    def terminal(
-        self, box_id: str, items: list[Item], tag: str | None, lister: Lister, optional: bool
-    ) -> Box:
-        item = items[0]
-        level = next((tensor.shape[1:] for tensor in tensors(item.value)), ())
-        # A part's only input is a box, which has room for its shape.
-        one_of_several = len(item.graph.inputs) > 1 and not isinstance(item.value, Bundle)
-        if tag is not None and (item.role == "output" or one_of_several):
-            return Box(box_id, tag, "input", "tag", level=level)
-        labels = [label for member in items if (label := member.graph.input_labels.get(item.name))]
-        plain = "Input" if item.name == "x" else readable(item.name)
-        kinds = [
-            tensor.dtype for tensor in tensors(item.value)[:1] if tensor.dtype in ("int", "bool")
-        ]
-        if item.role == "input" and item.graph.definition.inputs[item.name].many:
-            lists = [member.value for member in items if isinstance(member.value, Bundle)]
-            sizes = side_by_side(str(len(found.items)) for found in lists)
-            members = [member for found in lists for member in found.items]
-            facts = (f"list of {sizes}", *lister.plain().values(members), *kinds)
-        else:
-            facts = (*lister.values([member.value for member in items]), *kinds)
-            if optional:
-                facts += ("optional",)
-        title = tag or side_by_side(labels) or plain
-        return Box(box_id, title, "input", facts=facts, optional=optional, level=level)
-
-
-def _repeated(tag: Box, box_id: str) -> Box:
-    return replace(tag, id=box_id, key="", level=())
-
 
 def _name_states(section: Section, usage: Usage) -> None:
     for box in section.boxes:
@@ -381,14 +290,6 @@ def _name_states(section: Section, usage: Usage) -> None:
             box.facts += ("previous state",)
         elif box.role == "output" and box.name in usage.states:
             box.title += ", next state"
-
-
-def _name_skip(box: Box, sources: list[Box]) -> None:
-    """`Concat with B4`, if just one of two inputs has a name."""
-    names = [source.title if source.form == "tag" else source.tag for source in sources]
-    named = [name for name in names if name and is_tag(name)]
-    if box.kind == "join" and " " not in box.title and len(sources) == 2 and len(named) == 1:
-        box.title += f" with {named[0]}"
 
 
 def _callers(nodes: Iterable[Node]) -> Counter[BlockDef]:
