@@ -17,16 +17,9 @@ from nnspec.renderers.figure.detail import Detail
 from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.listing import image_shapes
 from nnspec.renderers.poster.panels import MOST_SECTIONS
+from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.selecting import Selection
-from nnspec.renderers.poster.sketch import (
-    Flow,
-    Sketcher,
-    drawn_as,
-    is_empty,
-    per_graph,
-    sketch,
-    wiring,
-)
+from nnspec.renderers.poster.sketch import Flow, Sketcher, drawn_as, is_empty, sketch, wiring
 
 MOST_RUNS = 3  # frames for one repeat, whose copies are not all alike
 MOST_STAGES = 3  # that repeat one block, each wired in its own way, and are all open

@@ -2,6 +2,7 @@
 
 content    the data: panels of boxes and edges
 sketch     one graph as boxes, with plumbing folded away
+hidden     the nodes that get no box
 captions   the words on a box
 kinds      what a block mostly is
 contents   what a closed block holds
@@ -29,4 +30,6 @@ selecting  the nodes that a pattern names, highlighted or hidden
 marking    a difference between two models, as marks on boxes
 variants   the variant table, and the family view with its symbolic widths
 views      the whole poster, the overview, the family, or one panel
+
+`remembering` caches what depends on one graph alone.
 """

@@ -15,8 +15,9 @@ from nnspec.core.diagnostics import count
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.equations import equation
 from nnspec.renderers.poster.kinds import block_title, computed_kernel, kind_of, step_count
+from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import tells_role
-from nnspec.renderers.poster.sketch import drawn_as, own_words, per_graph, substance
+from nnspec.renderers.poster.sketch import drawn_as, own_words, substance
 
 MOST_STEPS = 100  # that are read in a closed block, whose nested calls may number millions
 MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed

@@ -14,10 +14,11 @@ from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.joining import Select, Slice
 from nnspec.renderers.poster.kinds import block_title, sole_convolution
-from nnspec.renderers.poster.sketch import per_graph
+from nnspec.renderers.poster.remembering import per_graph
 
 LONGEST, SHORT = 90, 16  # letters: of a line, and of a term that can be written twice
 MOST_STEPS, MOST_LINES, MOST_LAYERS = 24, 2, 3
+LARGEST_SEARCHED = 100  # nodes
 SUM, PRODUCT, ATOM = range(3)  # how tightly a term holds together
 SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": ("/", PRODUCT)}
 PIECES = ("Unbind", "Chunk", "Split")
@@ -66,6 +67,8 @@ def _lines(block: Graph, known: dict[str, Term]) -> str:
 
 def expression(block: Graph, wire: Wire | None, named: Mapping[str, str]) -> str:
     """For one tensor of any block, back to its inputs and the `named` nodes. Calls go by name."""
+    if len(block.nodes) > LARGEST_SEARCHED:
+        return ""
     speller = _Speller(block, {name: Term(text) for name, text in named.items()})
     speller.reads.clear()
     for name, node in block.nodes.items():

@@ -15,8 +15,9 @@ from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.kinds import kind_of
+from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import shown_name
-from nnspec.renderers.poster.sketch import RESHAPES, drawn_as, per_graph
+from nnspec.renderers.poster.sketch import RESHAPES, drawn_as
 
 LONGEST_FEATURE = 16  # letters
 MOST_FEATURES = 3

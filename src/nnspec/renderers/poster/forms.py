@@ -41,7 +41,7 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
         _note_others(panel, plain, times, places)
         _mark_optional(panel, plain, times, places)
         explained.update(plain)
-    usual: dict[Graph, Graph] = {}
+    usual: dict[Graph, Graph] = {}  # for each call, the form that its box is compared with
     for own in namesakes.values():
         for title in {panel_title(panel.graphs) for panel in own}:
             alike = (panel for panel in own if panel_title(panel.graphs) == title)
@@ -69,7 +69,8 @@ def _places_in_loops(panels: list[Panel]) -> dict[Graph, str]:
             blocks = [call.target for node in nodes for call in node.calls]
             if not any(call.gives_several for node in nodes for call in node.calls):
                 continue  # it is a plain row of layers
-            for block, place in zip(blocks, ["first", *[""] * len(blocks[2:]), "last"]):  # noqa: B905
+            places = ["first", *[""] * len(blocks[2:]), "last"]
+            for block, place in zip(blocks, places, strict=True):
                 if isinstance(block, Graph):
                     found[block].add(place)
     return {graph: min(places) for graph, places in found.items() if all(places)}

@@ -8,7 +8,8 @@ from nnspec.compiler.language.expressions import names_in
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution, Convolve
 from nnspec.core.tensors import tensors
-from nnspec.renderers.poster.sketch import drawn_as, own_words, per_graph, substance
+from nnspec.renderers.poster.remembering import per_graph
+from nnspec.renderers.poster.sketch import drawn_as, own_words, substance
 
 
 def block_title(block: Graph) -> tuple[str, list[str]]:

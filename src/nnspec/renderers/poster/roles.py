@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 from nnspec.compiler.graph.checked import Call, Graph
-from nnspec.renderers.poster.sketch import own_words, per_graph
+from nnspec.renderers.poster.remembering import per_graph
+from nnspec.renderers.poster.sketch import own_words
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
 # Words that would fit any step, and then those that fit any step of one kind.

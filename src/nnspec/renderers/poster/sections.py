@@ -13,10 +13,7 @@ from nnspec.renderers.poster.covering import are_alike
 from nnspec.renderers.poster.listing import Images, Lister, side_by_side
 from nnspec.renderers.poster.merging import merged_box
 from nnspec.renderers.poster.roles import readable
-from nnspec.renderers.poster.sketch import (
-    Item,
-    Sketch,
-)
+from nnspec.renderers.poster.sketch import Item, Sketch
 from nnspec.renderers.poster.stacks import join_opaque, stack_boxes
 from nnspec.renderers.poster.tags import Tagger
 from nnspec.renderers.poster.terminals import gather_terminals
