@@ -66,7 +66,8 @@ def _show(panel: Panel, graph: Graph, carried: Carried) -> None:
         tag = tag_for(maker, f"next {', '.join(titles)}")
         tag.id, place = f"{maker.id}-0", section.boxes.index(maker) + 1
         ends = [x.target for x in section.edges if x.source is maker and x.target.role == "output"]
-        if own := next((x for x in ends if x.name.removesuffix("_out") in carried), None):
+        given = {output for _, _, output in carried.values()}
+        if own := next((x for x in ends if x.name in given), None):
             own.title = tag.title
         else:
             section.boxes.insert(place, tag)
