@@ -1,6 +1,7 @@
 """Run by torchrun: one step under DDP and under FSDP2 must equal a single process's."""
 
 import copy
+import os
 
 import torch
 import torch.distributed as dist
@@ -44,4 +45,6 @@ for spec, params in SMALL.items():
         found = [w.full_tensor() if wrap is sharded else w for w in model.parameters()]
         torch.testing.assert_close(found, list(alone.parameters()), rtol=1e-9, atol=1e-12)
         print(f"{spec} {wrap.__name__} matches", flush=True)
-dist.destroy_process_group()
+dist.barrier()
+# Gloo's threads may free a tensor while Python shuts down, which aborts, so skip the shutdown.
+os._exit(0)

@@ -80,7 +80,7 @@ def statistic(rng, name):
     return along(arguments, [(sizes, kind)], dims, summarise)
 
 
-@generates("Normalize", Normalize="PyTorch runs it as a norm, a clamp and a division")
+@generates("Normalize")
 def normalize(rng, name):
     sizes = shape(rng)
     arguments = some(rng, p=[2, 1, 3], dim=[axis(rng, len(sizes))], eps=[1e-6, 0.9])
