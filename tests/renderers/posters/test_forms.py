@@ -272,6 +272,21 @@ def test_unlike_convolutions_in_a_row_are_named_in_their_order(load):
     assert words(picture, "test/a") == "Unit 1×1 → depthwise 5×5 4 × 8 × 8"
 
 
+def test_a_closed_box_lists_each_copy_of_a_repeat(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4, 8, 8]}
+        nodes: {a: {op: Shut}}
+        blocks:
+          Shut: {poster: {draw: box}, nodes: {a: {op: Unit, repeat: 2, k: "[3, 1][i]"}}}
+          Unit:
+            params: {k}
+            nodes: {a: {op: Conv2d, out_channels: 4, kernel_size: k}, b: {op: ReLU}}
+        """)
+    )
+    assert "Unit 3×3, Unit 1×1" in words(picture, "test/a")
+
+
 def test_copies_side_by_side_name_their_results(load):
     picture = drawn(
         load("""

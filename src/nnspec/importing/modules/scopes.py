@@ -147,7 +147,7 @@ def first_sentence(docstring: object) -> str:
     if not isinstance(docstring, str):
         return ""
     paragraph = re.split(r"\n\s*\n|\n\s*(?=\w+:|:\w)", docstring.strip())[0]
-    sentence = re.split(r"(?<=[A-Za-z0-9)]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
+    sentence = re.split(r"(?<=[A-Za-z0-9)/]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
     sentence = re.sub(r"(?::\w+:|\[)?`+~?([^`]*)`+\]?", r"\1", sentence)  # markup round a name
     is_prose = " " in sentence and not re.match(r"\w+:|:|See ", sentence)
     return sentence if is_prose and len(sentence) <= LONGEST_DOC else ""

@@ -14,7 +14,7 @@ from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import count
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.equations import equation
-from nnspec.renderers.poster.kinds import block_title, computed_kernel, kind_of, step_count
+from nnspec.renderers.poster.kinds import block_title, computed_kernel, grouped, kind_of, step_count
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import drawn_as, own_words, substance
@@ -63,9 +63,9 @@ def _summary(block: Graph, title: str) -> list[str]:
     if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
         return []
     if (line := equation(block)) and not (block.prose.doc and len(line) > LONGEST_BESIDE_A_DOC):
-        return [line]
+        return line.split("; ")
     is_said = step_count(block) == 1 or kind_of(block) in ("conv", "norm")
-    return [] if is_said else _layers(block)
+    return [] if is_said else layers_in(block)
 
 
 def _adds_weights(block: Graph) -> bool:
@@ -91,7 +91,11 @@ def _short_title(call: Call) -> str:
     """With its kernel, if it is a convolution."""
     if isinstance(call.target, Convolution):
         return f"{call.name} {call.target.window()}"
-    title = block_title(call.target)[0] if isinstance(call.target, Graph) else call.name
+    title = (
+        grouped(block_title(call.target)[0], call.target)
+        if isinstance(call.target, Graph)
+        else call.name
+    )
     return title.partition(" (")[0].replace("ScaledDotProductAttention", "attention")
 
 
@@ -125,19 +129,29 @@ def _steps(block: Graph, described: bool) -> Iterator[Call]:
             yield call
 
 
-def _layers(block: Graph) -> list[str]:
+def layers_in(block: Graph) -> list[str]:
     """Its layers in their order, each kind once, and with their roles if those are few."""
     counts, roles = Counter[str](), dict[str, list[str]]()
     for node, holder in _telling(block):
-        call = node.calls[0]
-        counts[name := _short_title(call).replace(",", "")] += len(node.calls)
+        for call, times in Counter(node.calls).items():
+            counts[name := _short_title(call).replace(",", "")] += times
         if call.parameters and tells_role(node.name, call, name, "linear", holder):
             roles.setdefault(name, []).append(node.name)
     names = [_with_count(name, count, roles.get(name, [])) for name, count in counts.items()]
     if not names:
         return []
     listed = ", ".join([*names[:MOST_NAMED], "…"] if names[MOST_NAMED:] else names)
-    return [listed if _has_layers(block) else f"with {listed}"]
+    if not _has_layers(block):
+        return [f"with {listed}"]
+    has_skip = any(is_residual(node, block) for node in block.nodes.values() if node.calls)
+    return [f"{listed}, residual" if has_skip else listed]
+
+
+def is_residual(node: Node, block: Graph) -> bool:
+    """Whether it adds the block's first input back."""
+    sources = (block.origin(wire) for wire in node.wires)
+    first = list(block.inputs)[:1]
+    return node.calls[0].name == "Add" and any(x and x.name in first for x in sources)
 
 
 def _with_count(name: str, count: int, roles: list[str]) -> str:

@@ -133,6 +133,8 @@ class _Speller:
             is_long = len(" + ".join(texts)) > LONGEST and _are_alike(texts)
             return Term(" + ".join([texts[0], "…"] if is_long else texts), SUM)
         terms = [self.term(wire) for wire in node.wires]
+        if op.op_name in ("Transpose", "Permute") and self.block.parameters:  # for a layer's sake
+            return terms[0]
         if op.kind in LAYERS and len(terms) == 1:
             self.layers += 1
             return Term(f"{op.op_name}({terms[0].text})")

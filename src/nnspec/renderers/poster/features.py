@@ -14,6 +14,7 @@ from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.tensors import tensors
+from nnspec.renderers.poster.contents import is_residual
 from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import shown_name
@@ -176,11 +177,12 @@ def _stem(node: Node) -> str:
 def feature(node: Node, graph: Graph) -> str:
     """What a node adds to a block: its name, or where that says little, its op."""
     call, stem = node.calls[0], _stem(node)
-    sources = (graph.origin(wire) for wire in node.wires)
-    if call.name == "Add" and any(x and x.name in list(graph.inputs)[:1] for x in sources):
+    if is_residual(node, graph):
         return "residual"
     if isinstance(call.target, Op) and call.target.kind == "layout":
         return call.name.lower()
+    if node.definition.when and node.definition.when.text == f"with_{stem}":
+        return stem
     others = {x.calls[0].name for x in graph.nodes.values() if x.calls and _stem(x) == stem}
     is_a_list = len(others) > 1 and isinstance(call.target, Graph)
     is_clumsy = stem[-1].isdigit() or len(stem) > LONGEST_FEATURE or is_a_list

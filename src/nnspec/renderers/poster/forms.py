@@ -11,6 +11,7 @@ from nnspec.compiler.language.expressions import names_in
 from nnspec.renderers.poster.carrying import FIRST
 from nnspec.renderers.poster.constructs import times_text
 from nnspec.renderers.poster.content import Box, Panel
+from nnspec.renderers.poster.contents import layers_in
 from nnspec.renderers.poster.features import Difference, difference, is_plain, only_in, unmatched
 from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
@@ -49,12 +50,25 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             graphs = [x for x in graphs if x in explained or x not in undrawn]
             if len(graphs) > 1 and (len(own) > 1 or own[0] in others):
                 usual |= dict.fromkeys(graphs, usual_form(graphs, times))
+    unlike = {class_title(x) for own in others.values() for x in own if x not in explained}
     for box in (x for panel in panels for x in panel.boxes if x.role == "node" and x.form == "box"):
         _name_form(box, usual)
         blocks = called_by(node for _, nodes in box.members for node in nodes)
         closed = {block for block in blocks if block in undrawn}
         if closed and closed <= explained and box.kind == "block":
             box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
+        elif box.kind == "block" and blocks and class_title(blocks[0]) in unlike:
+            _list_layers(box, blocks)
+
+
+def _list_layers(box: Box, blocks: list[Graph]) -> None:
+    """Where no few words tell a class's forms apart, a list of layers does, and no formula."""
+    lists = {tuple(layers_in(block)) for block in blocks}
+    is_a_row = any(block.definition.stacks for block in blocks)
+    if len(lists) == 1 and (is_a_row or any("(" in fact for fact in box.inside)):
+        box.facts = (*(fact for fact in box.facts if fact not in box.inside), *lists.pop())
+    elif any("(" in fact for fact in box.inside):
+        box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
 
 
 def _distance(base: Graph, other: Graph) -> tuple[int, int]:

@@ -105,3 +105,12 @@ def step_count(block: Graph) -> int:
         targets = (call.target for node in graph.nodes.values() for call in node.calls)
         counts[graph] = sum(counts[x] if isinstance(x, Graph) else 1 for x in targets)
     return counts[block]
+
+
+def grouped(title: str, block: Graph) -> str:
+    """`Conv 3×3` is `Conv depthwise 3×3`, where no `groups` is shown."""
+    conv = sole_convolution(block)
+    if conv is None or conv[0].groups == 1:
+        return title
+    is_depthwise = conv[0].groups == conv[0].out_channels
+    return title.replace(" ", " depthwise " if is_depthwise else " grouped ", 1)

@@ -13,7 +13,7 @@ from nnspec.renderers.poster.captions import Words, words_for
 from nnspec.renderers.poster.constructs import frozen_fact, loops, tally
 from nnspec.renderers.poster.content import Box
 from nnspec.renderers.poster.contents import shared_by, shared_in
-from nnspec.renderers.poster.kinds import sole_convolution
+from nnspec.renderers.poster.kinds import grouped
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
@@ -117,11 +117,7 @@ def _title_in_order(items: list[Item]) -> str:
 
 def _with_grouping(item: Item, call: Call) -> str:
     title = words_for(item, call).title
-    conv = sole_convolution(call.target) if isinstance(call.target, Graph) else None
-    if conv is None or conv[0].groups == 1:
-        return title
-    is_depthwise = conv[0].groups == conv[0].out_channels
-    return title.replace(" ", " depthwise " if is_depthwise else " grouped ", 1)
+    return grouped(title, call.target) if isinstance(call.target, Graph) else title
 
 
 def _in_order(name: str, items: list[Item]) -> str | None:

@@ -21,7 +21,7 @@ def tabulate_copies(panel: Panel) -> None:
     every = [copy for copies in boxes.values() for copy in copies]
     if len(every) > MOST_ROWS:
         return
-    names = [name for name in _varying(every) if not name.startswith("out_")]  # boxes show it
+    names = _varying(every)
     words = [name.removeprefix("with_") for name in names]
     rows = [["Copy", *(_heading(every[0], name) for name in names)]]
     for box, copies in boxes.items():
@@ -44,6 +44,7 @@ def _copies(box: Box) -> list[Graph]:
 def _varying(copies: list[Graph]) -> list[str]:
     shown = copies[0].definition.shown_params
     names = (name for name in copies[0].params if shown is None or name in shown)
+    names = (name for name in names if not name.startswith("out_"))  # the box shows that
     return [name for name in names if len({_cell(copy, name) for copy in copies}) > 1]
 
 

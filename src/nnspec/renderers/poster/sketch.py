@@ -15,6 +15,7 @@ from nnspec.compiler.graph.flows import Flows
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.arithmetic import Add, Binary, Mul
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.joining import Slice
 from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.reshaping import Flatten, Permute, Reshape, Transpose, Unflatten
 from nnspec.compiler.ops.unused import Unused
@@ -255,6 +256,7 @@ def _fold(items: Sketch) -> None:
             )
             if (
                 (isinstance(op, RESHAPES) and isinstance(inner, RESHAPES))
+                or (isinstance(op, Slice) and isinstance(inner, Slice))
                 or (isinstance(op, MatMul) and transposes and position == 1)
                 or (_subtracts(inner, op) and not any(item.call.prose))
             ):

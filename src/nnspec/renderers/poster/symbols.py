@@ -22,7 +22,8 @@ Column = tuple[int, ...]  # one number, in each call
 MOST_LETTERS = 8
 MOST_ROWS = 12
 # The letters for each kind of size, in order of use.
-WIDTHS, HEIGHTS, ACROSS, COUNTS, SETTINGS = "CDEFG", "HPU", "WQV", "NMLT", "ABRSKJ"
+WIDTHS, HEIGHTS, ACROSS, COUNTS, SETTINGS = "CDEFG", "HPU", "WQV", "NLT", "ABRSKJ"
+GROUPS = "MTL"  # of tokens, as windows and heads are
 
 
 class Symbols(Lister):
@@ -101,7 +102,7 @@ class Symbols(Lister):
             return [WIDTHS, HEIGHTS, ACROSS]
         if len(axes) == 3 and len(set(axes[0])) > 1 and exact_ratio(axes[0], axes[1]):
             return [HEIGHTS, ACROSS, WIDTHS]
-        return [COUNTS] * (len(axes) - 1) + [WIDTHS]
+        return [*[GROUPS] * (len(axes) - 2), *[COUNTS][: len(axes) - 1], WIDTHS]
 
     def symbol(self, column: Column, letters: str, beside: list[str]) -> str | None:
         """A formula, or else a new letter. `beside` has those that the same text has used."""

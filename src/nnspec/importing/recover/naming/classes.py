@@ -176,6 +176,9 @@ def _turn_name(block: Block) -> str:
     if is_branch and owners:
         return (ending(*owners) if len(owners) == 1 else words(min(owners))[-1]) + "Branch"
     modules = [x for x in body.parts if x.calls and x.path and not x.calls[0].scope.is_builtin]
+    own_ops = {part.step.op_name for part in body.parts if part.step}
+    if not is_branch and "Upsample" in own_ops and own_ops & {"Add", "Concat"} and body.inputs[1:]:
+        return "TopDownStep"
     if modules and not is_branch:
         main = max(modules, key=lambda part: sum(1 for _ in part.steps()))
         return ending(class_name(main.calls[0].scope)) + "Step"

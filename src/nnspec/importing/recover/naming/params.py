@@ -15,7 +15,7 @@ from nnspec.importing.recover.tree import Body
 NAMES = {"op": "act", "repeat": "depth", "unflattened_size": "parts", "other": "amount"}
 NAMES |= {"experts": "expert_count", "times": "turns", "along": "axis", "frozen": "fixed"}
 NARROW = 4
-_NUMBERS = re.compile(r"[_\d]+$")
+_NUMBERS = re.compile(r"(?<!\dx)[_\d]+$")
 _NUMBERED, _WIDTH = re.compile(r"_\d+_"), re.compile("width|channels|features")
 _PLAIN = re.compile(r"(conv|linear|fc|cv|proj|projection|dense|layer|block|norm|constant)s?")
 

@@ -48,9 +48,11 @@ class PortNames:
         names = [self.known.get(port, "") if once else "" for port in body.outputs]
         own = [next(_own_names(port, body), "") for port in body.outputs]
         levels = _pyramid([call.outputs for call in block.calls], block)
-        if levels and not _all_differ(names) and not _all_differ(own):
+        is_miscounted = _all_differ(own) and all(re.fullmatch(r"[cp]\d", x) for x in own)
+        if levels and not _all_differ(names) and (is_miscounted or not _all_differ(own)):
             is_backbone = len(body.inputs) == 1 and level_of(body.inputs[0], body) == 0
-            names = [f"{'c' if is_backbone and not any(names) else 'p'}{n}" for n in levels]
+            letter = own[0][0] if is_miscounted else "c" if is_backbone and not any(names) else "p"
+            names = distinct([f"{letter}{level}" for level in levels])
         listed = _listed_names(body.outputs)
         is_mixed = 2 * len(set(filter(None, own))) > len(own)  # a tuple, and no list of like things
         lists = [_listed_names(body.outputs, body), _in_long_lists(listed)]
@@ -101,10 +103,9 @@ class PortNames:
         if items and len(names) > 1:
             for place, name in zip(items, self._item_names(block, items), strict=True):
                 names[place] = name
-        if not once and len(names) > 1:
-            names = [
-                _by_scale(block, n) or x if _PLACED.fullmatch(x) else x for n, x in enumerate(names)
-            ]
+        if not once and any(map(_PLACED.fullmatch, names[1:])):
+            scales = (_by_scale(block, place) for place in range(len(names)))
+            names = [scale or name for scale, name in zip(scales, names, strict=True)]
         for place in _states(block):
             names[place] = "state"
         own, names = {node.key.hint for node in block.nodes}, list(map(undetached, names))
@@ -118,7 +119,7 @@ class PortNames:
         if _is_called_once(block) and _all_differ(known):
             return known
         if levels := _pyramid([[call.inputs[n] for n in places] for call in block.calls], block):
-            return [f"p{level}" if level else "image" for level in levels]
+            return distinct([f"p{level}" if level else "image" for level in levels])
         own = [next(_own_names(port, body), "") for port in ports]
         passed = [
             legal(re.sub(r"^(xs?|inputs?|args)\.", "x", x.name))
@@ -259,7 +260,8 @@ def _pyramid(columns: list[list[ScopedPort]], block: Block) -> list[int]:
     pairs = zip(columns, block.calls, strict=True)
     levels, *others = {tuple(level_of(port, call) for port in ports) for ports, call in pairs}
     found = [level for level in levels if level is not None]
-    return found if not others and len(set(found)) == len(levels) > 1 else []
+    is_varied = len(set(found)) >= max(2, len(levels) - 1)  # two may have the same stride
+    return found if not others and is_varied and len(found) == len(levels) > 1 else []
 
 
 def level_of(port: ScopedPort, body: Body) -> int | None:
