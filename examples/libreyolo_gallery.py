@@ -16,46 +16,74 @@ from libreyolo.models.base.model import BaseModel
 import nnspec
 
 TWO_TOWERS = {"clip": "visual", "pe": "visual", "siglip2": "vision_model"}  # the image's
+TASKS = {  # the subtitle, and the name of a lone result
+    "classify": ("Image classification", "class_logits"),
+    "depth": ("Monocular depth estimation", "depth_map"),
+    "detect": ("Object detection", "predictions"),
+    "edge": ("Edge detection", "edge_map"),
+    "embed": ("Video embedding", "embeddings"),
+    "gaze": ("Gaze estimation from a face crop, as scores for bins of each angle", None),
+    "matte": ("Alpha matting", "matte"),
+    "normal": ("Surface normal estimation", "normal_map"),
+    "ocr": ("Text detection, then recognition of each crop", None),
+    "point": ("Object localisation by centre points", "class_grid"),
+    "pose": ("Human pose estimation", "keypoint_heatmaps"),
+    "restore": ("Image restoration", None),
+    "segment": ("Instance segmentation", None),
+    "semantic": ("Semantic segmentation", "class_logits_per_pixel"),
+    "tower": ("The image tower of a zero-shot classifier", "image_embedding"),
+}
 
 
-def only_predictions(model, inputs, result):
-    """Some detectors also return what only their losses read."""
-    if isinstance(result, dict) and "pred_logits" in result:
-        return {key: value for key, value in result.items() if key.startswith("pred_")}
-    return result
+class TextReader(torch.nn.Module):
+    def __init__(self, stages):
+        super().__init__()
+        self.det, self.rec = stages.det, stages.rec
+
+    def forward(self, image, text_crop):
+        return {"text_map": self.det(image), "characters": self.rec(text_crop)}
+
+
+def network(kind, size):
+    """With random weights."""
+    if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
+        return getattr(kind._init_model(SimpleNamespace(size=size)), TWO_TOWERS[kind.FAMILY])
+    classes = re.search(r"(\d+).class", kind.__doc__ or "")
+    options = {"nb_classes": 1000} if kind.DEFAULT_TASK == "classify" else {}
+    options |= {"nb_classes": int(classes[1])} if classes else {}
+    model = kind._from_scratch(size=size, device="cpu", **options).model
+    if kind.FAMILY == "depth_anything3":  # without the rule of thumb for the sky, as exported
+        model.export = True
+    return TextReader(model) if kind.DEFAULT_TASK == "ocr" else model
 
 
 def import_family(kind, most_sizes):
-    """With random weights. Sizes that take another image, or give other outputs, are left out."""
+    """Sizes that take another image, or give other outputs, are left out."""
+    task, result_name = TASKS["tower" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
 
-    def network(size):
-        if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
-            model = kind._init_model(SimpleNamespace(size=size))
-            return getattr(model, TWO_TOWERS[kind.FAMILY])
-        classes = re.search(r"(\d+).class", kind.__doc__ or "")  # as many as the subtitle says
-        options = {"nb_classes": int(classes[1])} if classes else {}
-        model = kind._from_scratch(size=size, device="cpu", **options).model
-        model.register_forward_hook(only_predictions)
-        if kind.FAMILY == "depth_anything3":  # without the rule of thumb for the sky, as exported
-            model.export = True
-        return model.det if kind.FAMILY == "ppocr" else model  # the first of its two networks
+    def name_results(model, inputs, result):
+        if kind.FAMILY in ("ppyoloe", "yolonas"):  # the rest is for the losses, as below
+            return dict(zip(("boxes", "scores"), result[0], strict=True))
+        if isinstance(result, dict) and any(key.startswith("pred") for key in result):
+            return {key: value for key, value in result.items() if key.startswith("pred")}
+        lone = result[0] if isinstance(result, list) and len(result) == 1 else result
+        return {result_name: lone} if result_name and torch.is_tensor(lone) else result
 
     def build(size):
-        model = network(size)
-        if kind.FAMILY in TWO_TOWERS:
-            model.__doc__ = "The image tower of a zero-shot classifier."
-        elif kind.FAMILY != "ppocr" and "wrapper" not in (kind.__doc__ or "wrapper"):
-            model.__doc__ = kind.__doc__  # it names the task, and becomes the subtitle
+        model = network(kind, size)
+        model.register_forward_hook(name_results)
+        model.__doc__ = f"{task}: the network alone, before any post-processing."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
     side = next(iter(sides.values()))
     sizes = [size for size in sides if sides[size] == side][:most_sizes]
     image = side if isinstance(side, tuple) else (side, side)
+    crop = [torch.rand(1, 3, 48, 320)] if kind.DEFAULT_TASK == "ocr" else []
     failures = []
     for shape in ((3, *image), (4, *image), (16, 3, *image)):  # or with a mask, or as a clip
         for chosen in (sizes, sizes[:1])[: len(sizes)]:
-            example, variants = torch.rand(1, *shape), {size: {"size": size} for size in chosen}
+            example, variants = (torch.rand(1, *shape), *crop), {x: {"size": x} for x in chosen}
             try:
                 return nnspec.from_factory(build, example, variants=variants, name=kind.FAMILY)
             except nnspec.NnspecError as error:

@@ -39,13 +39,14 @@ from nnspec.importing.drafts import Draft, Options, Proved, held_against, with_t
 from nnspec.importing.enlarging import enlarged, held_at_own_size
 from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import deciding_tests, padded
+from nnspec.importing.modules.docstrings import first_sentence
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
 from nnspec.importing.modules.probing import Way
 from nnspec.importing.modules.regions import Region, Regions
 from nnspec.importing.modules.runs import Runs
 from nnspec.importing.modules.saved import Saved
-from nnspec.importing.modules.scopes import first_sentence, scope_of
+from nnspec.importing.modules.scopes import scope_of
 from nnspec.importing.modules.translate import UntranslatedError, located, translate
 from nnspec.importing.modules.trials import Trial
 from nnspec.importing.modules.wrappers import initialised, runnable

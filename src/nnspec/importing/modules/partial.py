@@ -128,7 +128,11 @@ class _PartialTranslator(Translator):
                 names.append(function)
         said = self._source(region)
         found = [name for name in dict.fromkeys(names) if name not in said][:MOST_NAMED]
-        return f"Runs {', '.join(found)}." if found else ""
+        innermost = dict.fromkeys(facts(node).stack[-1] for node in self.regions.members(region))
+        layers = Counter(_class_name(x) for x in innermost if _is_a_layer(x) and x != region.call)
+        found = [name for name in found if name not in layers]
+        found += [name if times == 1 else f"{times} × {name}" for name, times in layers.items()]
+        return f"Runs {', '.join(found[: 2 * MOST_NAMED])}." if found else ""
 
     def _count_parameters(self, program: Program, regions: Mapping[ScopedStep, Region]) -> None:
         """Each parameter counts once: with the ops that use it, or else with its first region."""
@@ -148,6 +152,11 @@ class _PartialTranslator(Translator):
 
 def _class_name(call: ModuleCall) -> str:
     return type(call.module).__name__
+
+
+def _is_a_layer(call: ModuleCall) -> bool:
+    """One that has weights, and no modules inside it."""
+    return bool(list(call.module.parameters())) and not list(call.module.children())
 
 
 def _main_helper(members: list[Facts]) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -11,14 +10,13 @@ from typing import Any
 from torch import fx, nn
 
 from nnspec.importing.modules.constructs import Unnamed
+from nnspec.importing.modules.docstrings import first_sentence
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.recover.steps import Mention, Scope, items
 from nnspec.pytorch.capture import Captured, Facts, facts
 from nnspec.pytorch.capture.frames import Frame, FunctionCall
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.private import count_children
-
-LONGEST_DOC = 140
 
 
 class Scopes:
@@ -140,14 +138,3 @@ def _argument_names(kind: Any) -> list[str]:
 
 def _is_plain(value: Any) -> bool:
     return all(isinstance(item, int | float | str | None) for item in items(value))
-
-
-def first_sentence(docstring: object) -> str:
-    """Nothing if it is long, or only the heading of a list of arguments."""
-    if not isinstance(docstring, str):
-        return ""
-    paragraph = re.split(r"\n\s*\n|\n\s*(?=\w+:|:\w)", docstring.strip())[0]
-    sentence = re.split(r"(?<=[A-Za-z0-9)/]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
-    sentence = re.sub(r"(?::\w+:|\[)?`+~?([^`]*)`+\]?", r"\1", sentence)  # markup round a name
-    is_prose = " " in sentence and not re.match(r"\w+:|:|See ", sentence)
-    return sentence if is_prose and len(sentence) <= LONGEST_DOC else ""

@@ -184,7 +184,9 @@ class Translator:
         """A choice between a constant and itself, since only an input brings the batch's size."""
         emit, first = self.add.emit, self.operand(self.captured.inputs[0])
         name, outer = "for_each_sample", self.add.scope
-        self.add.scope = (*outer, Scope("", len(self.add.steps), name, name, kind="function"))
+        doc = "A constant, which is the same for every sample."
+        own = Scope("", len(self.add.steps), name, name, kind="function", doc=doc)
+        self.add.scope = (*outer, own)
         flat = emit("Reshape", [first], None, shape=(-1,))
         never = emit("Gt", emit("Select", flat, None, dim=1, index=0), None, other=inf)
         result, self.add.scope = emit("Choose", [*never, x, x], x.fold)[0], outer

@@ -139,7 +139,7 @@ def _blocks(family: Family, pinned: Sequence[int]) -> list[Block]:
     roots = [grow(_prepared(member, pinned), member) for member in family.members]
     blocks, first = find_blocks(roots), family.first
     inputs = distinct([legal(name) for name in first.origin.input_names])
-    name_all(blocks, inputs, distinct([_output_name(key) for key in first.programs[0].outputs]))
+    name_all(blocks, inputs, _output_names(list(first.programs[0].outputs)))
     write_settings(blocks, family)
     family.check()
     return blocks
@@ -152,9 +152,11 @@ def _add_identity(program: Program, origin: Origin) -> None:
     program.steps, program.outputs[name] = [step], Port(step)
 
 
-def _output_name(key: str) -> str:
-    """The key is empty for a lone tensor, and a number for an item of a tuple."""
-    return legal(re.sub(r"^(?=\d|$)", "output", key))
+def _output_names(keys: list[str]) -> list[str]:
+    """A key is empty for a lone tensor, and a number for an item of a tuple."""
+    if all(re.match(r"0[._][a-z]", key) for key in keys):  # a list of one dict
+        keys = [key[2:] for key in keys]
+    return distinct([legal(re.sub(r"^(?=\d|$)", "output", key)) for key in keys])
 
 
 def _unproven_inputs(programs: Sequence[Program], checked: Model) -> list[int]:

@@ -76,6 +76,8 @@ def contents_name(parts: Sequence[Part]) -> str:
     kinds = list(dict.fromkeys(short))
     if len(kinds) > MOST_NAMED and "SigmoidMul" in "".join(kinds):
         return "Gate" + "".join(kinds[kinds.index("Mul") + 1 :][:1])
+    if len(short) == 1 < len(parts):
+        return f"{short[0]}WithReshape"
     if len(kinds) > MOST_NAMED or len("".join(kinds)) > LONGEST_NAME + 4 or len(kinds) < 2:
         return f"{kinds[0] if kinds else 'Layer'}{'Pair' if len(parts) == 2 else 'Group'}"
     return ("Double" if short == 2 * kinds else "") + "".join(kinds)

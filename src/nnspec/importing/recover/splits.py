@@ -9,7 +9,6 @@ from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.core.tensors import Bundle, Tensor
-from nnspec.importing.recover.constructs import Routed
 from nnspec.importing.recover.steps import (
     Program,
     ScopedPort,
@@ -56,36 +55,19 @@ def drop_idle_stacks(program: Program) -> None:
     program.replace(stands_for)
 
 
-def part_fused_experts(program: Program) -> None:
-    """An expert's layer whose result is only cut in parts is a layer for each, as if published."""
-    routes = (x for x in program.steps if isinstance(x.op, Routed) and x.op.stacked)
-    stacked = {key for step in routes for key in step.hidden_keys}
-    uses, stands_for, steps = program.uses(), dict[ScopedPort, ScopedPort](), list[ScopedStep]()
-    for step in program.steps:
-        steps.append(step)
-        if step.op_name != "Linear" or step.weights.get("weight") not in stacked:
+def drop_unread_items(program: Program) -> None:
+    """A stack from which one item is taken needs no others, nor the layers that make them."""
+    uses, stands_for = program.uses(), dict[ScopedPort, ScopedPort]()
+    for stack in (step for step in program.steps if step.op_name == "Stack"):
+        select, *others = uses.get(Port(stack), [None])
+        if others or not select or select.op_name != "Select":
             continue
-        cut, *others = uses[Port(step)]
-        if others or not cut or cut.op_name != "Chunk" or cut.arguments["dim"] not in (-1, 1):
-            continue
-        names = _part_names(step.weights["weight"], len(cut.ports))
-        for share, port in enumerate(cut.ports):
-            results = [port.tensor.with_shape(shape) for shape in trial_shapes(port)]
-            part = replace(step, share=share, name=names[share], variables={}, mentions={})
-            part.result, *part.other_results = results
-            part.update(out_features=port.tensor.shape[-1])
-            steps.append(part)
-            stands_for[port] = Port(part)
-    program.steps = steps
-    program.replace(stands_for)
-
-
-def _part_names(key: str, count: int) -> list[str]:
-    """`gate_proj` and `up_proj`, for two parts of `gate_up_proj`."""
-    words = key.removesuffix(".weight").rpartition(".")[2].split("_")
-    if len(words) < count:
-        return ["_".join(words)] * count
-    return ["_".join([word, *words[count:]]) for word in words[:count]]
+        if select.arguments["dim"] == stack.arguments["dim"]:
+            item = stack.operands[select.arguments["index"]]
+            if item.tensor == Port(select).tensor:
+                stands_for[Port(select)] = stands_for.get(item, item)
+    if stands_for:
+        program.replace(stands_for)
 
 
 def join_pieces(program: Program) -> None:

@@ -16,6 +16,7 @@ from nnspec.importing.recover.drawing.closing import kind_of_box
 from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Family
 from nnspec.importing.recover.naming.classes import labels, node_labels
+from nnspec.importing.recover.naming.docs import block_docs
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.spelling import class_name, distinct, escaped
@@ -40,7 +41,8 @@ def spec_data(
     shared = _shared_names(entries, model)
     called = list(dict.fromkeys(_top_down(model)))[1:]
     drawn, panels = choose_drawing(blocks, family)
-    titles = labels(called, panels)
+    titles, docs = labels(called, panels), block_docs(called, model)
+    prose = {x: {"label": titles.get(x), "doc": escaped(docs.get(x, ""))} for x in called}
     sizes, inputs = _inputs(model, family)
     sections = {
         "nnspec": FORMAT_VERSION,
@@ -51,7 +53,7 @@ def spec_data(
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
-        "blocks": {x.name: _block(x, shared, titles.get(x), drawn.get(x)) for x in called},
+        "blocks": {x.name: _block(x, shared, prose[x], drawn.get(x)) for x in called},
         "weights": weights_section(model, shared, family) if with_weights else {},
     }
     sections |= _params(family, shown, sizes)
@@ -125,10 +127,8 @@ def _inputs(model: Block, family: Family) -> tuple[Section, Section]:
     return params, inputs
 
 
-def _block(block: Block, shared: SharedNames, label: str | None, draw: str | None) -> Section:
-    found: Section = {"label": label} if label else {}
-    if doc := block.calls[0].scope.doc:
-        found["doc"] = escaped(doc)
+def _block(block: Block, shared: SharedNames, prose: Section, draw: str | None) -> Section:
+    found = {key: text for key, text in prose.items() if text}
     hints: Section = {"draw": draw, "kind": kind_of_box(block), "stack": _stems(block) or None}
     if block.details and draw != "inline":
         hints["params"] = [name for name in block.params if name not in block.details]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nnspec.renderers.layout.folding import folded, without_bundles
 from nnspec.renderers.layout.geometry import Diagram, Face, Label, Rect
 from nnspec.renderers.layout.ladder import draw_ladder, find_ladder
+from nnspec.renderers.layout.lettering import wire_labels
 from nnspec.renderers.layout.routing import layered
 from nnspec.renderers.layout.sizing import faces
 from nnspec.renderers.poster.content import Box, Panel, Section, Table
@@ -102,7 +103,9 @@ class Option:
                 extra = min(LOOSEST, (rect.height - self.height) // (len(diagram.cuts) + 1))
                 diagram = diagram.loosened(extra)
                 bounds = diagram.bounds()
-            whole.extend(diagram.moved(x - bounds.x, y - bounds.y))
+            diagram = diagram.moved(x - bounds.x, y - bounds.y)
+            whole.extend(diagram)
+            whole.labels += wire_labels(section.wire_names, diagram, rect)
             y += bounds.height + SECTION_GAP + spare - spare // 3
         for heading in self.table.bands:
             whole.extend(self.table.moved(rect.x + (rect.width - heading.width) // 2, y))

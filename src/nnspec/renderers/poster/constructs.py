@@ -98,7 +98,8 @@ def unused_notes(graph: Graph) -> dict[str, str]:
         if node.calls and isinstance(op := node.calls[0].target, Unused):
             amount = f"{parameters_text(node.parameters)} parameters"
             amount = amount if node.parameters else "some buffers"
-            found[node.name] = f"Inference does not use {amount} in {_holders(op.names.split())}."
+            holders = _holders(op.names.split())
+            found[node.name] = f"Inference skips {amount}, among those of {holders}."
     return found
 
 

@@ -73,6 +73,12 @@ class Edge(NamedTuple):
         return self.source.emphasis == self.target.emphasis == "faint"
 
 
+class WireName(NamedTuple):
+    edge: Edge
+    text: str
+    at_target: bool  # it is true only of the wire's last stretch, after any fork
+
+
 @dataclass
 class Section:
     """One diagram. Its boxes come after those that feed them."""
@@ -82,6 +88,7 @@ class Section:
     title: str = ""
     flow: str = ""  # `down` or `right`; empty leaves it to the layout
     id: str = ""  # what its boxes' ids start with
+    wire_names: list[WireName] = field(default_factory=list)  # shown where there is room
 
 
 class Table(NamedTuple):

@@ -12,6 +12,7 @@ from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution, Convolve
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import count
+from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.equations import equation
 from nnspec.renderers.poster.kinds import block_title, computed_kernel, grouped, kind_of, step_count
@@ -25,6 +26,7 @@ PLUMBING = ("layout", "weights", "join", "math")
 MOST_NAMED, MOST_ROLES = 6, 3
 LONGEST_BESIDE_A_DOC = 75  # letters
 LARGEST_OPENED = 1000  # nodes
+JOINS = ("Add", "Concat")
 LAYERS = ("conv", "linear", "norm", "attention", "resample", "opaque")
 # Steps without weights that a reader would look for.
 NOTABLE = {"TopK", "Sort", "Gather", "Softmax", "Sin", "Cos", "Exp", "Log", "Atan2", "Roll"}
@@ -144,7 +146,7 @@ def layers_in(block: Graph) -> list[str]:
     if not _has_layers(block):
         return [f"with {listed}"]
     has_skip = any(is_residual(node, block) for node in block.nodes.values() if node.calls)
-    return [f"{listed}, residual" if has_skip else listed]
+    return [f"{listed}, residual" if has_skip and "Add" not in counts else listed]
 
 
 def is_residual(node: Node, block: Graph) -> bool:
@@ -173,8 +175,19 @@ def _telling(block: Graph) -> Iterator[tuple[Node, Graph]]:
                 yield from _telling(target) if target.size < LARGEST_OPENED else ()
             else:
                 yield node, block
-        elif target.op_name in NOTABLE or target.kind in LAYERS or _is_nonlinear(target):
+        elif (
+            target.op_name in NOTABLE
+            or target.kind in LAYERS
+            or _is_nonlinear(target)
+            or (target.op_name in JOINS and len(node.wires) > 1 and _merges_maps(block))
+        ):
             yield node, block
+
+
+def _merges_maps(block: Graph) -> bool:
+    """Without its joins, a list of its layers would read as a chain."""
+    maps = [x for value in block.inputs.values() for x in tensors(value) if len(x.shape) == 3]
+    return len(maps) > 1 and block.parameters > 0
 
 
 def _is_nonlinear(op: Op) -> bool:

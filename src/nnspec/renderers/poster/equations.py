@@ -44,8 +44,12 @@ def equation(block: Graph) -> str:
     """Empty unless a line or two can say all that it computes. Axes and reshapes are left out."""
     if not block.inputs or len(block.outputs) > MOST_LINES or len(block.nodes) > MOST_STEPS:
         return ""
-    letters = {name: Term(x) for name, x in zip(block.inputs, ascii_lowercase, strict=False)}
-    return _lines(block, {}) or _lines(block, letters)  # if their names are too long
+    letters = dict(zip(block.inputs, ascii_lowercase, strict=False))
+    if line := _lines(block, {}):
+        return line
+    line = _lines(block, {name: Term(letter) for name, letter in letters.items()})
+    key = ", ".join(f"{letter} = {name}" for name, letter in letters.items())
+    return line and f"{line}; {key}"  # their names were too long
 
 
 def _lines(block: Graph, known: dict[str, Term]) -> str:
@@ -185,7 +189,7 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         return Term(f"{terms[0].within(ATOM)}[{op.index}]")
     if name == "Neg":
         return Term(f"−{terms[0].within(ATOM)}", SUM)
-    is_function = op.kind in ("math", "activation") or name == "Concat"
+    is_function = (op.kind in ("math", "activation") and name != "Choose") or name == "Concat"
     if not is_function or call.parameters or call.gives_several:
         raise _UnsayableError
     given = {} if name in OVER_AN_AXIS else call.arguments

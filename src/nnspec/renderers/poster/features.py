@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
 def difference(base: Graph, other: Graph) -> Difference:
     if _primitives(base) == _primitives(other):
-        return _other_span(base, other)
+        return other_span(base, other)
     lacking, extra = ([x for x in steps if x.is_telling] for steps in unmatched(base, other))
     inputs = [[x for x, y in graph.inputs.items() if y is not None] for graph in (base, other)]
     found = _named(lacking, extra, base, other)
@@ -67,7 +67,7 @@ def difference(base: Graph, other: Graph) -> Difference:
                 tuple(x for x in a if x not in b) for a, b in ((theirs, own), (own, theirs))
             )
             found = Difference(more, fewer)
-    return found if any(found) else _other_span(base, other)
+    return found if any(found) else other_span(base, other)
 
 
 def is_plain(base: Graph, other: Graph) -> bool:
@@ -88,6 +88,12 @@ def only_in(others: list[Graph], base: Graph) -> list[str]:
     kinds = ("conv", "linear", "resample")
     new = (name for name in names if name in PRIMITIVES and name not in _primitives(base))
     return [name for name in new if PRIMITIVES[name].kind in kinds]
+
+
+def resizings(graph: Graph) -> tuple[str, ...]:
+    """Its pools and resizes, at any depth."""
+    ops = (name for name in _primitives(graph) if name in PRIMITIVES)
+    return tuple(name for name in ops if PRIMITIVES[name].kind == "resample")
 
 
 def unmatched(base: Graph, other: Graph) -> tuple[list[Step], list[Step]]:
@@ -189,7 +195,7 @@ def feature(node: Node, graph: Graph) -> str:
     return shown_name(call).partition(" (")[0] if is_clumsy else stem
 
 
-def _other_span(base: Graph, other: Graph) -> Difference:
+def other_span(base: Graph, other: Graph) -> Difference:
     """One layer attends within windows, and its twin across the whole of a like input."""
     is_like = [*base.inputs.values()][:1] == [*other.inputs.values()][:1]
     if is_like and (span := _attention_span(other)) != _attention_span(base):

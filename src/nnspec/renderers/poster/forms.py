@@ -12,7 +12,15 @@ from nnspec.renderers.poster.carrying import FIRST
 from nnspec.renderers.poster.constructs import times_text
 from nnspec.renderers.poster.content import Box, Panel
 from nnspec.renderers.poster.contents import layers_in
-from nnspec.renderers.poster.features import Difference, difference, is_plain, only_in, unmatched
+from nnspec.renderers.poster.features import (
+    Difference,
+    difference,
+    is_plain,
+    only_in,
+    other_span,
+    resizings,
+    unmatched,
+)
 from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
 
@@ -33,12 +41,12 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
     places = _places_in_loops(panels)
     explained: set[Graph] = set()
     for panel, graphs in others.items():
-        _count_runs(panel, graphs, times, places)
         plain = [x for x in graphs if panel.graphs[0] in places or is_plain(panel.graphs[0], x)]
         if plain != graphs:  # the counts are then of the runs that it is drawn for
             plain = panel.covers if {*panel.covers} <= {*plain} else []
             if names := only_in(graphs, panel.graphs[0]):
                 panel.notes.append(f"Other runs have {', '.join(names)}.")
+        _count_runs(panel, graphs, plain, times, places)
         _note_others(panel, plain, times, places)
         _mark_optional(panel, plain, times, places)
         explained.update(plain)
@@ -59,6 +67,7 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
         elif box.kind == "block" and blocks and class_title(blocks[0]) in unlike:
             _list_layers(box, blocks)
+            _name_resizing(box, blocks, namesakes[class_title(blocks[0])], others)
 
 
 def _list_layers(box: Box, blocks: list[Graph]) -> None:
@@ -69,6 +78,17 @@ def _list_layers(box: Box, blocks: list[Graph]) -> None:
         box.facts = (*(fact for fact in box.facts if fact not in box.inside), *lists.pop())
     elif any("(" in fact for fact in box.inside):
         box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
+
+
+def _name_resizing(
+    box: Box, blocks: list[Graph], panels: list[Panel], others: Mapping[Panel, list[Graph]]
+) -> None:
+    """If the forms of its class resize in different ways, as those of a pyramid do."""
+    forms = (x for panel in panels for x in (*panel.graphs, *others.get(panel, ())))
+    own, *rest = {resizings(block) for block in blocks}
+    names = [name for name in own if name not in " ".join(box.facts)]
+    if names and not rest and len({resizings(form) for form in forms} - {()}) > 1:
+        box.facts += (f"with {', '.join(names)}",)
 
 
 def _distance(base: Graph, other: Graph) -> tuple[int, int]:
@@ -95,8 +115,11 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
     return found.pop() if len(found) == 1 else ""
 
 
-def _count_runs(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
-    drawn = sum(times[graph] for graph in (*panel.graphs, *panel.covers))
+def _count_runs(
+    panel: Panel, others: list[Graph], plain: list[Graph], times: Times, places: dict[Graph, str]
+) -> None:
+    """It stands for the `plain` ones too, since it says how they differ."""
+    drawn = sum(times[graph] for graph in {*panel.graphs, *panel.covers, *plain})
     total = sum(times[graph] for graph in (*panel.graphs, *others))
     panel.subtitle = f"Runs {times_text(total)}"
     if place := _which(panel.graphs, places):
@@ -130,6 +153,8 @@ def _mark_optional(
     for other in others:
         if difference(graph, other).lacking:
             lacking[other] = {step.node for step in unmatched(graph, other)[0] if step.is_telling}
+        elif any(other_span(graph, other)) and graph not in places:  # reshapes make the difference
+            lacking[other] = {step.node for step in unmatched(graph, other)[0]}
         names = {name.rstrip("_" + digits) for name, x in other.inputs.items() if x is not None}
         absent[other] = set(difference(graph, other).lacking) - names
     for box in (box for box in panel.boxes if box.form != "tag" and box.role != "output"):

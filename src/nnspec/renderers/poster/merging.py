@@ -65,6 +65,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     facts += filter(None, [sharing])
     if isinstance(items[0].call.target, Graph):
         facts = list(map(in_words, facts))
+    if words.inside and len(node.calls) > 1 and not node.control:  # or it seems to count a layer
+        facts.sort(key=lambda fact: fact in words.inside)
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
     box.inside = words.inside
     box.stacked = not title and node.mode.numbered and any(len(other.calls) > 1 for other in nodes)

@@ -12,12 +12,13 @@ from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.covering import are_alike
 from nnspec.renderers.poster.listing import Images, Lister, side_by_side
 from nnspec.renderers.poster.merging import merged_box
+from nnspec.renderers.poster.ports import name_inputs, name_wires
 from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, Sketch
 from nnspec.renderers.poster.stacks import join_opaque, stack_boxes
 from nnspec.renderers.poster.tags import Tagger
 from nnspec.renderers.poster.terminals import gather_terminals
-from nnspec.renderers.poster.wires import join_lists, name_inputs, tag_side_inputs
+from nnspec.renderers.poster.wires import join_lists, tag_side_inputs
 
 
 class Sections:
@@ -71,12 +72,13 @@ class Sections:
                 wired.add(source)
             section.boxes.append(boxes.setdefault(key, box))
         join_opaque(section)
-        join_lists(section)
+        bundles = join_lists(section)
         stack_boxes(section, graphs[0].definition.stacks)
         gather_terminals(section)
         if not section.flow:
             tag_side_inputs(section)
         name_inputs(section)
+        name_wires(section, bundles)
         return section
 
     def terminal(

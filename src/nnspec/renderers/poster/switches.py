@@ -1,4 +1,4 @@
-"""A block's switch in words: `with_skip=true, then false` is `skip in the first`."""
+"""A block's switch in words: `with_skip=true, then false` is `with skip in the first`."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ def in_words(fact: str) -> str:
         return fact
     name, listed = found[1] or found[2], found[3]
     if "/" in listed:  # it differs between the calls of the panel's block
-        return f"{name} in some"
+        return f"with {name} in some"
     values = [value == "true" for value in re.findall("true|false", listed)]
     if len(values) == 1:
         return f"{'with' if values[0] else 'no'} {name}"
-    return among_copies(name, {tuple(values)})
+    return among_copies(f"with {name}", {tuple(values)})
 
 
 def among_copies(phrase: str, patterns: set[tuple[bool, ...]]) -> str:
-    """Each pattern says which copies it is true of, in one call of the panel's block."""
+    """For a phrase of `with` or `no`. A pattern has the copies that it is true of, in one call."""
     values, *others = patterns
     if all(all(own) for own in patterns):
         return phrase
@@ -32,7 +32,8 @@ def among_copies(phrase: str, patterns: set[tuple[bool, ...]]) -> str:
     if all(own[0] and not any(own[1:]) for own in patterns):
         return f"{phrase} in the first"
     if all(not own[0] and own[1:] and all(own[1:]) for own in patterns):
-        return f"{phrase} after the first"
+        word, _, name = phrase.partition(" ")
+        return f"{'no' if word == 'with' else 'with'} {name} in the first"
     numbers = [str(number) for number, on in enumerate(values, 1) if on]
     if others or len(numbers) > MOST_LISTED:
         return f"{phrase} in some"

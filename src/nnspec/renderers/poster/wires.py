@@ -10,7 +10,6 @@ from string import digits
 from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.content import Box, Edge, Section
-from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
 
 Path = tuple[int, ...]  # to one of a box's results
@@ -19,8 +18,8 @@ APART, CROWDED = 4, 4  # rows, and inputs of one box
 FAR = 12  # rows, for a wire of a tensor that fewer boxes read
 
 
-def join_lists(section: Section) -> None:
-    """Results of a block that go to one box travel as one wire."""
+def join_lists(section: Section) -> dict[Edge, list[Path]]:
+    """Results of a block that go to one box travel as one wire. Gives what each such wire holds."""
     read: dict[Box, set[Path]] = {}
     runs: dict[tuple[Box, Box], list[Edge]] = {}
     for edge in section.edges:
@@ -39,6 +38,7 @@ def join_lists(section: Section) -> None:
     firsts = {id(run[0]) for run in runs.values()}
     kept = (edge for edge in section.edges if edge[:2] not in joined or id(edge) in firsts)
     section.edges = [joined.get(edge[:2], edge) for edge in kept]
+    return {edge: [part.port for part in runs[ends]] for ends, edge in joined.items()}
 
 
 def _as_one(source: Box, target: Box, ports: list[Path], read: set[Path]) -> list[str] | None:
@@ -55,7 +55,7 @@ def _as_one(source: Box, target: Box, ports: list[Path], read: set[Path]) -> lis
             return []
         if _is_one_of_each(ports):
             return [f"reads each {name}" for name in filter(None, [_copy_result(source, ports[0])])]
-    names = _result_names(source)
+    names = result_names(source)
     if not (names and {*map(len, ports)} == {1} and _takes_lists(target)):
         return None
     # A box with named results lists only those that are read.
@@ -93,7 +93,7 @@ def _copy_result(box: Box, port: Path) -> str:
     return result.names[port[1]] if isinstance(result, Bundle) and result.names else ""
 
 
-def _result_names(box: Box) -> list[str]:
+def result_names(box: Box) -> list[str]:
     """Empty for a primitive, whose few results have a meaning each."""
     nodes = box.members[0][1] if box.members else []
     if not nodes or not isinstance(result := nodes[-1].result, Bundle):
@@ -128,6 +128,7 @@ def tag_side_inputs(section: Section) -> None:
     tagged: dict[Edge, str] = {}
     ends: dict[Box, list[Edge]] = {}
     taken = {box.title for box in section.boxes if box.form == "tag"}
+    read_again = _inputs_read_again(readers, depths)
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
@@ -140,7 +141,9 @@ def tag_side_inputs(section: Section) -> None:
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
             far = (x for x in edges if depths[x.target] - depths[source] >= _apart(x, feeds))
             edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
-            if not edges or source.role == "input":
+            if source in read_again:
+                edges = readers[source, port]
+            elif not edges or source.role == "input":
                 continue
         name = _taken_as(source, port, edges) or _tag_name(source, port)
         if name in taken:
@@ -155,18 +158,31 @@ def tag_side_inputs(section: Section) -> None:
         _rewire(section, feeds, tagged, ends)
 
 
+def _inputs_read_again(
+    readers: dict[tuple[Box, Path], list[Edge]], depths: dict[Box, int]
+) -> set[Box]:
+    """Those that a block far below reads too, if their long wires would be many."""
+    found = {
+        source
+        for (source, port), (first, *rest) in readers.items()
+        if source.role == "input" and not port and len(rest) == 1
+        if rest[0].target.kind == "block" and depths[rest[0].target] > depths[first.target] + 1
+    }
+    return found if len(found) >= MANY else set()
+
+
 def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:
     """The more wires meet a box, the shorter are those that get in each other's way."""
     if len(feeds[edge.target]) > CROWDED + 1:
         return APART - 2
-    results = len(_result_names(edge.source))
+    results = len(result_names(edge.source))
     is_busy = results >= CROWDED or (results > 1 and edge.target.kind == "block")
     return APART - 1 if is_busy else APART
 
 
 def _is_unclear(edge: Edge, feeds: list[Edge]) -> bool:
     """Whether a long wire would not say which of a block's results or inputs it is."""
-    names = _result_names(edge.source)
+    names = result_names(edge.source)
     is_named = len(edge.port) == 1 and len(names) > 1 and bool(names[edge.port[0]])
     is_crowded = len(feeds) >= CROWDED and edge.target.kind == "block" and edge != feeds[0]
     is_crowded &= not edge.target.looped
@@ -177,13 +193,13 @@ def _taken_as(source: Box, port: Path, edges: list[Edge]) -> str:
     """The name of the input that it becomes, if its own says little."""
     own = source.name.rstrip(digits)
     is_dull = source.kind in ("layout", "join") or own in (source.title.lower(), "layers")
-    if source.role != "node" or source.tag or not is_dull or any(_result_names(source)):
+    if source.role != "node" or source.tag or not is_dull or any(result_names(source)):
         return ""
-    names = {_input_names(edge.target).get(Wire(source.name, port), "") for edge in edges}
+    names = {input_names(edge.target).get(Wire(source.name, port), "") for edge in edges}
     return names.pop() if len(names) == 1 else ""
 
 
-def _input_names(box: Box) -> dict[Wire | None, str]:
+def input_names(box: Box) -> dict[Wire | None, str]:
     """Of the block that it calls, by the wire that each takes."""
     graph, nodes = box.members[0]
     if not nodes or not isinstance(block := nodes[-1].calls[0].target, Graph):
@@ -191,31 +207,8 @@ def _input_names(box: Box) -> dict[Wire | None, str]:
     return dict(zip(map(graph.origin, nodes[-1].first_wires), block.inputs, strict=False))
 
 
-def name_inputs(section: Section) -> None:
-    """A block that several unnamed wires enter lists its inputs, in the order of those wires."""
-    feeds: dict[Box, list[Box]] = {}
-    for source, target, _ in section.edges:
-        feeds.setdefault(target, []).append(source)
-    for box, sources in feeds.items():
-        nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
-        unnamed = [x for x in sources if x.role == "node" and x.form != "tag" and not x.tag]
-        if (
-            len(nodes) != 1
-            or len(unnamed) < 2
-            or len(sources) < MANY
-            or any(nodes[0].calls[0].prose)
-        ):
-            continue
-        block = nodes[0].calls[0].target
-        if isinstance(block, Graph) and drawn_as(block) == "panel" and not nodes[0].items:
-            names = [name for name, value in block.inputs.items() if value is not None]
-            if len(names) == len(sources) and not any(name[-1].isdigit() for name in names):
-                said = (fact for fact in box.facts if not fact.startswith("reads "))
-                box.facts = (*said, f"takes {', '.join(names)}")
-
-
 def _tag_name(source: Box, port: Path) -> str:
-    names = _result_names(source)
+    names = result_names(source)
     if port and names and names[port[0]]:
         return ".".join([names[port[0]], *map(str, port[1:])])
     own = source.title if source.role == "input" else source.tag or source.name

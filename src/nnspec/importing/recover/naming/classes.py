@@ -78,7 +78,9 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
             label = f"{label} ({number})" if block.role.isdigit() else block.role + label
         kin = {len(x.input_names) for x in blocks if x.plain_name == block.plain_name}
         is_told = len({len(x.input_names) for x in twins}) == len(twins)
-        if len(kin) > 1 and len(twins) > 1 and is_told and not block.role.isalpha():
+        if (told := _by_ports(block, blocks)) and not block.role.isalpha():
+            label = told
+        elif len(kin) > 1 and len(twins) > 1 and is_told and not block.role.isalpha():
             label = f"{block.plain_name} ({count(len(block.input_names), 'input')})"
         elif block in twins and block.role.isdigit() and len(twins) > 1:
             levels = [{level_of(call.outputs[0], call) for call in x.calls} for x in twins]
@@ -87,6 +89,18 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
         if label and label != block.name:
             found[block] = label
     return found
+
+
+def _by_ports(block: Block, blocks: list[Block]) -> str:
+    """For a class that is used on ever more streams side by side."""
+    members = {call.member for call in block.calls}
+    kin = [x for x in blocks if x.class_key == block.class_key and x.calls[0].member in members]
+    ports = {(len(x.input_names), len(x.outputs)) for x in kin}
+    if not 2 < len(ports) == len(kin) or min(ports)[0] < 2 or block.calls[0].scope.is_turn:
+        return ""
+    inputs, outputs = len(block.input_names), len(block.outputs)
+    ends = f"{inputs} streams" if inputs == outputs else f"{inputs} streams to {outputs}"
+    return f"{block.plain_name} ({ends})"
 
 
 def node_labels(block: Block) -> dict[Node, str]:
@@ -121,7 +135,7 @@ def _own_name(block: Block) -> str:
     if name := _kept_result(block):
         return camel(name)
     if not body.scope.is_container:
-        return class_name(body.scope)
+        return _role_name(block) or class_name(body.scope)
     if is_named_by_contents(block):
         return contents_name(body.parts)
     holders = {re.sub(r"(\.\d+)+$", "", call.path).rpartition(".")[2] for call in block.calls}
@@ -129,6 +143,15 @@ def _own_name(block: Block) -> str:
         return re.sub(r"(?<=ch|sh)es$|(?<!s)s$", "", holder)
     first = block.nodes[0]
     return f"{_own_name(first.key.callee) if first.key.callee else camel(first.key.hint)}Stack"
+
+
+def _role_name(block: Block) -> str:
+    """For a class whose name only says that it fetches results from other layers."""
+    paths = {call.path for call in block.calls}
+    if len(paths) > 1 or not block.calls[0].scope.class_name.endswith("Getter"):
+        return ""
+    segments = dict.fromkeys(x for x in paths.pop().split(".") if x and not x.isdigit())
+    return camel(legal("_".join([*segments][-2:]))) if segments else ""
 
 
 def _kept_result(block: Block) -> str:
@@ -172,11 +195,13 @@ def _turn_name(block: Block) -> str:
     lists = {re.sub(r"(_\d+)+$", "", x.key.hint) for x in block.nodes if x.example.path}
     if is_branch and len(lists) == 1 and len(body.inputs) > 2 and "_" in min(lists):
         return camel(min(lists)).removesuffix("s")  # such as `fuse_layers`
+    own_ops = {part.step.op_name for part in body.parts if part.step}
+    if is_branch and "Add" in own_ops and len({level_of(x, body) for x in body.inputs}) > 1:
+        return "FuseScales"
     owners = {class_name(scope) for scope in map(_owner, block.calls) if scope}
     if is_branch and owners:
         return (ending(*owners) if len(owners) == 1 else words(min(owners))[-1]) + "Branch"
     modules = [x for x in body.parts if x.calls and x.path and not x.calls[0].scope.is_builtin]
-    own_ops = {part.step.op_name for part in body.parts if part.step}
     if not is_branch and "Upsample" in own_ops and own_ops & {"Add", "Concat"} and body.inputs[1:]:
         return "TopDownStep"
     if modules and not is_branch:

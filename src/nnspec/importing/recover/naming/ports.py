@@ -35,6 +35,8 @@ class PortNames:
         if not _all_differ(names):
             pairs = zip(_in_long_lists(listed), names, listed, strict=True)
             names = [next(filter(None, own), "") for own in pairs]
+        if not _all_differ(names):
+            names = _by_last_layers(ports)
         is_tuple = len(given) > 1 and all(
             map(_is_vague, (re.sub(r"(_\d+)+$", "", x) for x in given))
         )
@@ -62,6 +64,7 @@ class PortNames:
             options = *first, own[place], *others, listed[place], _before_reshaping(port, body)
             options += (_as_feature_map(port, body),)
             names[place] = next((x for x in options if x and x not in names[:place]), "")
+        names = _firsts_of_pairs(names)
         for call in block.calls if once else ():
             self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
         return names
@@ -73,6 +76,8 @@ class PortNames:
         if len(plain) > 1:  # `permute1` and `conv7` would only mislead
             pairs = enumerate(zip(block.outputs, plain, strict=True), 1)
             plain = [f"out{n}" if _has_a_dull_name(link.node) else x for n, (link, x) in pairs]
+            kinds = zip(plain, block.calls[0].outputs, strict=False)
+            plain = ["mask" if _is_vague(x) and y.tensor.dtype == "bool" else x for x, y in kinds]
         names = [legal(x or end) for x, end in zip(self.results[block], plain, strict=True)]
         states = [block.input_names[place] for place in _states(block)]
         names = [f"{x}_out" if x in block.input_names else x for x in names[len(states) :]]
@@ -106,6 +111,10 @@ class PortNames:
         if not once and any(map(_PLACED.fullmatch, names[1:])):
             scales = (_by_scale(block, place) for place in range(len(names)))
             names = [scale or name for scale, name in zip(scales, names, strict=True)]
+        names = _without_lone_numbers(names)
+        if body.scope.is_turn and all(re.search(r"_\d$", name) for name in names):
+            levels = _pyramid([call.inputs for call in block.calls], block)
+            names = [f"p{level}" for level in levels] or names
         for place in _states(block):
             names[place] = "state"
         own, names = {node.key.hint for node in block.nodes}, list(map(undetached, names))
@@ -126,8 +135,7 @@ class PortNames:
             for x in map(body.passed, ports)
             if x
         ]
-        if all(re.search(r"\d_0$", name) for name in passed):  # the first of each pair
-            passed = [name.removesuffix("_0") for name in passed]
+        passed = _firsts_of_pairs(passed)
         if len(ports) == 1:
             passed = [passed[0].rstrip("_" + digits)]
         elif not _is_called_once(block) and not _takes_the_same_items(block, places):
@@ -153,6 +161,28 @@ class PortNames:
         is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _firsts_of_pairs(names: list[str]) -> list[str]:
+    """`feats_2` for `feats_2_0`, if no item's second part is there."""
+    is_plain = all(re.search(r"\d_0$", name) for name in names)
+    return [name.removesuffix("_0") for name in names] if is_plain else names
+
+
+def _without_lone_numbers(names: list[str]) -> list[str]:
+    """`boxes` for `boxes_0`, if its list has no other item."""
+    stems = Counter(re.sub(r"_\d+$", "", name) for name in names)
+    return [x[:-2] if x.endswith("_0") and stems[x[:-2]] == 1 and x[2:] else x for x in names]
+
+
+def _by_last_layers(ports: list[ScopedPort]) -> list[str]:
+    """After the model's attribute that gives each, with numbers where one gives several."""
+    modules = ([x for x in port.step.scope if x.kind == "module" and x.path] for port in ports)
+    heads = [legal(own[0].path.partition(".")[0]) if own else "" for own in modules]
+    if not all(heads) or len(set(heads)) == 1 or any(re.fullmatch(r"n\d+", x) for x in heads):
+        return [""] * len(ports)
+    numbered = (f"{x}_{heads[:place].count(x)}" for place, x in enumerate(heads))
+    return [x if heads.count(x) == 1 else own for x, own in zip(heads, numbered, strict=True)]
 
 
 def _takes_the_same_items(block: Block, places: list[int]) -> bool:

@@ -1,0 +1,102 @@
+"""Says which tensor a wire is, where it leaves a box with several results or enters one."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from nnspec.compiler.graph.checked import Graph
+from nnspec.renderers.poster.content import Box, Edge, Section, WireName
+from nnspec.renderers.poster.sketch import drawn_as
+from nnspec.renderers.poster.terminals import spans
+from nnspec.renderers.poster.wires import MANY, Path, result_names
+
+ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
+LONGEST_NAME = 28  # letters
+_DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*")
+
+
+def name_inputs(section: Section) -> None:
+    """A block that several unnamed wires enter lists its inputs, in the order of those wires."""
+    feeds: dict[Box, list[Box]] = {}
+    for source, target, _ in section.edges:
+        feeds.setdefault(target, []).append(source)
+    for box, sources in feeds.items():
+        nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
+        unnamed = [x for x in sources if x.role == "node" and x.form != "tag" and not x.tag]
+        if (
+            len(nodes) != 1
+            or len(unnamed) < 2
+            or len(sources) < MANY
+            or any(nodes[0].calls[0].prose)
+        ):
+            continue
+        block = nodes[0].calls[0].target
+        if isinstance(block, Graph) and drawn_as(block) == "panel" and not nodes[0].items:
+            names = [name for name, value in block.inputs.items() if value is not None]
+            if len(names) == len(sources) and not any(name[-1].isdigit() for name in names):
+                said = (fact for fact in box.facts if not fact.startswith("reads "))
+                box.facts = (*said, f"takes {', '.join(names)}")
+
+
+def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
+    """`bundles` has the results in each wire that carries several."""
+    feeds: dict[Box, list[Edge]] = {}
+    for edge in section.edges:
+        feeds.setdefault(edge.target, []).append(edge)
+    found = [name for box, edges in feeds.items() for name in _operands(box, edges)]
+    at_attention = {name.edge for name in found if _attends(name.edge.target)}
+    results = [x for x in _results(section, bundles, feeds) if x.edge not in at_attention]
+    known = {(name.edge.source, name.edge.port) for name in results}
+    found = [x for x in found if x.edge in at_attention or x.edge[::2] not in known]
+    section.wire_names = [x for x in (*found, *results) if _tells(x.text)]
+
+
+def _tells(name: str) -> bool:
+    return 0 < len(name) <= LONGEST_NAME and not _DULL.fullmatch(name)
+
+
+def _attends(box: Box) -> bool:
+    return box.members[0][1][-1].calls[0].name in ATTENTIONS
+
+
+def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
+    """What a box takes each wire as, unless it lists its inputs or the wire has a name."""
+    nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
+    if len(nodes) != 1 or len(edges) < 2 or nodes[0].items or nodes[0].control:
+        return
+    if _attends(box) and len(edges) == len(nodes[0].wires) >= MANY:
+        yield from (WireName(edge, name, True) for edge, name in zip(edges, "qkv", strict=False))
+        return
+    block = nodes[0].calls[0].target
+    if not isinstance(block, Graph) or any(fact.startswith("takes ") for fact in box.facts):
+        return
+    names = [name for name, value in block.inputs.items() if value is not None]
+    if len(names) == len(edges) <= MANY and _reads_singly(edges):
+        for edge, name in zip(edges, names, strict=True):
+            source = edge.source
+            if source.role == "node" and source.form != "tag" and not source.tag:
+                yield WireName(edge, name, True)
+
+
+def _reads_singly(edges: list[Edge]) -> bool:
+    return all(edge.port or len(result_names(edge.source)) < 2 for edge in edges)
+
+
+def _results(
+    section: Section, bundles: dict[Edge, list[Path]], feeds: dict[Box, list[Edge]]
+) -> Iterator[WireName]:
+    readers, named = Counter(edge.source for edge in section.edges), set[tuple[Box, Path]]()
+    for edge in section.edges:
+        source, target, port = edge
+        names = result_names(source) if source.role == "node" and source.form == "box" else []
+        names = [name.removesuffix("_out") for name in names]
+        if len(names) < 2 or not all(names) or target.form == "tag":
+            continue
+        if len(port) == 1 and readers[source] > 1 and (source, port) not in named:
+            named.add((source, port))
+            yield WireName(edge, names[port[0]], False)
+        elif not port and readers[source] + len(feeds[target]) > 2:  # else it plainly has them all
+            held = [names[path[0]] for path in bundles.get(edge, ()) if len(path) == 1]
+            yield WireName(edge, ", ".join(spans(held)), True)
