@@ -72,7 +72,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{task}: the network alone, before any post-processing."
+        model.__doc__ = f"{task}: the network's forward pass, without what predict adds."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
@@ -80,12 +80,12 @@ def import_family(kind, most_sizes):
     sizes = [size for size in sides if sides[size] == side][:most_sizes]
     image = side if isinstance(side, tuple) else (side, side)
     crop = [torch.rand(1, 3, 48, 320)] if kind.DEFAULT_TASK == "ocr" else []
-    failures = []
+    name, failures = kind.__name__.removeprefix("Libre"), []
     for shape in ((3, *image), (4, *image), (16, 3, *image)):  # or with a mask, or as a clip
         for chosen in (sizes, sizes[:1])[: len(sizes)]:
             example, variants = (torch.rand(1, *shape), *crop), {x: {"size": x} for x in chosen}
             try:
-                return nnspec.from_factory(build, example, variants=variants, name=kind.FAMILY)
+                return nnspec.from_factory(build, example, variants=variants, name=name)
             except nnspec.NnspecError as error:
                 failures.append(str(error))
     raise RuntimeError(failures[0])

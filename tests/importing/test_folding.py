@@ -378,3 +378,62 @@ def test_a_docstring_on_the_model_itself_is_the_doc():
     module = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
     module.__doc__ = "Scores four features. It is small."
     assert imported(module, (4,))["doc"] == "Scores four features."
+
+
+class Packed(nn.Module):
+    def __init__(self, order=(0, 1, 2), bias=True):
+        super().__init__()
+        self.order = order
+        self.in_weight = nn.Parameter(torch.randn(12, 4))
+        self.in_bias = nn.Parameter(torch.randn(12)) if bias else None
+
+    def forward(self, x):
+        weights = self.in_weight.chunk(3)
+        biases = [None] * 3 if self.in_bias is None else self.in_bias.chunk(3)
+        q = F.linear(x, weights[self.order[0]], biases[self.order[0]])
+        k = F.linear(x.sin(), weights[self.order[1]], biases[self.order[1]])
+        v = F.linear(x.cos(), weights[self.order[2]], biases[self.order[2]])
+        return q * k - v
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_matrix_that_is_cut_in_parts_is_a_linear_for_each(bias):
+    module = Packed(bias=bias)
+    spec = imported(module, (4,))
+    assert ops(spec).count("Linear") == 3 and "Parameter" not in ops(spec)
+    arch = import_whole(module, torch.rand(1, 4))
+    torch.testing.assert_close(arch.save_weights(built(arch, module)), dict(module.state_dict()))
+
+
+def test_parts_that_run_out_of_order_stay_one_matrix():
+    assert "Linear" not in ops(imported(Packed(order=(1, 0, 2)), (4,)))
+
+
+def test_a_layers_matrix_with_a_computed_bias_is_a_linear():
+    def forward(self, x):
+        return F.linear(x, self.qkv.weight, torch.cat([self.half_bias, -self.half_bias]))
+
+    module = module_of(forward, qkv=nn.Linear(4, 6, bias=False))
+    module.half_bias = nn.Parameter(torch.randn(3))
+    assert imported(module, (4,))["nodes"]["qkv"]["op"] == "Linear"
+
+
+def test_a_stack_of_which_one_item_is_taken_needs_no_others():
+    def forward(self, x):
+        return torch.stack([head(x) for head in self.heads])[-1].tanh()
+
+    module = module_of(forward, heads=copies(lambda: nn.Linear(4, 2), 3))
+    assert ops(imported(module, (4,))) == ["Linear", "Tanh", "Unused"]
+    assert import_whole(module, torch.rand(1, 4)).parameters == 30
+
+
+def test_a_large_image_beside_a_small_one_is_compared_at_a_smaller_size():
+    sides = []
+
+    def forward(self, image, crop):
+        sides.append(image.shape[-1])
+        return self.a(image), self.b(crop)
+
+    module = module_of(forward, a=nn.Conv2d(3, 2, 3), b=nn.Conv2d(3, 2, 3))
+    import_whole(module, (torch.rand(1, 3, 640, 640), torch.rand(1, 3, 16, 48)))
+    assert sides[0] < 640

@@ -141,6 +141,6 @@ class TwoStage(nn.Module):
 def test_the_head_after_each_samples_proposals_is_written_out():
     arch = nnspec.from_module(TwoStage(), torch.rand(1, 8, 4))
     assert "head: " in arch.text and "parameter_count" not in arch.text
-    assert list(arch.checked.outputs) == ["output0_scores"]
+    assert list(arch.checked.outputs) == ["scores"]
     assert arch.opaque == ["proposals.best"]
     assert "Runs argsort." in arch.svg()

@@ -92,7 +92,8 @@ def wrap(text: str, style: Style, width: float) -> list[str]:
     if measure(text, style) <= width:
         return [text] if text else []
     lines = [""]
-    for phrase in re.split(r"(?<![×/]) (?![×/])", text):  # a shape stays in one piece if it can
+    # A shape stays in one piece if it can, and so do the last two words in brackets.
+    for phrase in re.split(r"(?<![×/]) (?![×/]|[a-z]+\))", text):
         for word in [phrase] if measure(phrase, style) <= width else phrase.split():
             joined = f"{lines[-1]} {word}".lstrip()
             if measure(joined, style) <= width:

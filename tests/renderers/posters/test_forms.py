@@ -316,3 +316,39 @@ def test_a_stack_gives_the_shapes_of_every_nodes_results(load):
         """)
     )
     assert "a: 4 / 6" in words(picture, "test/level2")
+
+
+def test_a_formulas_letters_are_explained(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4], y: [4]}
+        nodes: {a: {op: Shift, from: [x, y]}}
+        blocks:
+          Shift:
+            poster: {draw: box}
+            inputs: [the_offsets_that_the_head_predicts, the_boxes_that_the_encoder_proposes]
+            nodes:
+              times: {op: Mul, from: [the_offsets_that_the_head_predicts, the_boxes_that_the_encoder_proposes]}
+              sum: {op: Add, from: [times, the_boxes_that_the_encoder_proposes]}
+        """)
+    )
+    said = words(picture, "test/a")
+    assert "a · b + b" in said and "a = the_offsets" in said and "b = the_boxes" in said
+
+
+def test_a_closed_box_that_joins_maps_lists_the_join(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4, 8, 8], y: [4, 8, 8]}
+        nodes: {a: {op: Shut, from: [x, y]}}
+        blocks:
+          Shut:
+            poster: {draw: box}
+            inputs: [x, y]
+            nodes:
+              a: {op: Conv2d, out_channels: 4, kernel_size: 3, padding: 1}
+              b: {op: Concat, from: [a, y], dim: 1}
+              c: {op: MaxPool2d, kernel_size: 2}
+        """)
+    )
+    assert "Conv2d 3×3, Concat, MaxPool2d" in words(picture, "test/a")

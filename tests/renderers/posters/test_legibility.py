@@ -330,7 +330,7 @@ def test_unused_weights_are_a_note(load):
           fc: {op: Linear, from: x, out_features: 2}
     """)
     assert "test/spare" not in clean(arch).nodes
-    assert "Inference does not use 12 parameters in " in arch.svg()
+    assert "Inference skips 12 parameters, among those of aux." in arch.svg()
 
 
 def test_a_residual_round_a_u_net_leaves_it_a_u(load):
@@ -356,9 +356,9 @@ def test_a_residual_round_a_u_net_leaves_it_a_u(load):
     ("switch", "said"),
     [
         ("true", "with skip"),
-        ("i == 0", "skip in the first"),
-        ("i > 0", "skip after the first"),
-        ("i % 2 == 1", "skip in every second"),
+        ("i == 0", "with skip in the first"),
+        ("i > 0", "no skip in the first"),
+        ("i % 2 == 1", "with skip in every second"),
     ],
 )
 def test_a_switch_is_put_in_words(load, switch, said):

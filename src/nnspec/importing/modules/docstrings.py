@@ -7,7 +7,7 @@ import re
 LONGEST_DOC = 140
 _OF_THE_CODE = re.compile(
     r"\w-compatible|\b(docstring|naming|original implementation|submodules?|wrapper)\b"
-    r"|\b(checkpoint|weight) keys|\bkey layout|\.\w+ (names|keys)",
+    r"|\b(checkpoint|weight) keys|\bkey layout|\.\w+ (names|keys)|\w=(True|False)",
     re.IGNORECASE,
 )
 _CLAUSE = re.compile(r"[;,] | with | \(| — ")

@@ -59,15 +59,15 @@ def _smaller(shapes: list[Shape]) -> Iterator[tuple[Shape, ...]]:
 
     Each side keeps its remainder, or is a whole fraction of itself, as windows may need.
     """
-    if len(images := {shape[1:] for shape in shapes if len(shape) > 2}) != 1:
+    if not (images := [shape[1:] for shape in shapes if len(shape) > 2]):
         return
-    [sides] = images
+    sides = max(images, key=prod)  # any others stay as they are
     bases = (2 * STRIDE, 4 * STRIDE, 8 * STRIDE) if len(sides) == 2 else (STRIDE // 2, STRIDE)
     sizes = [tuple(min(x, base + x % min(base, STRIDE)) for x in sides) for base in bases]
     sizes += [tuple(x // n for x in sides) for n in (5, 4, 3) if gcd(*sides) % n == 0]
     for small in dict.fromkeys(sizes):
         if WORTH_SHRINKING * prod(small) <= prod(sides) and prod(small) >= prod(sizes[0]):
-            yield tuple((x[0], *small) if len(x) > 2 else x for x in shapes)
+            yield tuple((x[0], *small) if x[1:] == sides else x for x in shapes)
 
 
 def _batch_axes(module: nn.Module, example: Example) -> BatchAxes:

@@ -50,12 +50,13 @@ def _in_a_row(nodes: list[Node]) -> Iterator[tuple[Graph, Carried]]:
                 carried[name] = BEFORE if wire.name == before.name else FIRST, source, output
         yield graphs[node.name], carried
         yield from _in_a_repeat(node)
+    yield from _in_a_repeat(nodes[0])
 
 
 def _show(panel: Panel, graph: Graph, carried: Carried) -> None:
     section = panel.sections[0]
     handed: dict[Box, list[str]] = {}
-    for box in (box for box in section.boxes if box.role == "input" and box.name in carried):
+    for box in (x for x in section.boxes if x.role == "input" and x.key and x.name in carried):
         step, source, output = carried[box.name]
         box.facts += (step,)
         if step == BEFORE and (maker := _twin_box(section, graph, source, output)):

@@ -118,8 +118,9 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
 def _count_runs(
     panel: Panel, others: list[Graph], plain: list[Graph], times: Times, places: dict[Graph, str]
 ) -> None:
-    """It stands for the `plain` ones too, since it says how they differ."""
-    drawn = sum(times[graph] for graph in {*panel.graphs, *panel.covers, *plain})
+    """It stands for the `plain` ones too, unless a table lists its own calls."""
+    shown = {*panel.graphs, *panel.covers, *([] if panel.table else plain)}
+    drawn = sum(times[graph] for graph in shown)
     total = sum(times[graph] for graph in (*panel.graphs, *others))
     panel.subtitle = f"Runs {times_text(total)}"
     if place := _which(panel.graphs, places):

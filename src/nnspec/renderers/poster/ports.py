@@ -14,7 +14,7 @@ from nnspec.renderers.poster.wires import MANY, Path, result_names
 
 ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
 LONGEST_NAME = 28  # letters
-_DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*")
+_DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{4,}\d")
 
 
 def name_inputs(section: Section) -> None:

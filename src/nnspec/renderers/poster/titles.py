@@ -14,6 +14,7 @@ from nnspec.renderers.poster.listing import side_by_side
 from nnspec.renderers.poster.roles import only_counts, tells_role
 from nnspec.renderers.poster.sketch import own_words
 
+LONG_LIST = 130  # letters, as when the copies of a repeat each list their own layers
 SHORT_DOC = 40  # letters, which can be said again in each box
 
 
@@ -82,6 +83,7 @@ def name_blocks(section: Section) -> None:
 def describe_once(panels: list[Panel]) -> None:
     """A closed block is described in its first box, or not at all if a panel has its name."""
     said: set[tuple[str, str]] = set()
+    listed: set[object] = set()
     names = {panel.title.partition(" ")[0] for panel in panels}
     for box in (box for panel in panels for box in panel.boxes if not box.defined_in):
         calls = [node.calls[0] for _, nodes in box.members[:1] for node in nodes[-1:]]
@@ -95,3 +97,8 @@ def describe_once(panels: list[Panel]) -> None:
         if is_long and (name, box.doc) in said and not is_a_twin:
             box.doc = ""
         said.add((name, box.doc))
+        are_lists = box.stacked and not any(" = " in fact for fact in box.inside)
+        if are_lists and len("".join(box.inside)) > LONG_LIST and not is_a_twin:
+            kept = () if block.definition in listed else box.inside[-1:]
+            box.facts = tuple(x for x in box.facts if x not in box.inside or x in kept)
+            listed.add(block.definition)

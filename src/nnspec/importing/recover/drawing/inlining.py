@@ -34,8 +34,9 @@ def inlined(blocks: list[Block], family: Family) -> set[Block]:
         if holders == {model} and once and len(callee.steps) >= TRUNK_SHARE * len(model.steps):
             inline = _size(model) <= LARGEST_HEAD
         else:
-            is_wrapper = _size(callee) <= 2 and any(part.calls for part in callee.calls[0].parts)
-            inline = is_wrapper and once and model not in holders
+            is_wrapper = _real_size(callee) <= 2 and any(x.calls for x in callee.calls[0].parts)
+            is_one_place = len(places) == 1 and _is_a_pair_in_a_row(callee)
+            inline = is_wrapper and (once or is_one_place) and model not in holders
             if len(own_holders) == 1:
                 inline |= _is_stage(callee, own_holders[0]) or _has_skips(callee)
         if inline:
@@ -45,6 +46,24 @@ def inlined(blocks: list[Block], family: Family) -> set[Block]:
 
 def _size(block: Block) -> int:
     return max(len(call.parts) for call in block.calls)
+
+
+def _real_size(block: Block) -> int:
+    """Without the masks that a trunk's wrapper makes beside it."""
+    parts = [x for x in block.calls[0].parts if not all(step.is_plumbing for step in x.steps())]
+    return len(parts) if len(parts) == 1 else _size(block)
+
+
+def _is_a_pair_in_a_row(block: Block) -> bool:
+    """A block of several steps, and then one layer, as an attention and its projection are."""
+    first, *rest = block.nodes
+    has_panel = first.key.callee is not None and len(first.key.callee.nodes) > LARGEST_STAGE
+    is_plain = len(block.input_names) == 1 and not first.is_repeat
+    return has_panel and is_plain and len(rest) == 1 and _layer_count(rest[0]) == 1
+
+
+def _layer_count(node: Node) -> int:
+    return sum(bool(step.weights) for step in node.example.steps())
 
 
 def _is_stage(block: Block, holder: Block) -> bool:

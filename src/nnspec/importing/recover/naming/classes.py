@@ -26,7 +26,7 @@ from nnspec.importing.recover.spelling import (
     legal,
     words,
 )
-from nnspec.importing.recover.steps import Scope
+from nnspec.importing.recover.steps import Scope, mentions
 from nnspec.importing.recover.tree import Body
 
 FAMILY, LONG_PREFIX = 3, 16  # classes, and letters
@@ -186,12 +186,8 @@ def is_named_by_contents(block: Block) -> bool:
 def _turn_name(block: Block) -> str:
     """After the class whose loop it is, or what does most in it."""
     body, is_branch = block.calls[0], block.calls[0].is_branch
-    steps = [step for part in body.parts for step in part.steps()]
-    if not any(step.weights for step in steps):
-        hints = dict.fromkeys(node.key.hint for node in block.nodes)
-        last = next(filter(None, map(variable_of, block.nodes[::-1])), "")
-        own = "_".join(hints) if len(hints) < MOST_NAMED else last
-        return camel(own) or class_name(body.scope)
+    if not any(step.weights for part in body.parts for step in part.steps()):
+        return _name_without_layers(block)
     lists = {re.sub(r"(_\d+)+$", "", x.key.hint) for x in block.nodes if x.example.path}
     if is_branch and len(lists) == 1 and len(body.inputs) > 2 and "_" in min(lists):
         return camel(min(lists)).removesuffix("s")  # such as `fuse_layers`
@@ -211,6 +207,21 @@ def _turn_name(block: Block) -> str:
         return class_name(body.scope)
     named = (node.key.hint for node in block.nodes if node.example.path)
     return camel(next(named, "")).rstrip(digits) + ("Branch" if is_branch else "Step")
+
+
+def _name_without_layers(turn: Block) -> str:
+    """After its few steps, or else after its result."""
+    body = turn.calls[0]
+    hints = dict.fromkeys(node.key.hint for node in turn.nodes)
+    last = next(filter(None, map(variable_of, turn.nodes[::-1])), "")
+    own = "_".join(hints) if len(hints) < MOST_NAMED else last
+    if body.is_branch and len(body.outputs) > 2:  # its last variable is only one of its results
+        return "FlattenLevel" if "flatten" in hints else "Rearrange"
+    resizes = (x.op_name for x in turn.steps if x.op and x.op.kind == "resample")
+    lists = (x.name.partition(".")[0] for port in body.outputs for x in mentions(port))
+    kept = next((x.removesuffix("s") for x in lists if not VAGUE.fullmatch(x)), "")
+    resize = re.sub(r"[123]d$", "", next(resizes, ""))
+    return camel(own) or resize or camel(kept and legal(kept)) or class_name(body.scope)
 
 
 def _owner(turn: Body) -> Scope | None:

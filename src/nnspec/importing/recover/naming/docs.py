@@ -10,7 +10,7 @@ from nnspec.importing.recover.blocks import Block
 # What a docstring may name, and the op or weight that the block must then have.
 CLAIMS = {
     r"\b(average|avg|max)[- ]?pool": "Pool|Mean|Amax",
-    r"\bnms\b": "Opaque",
+    r"\bnms\b": "nms",
     r"\bmask token": "mask_token",
     r"\bregister token": "reg",
 }
@@ -30,7 +30,7 @@ def block_docs(blocks: list[Block], model: Block) -> dict[Block, str]:
 
 
 def _is_true(doc: str, block: Block) -> bool:
-    held = " ".join(name for x in block.steps for name in (x.op_name, *x.weights.values()))
+    held = " ".join(name for x in block.steps for name in (x.op_name, x.doc, *x.weights.values()))
     lacking = (claim for claim, sign in CLAIMS.items() if not re.search(sign, held))
     if any(re.search(claim, doc, re.IGNORECASE) for claim in lacking) and "ptional" not in doc:
         return False

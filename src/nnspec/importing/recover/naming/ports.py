@@ -14,6 +14,7 @@ from nnspec.importing.recover.tree import Body
 
 LONG_LIST = 3  # whose items are not named one by one
 _PLACED = re.compile(r"[cpx]\d+")  # the name of one call's input
+TESTS = dict.fromkeys(["Gt", "Ge"], "is_above") | dict.fromkeys(["Lt", "Le"], "is_below")
 DEEPEST_LEVEL = 8  # of a pyramid, whose maps are then 256 times smaller than the image
 
 
@@ -62,7 +63,7 @@ class PortNames:
             first = [names[place], *(x[place] for x in ([] if is_mixed else lists))]
             others = _other_names(port) if once else _collecting_lists(port, body)
             options = *first, own[place], *others, listed[place], _before_reshaping(port, body)
-            options += (_as_feature_map(port, body),)
+            options += (_as_feature_map(port, body), _list_that_holds(port))
             names[place] = next((x for x in options if x and x not in names[:place]), "")
         names = _firsts_of_pairs(names)
         for call in block.calls if once else ():
@@ -76,8 +77,10 @@ class PortNames:
         if len(plain) > 1:  # `permute1` and `conv7` would only mislead
             pairs = enumerate(zip(block.outputs, plain, strict=True), 1)
             plain = [f"out{n}" if _has_a_dull_name(link.node) else x for n, (link, x) in pairs]
-            kinds = zip(plain, block.calls[0].outputs, strict=False)
-            plain = ["mask" if _is_vague(x) and y.tensor.dtype == "bool" else x for x, y in kinds]
+            ports = zip(plain, block.calls[0].outputs, strict=False)
+            plain = [TESTS.get(y.step.op_name, x) if _is_vague(x) else x for x, y in ports]
+            stems = [re.sub(r"_\d+$", "", name) for name in plain]  # a layer's number may vary
+            plain = stems if _all_differ(stems) and not _is_called_once(block) else plain
         names = [legal(x or end) for x, end in zip(self.results[block], plain, strict=True)]
         states = [block.input_names[place] for place in _states(block)]
         names = [f"{x}_out" if x in block.input_names else x for x in names[len(states) :]]
@@ -254,6 +257,13 @@ def _as_feature_map(port: ScopedPort, body: Body) -> str:
     result = body.mention(port, "result")
     is_map = result and result.name.isdigit() and level_of(port, body) is not None
     return f"features_{body.outputs.index(port)}" if is_map else ""
+
+
+def _list_that_holds(port: ScopedPort) -> str:
+    """For the one turn's result that is kept of those that a loop collects."""
+    lists = (x.name.partition(".")[0] for x in mentions(port) if "." in x.name)
+    is_a_turn = any(scope.is_turn for scope in port.step.scope)
+    return next((legal(x) for x in lists if not _is_vague(x)), "") if is_a_turn else ""
 
 
 def _before_reshaping(port: ScopedPort, body: Body) -> str:

@@ -35,6 +35,7 @@ def roles_of(blocks: list[Block], name: str, callers: Callers) -> list[str]:
     taken = [own - set().union(*(x for x in passed if x is not own)) for own in passed]
     for roles in (
         [said(callers[x][1].key.hint) if _has_one_place(x) else "?" for x in blocks],
+        [said(x) if x else "?" for x in _parts_of_the_model(blocks)],
         [said(min(own, default=""), most=1) for own in taken],
         [said(_holder_name(callers[block][0]), most=1) for block in blocks],
     ):
@@ -48,6 +49,14 @@ def roles_of(blocks: list[Block], name: str, callers: Callers) -> list[str]:
             "" if x is usual else part or "Plain" for x, part in zip(blocks, parts, strict=True)
         ]
     return parts if len(blocks) == 2 and _all_differ(parts) else [""] * len(blocks)
+
+
+def _parts_of_the_model(blocks: list[Block]) -> list[str]:
+    """For blocks that have the same place in different parts, as `det.neck` and `rec.neck` have."""
+    places = [{call.path.partition(".")[::2] for call in block.calls} for block in blocks]
+    rests = {rest for own in places for _, rest in own}
+    is_alike = len(rests) == 1 and all(rests) and all(len(own) == 1 for own in places)
+    return [min(own)[0] if is_alike else "" for own in places]
 
 
 def _holder_name(block: Block) -> str:
