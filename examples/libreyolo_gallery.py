@@ -72,7 +72,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{task}: the network's forward pass, without what predict adds."
+        model.__doc__ = f"{task}; pre- and post-processing outside the network are not drawn."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)

@@ -437,3 +437,47 @@ def test_a_large_image_beside_a_small_one_is_compared_at_a_smaller_size():
     module = module_of(forward, a=nn.Conv2d(3, 2, 3), b=nn.Conv2d(3, 2, 3))
     import_whole(module, (torch.rand(1, 3, 640, 640), torch.rand(1, 3, 16, 48)))
     assert sides[0] < 640
+
+
+class FlatDetector(nn.Module):
+    """No two neighbours are alike, so nothing else folds."""
+
+    def __init__(self, length):
+        super().__init__()
+        rng = random.Random(0)
+        kinds = [nn.ReLU, nn.Tanh, nn.GELU, nn.SiLU, nn.Sigmoid, nn.ELU, nn.Mish, nn.Softplus]
+        self.layers = nn.ModuleList(rng.choice(kinds)() for _ in range(length))
+        self.down, self.heads = nn.Conv2d(3, 3, 1, 2), copies(lambda: nn.Conv2d(3, 2, 1), 2)
+        self.spare = nn.Linear(2, 2)
+
+    def forward(self, x):
+        half = len(self.layers) // 2
+        for layer in self.layers[:half]:
+            x = layer(x)
+        coarse = self.down(x)
+        x = torch.cat([F.interpolate(coarse, scale_factor=2), x], 1)[:, 2:5]
+        for layer in self.layers[half:]:
+            x = layer(x)
+        return self.heads[0](x), self.heads[1](coarse)
+
+
+@pytest.mark.parametrize(("length", "is_split"), [(40, True), (16, False)])
+def test_a_long_flat_detector_gets_a_backbone_and_a_neck(length, is_split):
+    module = FlatDetector(length)
+    arch, x = import_whole(module, torch.rand(1, 3, 8, 8)), torch.rand(2, 3, 8, 8)
+    assert ({"Backbone", "Neck"} <= Picture(arch.svg()).panels.keys()) == is_split
+    torch.testing.assert_close(tuple(built(arch, module)(x).values()), module(x))
+
+
+def test_a_few_layers_that_a_concat_reads_keep_a_wire_each():
+    def forward(self, x):
+        first = self.cv1(x)
+        second = self.cv2(first)
+        return torch.cat([first, second, self.cv3(second)], 1)
+
+    def forward_of_unit(self, x):
+        return self.fc(x).tanh()
+
+    kind = type("Unit", (Wrap,), {"forward": forward_of_unit})
+    units = {f"cv{n}": kind(None, fc=nn.Linear(4, 4)) for n in (1, 2, 3)}
+    assert ops(imported(module_of(forward, **units), (4,))) == ["Unit"] * 3 + ["Concat"]

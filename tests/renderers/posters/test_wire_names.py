@@ -94,3 +94,21 @@ def test_inputs_that_are_read_again_far_below_are_tags_there(load):
     wires = picture.panels["test"].wires
     assert [x.target for x in wires if x.source == "test/in-a"] == ["test/up1"]
     assert ["A"] in [picture.nodes[x.source].lines for x in wires if x.target == "test/down3"]
+
+
+def test_the_wires_into_a_spelt_out_scan_have_its_formulas_names(load):
+    arch = load("""
+        inputs: {x: [6, 4]}
+        nodes:
+          a: {op: Sigmoid}
+          b: {op: Tanh, from: x}
+          zero: {op: Constant, value: 0.0, shape: [4]}
+          run: {op: Step, scan: [a, b], from: zero}
+        blocks:
+          Step:
+            poster: {draw: box}
+            inputs: [decay, value, state]
+            nodes: {kept: {op: Mul, from: [state, decay]}, sum: {op: Add, from: [kept, value]}}
+            outputs: {state: sum}
+    """)
+    assert {"decay", "value"} <= set(names(arch))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 from torch import fx, nn
@@ -113,7 +114,7 @@ class _PartialTranslator(Translator):
             return type(region.call.module).__name__
         members = [facts(x) for x in self.regions.members(region)]
         if not self.regions.weight_keys(region) and (helper := _main_helper(members)):
-            return helper.lstrip("_")
+            return helper.co_name.lstrip("_")
         if classes := list(dict.fromkeys(map(_class_name, self.regions.calls_within(region)))):
             return ", ".join(classes[:3]) + (" and more" if classes[3:] else "")
         function = members[0].function
@@ -126,6 +127,9 @@ class _PartialTranslator(Translator):
             library, function, *_ = f"{node.target}..".split(".")
             if function in NOTABLE or (function.isidentifier() and library not in OWN_LIBRARIES):
                 names.append(function)
+        # With random weights, a function may find nothing to work on, and so skip these.
+        helper = _main_helper([facts(node) for node in self.regions.members(region)])
+        names += [x for x in helper.co_names if x.endswith("nms")] if helper and not names else []
         said = self._source(region)
         found = [name for name in dict.fromkeys(names) if name not in said][:MOST_NAMED]
         innermost = dict.fromkeys(facts(node).stack[-1] for node in self.regions.members(region))
@@ -159,12 +163,12 @@ def _is_a_layer(call: ModuleCall) -> bool:
     return bool(list(call.module.parameters())) and not list(call.module.children())
 
 
-def _main_helper(members: list[Facts]) -> str:
+def _main_helper(members: list[Facts]) -> CodeType | None:
     """The function that `forward` calls, in the innermost module that makes most of these calls."""
     calls = Counter(frame.call for known in members for frame in known.frames)
     main = [call for call, count in calls.items() if 2 * count > len(members)]
     helpers = (call for call in main if call.is_helper and call.depth == main[-1].depth)
-    return next((call.code.co_name for call in helpers), "")
+    return next((call.code for call in helpers), None)
 
 
 def _described(results: list[fx.Node], folds: list[Fold | None]) -> dict[str, Any]:

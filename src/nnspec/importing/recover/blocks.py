@@ -19,7 +19,7 @@ from nnspec.compiler.ops.activations import Activation
 from nnspec.core.diagnostics import NnspecError
 from nnspec.core.tensors import Bundle, Value
 from nnspec.importing.recover.copies import fold_parallel, fold_repeats, pass_lists
-from nnspec.importing.recover.groups import group_stretches, group_turns
+from nnspec.importing.recover.groups import group_pyramid, group_stretches, group_turns
 from nnspec.importing.recover.spelling import hints
 from nnspec.importing.recover.steps import (
     Reading,
@@ -206,6 +206,9 @@ class _Finder:
             pass_lists(body)
         for kind in dict.fromkeys(group.scope.class_id for group in groups):
             self.unify([group for group in groups if group.scope.class_id == kind])
+        halves = [group for body in bodies if is_model for group in group_pyramid(body)]
+        for name in dict.fromkeys(group.scope.class_name for group in halves):
+            self.unify([group for group in halves if group.scope.class_name == name])
 
     def unify(self, bodies: list[Body]) -> list[Block]:
         found = _unified(bodies, self.block_of)

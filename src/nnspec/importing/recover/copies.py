@@ -49,7 +49,7 @@ def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
         whole &= len(run) > 1 or body.scope.kind != "function"
         # Two unlike layers inside a block have the same shape only by chance.
         pair = len(run) == 2 and (is_model or (_alike(*run) and not body.scope.is_container))
-        if whole or pair or len(run) > 2:
+        if whole or ((pair or len(run) > 2) and not _are_joined(run, readers)):
             path, collected = container if whole else first.path, _is_collected(run, readers)
             parts.append((run[-1], Part(path, calls=calls, repeats=True, gives_copies=collected)))
         else:
@@ -57,6 +57,12 @@ def fold_repeats(body: Body, block_of: BlockOf, is_model: bool) -> None:
     places = {part: place for place, part in enumerate(body.parts)}
     parts.sort(key=lambda pair: places[pair[0]])
     body.parts = in_order([part for _, part in parts]) or body.parts
+
+
+def _are_joined(run: list[Part], readers: Readers) -> bool:
+    """Whether a `Concat` takes each of a few results. A repeat's one wire would hide that."""
+    takers = (x.step for x in readers[run[0].outputs[0]] if x)
+    return len(run) <= MOST_APART and any(step and step.op_name == "Concat" for step in takers)
 
 
 def _can_repeat(part: Part) -> bool:

@@ -12,6 +12,7 @@ from nnspec.importing.recover.tree import Body, Part
 
 LONGEST_TURN = 6
 LONG_BODY = 22  # parts, beyond which it is worth looking for stretches that recur
+LONGEST_MODEL, FEWEST_IN_A_PART = 32, 6  # parts
 LONGEST_STRETCH = 14
 LEAST_GAIN = 3  # boxes
 
@@ -59,12 +60,12 @@ def _taken(parts: Sequence[Part]) -> list[ScopedPort]:
     return list(dict.fromkeys(x for part in parts for x in part.needs if x not in made))
 
 
-def _group(body: Body, parts: list[Part], number: int) -> Body:
+def _group(body: Body, parts: list[Part], number: int, name: str = "") -> Body:
     holders = (part.path.rpartition(".")[0] for part in parts if part.path)
     container = min(holders, key=len, default=body.path)
     kinds = tuple(x.step.op_name if x.step else x.calls[0].scope.class_id for x in parts)
     path = f"{container}.{number}".lstrip(".")
-    scope = Scope(path, 0, kinds, contents_name(parts), kind="group")
+    scope = Scope(path, 0, kinds, name or contents_name(parts), kind="group")
     group = Body(scope, parts, _taken(parts), parts[-1].outputs)
     group.member = body.member
     return group
@@ -83,6 +84,35 @@ def group_stretches(body: Body, block_of: BlockOf) -> list[Body]:
             body.parts[start : start + len(parts)] = [Part("", calls=[group])]
             groups.append(group)
     return groups
+
+
+def group_pyramid(model: Body) -> list[Body]:
+    """A long, flat list of layers that gives maps of several sizes has a backbone and a neck."""
+    sizes = {tuple(axis_sizes(x)[1:]) for x in model.outputs if len(x.tensor.shape) == 3}
+    turn = next((n for n, part in enumerate(model.parts) if _enlarges(part)), 0)
+    if len(model.parts) <= LONGEST_MODEL or len(sizes) < 2 or turn < FEWEST_IN_A_PART:
+        return []
+    readers = readers_in(model)
+    while turn and [len(readers[x]) for x in model.parts[turn].inputs] == [1]:  # it leads up to it
+        turn -= 1
+    ends = [x for x in model.parts[turn:] if not any(any(readers[y]) for y in x.outputs)]
+    neck = [part for part in model.parts[turn:] if part not in ends]
+    if min(turn, len(neck)) < FEWEST_IN_A_PART or any(x.shared for x in model.parts):
+        return []
+    groups = []
+    for name, parts in (("Backbone", model.parts[:turn]), ("Neck", neck)):
+        groups.append(group := _group(model, parts, 0, name))
+        made = (port for part in parts for port in part.outputs)
+        group.outputs = [x for x in made if any(reader not in parts for reader in readers[x])]
+    model.parts = [*(Part("", calls=[group]) for group in groups), *ends]
+    return groups
+
+
+def _enlarges(part: Part) -> bool:
+    if not (part.inputs and part.outputs):
+        return False
+    old, new = part.inputs[0].tensor.shape, part.outputs[0].tensor.shape
+    return len(old) == len(new) == 3 and new[1] > old[1]
 
 
 def _gain(stretches: list[list[Part]]) -> int:

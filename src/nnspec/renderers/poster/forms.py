@@ -59,25 +59,30 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             if len(graphs) > 1 and (len(own) > 1 or own[0] in others):
                 usual |= dict.fromkeys(graphs, usual_form(graphs, times))
     unlike = {class_title(x) for own in others.values() for x in own if x not in explained}
-    for box in (x for panel in panels for x in panel.boxes if x.role == "node" and x.form == "box"):
+    boxes = [(x, y) for x in panels for y in x.boxes if y.role == "node" and y.form == "box"]
+    called = {box: called_by(x for _, nodes in box.members for x in nodes) for _, box in boxes}
+    listed = Counter((x, class_title(called[y][0])) for x, y in boxes if y.inside and called[y])
+    for panel, box in boxes:
         _name_form(box, usual)
-        blocks = called_by(node for _, nodes in box.members for node in nodes)
+        blocks = called[box]
         closed = {block for block in blocks if block in undrawn}
         if closed and closed <= explained and box.kind == "block":
             box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
         elif box.kind == "block" and blocks and class_title(blocks[0]) in unlike:
-            _list_layers(box, blocks)
+            _list_layers(box, blocks, like_others=listed[panel, class_title(blocks[0])] > 2)
             _name_resizing(box, blocks, namesakes[class_title(blocks[0])], others)
 
 
-def _list_layers(box: Box, blocks: list[Graph]) -> None:
+def _list_layers(box: Box, blocks: list[Graph], like_others: bool) -> None:
     """Where no few words tell a class's forms apart, a list of layers does, and no formula."""
     lists = {tuple(layers_in(block)) for block in blocks}
     is_a_row = any(block.definition.stacks for block in blocks)
-    if len(lists) == 1 and (is_a_row or any("(" in fact for fact in box.inside)):
-        box.facts = (*(fact for fact in box.facts if fact not in box.inside), *lists.pop())
-    elif any("(" in fact for fact in box.inside):
-        box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
+    is_a_formula = any("(" in fact for fact in box.inside)
+    others = tuple(fact for fact in box.facts if fact not in box.inside)
+    if len(lists) == 1 and (is_a_row or is_a_formula or (like_others and not box.inside)):
+        box.facts = (*others, *lists.pop())
+    elif is_a_formula:
+        box.facts = others
 
 
 def _name_resizing(

@@ -14,7 +14,7 @@ from nnspec.renderers.poster.wires import MANY, Path, result_names
 
 ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
 LONGEST_NAME = 28  # letters
-_DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{4,}\d")
+_DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{3,}\d")
 
 
 def name_inputs(section: Section) -> None:
@@ -64,7 +64,7 @@ def _attends(box: Box) -> bool:
 def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
     """What a box takes each wire as, unless it lists its inputs or the wire has a name."""
     nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
-    if len(nodes) != 1 or len(edges) < 2 or nodes[0].items or nodes[0].control:
+    if len(nodes) != 1 or len(edges) < 2 or (nodes[0].items and not box.looped):
         return
     if _attends(box) and len(edges) == len(nodes[0].wires) >= MANY:
         yield from (WireName(edge, name, True) for edge, name in zip(edges, "qkv", strict=False))
@@ -73,7 +73,8 @@ def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
     if not isinstance(block, Graph) or any(fact.startswith("takes ") for fact in box.facts):
         return
     names = [name for name, value in block.inputs.items() if value is not None]
-    if len(names) == len(edges) <= MANY and _reads_singly(edges):
+    is_spelt_out = any(" = " in fact for fact in box.inside)  # in terms of those names
+    if len(names) == len(edges) and (len(edges) <= MANY or is_spelt_out) and _reads_singly(edges):
         for edge, name in zip(edges, names, strict=True):
             source = edge.source
             if source.role == "node" and source.form != "tag" and not source.tag:
