@@ -112,3 +112,17 @@ def test_the_wires_into_a_spelt_out_scan_have_its_formulas_names(load):
             outputs: {state: sum}
     """)
     assert {"decay", "value"} <= set(names(arch))
+
+
+def test_a_skip_enters_a_sum_from_its_near_side(load):
+    picture = Picture(
+        load("""
+        inputs: {x: [4, 8]}
+        nodes:
+          act: {op: ReLU}
+          join: {op: Concat, from: [act, x], dim: 1}
+          fc: {op: Conv1d, out_channels: 4, kernel_size: 1}
+          sum: {op: Add, from: [x, fc]}
+        """).svg()
+    )
+    assert picture.faults() == [] and picture.crossings() == 0

@@ -235,7 +235,8 @@ def _use_of(port: ScopedPort, uses: Uses) -> str:
     if any(x.op_name == "ScaledDotProductAttention" and port in x.operands[3:] for x in readers):
         return "attention_mask"
     passed = (x.name for x in mentions(port) if x.role == "argument" and x.name.isidentifier())
-    return next((name for name in passed if not VAGUE.fullmatch(name)), "constants")
+    plain = "indices" if port.tensor.dtype == "int" else "constants"
+    return next((name for name in passed if not VAGUE.fullmatch(name)), plain)
 
 
 def enclose(steps: list[ScopedStep], owner: tuple[Scope, ...], scope: Scope) -> None:

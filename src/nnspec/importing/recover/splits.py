@@ -57,17 +57,24 @@ def drop_idle_stacks(program: Program) -> None:
 
 def drop_unread_items(program: Program) -> None:
     """A stack from which one item is taken needs no others, nor the layers that make them."""
-    uses, stands_for = program.uses(), dict[ScopedPort, ScopedPort]()
-    for stack in (step for step in program.steps if step.op_name == "Stack"):
-        select, *others = uses.get(Port(stack), [None])
-        if others or not select or select.op_name != "Select":
-            continue
-        if select.arguments["dim"] == stack.arguments["dim"]:
-            item = stack.operands[select.arguments["index"]]
-            if item.tensor == Port(select).tensor:
-                stands_for[Port(select)] = stands_for.get(item, item)
-    if stands_for:
+    while stands_for := _sole_items(program):
         program.replace(stands_for)
+
+
+def _sole_items(program: Program) -> dict[ScopedPort, ScopedPort]:
+    stacks = [step for step in program.steps if step.op_name == "Stack"]
+    uses, found = program.uses() if stacks else {}, dict[ScopedPort, ScopedPort]()
+    for stack in stacks:
+        readers = uses.get(Port(stack), [None])
+        selects = [x for x in readers if x and x.op_name == "Select"]
+        picks = {(x.arguments["dim"], x.arguments["index"]) for x in selects}
+        if len(selects) == len(readers) and len(picks) == 1:
+            dim, index = picks.pop()
+            if dim == stack.arguments["dim"] and not selects[0].reads:
+                item = stack.operands[index]
+                same = (Port(x) for x in selects if Port(x).tensor == item.tensor)
+                found |= dict.fromkeys(same, found.get(item, item))
+    return found
 
 
 def join_pieces(program: Program) -> None:

@@ -52,10 +52,10 @@ def _spots(start: Point, end: Point, width: int) -> Iterator[tuple[int, Rect]]:
             left = x - BESIDE - width
             yield left, Rect(left - BEYOND, top, width + BEYOND, HEIGHT)
     else:
-        for offset in range(BEYOND, abs(last_x - x) - width - BESIDE, STEP)[:MOST_STEPS]:
+        for offset in range(2 * BEYOND, abs(last_x - x) - width - BEYOND, STEP)[:MOST_STEPS]:
             left = x + offset if last_x > x else x - offset - width
             for top in (y - HEIGHT - 2, y + 2):
-                yield left, Rect(left - BESIDE, top, width + 2 * BESIDE, HEIGHT)
+                yield left, Rect(left - 2 * BEYOND + 2, top, width + 3 * BEYOND, HEIGHT)
 
 
 def _with_copies(rect: Rect, stacked: bool) -> Rect:

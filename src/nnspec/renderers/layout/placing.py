@@ -14,6 +14,7 @@ SIDES = (-1, 1)
 def place_columns(layers: Layers, sideways: bool, spacing: Spacing) -> None:
     box_gap = spacing.lane if sideways else spacing.box
     for cell in layers.cells:
+        _face_wire(cell)
         if cell.pins:
             _fix_pins(cell, cell.pins)
         else:
@@ -48,6 +49,20 @@ def place_columns(layers: Layers, sideways: bool, spacing: Spacing) -> None:
                         else inf
                     )
                     _meet_wires(reader, side, arriving, room - spacing.lane, sideways, spacing)
+
+
+def _face_wire(cell: Cell) -> None:
+    """The order of a sum or a product means nothing, so its skip comes in on the near side."""
+    is_free = cell.box.form == "circle" and cell.box.title in ("+", "×") and not cell.stubs
+    if not is_free or len(cell.feeds) != 2 or cell.spine is None:
+        return
+    signal = cell.feeds[1 - cell.spine].signal
+    source = signal.lane if signal.lane and signal.cell.row + 1 < cell.row else signal.cell.column
+    if source is not cell.column and (source.order < cell.column.order) != (cell.spine == 1):
+        cell.feeds.reverse()
+        cell.spine = 1 - cell.spine
+        for index, feed in enumerate(cell.feeds):
+            feed.index = index
 
 
 def _reach(column: Column, row: int, side: int) -> int:

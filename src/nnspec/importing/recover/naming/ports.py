@@ -115,6 +115,8 @@ class PortNames:
             scales = (_by_scale(block, place) for place in range(len(names)))
             names = [scale or name for scale, name in zip(scales, names, strict=True)]
         names = _without_lone_numbers(names)
+        if body.scope.is_turn:
+            names = _for_any_turn(names, block)
         if body.scope.is_turn and all(re.search(r"_\d$", name) for name in names):
             levels = _pyramid([call.inputs for call in block.calls], block)
             names = [f"p{level}" for level in levels] or names
@@ -164,6 +166,16 @@ class PortNames:
         is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _for_any_turn(names: list[str], block: Block) -> list[str]:
+    """Without the first turn's number, where each turn takes another item of a list."""
+    stems = [name.rstrip("_" + digits) for name in names]
+    found = []
+    for place, (name, stem) in enumerate(zip(names, stems, strict=True)):
+        varies = stems.count(stem) == 1 and not _takes_the_same_items(block, [place])
+        found.append(name if not varies or stem == name else stem if stem[1:] else "x")
+    return found if _all_differ(found) else names
 
 
 def _firsts_of_pairs(names: list[str]) -> list[str]:

@@ -70,6 +70,8 @@ def _has_one_place(block: Block) -> bool:
 
 def _telling(features: set[str]) -> str:
     """The word that they start with, or else the longest."""
+    if "shifted" in features:
+        return "shifted"
     starts = {feature.partition("_")[0] for feature in features}
     if len(starts) == 1 < len(features):
         return starts.pop()
@@ -77,8 +79,10 @@ def _telling(features: set[str]) -> str:
 
 
 def _feature(node: Node) -> str:
-    """A pool or a resize says more by its op than by its name."""
+    """A pool, a resize or a roll says more by its op than by its name."""
     step = node.example.step
+    if step and step.op_name == "Roll":
+        return "shifted"
     return snake(step.op_name) if step and step.op and step.op.kind == "resample" else node.key.hint
 
 
