@@ -45,6 +45,12 @@ class Cell:
     edge: dict[int, int] = field(default_factory=dict)
     reach: dict[int, int] = field(default_factory=dict)
 
+    @property
+    def takes_either_side(self) -> bool:
+        """Whether it is a sum or a product, whose skip may come in from the left or the right."""
+        is_free = self.box.form == "circle" and self.box.title in ("+", "×") and not self.stubs
+        return is_free and len(self.feeds) == 2 and self.spine is not None
+
     def above(self) -> list[Cell]:
         return list(dict.fromkeys(feed.signal.cell for feed in self.feeds))
 

@@ -80,7 +80,8 @@ def _pairs(layers: Layers) -> dict[Column, list[Pair]]:
     found: dict[Column, list[Pair]] = {column: [] for column in layers.columns}
     places = {signal: place for cell in layers.cells for place, signal in enumerate(cell.signals)}
     budget = 10 * EFFORT
-    for nets in layers.gaps:
+    free = {(x.row, x.column) for x in layers.cells if x.takes_either_side}
+    for row, nets in enumerate(layers.gaps, 1):
         wires = []
         for net in nets:
             top = net.top, places[net.signal] if net.starts else 0
@@ -89,7 +90,7 @@ def _pairs(layers: Layers) -> dict[Column, list[Pair]]:
                 wires.append((net, top, (net.signal.lane, 0)))
         budget -= len(wires) ** 2
         for (one, a, c), (other, b, d) in combinations(wires, 2) if budget > 0 else ():
-            if one is not other:
+            if one is not other and not (c[0] is d[0] and (row, c[0]) in free):
                 pair = Pair(a, b, c, d, SAME_BOX if c[0] is d[0] else 1)
                 for column in {a[0], b[0], c[0], d[0]}:
                     found[column].append(pair)

@@ -52,9 +52,8 @@ def place_columns(layers: Layers, sideways: bool, spacing: Spacing) -> None:
 
 
 def _face_wire(cell: Cell) -> None:
-    """The order of a sum or a product means nothing, so its skip comes in on the near side."""
-    is_free = cell.box.form == "circle" and cell.box.title in ("+", "×") and not cell.stubs
-    if not is_free or len(cell.feeds) != 2 or cell.spine is None:
+    """Puts a skip on the side that it comes from."""
+    if not cell.takes_either_side or cell.spine is None:
         return
     signal = cell.feeds[1 - cell.spine].signal
     source = signal.lane if signal.lane and signal.cell.row + 1 < cell.row else signal.cell.column

@@ -192,11 +192,8 @@ def _turn_name(block: Block) -> str:
     if is_branch and len(lists) == 1 and len(body.inputs) > 2 and "_" in min(lists):
         return camel(min(lists)).removesuffix("s")  # such as `fuse_layers`
     own_ops = {part.step.op_name for part in body.parts if part.step}
-    if (
-        is_branch
-        and "Add" in own_ops
-        and len({level_of(x, body) for x in body.inputs} - {None}) > 1
-    ):
+    levels = {level_of(port, body) for port in body.inputs} - {None}
+    if is_branch and "Add" in own_ops and len(levels) > 1:
         return "FuseScales"
     owners = {class_name(scope) for scope in map(_owner, block.calls) if scope}
     if is_branch and owners:
