@@ -15,23 +15,23 @@ from libreyolo.models.base.model import BaseModel
 
 import nnspec
 
-TWO_TOWERS = {"clip": "visual", "pe": "visual", "siglip2": "vision_model"}  # the image's
-TASKS = {  # the subtitle, and the name of a lone result
-    "classify": ("Image classification", "class_logits"),
-    "depth": ("Monocular depth estimation", "depth_map"),
-    "detect": ("Object detection", "predictions"),
-    "edge": ("Edge detection", "edge_map"),
-    "embed": ("Video embedding", "embeddings"),
-    "gaze": ("Gaze estimation from a face crop, as scores for bins of each angle", None),
-    "matte": ("Alpha matting", "matte"),
-    "normal": ("Surface normal estimation", "normal_map"),
-    "ocr": ("Text detection, then recognition of each crop", None),
-    "point": ("Object localisation by centre points", "class_grid"),
-    "pose": ("Human pose estimation", "keypoint_heatmaps"),
-    "restore": ("Image restoration", None),
-    "segment": ("Instance segmentation", None),
-    "semantic": ("Semantic segmentation", "class_logits_per_pixel"),
-    "tower": ("The image tower of a zero-shot classifier", "image_embedding"),
+TWO_TOWERS = ("clip", "pe", "siglip2")
+TASKS = {  # for the subtitle, and the name of a lone result
+    "classify": ("image classification", "class_logits"),
+    "depth": ("monocular depth estimation", "depth_map"),
+    "detect": ("object detection", "predictions"),
+    "edge": ("edge detection", "edge_map"),
+    "embed": ("video embedding", "embeddings"),
+    "gaze": ("gaze estimation from a face crop, as scores for bins of each angle", None),
+    "matte": ("alpha matting", "matte"),
+    "normal": ("surface normal estimation", "normal_map"),
+    "ocr": ("text detection, then recognition of each crop", None),
+    "point": ("object localisation by centre points", "class_grid"),
+    "pose": ("human pose estimation", "keypoint_heatmaps"),
+    "restore": ("image restoration", None),
+    "segment": ("instance segmentation", None),
+    "semantic": ("semantic segmentation", "class_logits_per_pixel"),
+    "towers": ("zero-shot classification, by the similarity of two embeddings", None),
 }
 
 
@@ -44,11 +44,23 @@ class TextReader(torch.nn.Module):
         return {"text_map": self.det(image), "characters": self.rec(text_crop)}
 
 
+class TwoTowers(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, image, token_ids):
+        image_embedding = torch.nn.functional.normalize(self.model.encode_image(image))
+        text_embedding = torch.nn.functional.normalize(self.model.encode_text(token_ids))
+        similarity = (image_embedding * text_embedding).sum(1) * self.model.logit_scale.exp()
+        return {"class_logit": similarity + getattr(self.model, "logit_bias", 0)}
+
+
 def network(kind, size):
     """With random weights."""
     if kind.FAMILY in TWO_TOWERS:  # whose constructors always download weights
-        return getattr(kind._init_model(SimpleNamespace(size=size)), TWO_TOWERS[kind.FAMILY])
-    classes = re.search(r"(\d+).class", kind.__doc__ or "")
+        return TwoTowers(kind._init_model(SimpleNamespace(size=size)))
+    classes = re.search(r"(\d+).class(es)?\b", kind.__doc__ or "")
     options = {"nb_classes": 1000} if kind.DEFAULT_TASK == "classify" else {}
     options |= {"nb_classes": int(classes[1])} if classes else {}
     model = kind._from_scratch(size=size, device="cpu", **options).model
@@ -59,31 +71,38 @@ def network(kind, size):
 
 def import_family(kind, most_sizes):
     """Sizes that take another image, or give other outputs, are left out."""
-    task, result_name = TASKS["tower" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
+    task, result_name = TASKS["towers" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
+    about = re.split(r"\.\s|\.$|\n", (kind.__doc__ or "").strip())[0]
+    about = f"{about} · " if 0 < len(about + task) < 108 and "rapper" not in about else ""
 
     def name_results(model, inputs, result):
         if kind.FAMILY in ("ppyoloe", "yolonas"):  # the rest is for the losses, as below
             return dict(zip(("boxes", "scores"), result[0], strict=True))
         if isinstance(result, dict) and any(key.startswith("pred") for key in result):
             return {key: value for key, value in result.items() if key.startswith("pred")}
+        if isinstance(result, dict) and "anchors" in result:  # which are constants
+            return {key: x for key, x in result.items() if key not in ("anchors", "level_sizes")}
         lone = result[0] if isinstance(result, list) and len(result) == 1 else result
         return {result_name: lone} if result_name and torch.is_tensor(lone) else result
 
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{task}; pre- and post-processing outside the network are not drawn."
+        model.__doc__ = f"{about}Drawn: the bare network for {task}."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
     side = next(iter(sides.values()))
     sizes = [size for size in sides if sides[size] == side][:most_sizes]
     image = side if isinstance(side, tuple) else (side, side)
-    crop = [torch.rand(1, 3, 48, 320)] if kind.DEFAULT_TASK == "ocr" else []
+    more = [torch.rand(1, 3, 48, 320)] if kind.DEFAULT_TASK == "ocr" else []
+    if kind.FAMILY in TWO_TOWERS:
+        towers = network(kind, sizes[0]).model
+        more = [torch.randint(100, (1, getattr(towers, "text", towers).context_length))]
     name, failures = kind.__name__.removeprefix("Libre"), []
     for shape in ((3, *image), (4, *image), (16, 3, *image)):  # or with a mask, or as a clip
         for chosen in (sizes, sizes[:1])[: len(sizes)]:
-            example, variants = (torch.rand(1, *shape), *crop), {x: {"size": x} for x in chosen}
+            example, variants = (torch.rand(1, *shape), *more), {x: {"size": x} for x in chosen}
             try:
                 return nnspec.from_factory(build, example, variants=variants, name=name)
             except nnspec.NnspecError as error:

@@ -352,3 +352,20 @@ def test_a_closed_box_that_joins_maps_lists_the_join(load):
         """)
     )
     assert "Conv2d 3×3, Concat, MaxPool2d" in words(picture, "test/a")
+
+
+def test_a_closed_chain_gives_each_convolution_its_own_window(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4, 8, 8]}
+        nodes: {a: {op: Double, dilation: 2, kernel_size: 1}}
+        blocks:
+          Double:
+            poster: {draw: box}
+            params: {dilation, kernel_size}
+            nodes:
+              a: {op: Conv2d, out_channels: 4, kernel_size: 3, dilation: dilation}
+              b: {op: Conv2d, out_channels: 4, kernel_size: kernel_size}
+        """)
+    )
+    assert "3×3, dilation=2 → 1×1" in words(picture, "test/a")

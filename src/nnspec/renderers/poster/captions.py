@@ -11,7 +11,12 @@ from nnspec.compiler.ops.products import MatMul
 from nnspec.compiler.ops.sources import Parameter
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import brief, full_caption, step_captions
-from nnspec.renderers.poster.contents import MOST_CLOSED, closed_facts, few_layers
+from nnspec.renderers.poster.contents import (
+    MOST_CLOSED,
+    closed_facts,
+    few_layers,
+    unlike_convolutions,
+)
 from nnspec.renderers.poster.kinds import block_title, kind_of
 from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, drawn_as, own_words
@@ -99,6 +104,8 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
     if hinted and not block.prose.doc and (layers := few_layers(block)):
+        if params and (apart := unlike_convolutions(block)):  # a param would not say whose it is
+            return words._replace(params=(), facts=(), inside=(" → ".join(apart),))
         shown = tuple(x for x in params if type(block.params[x]) in (int, float, tuple))
         facts = tuple(fact for x, fact in zip(params, facts, strict=True) if x in shown)
         return words._replace(params=shown, facts=facts, doc=", ".join(layers))

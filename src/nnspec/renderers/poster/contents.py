@@ -49,6 +49,16 @@ def few_layers(block: Graph) -> list[str]:
     return [call.name for call in calls] if is_chain and is_short else []
 
 
+def unlike_convolutions(block: Graph) -> list[str]:
+    """The window of each, if those differ."""
+    ops = (call.target for node in block.nodes.values() for call in node.calls)
+    windows = []
+    for op in (op for op in ops if isinstance(op, Convolution)):
+        dilation = max(op.each("dilation"))
+        windows.append(f"{op.window()}, dilation={dilation}" if dilation > 1 else op.window())
+    return windows if len(set(windows)) > 1 else []
+
+
 def _summary(block: Graph, title: str) -> list[str]:
     """For a block that a hint has closed: its layer's settings, its heads, or its contents."""
     calls = [call for node in block.nodes.values() for call in node.calls]

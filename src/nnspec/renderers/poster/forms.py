@@ -123,15 +123,15 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
 def _count_runs(
     panel: Panel, others: list[Graph], plain: list[Graph], times: Times, places: dict[Graph, str]
 ) -> None:
-    """It stands for the `plain` ones too, unless a table lists its own calls."""
-    shown = {*panel.graphs, *panel.covers, *([] if panel.table else plain)}
-    drawn = sum(times[graph] for graph in shown)
+    """The `plain` ones differ only as it says, but it may not list their sizes."""
+    drawn = sum(times[graph] for graph in (*panel.graphs, *panel.covers))
     total = sum(times[graph] for graph in (*panel.graphs, *others))
     panel.subtitle = f"Runs {times_text(total)}"
     if place := _which(panel.graphs, places):
         panel.subtitle += f"; drawn for the {place}"
     elif drawn < total:
-        panel.subtitle += f"; drawn for {drawn:,} of them"
+        verb = "sizes and strides are listed" if plain == others else "drawn"
+        panel.subtitle += f"; {verb} for {drawn:,} of them"
 
 
 def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
