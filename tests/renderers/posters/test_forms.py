@@ -369,3 +369,19 @@ def test_a_closed_chain_gives_each_convolution_its_own_window(load):
         """)
     )
     assert "3×3, dilation=2 → 1×1" in words(picture, "test/a")
+
+
+def test_a_reshaped_convolution_says_its_width(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4, 8, 8]}
+        nodes: {a: {op: Rows}}
+        blocks:
+          Rows:
+            poster: {draw: box}
+            nodes:
+              a: {op: Conv2d, out_channels: 12, kernel_size: 1}
+              b: {op: Reshape, shape: [-1, 4]}
+        """)
+    )
+    assert "12 channels, reshaped" in words(picture, "test/a")

@@ -100,12 +100,13 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     facts = tuple(f"{name}={brief(block.params[name])}" for name in params)
     in_title = tuple(name for name in said if name in block.params)
     words = Words(title, kind_of(block), facts, in_title=in_title, params=params)
+    is_unclear = len(params) > 1 and {*params} <= {"kernel_size", "dilation"}  # whose each is
+    if is_unclear and few_layers(block) and (apart := unlike_convolutions(block)):
+        return words._replace(params=(), facts=(), inside=(" → ".join(apart),))
     if drawn_as(block) != "box":
         return words
     # A closed box has no panel, so it says what is inside it and carries the block's doc.
     if hinted and not block.prose.doc and (layers := few_layers(block)):
-        if params and (apart := unlike_convolutions(block)):  # a param would not say whose it is
-            return words._replace(params=(), facts=(), inside=(" → ".join(apart),))
         shown = tuple(x for x in params if type(block.params[x]) in (int, float, tuple))
         facts = tuple(fact for x, fact in zip(params, facts, strict=True) if x in shown)
         return words._replace(params=shown, facts=facts, doc=", ".join(layers))

@@ -37,8 +37,18 @@ def closed_facts(block: Graph, title: str) -> list[str]:
     if inner := _layer_over_items(block):
         return inner
     if block.definition.hints.get("draw") == "box":
-        return _summary(block, title)
+        return [*_summary(block, title), *_hidden_width(block)]
     return [equation(block)] if _adds_weights(block) else _inside(block, title, described=False)
+
+
+def _hidden_width(block: Graph) -> list[str]:
+    """Of a lone convolution whose result is reshaped, as a detector's is to a row for each box."""
+    layers = substance(block)
+    if len(layers) != 1 or not isinstance(op := layers[0].target, Convolution):
+        return []
+    shapes = [x.shape for wire in block.outputs.values() for x in tensors(block.value(wire))]
+    is_shown = any(op.out_channels in shape for shape in shapes)
+    return [] if is_shown else [f"{op.out_channels} channels, reshaped"]
 
 
 def few_layers(block: Graph) -> list[str]:

@@ -46,7 +46,7 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             plain = panel.covers if {*panel.covers} <= {*plain} else []
             if names := only_in(graphs, panel.graphs[0]):
                 panel.notes.append(f"Other runs have {', '.join(names)}.")
-        _count_runs(panel, graphs, plain, times, places)
+        _count_runs(panel, graphs, times, places)
         _note_others(panel, plain, times, places)
         _mark_optional(panel, plain, times, places)
         explained.update(plain)
@@ -120,18 +120,14 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
     return found.pop() if len(found) == 1 else ""
 
 
-def _count_runs(
-    panel: Panel, others: list[Graph], plain: list[Graph], times: Times, places: dict[Graph, str]
-) -> None:
-    """The `plain` ones differ only as it says, but it may not list their sizes."""
+def _count_runs(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
     drawn = sum(times[graph] for graph in (*panel.graphs, *panel.covers))
     total = sum(times[graph] for graph in (*panel.graphs, *others))
     panel.subtitle = f"Runs {times_text(total)}"
     if place := _which(panel.graphs, places):
         panel.subtitle += f"; drawn for the {place}"
     elif drawn < total:
-        verb = "sizes and strides are listed" if plain == others else "drawn"
-        panel.subtitle += f"; {verb} for {drawn:,} of them"
+        panel.subtitle += f"; drawn for {drawn:,} of them"
 
 
 def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:

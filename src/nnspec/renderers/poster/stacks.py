@@ -39,6 +39,8 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
         facts = [Lister().text(own) for own in zip(*(box.facts for box in boxes), strict=False)]
     else:
         facts = shapes if len(shapes) <= MOST else [shapes[0], "…", shapes[-1]]
+    if not is_chain and len(shapes) > 1 and ":" not in "".join(shapes):
+        facts += [Lister().text(own) for own in zip(*(x.inside for x in boxes), strict=False)]
     top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")
     top.title, top.stacked, top.named = top.title.partition(" (")[0], True, True
     top.in_a_row = is_chain
