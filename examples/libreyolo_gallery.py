@@ -73,7 +73,7 @@ def import_family(kind, most_sizes):
     """Sizes that take another image, or give other outputs, are left out."""
     task, result_name = TASKS["towers" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
     about = re.split(r"\.\s|\.$|\n", (kind.__doc__ or "").strip())[0]
-    about = f"{about} · " if 0 < len(about + task) < 108 and "rapper" not in about else ""
+    about = about if len(about + task) < 105 and "rapper" not in about else ""
 
     def name_results(model, inputs, result):
         if kind.FAMILY in ("ppyoloe", "yolonas"):  # the rest is for the losses, as below
@@ -88,7 +88,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{about}Drawn: the bare network for {task}."
+        model.__doc__ = f"{about} · The bare network for {task}.".removeprefix(" · ")
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)

@@ -481,3 +481,14 @@ def test_a_few_layers_that_a_concat_reads_keep_a_wire_each():
     kind = type("Unit", (Wrap,), {"forward": forward_of_unit})
     units = {f"cv{n}": kind(None, fc=nn.Linear(4, 4)) for n in (1, 2, 3)}
     assert ops(imported(module_of(forward, **units), (4,))) == ["Unit"] * 3 + ["Concat"]
+
+
+@pytest.mark.parametrize(("diagonal", "is_causal"), [(1, True), (2, False)])
+def test_a_constant_mask_of_the_later_keys_is_causal_attention(diagonal, is_causal):
+    def forward(self, x):
+        return self.attn(x, x, x, attn_mask=self.mask, need_weights=False)[0].tanh()
+
+    module = module_of(forward, attn=nn.MultiheadAttention(8, 2, batch_first=True))
+    module.mask = torch.full((6, 6), -torch.inf).triu(diagonal)
+    assert ("is_causal" in str(imported(module, (6, 8)))) == is_causal
+    assert ("causal" in " ".join(picture_of(module, 6, 8).lines)) == is_causal

@@ -42,6 +42,8 @@ def conv(stride=1):
         ("Conv-BN block.", nn.GroupNorm(2, 4), False),
         ("Ends in an average pool.", nn.AvgPool2d(2), True),
         ("Ends in an average pool.", nn.ReLU(), False),
+        ("Ends in NMS.", nn.ReLU(), False),
+        ("An NMS-free head.", nn.ReLU(), True),
         ("A stride-1 block.", conv(), True),
         ("A stride-1 block.", conv(stride=2), False),
     ],
@@ -68,3 +70,8 @@ def test_unnamed_results_go_by_the_layers_that_give_them():
 def test_a_list_of_one_dict_gives_its_keys():
     model = Wrap(lambda m, x: [{"boxes": m.fc(x), "scores": x.tanh()}], fc=nn.Linear(4, 2))
     assert list(import_whole(model, torch.rand(1, 4)).checked.outputs) == ["boxes", "scores"]
+
+
+def test_a_block_that_starts_with_its_norm_is_not_called_post_norm():
+    block = unit("A post-norm block.", nn.GroupNorm(2, 4), conv())
+    assert "doc" not in imported(nn.Sequential(block, nn.Tanh()), (4, 8, 8))["blocks"]["Unit"]

@@ -8,12 +8,14 @@ Attention whose weights are also read elsewhere, or are changed in another way, 
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
+from math import inf
 from typing import Any
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.diagnostics import Fault
-from nnspec.importing.recover.steps import Program, ScopedPort, ScopedStep, trial_shapes
+from nnspec.importing.recover.steps import Program, ScopedPort, ScopedStep, items, trial_shapes
 
 
 def fold_attention(program: Program) -> None:
@@ -61,6 +63,28 @@ def fold_attention(program: Program) -> None:
         steps.append(step)
     program.steps = steps
     program.prune()
+
+
+def fold_causal_masks(program: Program) -> None:
+    """A constant mask that hides just the later keys is `is_causal`."""
+    for step in program.steps:
+        if step.op_name == "ScaledDotProductAttention" and _has_a_causal_constant(step):
+            step.operands = step.operands[:3]
+            step.update(is_causal=True)
+    program.prune()
+
+
+def _has_a_causal_constant(step: ScopedStep) -> bool:
+    if len(step.operands) != 4 or (mask := step.operands[3]).step.op_name != "Constant":
+        return False
+    length = mask.tensor.shape[-1] if mask.tensor.shape else 0
+    lengths = {shape[-2] for port in step.operands[:2] for shape in trial_shapes(port)}
+    kept, hidden = (True, False) if mask.tensor.dtype == "bool" else (0, -inf)
+    values = list(items(mask.step.arguments["value"]))
+    if lengths != {length} or mask.tensor.shape[-2:] != (length, length):
+        return False
+    places = product(range(length), repeat=2)
+    return values == [kept if key <= query else hidden for query, key in places]
 
 
 def _swapped(keys: ScopedPort, reader: ScopedStep) -> ScopedStep:

@@ -8,7 +8,7 @@ from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops.aten import WINDOW, single
 from nnspec.compiler.ops.padding import Pad
 from nnspec.core.tensors import Shape, without_ones
-from nnspec.importing.recover.attention import fold_attention
+from nnspec.importing.recover.attention import fold_attention, fold_causal_masks
 from nnspec.importing.recover.functions import settle_functions
 from nnspec.importing.recover.fused import fold_linears, part_fused_experts, part_fused_linears
 from nnspec.importing.recover.sources import copy_constants, copy_parameters
@@ -44,6 +44,7 @@ def tidy(program: Program) -> None:
         _squeeze_lookups(program)
     _drop_idle(program)
     _fold_normalize(program)
+    fold_causal_masks(program)
     drop_idle_stacks(program)
     join_pieces(program)
     part_fused_experts(program)

@@ -75,13 +75,14 @@ def _summary(block: Graph, title: str) -> list[str]:
     is_one_layer = len(substance(block)) <= 1 and not equation(block)
     if is_one_layer and 0 < len(inside := _inside(block, title, True)) <= MOST_CLOSED:
         return inside
-    queries = [x.operands[0] for x in calls if isinstance(x.target, ScaledDotProductAttention)]
+    attentions = [x for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if kernel := computed_kernel(block):
         saved = (x.name for x in block.nodes.values() if x.calls and x.calls[0].name == "Parameter")
         groups = [f"groups={kernel.groups}"] if kernel.groups > 1 else []
         return [*groups, f"kernel computed from {', '.join(saved) or 'constants'}"]
-    if len(queries) == 1 and len(queries[0].shape) > 2:
-        return [count(queries[0].shape[-3], "head")]
+    if len(attentions) == 1 and len(queries := attentions[0].operands[0].shape) > 2:
+        is_causal = attentions[0].arguments.get("is_causal")
+        return [count(queries[-3], "head"), *(["causal"] if is_causal else [])]
     if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
         return []
     if (line := equation(block)) and not (block.prose.doc and len(line) > LONGEST_BESIDE_A_DOC):

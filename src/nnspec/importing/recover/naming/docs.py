@@ -10,7 +10,7 @@ from nnspec.importing.recover.blocks import Block
 # What a docstring may name, and the op or weight that the block must then have.
 CLAIMS = {
     r"\b(average|avg|max)[- ]?pool": "Pool|Mean|Amax",
-    r"\bnms\b": "nms",
+    r"(?<!without )(?<!no )\bnms\b(?!-free)": "nms",
     r"\bmask token": "mask_token",
     r"\bregister token": "reg",
 }
@@ -36,6 +36,9 @@ def _is_true(doc: str, block: Block) -> bool:
         return False
     strides = {step.arguments["stride"] for step in block.steps if "stride" in step.arguments}
     if re.search(r"stride[- ]1\b", doc, re.IGNORECASE) and strides - {1}:
+        return False
+    first = next((x.op.kind for x in block.steps if x.op and x.weights), "")
+    if first == "norm" and re.search(r"\bpost-norm", doc, re.IGNORECASE) and "pre" not in doc:
         return False
     norms = {step.op_name for step in block.steps if step.op and step.op.kind == "norm"}
     said = re.search(r"\b(bn|batch ?norm)", doc, re.IGNORECASE)
