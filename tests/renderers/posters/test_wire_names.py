@@ -126,3 +126,7 @@ def test_a_skip_enters_a_sum_from_its_near_side(load):
         """).svg()
     )
     assert picture.faults() == [] and picture.crossings() == 0
+
+
+def test_a_wire_never_has_the_name_of_another_tensors_tag(load):
+    assert "coarse" not in names(load(FORK + "outputs: {coarse: mix}"))

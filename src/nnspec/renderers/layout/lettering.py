@@ -35,11 +35,18 @@ def wire_labels(names: list[WireName], diagram: Diagram, frame: Rect) -> list[La
         spots = (spot for ends in stretches for spot in _spots(*ends, width))
         for x, clear in spots:
             is_inside = frame.x < clear.x and clear.right < frame.right
-            if is_inside and not any(_overlap(clear, other) for other in taken):
+            is_free = is_inside and not any(_overlap(clear, other) for other in taken)
+            if is_free and (at_target or _is_apart(clear, edge, diagram)):
                 labels.append(Label(text, x, clear.y + ASCENT, DETAIL, "muted"))
                 taken.append(_area(labels[-1]))
                 break
     return labels
+
+
+def _is_apart(spot: Rect, edge: Edge, diagram: Diagram) -> bool:
+    """From other boxes, or it might seem to name one of them or the wire into it."""
+    wider = Rect(spot.x, spot.y - BEYOND, spot.width, spot.height + 2 * BEYOND)
+    return not any(_overlap(wider, x.rect) for x in diagram.shapes if x.box not in edge[:2])
 
 
 def _spots(start: Point, end: Point, width: int) -> Iterator[tuple[int, Rect]]:

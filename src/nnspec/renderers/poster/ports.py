@@ -50,7 +50,8 @@ def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     results = [x for x in _results(section, bundles, feeds) if x.edge not in at_attention]
     known = {(name.edge.source, name.edge.port) for name in results}
     found = [x for x in found if x.edge in at_attention or x.edge[::2] not in known]
-    section.wire_names = [x for x in (*found, *results) if _tells(x.text)]
+    tags = {box.title for box in section.boxes if box.form == "tag"}  # perhaps of other tensors
+    section.wire_names = [x for x in (*found, *results) if _tells(x.text) and x.text not in tags]
 
 
 def _tells(name: str) -> bool:

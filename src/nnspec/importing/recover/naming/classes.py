@@ -92,11 +92,13 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
 
 
 def _by_ports(block: Block, blocks: list[Block]) -> str:
-    """For a class that is used on ever more streams side by side."""
+    """For a class that is used on ever more levels of a pyramid, side by side."""
     members = {call.member for call in block.calls}
     kin = [x for x in blocks if x.class_key == block.class_key and x.calls[0].member in members]
     ports = {(len(x.input_names), len(x.outputs)) for x in kin}
-    if not 2 < len(ports) == len(kin) or min(ports)[0] < 2 or block.calls[0].scope.is_turn:
+    body = block.calls[0]
+    are_maps = len({level_of(port, body) for port in body.inputs} - {None}) > 1
+    if not (are_maps and 2 < len(ports) == len(kin)) or body.scope.is_turn:
         return ""
     inputs, outputs = len(block.input_names), len(block.outputs)
     ends = f"{inputs} streams" if inputs == outputs else f"{inputs} streams to {outputs}"
