@@ -14,6 +14,7 @@ from nnspec.pytorch.memory import Turnover
 from nnspec.pytorch.private import TorchDispatchMode, schema
 
 LARGE = 1 << 22  # numbers in a new tensor, beyond which it is taken for a weight
+FILLS = ("normal_", "uniform_", "kaiming_uniform_", "kaiming_normal_", "trunc_normal_")
 
 
 class RememberedShapes(TorchDispatchMode):
@@ -76,6 +77,10 @@ class _LargeOnMeta(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
+        if getattr(func, "__name__", "") in FILLS:
+            target = args[0] if args else kwargs["tensor"]
+            if target.is_meta:  # it has no values, and its kernel is slow
+                return target
         if func in (torch.empty, torch.zeros, torch.randn, torch.rand):
             blank = func(*args, **kwargs | {"device": "meta"})
             # A large table of positions starts as zeros too, but has only two axes.

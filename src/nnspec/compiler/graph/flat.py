@@ -30,6 +30,8 @@ class Step:
     @property
     def ports(self) -> list[Port[Self]]:
         """Each tensor of its result, in order."""
+        if isinstance(self.result, Tensor):
+            return [Port(self)]
         return [Port(self, path) for path, leaf in leaves(self.result) if leaf is not None]
 
     def flow(self, path: tuple[int, ...] = ()) -> Any:

@@ -8,6 +8,7 @@ that is 1. A tensor that is the same for every sample has no such axis, and keep
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import prod
 
 from nnspec.core.tensors import BatchSize, Dtype, Shape
@@ -76,7 +77,7 @@ class Operand:
     port: ScopedPort
     fold: Fold | None
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         written = self.port.tensor.shape
         sizes = tuple(BATCH if isinstance(size, BatchSize) else size for size in written)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 LONGEST_DOC = 140
 _OF_THE_CODE = re.compile(
@@ -15,8 +16,11 @@ _CLAUSE = re.compile(r"[;,] | with | \(| — ")
 
 def first_sentence(docstring: object) -> str:
     """Nothing if it is long, or only the heading of a list of arguments."""
-    if not isinstance(docstring, str):
-        return ""
+    return _first_sentence(docstring) if isinstance(docstring, str) else ""
+
+
+@lru_cache(maxsize=1024)  # every call of a module asks
+def _first_sentence(docstring: str) -> str:
     paragraph = re.split(r"\n\s*\n|\n\s*(?=\w+:|:\w)", docstring.strip())[0]
     sentence = re.split(r"(?<=[A-Za-z0-9)/]{2}\.) (?=[A-Z])", " ".join(paragraph.split()))[0]
     sentence = re.sub(r"(?::\w+:|\[)?`+~?([^`]*)`+\]?", r"\1", sentence)  # markup round a name

@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from nnspec.core.tensors import Tensor
-from nnspec.importing.recover.splits import drop_unread_items
 from nnspec.importing.recover.steps import Program, ScopedStep
 from nnspec.pytorch.capture.borrowing import named_weights
 
@@ -70,7 +69,6 @@ class Saved:
             for step in program.steps:
                 step.weights = {ours: self.keys.get(x, x) for ours, x in step.weights.items()}
                 step.hidden_keys = [self.keys.get(name, name) for name in step.hidden_keys]
-        drop_unread_items(program)
         used = {key for x in program.steps for key in (*x.weights.values(), *x.hidden_keys)}
         if unused := self._unused(used):
             program.steps.append(_holder(unused, program))

@@ -51,6 +51,7 @@ from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import Scopes
 from nnspec.importing.modules.training import Training
+from nnspec.importing.recover.splits import drop_idle_stacks
 from nnspec.importing.recover.steps import (
     Program,
     Scope,
@@ -142,6 +143,7 @@ class Translator:
         program = Program(inputs, self.add.steps, outputs, self.output_folds)
         program.prune()
         self._name_steps()
+        drop_idle_stacks(program)  # now, so that the weights which go are counted as unused
         for step in program.steps:
             if frozen := self.claims.frozen(step.weights.values()):
                 step.frozen = frozen == {True}

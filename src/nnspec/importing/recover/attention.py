@@ -67,11 +67,13 @@ def fold_attention(program: Program) -> None:
 
 def fold_causal_masks(program: Program) -> None:
     """A constant mask that hides just the later keys is `is_causal`."""
-    for step in program.steps:
-        if step.op_name == "ScaledDotProductAttention" and _has_a_causal_constant(step):
-            step.operands = step.operands[:3]
-            step.update(is_causal=True)
-    program.prune()
+    attentions = (x for x in program.steps if x.op_name == "ScaledDotProductAttention")
+    causal = list(filter(_has_a_causal_constant, attentions))
+    for step in causal:
+        step.operands = step.operands[:3]
+        step.update(is_causal=True)
+    if causal:
+        program.prune()
 
 
 def _has_a_causal_constant(step: ScopedStep) -> bool:

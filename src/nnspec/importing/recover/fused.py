@@ -42,15 +42,16 @@ def _part_names(key: str, count: int) -> list[str]:
     return ["_".join([word, *words[count:]]) for word in words[:count]]
 
 
-def part_fused_linears(program: Program) -> None:
-    """A matrix that is cut in parts, each the weight of an `F.linear`, is a `Linear` for each."""
-    uses = program.uses()
-    for cut in [step for step in program.steps if _cuts_a_weight(step, uses, rank=2)]:
-        products = [step for piece in cut.ports if (step := _product_with(piece, uses))]
-        if len(products) < len(cut.ports):
+def fold_linears(program: Program) -> None:
+    """A layer's matrix in an `F.linear` is a `Linear`, and so is each part that it is cut in."""
+    weights = [x for x in program.steps if _is_a_weight(x, rank=2)]
+    uses, is_changed = program.uses() if weights else {}, False
+    for weight in weights:
+        pieces = _pieces(weight, uses)
+        products = [step for piece in pieces if (step := _product_with(piece, uses))]
+        if len(products) < len(pieces) or not (pieces[1:] or _is_a_layers(weight, products[0])):
             continue
-        weight, sums = cut.operands[0].step, _with_biases(products, uses)
-        keys = {"weight": weight.weights[""]}
+        keys, sums = {"weight": weight.weights[""]}, _with_biases(products, uses)
         if sums and (bias := sums[0].operands[1].step.operands[0].step).frozen == weight.frozen:
             keys["bias"] = bias.weights[""]
         ends = sums if "bias" in keys else products
@@ -58,36 +59,32 @@ def part_fused_linears(program: Program) -> None:
             continue
         for share, (product, step) in enumerate(zip(products, ends, strict=True)):
             step.operands, step.weights = product.operands[:1], dict(keys)
-            step.share, step.frozen = share, weight.frozen
-            step.name = _linear_name(step, keys["weight"], share)
+            step.frozen, is_changed = weight.frozen, True
             step.set_op("Linear", out_features=Port(step).tensor.shape[-1])
             if "bias" not in keys:
                 step.update(bias=False)
-    program.prune()
+            if pieces[1:]:
+                step.share, step.name = share, _linear_name(step, keys["weight"], share)
+    if is_changed:
+        program.prune()
 
 
-def fold_linears(program: Program) -> None:
-    """A layer's matrix in an `F.linear` whose bias is worked out is a `Linear` without one."""
-    uses = program.uses()
-    for weight in (step for step in program.steps if step.op_name == "Parameter"):
-        is_matrix = len(Port(weight).tensor.shape) == 2 and not weight.arguments.get("buffer")
-        is_a_layers = is_matrix and weight.weights.get("", "").endswith(".weight")
-        step = _product_with(Port(weight), uses) if is_a_layers else None
-        if step and not step.scope[-1].is_builtin and step.scope == weight.scope:
-            step.operands, step.weights = step.operands[:1], {"weight": weight.weights[""]}
-            step.frozen = weight.frozen
-            step.set_op("Linear", out_features=Port(step).tensor.shape[-1], bias=False)
-    program.prune()
+def _is_a_weight(step: ScopedStep, rank: int) -> bool:
+    is_learned = step.op_name == "Parameter" and not step.arguments.get("buffer")
+    return is_learned and bool(step.weights) and len(Port(step).tensor.shape) == rank
 
 
-def _cuts_a_weight(step: ScopedStep, uses: Uses, rank: int) -> bool:
-    """Into equal runs of rows, which is all that is done with it."""
-    if step.op_name != "Chunk" or step.arguments["dim"] != 1 or step.scope[-1].is_builtin:
-        return False
-    [whole] = step.operands
-    is_weight = whole.step.op_name == "Parameter" and not whole.step.arguments.get("buffer")
-    is_alone = is_weight and bool(whole.step.weights) and len(uses[whole]) == 1
-    return is_alone and len(whole.tensor.shape) == rank and len({x.tensor for x in step.ports}) == 1
+def _is_a_layers(weight: ScopedStep, product: ScopedStep) -> bool:
+    is_own = product.scope == weight.scope and not product.scope[-1].is_builtin
+    return is_own and weight.weights[""].endswith(".weight")
+
+
+def _pieces(weight: ScopedStep, uses: Uses) -> list[ScopedPort]:
+    """Its equal runs of rows, if all that is done with it is to cut it. Otherwise itself."""
+    cut = _only_reader(Port(weight), uses, "Chunk")
+    if not cut or cut.arguments["dim"] != 1 or cut.scope[-1].is_builtin:
+        return [Port(weight)]
+    return cut.ports if len({x.tensor for x in cut.ports}) == 1 else [Port(weight)]
 
 
 def _only_reader(port: ScopedPort, uses: Uses, op_name: str) -> ScopedStep | None:
@@ -110,7 +107,9 @@ def _with_biases(products: list[ScopedStep], uses: Uses) -> list[ScopedStep]:
     in_order = [step.operands[1] for step in sums] == cut.ports
     fits = Port(sums[0]).tensor.shape[-1:] == cut.ports[0].tensor.shape
     is_own = in_order and fits and all(len(uses[piece]) == 1 for piece in cut.ports)
-    return sums if is_own and _cuts_a_weight(cut, uses, rank=1) else []
+    whole = cut.operands[0].step if cut.op_name == "Chunk" else cut
+    is_cut = whole is not cut and _is_a_weight(whole, rank=1) and _pieces(whole, uses) == cut.ports
+    return sums if is_own and is_cut else []
 
 
 def _linear_name(step: ScopedStep, key: str, share: int) -> str:

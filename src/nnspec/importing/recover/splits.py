@@ -44,36 +44,27 @@ def _cuts_an_axis_of_one(step: ScopedStep) -> bool:
 
 
 def drop_idle_stacks(program: Program) -> None:
-    """An item of a stack of one tensor, however often it is there, is that tensor."""
-    stands_for: dict[ScopedPort, ScopedPort] = {}
-    for step in program.steps:
-        stack = step.operands[0].step if step.op_name == "Select" else step
-        if stack is not step and stack.op_name == "Stack" and len(set(stack.operands)) == 1:
-            [item, *_] = stack.operands
-            if stack.arguments["dim"] == step.arguments["dim"] and item.tensor == Port(step).tensor:
-                stands_for[Port(step)] = stands_for.get(item, item)
-    program.replace(stands_for)
+    """An item of a stack is that tensor, if the stack holds no other or no other is read.
 
-
-def drop_unread_items(program: Program) -> None:
-    """A stack from which one item is taken needs no others, nor the layers that make them."""
-    while stands_for := _sole_items(program):
+    The layers that make the unread items then go too.
+    """
+    while stands_for := _plain_items(program):
         program.replace(stands_for)
 
 
-def _sole_items(program: Program) -> dict[ScopedPort, ScopedPort]:
+def _plain_items(program: Program) -> dict[ScopedPort, ScopedPort]:
     stacks = [step for step in program.steps if step.op_name == "Stack"]
     uses, found = program.uses() if stacks else {}, dict[ScopedPort, ScopedPort]()
     for stack in stacks:
-        readers = uses.get(Port(stack), [None])
-        selects = [x for x in readers if x and x.op_name == "Select"]
-        picks = {(x.arguments["dim"], x.arguments["index"]) for x in selects}
-        if len(selects) == len(readers) and len(picks) == 1:
-            dim, index = picks.pop()
-            if dim == stack.arguments["dim"] and not selects[0].reads:
-                item = stack.operands[index]
-                same = (Port(x) for x in selects if Port(x).tensor == item.tensor)
-                found |= dict.fromkeys(same, found.get(item, item))
+        readers, dim = uses.get(Port(stack), []), stack.arguments["dim"]
+        selects = [x for x in readers if x and x.op_name == "Select" and x.arguments["dim"] == dim]
+        is_uniform = len(set(stack.operands)) == 1
+        picks = {0 if is_uniform else x.arguments["index"] for x in selects}
+        is_all_read = len(selects) == len(readers) and not any(x.reads for x in selects)
+        if len(picks) == 1 and (is_uniform or is_all_read):
+            item = stack.operands[picks.pop()]
+            same = (Port(x) for x in selects if Port(x).tensor == item.tensor)
+            found |= dict.fromkeys(same, found.get(item, item))
     return found
 
 

@@ -10,7 +10,7 @@ from nnspec.compiler.ops.padding import Pad
 from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention, fold_causal_masks
 from nnspec.importing.recover.functions import settle_functions
-from nnspec.importing.recover.fused import fold_linears, part_fused_experts, part_fused_linears
+from nnspec.importing.recover.fused import fold_linears, part_fused_experts
 from nnspec.importing.recover.sources import copy_constants, copy_parameters
 from nnspec.importing.recover.splits import (
     drop_idle_splits,
@@ -48,7 +48,6 @@ def tidy(program: Program) -> None:
     drop_idle_stacks(program)
     join_pieces(program)
     part_fused_experts(program)
-    part_fused_linears(program)
     fold_linears(program)
     copy_constants(program)
     copy_parameters(program)

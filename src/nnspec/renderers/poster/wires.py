@@ -195,11 +195,11 @@ def _taken_as(source: Box, port: Path, edges: list[Edge]) -> str:
     is_dull = source.kind in ("layout", "join") or own in (source.title.lower(), "layers")
     if source.role != "node" or source.tag or not is_dull or any(result_names(source)):
         return ""
-    names = {input_names(edge.target).get(Wire(source.name, port), "") for edge in edges}
+    names = {_input_names(edge.target).get(Wire(source.name, port), "") for edge in edges}
     return names.pop() if len(names) == 1 else ""
 
 
-def input_names(box: Box) -> dict[Wire | None, str]:
+def _input_names(box: Box) -> dict[Wire | None, str]:
     """Of the block that it calls, by the wire that each takes."""
     graph, nodes = box.members[0]
     if not nodes or not isinstance(block := nodes[-1].calls[0].target, Graph):
