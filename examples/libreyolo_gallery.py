@@ -17,21 +17,21 @@ import nnspec
 
 TWO_TOWERS = ("clip", "pe", "siglip2")
 TASKS = {  # for the subtitle, and the name of a lone result
-    "classify": ("image classification", "class_logits"),
-    "depth": ("monocular depth estimation", "depth_map"),
-    "detect": ("object detection", "predictions"),
-    "edge": ("edge detection", "edge_map"),
-    "embed": ("video embedding", "embeddings"),
-    "gaze": ("gaze estimation from a face crop, as scores for bins of each angle", None),
-    "matte": ("alpha matting", "matte"),
-    "normal": ("surface normal estimation", "normal_map"),
-    "ocr": ("text detection, then recognition of each crop", None),
-    "point": ("object localisation by centre points", "class_grid"),
-    "pose": ("human pose estimation", "keypoint_heatmaps"),
-    "restore": ("image restoration", None),
-    "segment": ("instance segmentation", None),
-    "semantic": ("semantic segmentation", "class_logits_per_pixel"),
-    "towers": ("zero-shot classification, by the similarity of two embeddings", None),
+    "classify": ("Image classification", "class_logits"),
+    "depth": ("Monocular depth estimation", "depth_map"),
+    "detect": ("Object detection", "predictions"),
+    "edge": ("Edge detection", "edge_map"),
+    "embed": ("Video embedding", "embeddings"),
+    "gaze": ("Gaze estimation from a face crop, as scores for bins of each angle", None),
+    "matte": ("Alpha matting", "matte_logits"),
+    "normal": ("Surface normal estimation", "normal_map"),
+    "ocr": ("Text detection, then recognition of each crop", None),
+    "point": ("Object localisation by centre points", "class_grid"),
+    "pose": ("Human pose estimation", "keypoint_heatmaps"),
+    "restore": ("Image restoration", None),
+    "segment": ("Instance segmentation", None),
+    "semantic": ("Semantic segmentation", "class_logits_per_pixel"),
+    "towers": ("Zero-shot classification, by the similarity of two embeddings", None),
 }
 
 
@@ -69,11 +69,19 @@ def network(kind, size):
     return TextReader(model) if kind.DEFAULT_TASK == "ocr" else model
 
 
+def subtitle(kind, task):
+    """The family's own words, unless they are about its wrapper or sizes that may be left out."""
+    about = re.split(r"\.\s|\.$|\n", (kind.__doc__ or "").strip())[0]
+    if not about or re.search("rapper|variants|sizes", about):
+        return f"{task}, without the steps before and after the network."
+    is_said = any(word[:6] in about.lower() for word in re.findall(r"\w{6,}", task.lower()))
+    return about if is_said else f"{task}: {about}"
+
+
 def import_family(kind, most_sizes):
     """Sizes that take another image, or give other outputs, are left out."""
     task, result_name = TASKS["towers" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
-    about = re.split(r"\.\s|\.$|\n", (kind.__doc__ or "").strip())[0]
-    about = about if len(about + task) < 105 and "rapper" not in about else ""
+    result_name = "matte" if kind.FAMILY == "vitmatte" else result_name  # which ends in a sigmoid
 
     def name_results(model, inputs, result):
         if kind.FAMILY in ("ppyoloe", "yolonas"):  # the rest is for the losses, as below
@@ -88,7 +96,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{about} · The bare network for {task}.".removeprefix(" · ")
+        model.__doc__ = subtitle(kind, task)
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)

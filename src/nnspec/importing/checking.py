@@ -174,7 +174,8 @@ def stand_in_for(
     waiting = [(side(operands), side(results)) for operands, results in boundaries]
 
     def same(ours: torch.Tensor, theirs: torch.Tensor) -> bool:
-        shared = ours.numel() == batch * theirs.numel()  # an input that has no batch
+        # An input that has no batch comes once for each sample.
+        shared = ours.shape != theirs.shape and ours.numel() == batch * theirs.numel()
         return _difference(ours[0] if shared else ours, theirs) <= allowed
 
     def stand_in(*inputs: torch.Tensor) -> list[torch.Tensor]:

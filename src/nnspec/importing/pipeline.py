@@ -242,17 +242,17 @@ class _Import:
         if self.runs.lists_samples:
             with suppress(Exception):
                 single = _Import(self.runs.of_one_sample, self.name)
-                return single.partial(single.deciding_regions)
-        return self.partial(self.deciding_regions)
+                return single.partial(single.deciding_regions, cut=True)
+        return self.partial(self.deciding_regions, cut=True)
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
         tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])
         return [regions.of_test(test, "it branches on the values of its input") for test in tests]
 
-    def partial(self, given: Callable[[Regions], list[Region]]) -> Draft:
+    def partial(self, given: Callable[[Regions], list[Region]], cut: bool = False) -> Draft:
         """Each opaque node must get what the module's code got, and then gives what that gave."""
         runs, main = self.runs, self.runs.main
-        program, boundaries = translate_around(main.captured, runs.setting(main), given)
+        program, boundaries = translate_around(main.captured, runs.setting(main), given, cut)
         names = {name for boundary in boundaries for side in boundary for name, _ in side}
         main, values = self.subject.values_in(main, names)
         allowed = precision(self.subject, [main])

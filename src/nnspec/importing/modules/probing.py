@@ -127,7 +127,7 @@ def other_sizes(subject: Subject, like: Trial) -> OtherSizes:
 
         fitted = [] if subject.smaller else first_of(_wide, _tall)  # or it is run at two already
         if fitted or subject.smaller:
-            fitted += first_of(_tall_and_odd, _tall)
+            fitted += first_of(_wide_and_odd, _tall)
             for group in _apart(subject, axes)[1:]:
                 fitted += first_of(_wide, axes=group)
             return OtherSizes(fitted, partial(first_of, _unseen_and_odd, _unseen))
@@ -179,8 +179,9 @@ def _tall(size: int, turn: int) -> int:
     return _stepped(size, (2, 0, 1)[turn % 3])
 
 
-def _tall_and_odd(size: int, turn: int) -> int:
-    return _stepped(size, 0) + (5, 1, 3)[turn % 3]
+def _wide_and_odd(size: int, turn: int) -> int:
+    """So wide that its sides still differ at a stride of 128."""
+    return _stepped(size, (0, 3, 0)[turn % 3]) + (5, 1, 3)[turn % 3]
 
 
 def _unseen(size: int, turn: int) -> int:
@@ -188,4 +189,5 @@ def _unseen(size: int, turn: int) -> int:
 
 
 def _unseen_and_odd(size: int, turn: int) -> int:
-    return _stepped(size, 0) + (2, 7, 4)[turn % 3]
+    """Tall, since the fitted size is wide."""
+    return _stepped(size, 0) + (6, 3, 4)[turn % 3]

@@ -30,6 +30,8 @@ from nnspec.pytorch.capture import (
 from nnspec.pytorch.capture.record import ModuleCall
 from nnspec.pytorch.private import OpOverload
 
+MOST_PIECES = 8
+
 
 @dataclass(frozen=True)
 class Region:
@@ -142,6 +144,28 @@ class Regions:
         stacks = (facts(node).stack[1:] for node in self.members(region))
         found = (next(filter(is_within, stack), None) for stack in stacks)
         return list(dict.fromkeys(filter(None, found)))
+
+    def pieces(self, region: Region) -> list[Region]:
+        """What follows a selection is a piece for each module, which can then be told apart.
+
+        A stretch that a test of values may decide stays whole.
+        """
+        members = self.members(region)
+        if region.call or not region.start or all(map(self.fold, self.results(region))):
+            return [region]
+        wholes = {tuple(self.spans[call]): call for call in self.calls_within(region)}
+        ends = (self.spans[call][1] for call in facts(members[0]).stack)
+        cuts = {*(start for start, _ in wholes), *(end + 1 for _, end in wholes)}
+        cuts |= {end + 1 for end in ends}
+        for read in (read for read in self.captured.reads if read.from_inputs):
+            cuts = {x for x in cuts if not read.position < x <= self._end_of(read)}
+        starts = sorted(x for x in cuts if region.start < x <= region.end)
+        spans = pairwise([region.start, *starts, region.end + 1])
+        found = [Region(a, b - 1, region.reason, wholes.get((a, b - 1))) for a, b in spans]
+        return found if len(found) <= MOST_PIECES else [region]
+
+    def _end_of(self, read: Read) -> int:
+        return self.spans.get(read.stack[-1], [read.position] * 2)[1]
 
     def whole_module(self, region: Region, floor: int) -> Region | None:
         stack = self.stack(region)

@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import fx, nn
 
+from nnspec.importing.modules.comments import Comment, comment_on
 from nnspec.importing.modules.constructs import Unnamed
 from nnspec.importing.modules.docstrings import first_sentence
 from nnspec.importing.modules.saved import Saved
@@ -25,6 +26,10 @@ class Scopes:
     def __init__(self, captured: Captured, saved: Saved) -> None:
         self.calls = [node for node in captured.graph.nodes if node.op == "call_function"]
         self.results = captured.calls
+        # Of the modules that are only used through their methods.
+        called = {type(call.module) for call in captured.calls}
+        held = {type(x) for call in captured.calls for x in call.module.children()}
+        self.idle_classes = held - called
         self.saved, self.known = saved, dict[ModuleCall | FunctionCall, Scope]()
 
     def of_modules(self, stack: Iterable[ModuleCall]) -> tuple[Scope, ...]:
@@ -72,6 +77,8 @@ class Scopes:
             # Before Python 3.14, the first constant is `None` if there is no docstring.
             documented = code.co_flags & getattr(inspect, "CO_HAS_DOCSTRING", code.co_flags)
             doc = first_sentence(first) if documented else ""
+            if not doc and call.owner in self.idle_classes:  # whose panel would have said it
+                doc = first_sentence(vars(call.owner).get("__doc__"))
             self.known[call] = Scope(
                 owner.path, call.number, code, code.co_name, kind="function", doc=doc
             )
@@ -90,6 +97,19 @@ class Scopes:
                         frame.variable,
                     )
             following = set(known.frames)
+
+    def comments(self) -> Iterator[tuple[list[fx.Node], str]]:
+        """Each comment whose lines call no other code of the user's, with the calls on them."""
+        found: dict[tuple[FunctionCall, int, Comment], list[fx.Node]] = {}
+        calling = set()
+        for node in self.calls:
+            frames = facts(node).frames
+            for frame in frames:
+                if comment := comment_on(frame.call.code, frame.instruction):
+                    found.setdefault(key := (frame.call, frame.turn, comment), []).append(node)
+                    if frame is not frames[-1]:
+                        calling.add(key)
+        return ((nodes, key[2].text) for key, nodes in found.items() if key not in calling)
 
     def mentions(self) -> Iterator[tuple[fx.Node, Mention]]:
         """How each call takes, holds and returns its tensors."""
@@ -126,9 +146,16 @@ def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:
         is_container=is_container,
         is_builtin=is_builtin,
         children=count_children(module),
-        doc="" if is_builtin else first_sentence(vars(kind).get("__doc__")),
+        doc="" if is_builtin else _class_doc(kind),
         arguments={name: value for name, value in kept.items() if _is_plain(value)},
     )
+
+
+def _class_doc(kind: Any) -> str:
+    """A subclass with the layers and the `forward` of its base speaks of its other methods."""
+    is_the_same = vars(kind).keys().isdisjoint({"__init__", "forward"})
+    has_methods = any(map(inspect.isfunction, vars(kind).values()))
+    return "" if is_the_same and has_methods else first_sentence(vars(kind).get("__doc__"))
 
 
 @cache

@@ -51,6 +51,7 @@ from nnspec.importing.modules.places import Place, places
 from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.scopes import Scopes
 from nnspec.importing.modules.training import Training
+from nnspec.importing.recover.remarks import remark_on
 from nnspec.importing.recover.splits import drop_idle_stacks
 from nnspec.importing.recover.steps import (
     Program,
@@ -153,6 +154,9 @@ class Translator:
         for node, scope, name in self.scopes.variables():
             if isinstance(x := self.done[node], Operand) and scope in x.port.step.scope:
                 x.port.step.variables[scope] = name
+        for nodes, text in self.scopes.comments():
+            results = (self.done[node] for node in nodes)
+            remark_on([x.port.step for x in results if isinstance(x, Operand)], text)
         for node, mention in self.scopes.mentions():
             if isinstance(given := self.done.get(node), Operand):
                 add_mentions(given.port, [mention])

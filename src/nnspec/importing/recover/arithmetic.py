@@ -41,8 +41,18 @@ def fold_arithmetic(program: Program) -> None:
             telling = (x for x in options if x[:1].isalpha() and not VAGUE.fullmatch(x))
             is_weighted = last.op_name == "Sum" and any(x.op_name == "Mul" for x in steps)
             name = next(telling, "weighted_sum" if is_weighted else "arithmetic")
+            name = "apply_box_deltas" if _moves_boxes(steps) else name
             function = Scope(owner.path, number, (owner.class_id, name), name, kind="function")
             enclose(steps, last.scope, function)
+
+
+def _moves_boxes(steps: list[ScopedStep]) -> bool:
+    """Whether two of four numbers are shifted, and the others scaled by an exponential."""
+    names = (step.op_name for step in steps if step.op and step.op.kind == "math")
+    sums = sorted(name for name in names if name != "Detach")
+    is_boxes = steps[0].ports[0].tensor.shape[-1:] == (4,)
+    is_joined = any(step.op_name == "Concat" for step in steps)
+    return sums == ["Add", "Exp", "Mul", "Mul"] and is_boxes and is_joined
 
 
 def fold_preprocessing(program: Program) -> None:

@@ -20,6 +20,7 @@ from nnspec.importing.recover.family import Family, Member, UnfitError, as_param
 from nnspec.importing.recover.functions import fold_plumbing
 from nnspec.importing.recover.naming.all import name_all
 from nnspec.importing.recover.params import write_settings
+from nnspec.importing.recover.remarks import add_remarks
 from nnspec.importing.recover.sizes import SizeBoundError, free_axes, generalise, merge
 from nnspec.importing.recover.spelling import distinct, legal
 from nnspec.importing.recover.steps import (
@@ -118,6 +119,7 @@ def _prepared(member: Member, pinned: Sequence[int]) -> Program:
         fold_preprocessing(program)
         fold_arithmetic(program)
         chain_joins(program)
+        add_remarks(program)
         member.worked_out[key] = program
     prepared: Program = member.worked_out[key]
     return prepared

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,6 +27,7 @@ from nnspec.importing.recover.steps import (
 )
 
 SHAPE_ARGUMENTS = {"Reshape": "shape", "Unflatten": "unflattened_size"}  # one size may be -1
+_AXIS = re.compile(r"\[\d+]")
 
 
 class SizeBoundError(Exception):
@@ -104,14 +106,22 @@ def generalise(program: Program) -> None:
             )
             step.update(shape=shape)
 
-        def read(value: Any, step: ScopedStep = step, position: int = position) -> Any:
-            if not isinstance(value, Varying):
-                return value
-            if isinstance(step.op, Exit) or not PRIMITIVES[step.op_name].rereads:
-                raise SizeBoundError(step)
-            return _reading(value.values, step, partial(_nearby, program, position))
+        _read_sizes(step, partial(_nearby, program, position))
 
-        step.update(**{name: mapped(value, read) for name, value in step.arguments.items()})
+
+def _read_sizes(step: ScopedStep, nearby: Callable[[], Iterator[ScopedPort]]) -> None:
+    used: list[Reading] = []
+
+    def read(value: Any) -> Any:
+        if not isinstance(value, Varying):
+            return value
+        if isinstance(step.op, Exit) or not PRIMITIVES[step.op_name].rereads:
+            raise SizeBoundError(step)
+        # Two sizes are more likely two axes, even if those were equal in every run.
+        used.append(min(_readings(value.values, step, nearby), key=used.count))
+        return used[-1]
+
+    step.update(**{name: mapped(value, read) for name, value in step.arguments.items()})
 
 
 def _with_wildcard(shape: tuple[Any, ...], always: bool) -> tuple[Any, ...]:
@@ -150,16 +160,18 @@ def _inside(steps: list[ScopedStep], position: int, scope: tuple[Scope, ...]) ->
     return [*reversed(before), *takewhile(belongs, steps[position:])]
 
 
-def _reading(
+def _readings(
     wanted: Sizes, step: ScopedStep, nearby: Callable[[], Iterator[ScopedPort]]
-) -> Reading:
+) -> list[Reading]:
+    """The simplest formula, for each axis of the nearest tensor that it fits."""
     for formulas in (_plain, _scaled):
         for port in nearby():
             place = step.reads.index(port) if port in step.reads else len(step.reads)
-            for template in formulas(wanted, axis_sizes(port), f"{{{place}}}.shape"):
+            if templates := list(formulas(wanted, axis_sizes(port), f"{{{place}}}.shape")):
                 if port not in step.reads:
                     step.reads.append(port)
-                return Reading(template)
+                simplest = _AXIS.sub("", templates[0])
+                return [Reading(x) for x in templates if _AXIS.sub("", x) == simplest]
     raise SizeBoundError(step)
 
 

@@ -29,6 +29,9 @@ def drop_idle_splits(program: Program) -> None:
     """To take the one item along an axis, as a loop over one sample does, is to reshape."""
     stands_for: dict[ScopedPort, ScopedPort] = {}
     for step in program.steps:
+        if step.op_name == "Select" and _picks_a_copy(step):
+            step.operands = step.operands[0].step.operands
+            step.update(index=0)
         takes_all = step.op_name == "Unbind" or step.arguments.get("index") == 0
         if takes_all and step.op_name in ("Unbind", "Select") and _cuts_an_axis_of_one(step):
             [old], shapes = step.ports, trial_shapes(step.ports[0])
@@ -36,6 +39,18 @@ def drop_idle_splits(program: Program) -> None:
             step.result, *step.other_results = map(old.tensor.with_shape, shapes)
             stands_for |= {old: Port(step)} if old.path else {}
     program.replace(stands_for)
+
+
+def _picks_a_copy(step: ScopedStep) -> bool:
+    """Along the one axis that an `Expand` has stretched."""
+    source, axis = step.operands[0].step, written_axis(step.arguments["dim"])
+    if source.op_name != "Expand" or source.scope != step.scope:
+        return False
+    old, new = axis_sizes(source.operands[0]), axis_sizes(step.operands[0])
+    if len(old) != len(new) or set(old[axis]) != {1}:
+        return False
+    del old[axis], new[axis]
+    return old == new
 
 
 def _cuts_an_axis_of_one(step: ScopedStep) -> bool:

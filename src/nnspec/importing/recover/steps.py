@@ -10,6 +10,7 @@ from nnspec.compiler.graph.flat import Port, Step
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.tensors import Bundle, Shape, Tensor, item_at
 
+RESHAPES = ("Reshape", "Flatten", "Unflatten", "Permute", "Transpose")
 Sizes = tuple[int, ...]  # the size of one axis, at each of the input sizes that were tried
 
 

@@ -11,6 +11,7 @@ from nnspec.core.tensors import Shape, without_ones
 from nnspec.importing.recover.attention import fold_attention, fold_causal_masks
 from nnspec.importing.recover.functions import settle_functions
 from nnspec.importing.recover.fused import fold_linears, part_fused_experts
+from nnspec.importing.recover.masks import drop_blank_masks
 from nnspec.importing.recover.sources import copy_constants, copy_parameters
 from nnspec.importing.recover.splits import (
     drop_idle_splits,
@@ -18,6 +19,7 @@ from nnspec.importing.recover.splits import (
     join_pieces,
 )
 from nnspec.importing.recover.steps import (
+    RESHAPES,
     Program,
     ScopedPort,
     ScopedStep,
@@ -33,6 +35,7 @@ from nnspec.importing.recover.steps import (
 
 def tidy(program: Program) -> None:
     _write_out_constants(program)
+    drop_blank_masks(program)
     drop_idle_splits(program)
     _drop_idle(program)
     settle_functions(program)
@@ -77,6 +80,8 @@ def _drop_idle(program: Program) -> None:
         source = stands_for[step.ports[0]] = stands_for.get(step.operands[0], step.operands[0])
         kept = {x: name for x, name in step.variables.items() if x in source.step.scope}
         source.step.variables = kept | source.step.variables
+        if source.step.scope == step.scope and source.step.op_name in RESHAPES:
+            source.step.doc = source.step.doc or step.doc
     program.replace(stands_for)
 
 
@@ -96,9 +101,6 @@ def _drop_duplicates(program: Program) -> None:
 
 
 def _is_idle(step: ScopedStep) -> bool:
-    if step.op_name == "MaskedFill" and (mask := step.operands[1].step).op_name == "Constant":
-        same = axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])
-        return same and not any(items(mask.arguments["value"]))
     if len(step.operands) != 1 or step.ports[0].tensor.dtype != step.operands[0].tensor.dtype:
         return False
     given, same = step.arguments, axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])
@@ -134,7 +136,8 @@ def _fuse(program: Program) -> None:
         if to_float and before.op_name == "Arange":
             step.set_op("Arange", **before.arguments | {"dtype": Port(step).tensor.dtype})
             step.operands = []
-        elif step.op_name in ("Reshape", "Permute") and same_kind:
+        elif step.op_name in RESHAPES and same_kind:
+            step.doc = step.doc or before.doc
             step.operands = before.operands
             if step.op_name == "Permute":
                 order = before.arguments["dims"]

@@ -32,6 +32,7 @@ class FunctionCall:
     # Tensors by the name of their variable, or as `name.0` for an item of a list.
     arguments: dict[fx.Node, str] = field(default_factory=dict)
     left: list[tuple[fx.Node, str]] = field(default_factory=list)  # in its variables, at its end
+    owner: type | None = None  # of `self`, if it is a method
     calls_modules: bool = False
     latest: int = -1  # the instruction that it was last seen at
     last_call: tuple[int, int] | None = None  # the instruction and turn that last made one
@@ -136,6 +137,7 @@ class Frames:
         below = any(call.depth == depth and call.in_forward for _, call in self.live[-1:])
         call = FunctionCall(code, depth, self.count, below or code.co_name == "forward")
         values = frame.f_locals
+        call.owner = type(values["self"]) if "self" in values else None
         named = code.co_argcount + code.co_kwonlyargcount
         for name in code.co_varnames[: named + bool(code.co_flags & CO_VARARGS)]:
             tensors = flatten(values.get(name), name) if name != "self" else {}

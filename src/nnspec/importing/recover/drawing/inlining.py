@@ -7,7 +7,9 @@ from itertools import pairwise
 
 from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.family import Family
+from nnspec.importing.recover.spelling import words
 
+DULL_NAMES = {"Encoder", "Transformer", "Stage", "Stages", "Layers", "Blocks"}
 TRUNK_SHARE = 0.8  # of all steps
 SMALLEST_STAGE = 13  # steps
 LARGEST_HEAD, LARGEST_STAGE, LARGEST_HOLDER, LONGEST_ROW = 10, 3, 32, 12  # nodes
@@ -38,6 +40,7 @@ def inlined(blocks: list[Block], family: Family) -> set[Block]:
             is_one_place = len(places) == 1 and _is_a_pair_in_a_row(callee)
             inline = is_wrapper and (once or is_one_place) and model not in holders
             if len(own_holders) == 1:
+                inline |= once and model not in holders and _fills(callee, own_holders[0])
                 inline |= _is_stage(callee, own_holders[0]) or _has_skips(callee)
         if inline:
             found.add(callee)
@@ -64,6 +67,15 @@ def _is_a_pair_in_a_row(block: Block) -> bool:
 
 def _layer_count(node: Node) -> int:
     return sum(bool(step.weights) for step in node.example.steps())
+
+
+def _fills(block: Block, holder: Block) -> bool:
+    """A row of blocks that is most of a thin holder, and whose name adds nothing to that one's."""
+    is_row = all(node.key.callee and len(node.inputs) == 1 for node in block.nodes)
+    names = set(words(block.plain_name))
+    is_unnamed = names <= DULL_NAMES or len(names & set(words(holder.plain_name))) > 1
+    is_thin = _size(holder) <= LARGEST_STAGE and _size(block) <= LONGEST_ROW
+    return is_row and is_unnamed and is_thin and len(holder.calls) == len(block.calls)
 
 
 def _is_stage(block: Block, holder: Block) -> bool:

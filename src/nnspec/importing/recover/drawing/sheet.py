@@ -11,6 +11,7 @@ from nnspec.core.walks import reachable
 from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.drawing.stacking import stacks
 from nnspec.importing.recover.family import Member
+from nnspec.importing.recover.steps import RESHAPES
 
 MOST_BOXES = 155  # on a sheet that can still be read
 MOST_WITH_ESSENTIALS, ESSENTIAL_SHARE, DEEPEST = 200, 0.15, 4
@@ -20,7 +21,6 @@ LONG = 8  # nodes, for which one more is not worth another panel
 LONG_RUN = 4  # numbered inputs or outputs, which are then one box
 ATTENTION_WORTH = 8  # times that of other layers
 DEPTH_COST = 0.5  # a panel's worth, against one of the same kind in the block round it
-RESHAPES = ("Reshape", "Flatten", "Unflatten", "Permute", "Transpose")
 
 Form = tuple[Node, ...]
 
@@ -99,6 +99,7 @@ class Sheet:
             return True
         own = self.forms[block][0]
         is_like_one = any(_is_nearly(own, form) or _is_shorter_row(own, form) for form in drawn)
+        is_like_one |= block.calls[0].scope.is_turn and any(_is_an_end(own, x) for x in drawn)
         return (is_like_one or len(drawn) >= MOST_PANELS) and not self.shows_more(block)
 
     def needs_one_panel(self, block: Block, drawn: int) -> bool:
@@ -211,6 +212,12 @@ def _is_nearly(form: Form, other: Form) -> bool:
     """Whether the other has all its layers, and hardly any more."""
     own, theirs = (Counter(_kind(x) for x in y if not _only_rearranges(x)) for y in (form, other))
     return own <= theirs and (theirs - own).total() <= 1 < own.total() // 2
+
+
+def _is_an_end(form: Form, other: Form) -> bool:
+    """As a loop's last turn is, which does less than the others, and at most one thing more."""
+    own, theirs = (Counter(_kind(x) for x in y if not _only_rearranges(x)) for y in (form, other))
+    return (own - theirs).total() <= 1 < (own & theirs).total()
 
 
 def _is_shorter_row(form: Form, other: Form) -> bool:

@@ -218,7 +218,8 @@ def _name_without_layers(turn: Block) -> str:
     hints = dict.fromkeys(node.key.hint for node in turn.nodes)
     last = next(filter(None, map(variable_of, turn.nodes[::-1])), "")
     own = "_".join(hints) if len(hints) < MOST_NAMED else last
-    if body.is_branch and len(body.outputs) > 2:  # its last variable is only one of its results
+    if body.is_branch and len(body.outputs) > 1 and ("flatten" in hints or body.outputs[2:]):
+        # Its last variable is only one of its results.
         return "FlattenLevel" if "flatten" in hints else "Rearrange"
     resizes = (x.op_name for x in turn.steps if x.op and x.op.kind == "resample")
     lists = (x.name.partition(".")[0] for port in body.outputs for x in mentions(port))

@@ -9,6 +9,7 @@ from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.spelling import (
     LONGEST_NAME,
     VAGUE,
+    class_name,
     distinct,
     is_named,
     legal,
@@ -26,7 +27,9 @@ def node_names(block: Block) -> list[str]:
     names = []
     for node, hint, variable in zip(nodes, hints, variables, strict=True):
         body, part = next(iter(node.parts.items()))
-        if is_named(part, body):
+        if (callee := node.key.callee) and _is_renamed(callee) and not part.path[-1:].isalpha():
+            names.append(snake(callee.plain_name))
+        elif is_named(part, body):
             kinds = {
                 _kind(x) for x in nodes if x.key.hint == hint and len(x.parts) < len(block.calls)
             }
@@ -41,6 +44,13 @@ def node_names(block: Block) -> list[str]:
         else:
             names.append(hint)
     return distinct(names, block.input_names)
+
+
+def _is_renamed(block: Block) -> bool:
+    """Whether it goes by its role, as its class's name says nothing."""
+    scope = block.calls[0].scope
+    is_a_class = scope.kind == "module" and not scope.is_builtin and bool(block.plain_name)
+    return is_a_class and block.plain_name.lower() not in class_name(scope).lower()
 
 
 def _kind(node: Node) -> str:
