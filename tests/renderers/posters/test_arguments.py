@@ -79,7 +79,7 @@ def test_calls_that_read_the_same_give_the_same_result(name, write):
         ("ScaledDotProductAttention, from: [x, x, x], scale: 0.1", "scale=0.1"),
         ("Flip, dims: [2]", "Flip; 4 × 4 × 4; dims=[2]"),
         ("Transpose, dim0: 1, dim1: 3", "Transpose; 4 × 4 × 4; dims=[1, 3]"),
-        ("Slice, dim: 2, start: 1, step: 2", "Slice; 4 × 2 × 4; [1::2]; dim=2"),
+        ("Slice, dim: 2, start: 1, step: 2", "Slice (call); 4 × 2 × 4; [1::2]; dim=2"),
         ("Chunk, chunks: 2, dim: 3", "Split; 4 × 4 × 2 per half; dim=3"),
         ("Concat, from: [x, x], dim: 1", "Concat; 8 × 4 × 4"),
         ("LayerNorm, eps: 1e-5, weight_init: 0", "LayerNorm (call); 4 × 4 × 4"),

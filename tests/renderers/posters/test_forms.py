@@ -284,7 +284,7 @@ def test_a_closed_box_lists_each_copy_of_a_repeat(load):
             nodes: {a: {op: Conv2d, out_channels: 4, kernel_size: k}, b: {op: ReLU}}
         """)
     )
-    assert "Unit 3×3, Unit 1×1" in words(picture, "test/a")
+    assert "Unit 3×3 → 1×1" in words(picture, "test/a")
 
 
 def test_copies_side_by_side_name_their_results(load):

@@ -1,4 +1,4 @@
-"""Packs the panels, and picks the sheet width that wastes least.
+"""Packs the panels, and picks the sheet that wastes least and keeps each near its caller.
 
 The main parts open the top row, in order. Then the highest gap takes the first waiting panel that
 fits it, again and again. Frames then grow a little into the room that is left, so that their edges
@@ -13,17 +13,21 @@ from typing import NamedTuple
 
 from nnspec.renderers.layout.frames import Frame, Option
 from nnspec.renderers.layout.geometry import Rect
+from nnspec.renderers.poster.content import Panel
 
 GAP = 16
 SNAP = 70  # a gap that starts this little above its neighbour starts level with it instead
 FOLD_COST = 0.16  # the share of a panel's area that each fold must save to be worth it
 STRAY_COST = 0.25  # for each main part that is not in the top row
 DISORDER_COST = 0.03  # for panels that are not in reading order
+SCATTER_COST = 0.5  # for panels that are, on average, a whole sheet from their callers
+FEW = 12  # panels, among which none is hard to find
 MOST_TO_SHUFFLE, SHUFFLED = 40, 4  # panels, and the best plans of which to try other orders
 IDEAL_ASPECT = 0.8  # height over width
 
 Choices = list[Option]
 Places = dict[Option, Rect]
+Callers = dict[Panel, Panel]  # the first that has a box for each panel's block
 
 
 class Packing(NamedTuple):
@@ -50,13 +54,16 @@ class Plan(NamedTuple):
 
 
 def pack(panels: list[Choices], margins: Margins) -> Packing:
+    callers = _callers([choices[0].panel for choices in panels]) if len(panels) > FEW else {}
+
     def attempt(plan: Plan) -> tuple[Packing, Plan]:
-        return _judged(_skyline(plan.mains, plan.others, plan.limit), margins, plan.cost), plan
+        places = _skyline(plan.mains, plan.others, plan.limit)
+        return _judged(places, margins, plan.cost + SCATTER_COST * _scatter(places, callers)), plan
 
     def cost(tried: tuple[Packing, Plan]) -> float:
         return tried[0].cost
 
-    tried = sorted(map(attempt, _plans(panels, margins.least_width)), key=cost)
+    tried = sorted(map(attempt, _plans(panels, margins.least_width, callers)), key=cost)
     if len(panels) <= MOST_TO_SHUFFLE:  # a greedy packing often gains by one panel's going first
         for _, plan in tried[:SHUFFLED]:
             for first in plan.others[1:]:
@@ -65,7 +72,38 @@ def pack(panels: list[Choices], margins: Margins) -> Packing:
     return min(tried, key=cost)[0]
 
 
-def _plans(panels: list[Choices], least_width: int) -> Iterator[Plan]:
+def _callers(panels: list[Panel]) -> Callers:
+    named, found = {panel.name: panel for panel in panels if not panel.main}, Callers()
+    for panel in panels:
+        for name in (name for box in panel.boxes for name in box.defined_in if name in named):
+            found.setdefault(named.pop(name), panel)
+        named.pop(panel.name, None)  # so that no two are each other's caller
+    return found
+
+
+def _scatter(places: Places, callers: Callers) -> float:
+    """How far panels are from their callers, as a share of the sheet. Above counts twice."""
+    rects = {option.panel: rect for option, rect in places.items()}
+    total = 0
+    for panel, caller in callers.items():
+        own, other = rects[panel], rects[caller]
+        total += max(0, own.x - other.right, other.x - own.right)
+        total += max(0, own.y - other.bottom, 2 * (other.y - own.y))
+    side = sqrt(sum(rect.width * rect.height for rect in rects.values()))
+    return total / side / (len(callers) or 1)
+
+
+def _by_branch(options: list[Option], callers: Callers) -> list[Option]:
+    """Each panel is followed by all that it calls."""
+    places = {option.panel: place for place, option in enumerate(options)}
+
+    def path(panel: Panel) -> list[int]:
+        return [*(path(callers[panel]) if panel in callers else ()), places[panel]]
+
+    return sorted(options, key=lambda option: path(option.panel))
+
+
+def _plans(panels: list[Choices], least_width: int, callers: Callers) -> Iterator[Plan]:
     area = sum(_area(choices[0]) for choices in panels)
     ideal = sqrt(area / IDEAL_ASPECT)
     steps = range(-6, 6) if len(panels) <= MOST_TO_SHUFFLE else range(-1, 2)
@@ -78,9 +116,12 @@ def _plans(panels: list[Choices], least_width: int) -> Iterator[Plan]:
         folds = sum(_area(option) * FOLD_COST * min(option.folds, 2) for option in options) / area
         tallest = sorted(others, key=lambda option: -option.height)
         widest = sorted(others, key=lambda option: -option.width)
+        branches = [option for option in _by_branch(options, callers) if option in others]
         # A top row that nearly fits is not worth breaking.
         for limit in sorted({max(least, row if x < row < 1.2 * x else x) for x in widths}):
             yield Plan(mains, others, limit, folds)
+            if branches != others:
+                yield Plan(mains, branches, limit, folds)
             yield Plan(mains, tallest, limit, folds + DISORDER_COST)
             yield Plan(mains, widest, limit, folds + DISORDER_COST)
 

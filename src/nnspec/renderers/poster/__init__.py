@@ -6,6 +6,7 @@ hidden     the nodes that get no box
 captions   the words on a box
 kinds      what a block mostly is
 contents   what a closed block holds
+chains     or its convolutions in their order
 equations  or what it computes
 arguments  which of an op's arguments those words list
 roles      whether a node's name says more than its op
@@ -13,6 +14,7 @@ merging    one caption for a box that stands for several calls
 switches   a block's switches in words
 features   what sets two forms of a block apart
 forms      which form each box is, and how those without a panel differ
+striding   which calls of a block shrink their map
 covering   whether a panel can list the sizes of a simpler form too
 carrying   what one step of a loop hands to the next
 listing    the values of those calls, side by side

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Call, Graph
 from nnspec.compiler.language.expressions import Const
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import MatMul
-from nnspec.compiler.ops.sources import Parameter
+from nnspec.compiler.ops.sources import Constant, Parameter
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import brief, full_caption, step_captions
 from nnspec.renderers.poster.contents import (
@@ -72,6 +73,10 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
     if isinstance(op, Parameter) and not call.prose.label:
         facts = tuple(fact for fact in facts if fact != "buffer=true")
         return Words(readable(item.name), op.kind, facts, op="Buffer" if op.buffer else title)
+    if isinstance(op, Constant):  # its shape has the count
+        facts = tuple(fact for fact in facts if not re.fullmatch(r"value=\d+ values", fact))
+        if op.value == 0 and facts[:1] in (("0",), ("0.0",)):
+            title, facts = "Zeros", facts[1:]
     return Words(title, op.kind, facts, shows_shape, after_shape)
 
 
@@ -112,9 +117,16 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
         return words._replace(params=shown, facts=facts, doc=", ".join(layers))
     inside = closed_facts(block, title)
     inside = [fact for fact in inside if fact not in facts]
-    doc = block.prose.doc or ""
+    doc = block.prose.doc or (_remarks_in(block) if hinted else "")
     is_cut_off = hinted and inside and len(doc) > LONGEST_DOC and not own_words(block)
     return words._replace(inside=tuple(inside), doc="" if is_cut_off else doc)
+
+
+def _remarks_in(block: Graph) -> str:
+    """The docs of its steps, if they are few."""
+    docs = dict.fromkeys(x.calls[0].prose.doc for x in block.nodes.values() if x.calls)
+    text = " ".join(filter(None, docs))
+    return text if len(text) <= LONGEST_DOC else ""
 
 
 def _width_param(call: Call, block: Graph) -> str | None:

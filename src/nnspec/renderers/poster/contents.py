@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from math import prod
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.ops.activations import Activation
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution, Convolve
+from nnspec.compiler.ops.padding import Pad
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
+from nnspec.renderers.poster.chains import chain_text
 from nnspec.renderers.poster.equations import equation
 from nnspec.renderers.poster.kinds import block_title, computed_kernel, grouped, kind_of, step_count
 from nnspec.renderers.poster.remembering import per_graph
@@ -148,12 +151,19 @@ def _steps(block: Graph, described: bool) -> Iterator[Call]:
         if isinstance(call.target, Graph):
             if not described or substance(call.target):
                 yield from _steps(call.target, described=False)
-        elif not described or call.target.kind not in PLUMBING:
+        elif not described or call.target.kind not in PLUMBING or _is_untold_pad(call, block):
             yield call
+
+
+def _is_untold_pad(call: Call, block: Graph) -> bool:
+    """A label that is only its class's name does not say that it pads."""
+    return isinstance(call.target, Pad) and not (block.prose.doc or own_words(block))
 
 
 def layers_in(block: Graph) -> list[str]:
     """Its layers in their order, each kind once, and with their roles if those are few."""
+    if line := chain_text(block):
+        return [line]
     counts, roles = Counter[str](), dict[str, list[str]]()
     for node, holder in _telling(block):
         for call, times in Counter(node.calls).items():
@@ -163,11 +173,24 @@ def layers_in(block: Graph) -> list[str]:
     names = [_with_count(name, count, roles.get(name, [])) for name, count in counts.items()]
     if not names:
         return []
+    names = [*_regrouping(block), *names]
     listed = ", ".join([*names[:MOST_NAMED], "…"] if names[MOST_NAMED:] else names)
     if not _has_layers(block):
         return [f"with {listed}"]
     has_skip = any(is_residual(node, block) for node in block.nodes.values() if node.calls)
     return [f"{listed}, residual" if has_skip and "Add" not in counts else listed]
+
+
+def _regrouping(block: Graph) -> list[str]:
+    """If it joins neighbouring tokens before its first layer, as patch merging does."""
+    calls = (call for node in block.nodes.values() for call in node.calls[:1] if call.parameters)
+    sources = [x for value in block.inputs.values() for x in tensors(value)]
+    first = next(calls, None)
+    if not (first and first.operands and sources) or first.name not in ("LayerNorm", "Linear"):
+        return []
+    old, new = sources[0].shape, first.operands[0].shape
+    is_joined = old and new and prod(old) == prod(new) and new[-1] == 4 * old[-1]
+    return ["join 4 neighbours"] if is_joined else []
 
 
 def is_residual(node: Node, block: Graph) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.joining import Select, Slice
 from nnspec.renderers.poster.kinds import block_title, sole_convolution
 from nnspec.renderers.poster.remembering import per_graph
@@ -24,6 +25,7 @@ SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": 
 PIECES = ("Unbind", "Chunk", "Split")
 PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Reshape", "Dropout")
 OVER_AN_AXIS = ("Sum", "Mean", "Var", "Std", "Amax", "Amin", "Norm", "Softmax", "Concat")
+CROSSED = {(True, False), (False, True)}  # the last two axes that are 1, in each of two factors
 LAYERS = ("conv", "linear", "norm")
 
 
@@ -137,11 +139,12 @@ class _Speller:
             is_long = len(" + ".join(texts)) > LONGEST and _are_alike(texts)
             return Term(" + ".join([texts[0], "…"] if is_long else texts), SUM)
         terms = [self.term(wire) for wire in node.wires]
-        if op.op_name in ("Transpose", "Permute") and self.block.parameters:  # for a layer's sake
+        is_incidental = self.block.parameters or not any(x.batched for x in call.operands)
+        if op.op_name in ("Transpose", "Permute") and is_incidental:  # for a layer or a table
             return terms[0]
         if op.kind in LAYERS and len(terms) == 1:
             self.layers += 1
-            return Term(f"{op.op_name}({terms[0].text})")
+            return Term(f"{_layer_name(op)}({terms[0].text})")
         return _applied(call, op, terms)
 
     def inlined(self, callee: Graph, given: list[Term]) -> Term:
@@ -152,6 +155,19 @@ class _Speller:
         term = inner.term(next(iter(callee.outputs.values())))
         self.layers += inner.layers
         return term
+
+
+def _layer_name(op: Op) -> str:
+    if not isinstance(op, Convolution) or max(op.each("kernel_size")) == 1:
+        return op.op_name
+    kind = "depthwise " if op.groups == op.out_channels > 1 else ""
+    return f"{kind}{op.op_name} {op.window()}"
+
+
+def _is_outer(call: Call) -> bool:
+    """Whether it multiplies a column by a row."""
+    ends = [x.shape[-2:] for x in call.operands]
+    return len(ends) == 2 and {tuple(size == 1 for size in x) for x in ends} == CROSSED
 
 
 def _is_a_convolution(block: Graph) -> bool:
@@ -176,6 +192,8 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
     name = op.op_name
     if name in (*PASSED_OVER, *PIECES):
         return terms[0]
+    if name == "Mul" and _is_outer(call):
+        return Term(f"outer({terms[0].text}, {terms[1].text})")
     if name in SIGNS:
         (sign, binding), other = SIGNS[name], getattr(op, "other", None)
         first, rest = terms[0], terms[1:] if other is None else [_number(other)]

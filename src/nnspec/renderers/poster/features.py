@@ -9,7 +9,7 @@ from math import prod
 from string import digits
 from typing import NamedTuple
 
-from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.products import ScaledDotProductAttention
@@ -19,6 +19,7 @@ from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import shown_name
 from nnspec.renderers.poster.sketch import RESHAPES, drawn_as
+from nnspec.renderers.poster.switches import activation_name
 
 LONGEST_FEATURE = 16  # letters
 MOST_FEATURES = 3
@@ -129,6 +130,8 @@ def _named(lacking: list[Step], extra: list[Step], base: Graph, other: Graph) ->
         if any(step.kind in ("conv", "linear") for step in steps):
             steps = [step for step in steps if step.kind not in ("norm", "activation")]
         steps.sort(key=lambda step: not _has_weights(step.node))
+        if rest is theirs:  # it matters little which one is missing
+            steps = [x._replace(name="activation") if activation_name(x.node) else x for x in steps]
         taken = {step.name for step in rest}
         new = tuple(dict.fromkeys(step.name for step in steps if step.name not in taken))
         counted = dict.fromkeys(x.op for x in steps if x.name in taken and x.op not in repeated)
@@ -187,6 +190,8 @@ def feature(node: Node, graph: Graph) -> str:
         return "residual"
     if isinstance(call.target, Op) and call.target.kind == "layout":
         return call.name.lower()
+    if name := activation_name(node):
+        return name
     if node.definition.when and node.definition.when.text == f"with_{stem}":
         return stem
     others = {x.calls[0].name for x in graph.nodes.values() if x.calls and _stem(x) == stem}
@@ -204,10 +209,18 @@ def other_span(base: Graph, other: Graph) -> Difference:
     return Difference()
 
 
-@per_graph
 def _attention_span(graph: Graph) -> int | None:
     """How many keys its first attention has."""
-    for call in (x.calls[0] for y in graph.descendants() for x in y.nodes.values() if x.calls):
-        if isinstance(call.target, ScaledDotProductAttention):
-            return call.operands[1].shape[-2]
-    return None
+    return attention.operands[1].shape[-2] if (attention := _first_attention(graph)) else None
+
+
+def head_count(graph: Graph) -> int:
+    """Of its first attention, or 0."""
+    queries = attention.operands[0].shape if (attention := _first_attention(graph)) else ()
+    return queries[-3] if len(queries) > 2 else 0
+
+
+@per_graph
+def _first_attention(graph: Graph) -> Call | None:
+    calls = (x.calls[0] for y in graph.descendants() for x in y.nodes.values() if x.calls)
+    return next((x for x in calls if isinstance(x.target, ScaledDotProductAttention)), None)

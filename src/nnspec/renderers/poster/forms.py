@@ -25,6 +25,7 @@ from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
 
 MOST_NOTES, MOST_ON_A_BOX = 3, 2
+SOME = " in some"
 Times = Mapping[Graph, int]
 
 
@@ -63,7 +64,8 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
     called = {box: called_by(x for _, nodes in box.members for x in nodes) for _, box in boxes}
     listed = Counter((x, class_title(called[y][0])) for x, y in boxes if y.inside and called[y])
     for panel, box in boxes:
-        _name_form(box, usual)
+        if all(box.name in x.nodes and x.nodes[box.name].calls for x in panel.covers):
+            _name_form(box, usual)  # otherwise it stands for other nodes too
         blocks = called[box]
         closed = {block for block in blocks if block in undrawn}
         if closed and closed <= explained and box.kind == "block":
@@ -159,6 +161,9 @@ def _mark_optional(
             lacking[other] = {step.node for step in unmatched(graph, other)[0]}
         names = {name.rstrip("_" + digits) for name, x in other.inputs.items() if x is not None}
         absent[other] = set(difference(graph, other).lacking) - names
+        own, theirs = (list(x.inputs)[1:] for x in (graph, other))
+        if {*theirs} < {*own} and graph not in places:
+            absent[other] |= {*own} - {*theirs}
     for box in (box for box in panel.boxes if box.form != "tag" and box.role != "output"):
         if box.role == "input":
             having = [x for x in graphs if box.name.rstrip("_" + digits) not in absent[x]]
@@ -182,17 +187,20 @@ def _name_form(box: Box, usual: dict[Graph, Graph]) -> None:
         return
     if box.in_a_row and any(len(block.outputs) > 1 for block in blocks):  # their panel says it
         return
-    phrases = {x: difference(usual[x], x).phrases[:MOST_ON_A_BOX] for x in blocks}
-    for phrase in list(dict.fromkeys(x for own in phrases.values() for x in own))[:MOST_ON_A_BOX]:
+    phrases = {x: difference(usual[x], x).phrases for x in blocks}
+    firsts = dict.fromkeys(x for own in phrases.values() for x in own[:MOST_ON_A_BOX])
+    for phrase in list(firsts)[:MOST_ON_A_BOX]:
         patterns = {
             tuple(isinstance(x, Graph) and phrase in phrases[x] for x in row) for row in rows
         }
-        if phrase.partition(" ")[2] not in " ".join(box.facts):
-            box.facts += (among_copies(phrase, patterns),)
+        said, text = " ".join(box.facts), among_copies(phrase, patterns)
+        if phrase.partition(" ")[2] not in said and not (SOME in text and SOME in said):
+            box.facts += (text,)
 
 
 def _shows_switches(box: Box, blocks: list[Graph]) -> bool:
-    conditions = (x.when for block in blocks for x in block.definition.nodes.values() if x.when)
+    conditions = [x.when for block in blocks for x in block.definition.nodes.values() if x.when]
     names = {name for condition in conditions for name in names_in(condition.expr)}
     said = " ".join(box.facts)
-    return bool(names) and all(name.split("_", 1)[-1] in said for name in names)
+    names -= {"with_act"} if "with " in said else set()  # which goes by its op
+    return bool(conditions) and all(name.split("_", 1)[-1] in said for name in names)

@@ -13,6 +13,7 @@ MOST = 5  # values side by side; more become a range
 MOST_PHRASES = 3  # the same, for values with several numbers in them
 NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?:e-?\d+)?(?![^\W×])")
 _TOKEN = re.compile(r"\[[^]]*\]|\d+(?:[.×]\d+)*|\w+|.")
+_NUMBER_OR_PAIR = re.compile(r"\d+|\[\d+, \d+]")
 _SETTINGS = re.compile(r", (?=\w+=)")
 Images = frozenset[Shape]
 
@@ -55,7 +56,8 @@ class Lister:
         tail = min(room - head, _in_common([row[::-1] for row in rows]))
         middles = ["".join(row[head : len(row) - tail]).strip() for row in rows]
         phrases = any(len(_numbers_in(middle)) > 1 for middle in middles)
-        if len(rows) <= (MOST_PHRASES if phrases else MOST):
+        are_pairs = all(_NUMBER_OR_PAIR.fullmatch(middle) for middle in middles)  # in no order
+        if len(rows) <= (MOST_PHRASES if phrases and not are_pairs else MOST):
             middle = ("; " if phrases and " to " in middles[0] else " / ").join(middles)
         else:
             middles.sort(key=_numbers_in)

@@ -7,6 +7,7 @@ import re
 from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.graph.modes import REPEAT, SINGLE
 from nnspec.compiler.ops.base import Op
+from nnspec.compiler.ops.opaque import Opaque
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
@@ -17,7 +18,7 @@ from nnspec.renderers.poster.kinds import grouped
 from nnspec.renderers.poster.listing import MOST, MOST_PHRASES, NUMBER, Lister
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import Item
-from nnspec.renderers.poster.switches import in_words
+from nnspec.renderers.poster.switches import in_words, is_switch
 from nnspec.renderers.poster.terminals import numbered_runs, span_text
 
 SHARED = "shared weights"
@@ -63,8 +64,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
         facts.append(frozen)
     sharing = _sharing(node, items[0].graph)
     facts += filter(None, [sharing])
-    if isinstance(items[0].call.target, Graph):
-        facts = list(map(in_words, facts))
+    if isinstance(block := items[0].call.target, Graph):
+        facts = [in_words(fact, block) for fact in facts]
     if words.inside and len(node.calls) > 1 and not node.control:  # or it seems to count a layer
         facts.sort(key=lambda fact: fact in words.inside)
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
@@ -145,7 +146,7 @@ def _copy_by_copy(name: str, node: Node) -> str | None:
     values = [brief(b.params[name]) for b in blocks if isinstance(b, Graph) and name in b.params]
     if len(values) < len(blocks) or len(set(values)) == 1:
         return None
-    if len(set(values[1:])) == 1 and len(values) > 2:
+    if len(set(values[1:])) == 1 and (len(values) > 2 or name in ("s", "stride")):
         return f"{name}={values[0]}, then {values[1]}"
     numbers = [int(value) for value in values if value.isdigit()]
     if len(numbers) > MOST and numbers not in (sorted(numbers), sorted(numbers)[::-1]):
@@ -156,6 +157,8 @@ def _copy_by_copy(name: str, node: Node) -> str | None:
 
 def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]]) -> list[str]:
     """The result's shape, or the names and shapes of the outputs that are used."""
+    if all(_hands_on_a_selection(item.call.target) for item in items):
+        return ["shapes vary"]
     lists = [item.value for item in items if isinstance(item.value, Bundle)]
     if len(items) == 1 and lists and (named := _by_name(lists[0], lister)):
         return named
@@ -168,6 +171,19 @@ def _result_facts(items: list[Item], lister: Lister, read: set[tuple[int, ...]])
         names[first] = span_text(names[first], names[rest[-1]])
         shapes = {n: shape for n, shape in shapes.items() if n not in rest}
     return [f"{names[n]}: {shape}" for n, shape in shapes.items()]
+
+
+def _hands_on_a_selection(target: Op | Graph) -> bool:
+    """Whether all its results come from opaque nodes that have only one run's shapes."""
+    if not isinstance(target, Graph):
+        return False
+    wires = map(target.origin, target.outputs.values())
+    nodes = (target.nodes.get(wire.name) if wire else None for wire in wires)
+    makers = [node.calls[0].target if node and node.calls else None for node in nodes]
+    return bool(makers) and all(
+        not x.per_sample if isinstance(x, Opaque) else x is not None and _hands_on_a_selection(x)
+        for x in makers
+    )
 
 
 def _by_name(copies: Bundle, lister: Lister) -> list[str]:
@@ -215,7 +231,10 @@ def _merged_words(words: list[Words], item: Item, calls: list[Call], lister: Lis
                 for word in words
                 for fact, name in zip(word.facts, word.params, strict=False)
             }
-            return merged._replace(params=tuple(params.values()))
+            # A switch that only some of the blocks have would be said of them all.
+            shared = set.intersection(*(set(block.params) for block in blocks))
+            kept = (x for x in merged.facts if x.partition("=")[0] in shared or not is_switch(x))
+            return merged._replace(facts=tuple(kept), params=tuple(params.values()))
         # A param that any of the calls shows is shown for them all.
         shown = [] if few else list(merged.in_title)
         shown += [name for word in words for name in word.params]

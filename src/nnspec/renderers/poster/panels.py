@@ -27,7 +27,7 @@ from nnspec.renderers.poster.constructs import (
 )
 from nnspec.renderers.poster.content import Panel, Section, Table
 from nnspec.renderers.poster.covering import is_within
-from nnspec.renderers.poster.features import is_plain
+from nnspec.renderers.poster.features import head_count, is_plain
 from nnspec.renderers.poster.forms import explain_forms
 from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
@@ -40,6 +40,7 @@ from nnspec.renderers.poster.sketch import (
     sketch,
     wiring,
 )
+from nnspec.renderers.poster.striding import name_strides
 from nnspec.renderers.poster.symbols import MOST_ROWS, Symbols
 from nnspec.renderers.poster.tags import Tagger, every_output, linking_tagger, output_tagger
 from nnspec.renderers.poster.titles import (
@@ -105,6 +106,7 @@ class Panels:
         undrawn = {x: None for x in self.times if x not in shown and not is_empty(x)}
         show_carried(panels)
         explain_forms(panels, undrawn, self.times)
+        name_strides(panels, self.times)
         for panel in panels if self.symbols else ():
             tabulate_copies(panel)
         describe_once(panels)
@@ -254,7 +256,7 @@ class Panels:
         widths = lister.channel_ranges > 1 and len(graphs) <= MOST_ROWS
         if not (self.symbols and (lister.shape_ranges or widths)):
             return section, None
-        symbols = Symbols(self.images, len(graphs))
+        symbols = Symbols(self.images, len(graphs), tuple(map(head_count, graphs)))
         section = self.sections.make(name, graphs, tagger, symbols, drawn)
         return section, symbols.table([self.times[g] or self.training_times[g] for g in graphs])
 

@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from nnspec.compiler.graph.checked import Graph
+from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section, WireName
 from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
@@ -19,10 +20,8 @@ _DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{3,}\d")
 
 def name_inputs(section: Section) -> None:
     """A block that several unnamed wires enter lists its inputs, in the order of those wires."""
-    feeds: dict[Box, list[Box]] = {}
-    for source, target, _ in section.edges:
-        feeds.setdefault(target, []).append(source)
-    for box, sources in feeds.items():
+    for box, edges in _feeds(section).items():
+        sources = [edge.source for edge in edges]
         nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
         unnamed = [x for x in sources if x.role == "node" and x.form != "tag" and not x.tag]
         if (
@@ -34,7 +33,7 @@ def name_inputs(section: Section) -> None:
             continue
         block = nodes[0].calls[0].target
         if isinstance(block, Graph) and drawn_as(block) == "panel" and not nodes[0].items:
-            names = [name for name, value in block.inputs.items() if value is not None]
+            names = _given_inputs(block)
             if len(names) == len(sources) and not any(name[-1].isdigit() for name in names):
                 said = (fact for fact in box.facts if not fact.startswith("reads "))
                 box.facts = (*said, f"takes {', '.join(names)}")
@@ -42,11 +41,9 @@ def name_inputs(section: Section) -> None:
 
 def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     """`bundles` has the results in each wire that carries several."""
-    feeds: dict[Box, list[Edge]] = {}
-    for edge in section.edges:
-        feeds.setdefault(edge.target, []).append(edge)
+    feeds = _feeds(section)
     found = [name for box, edges in feeds.items() for name in _operands(box, edges)]
-    at_attention = {name.edge for name in found if _attends(name.edge.target)}
+    at_attention = {name.edge for name in found if _attention_in(name.edge.target)}
     results = [x for x in _results(section, bundles, feeds) if x.edge not in at_attention]
     known = {(name.edge.source, name.edge.port) for name in results}
     found = [x for x in found if x.edge in at_attention or x.edge[::2] not in known]
@@ -54,12 +51,43 @@ def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     section.wire_names = [x for x in (*found, *results) if _tells(x.text) and x.text not in tags]
 
 
+def _given_inputs(block: Graph) -> list[str]:
+    return [name for name, value in block.inputs.items() if value is not None]
+
+
+def _feeds(section: Section) -> dict[Box, list[Edge]]:
+    found: dict[Box, list[Edge]] = {}
+    for edge in section.edges:
+        found.setdefault(edge.target, []).append(edge)
+    return found
+
+
 def _tells(name: str) -> bool:
     return 0 < len(name) <= LONGEST_NAME and not _DULL.fullmatch(name)
 
 
-def _attends(box: Box) -> bool:
-    return box.members[0][1][-1].calls[0].name in ATTENTIONS
+def _attention_in(box: Box) -> Node | None:
+    """Its own node, or the one attention of a closed block."""
+    node = box.members[0][1][-1]
+    if node.calls[0].name in ATTENTIONS and not isinstance(node.calls[0].target, Graph):
+        return node
+    if not isinstance(block := node.calls[0].target, Graph) or drawn_as(block) != "box":
+        return None
+    found = [x for x in block.nodes.values() if x.calls and x.calls[0].name in ATTENTIONS]
+    return found[0] if len(found) == 1 else None
+
+
+def _parts_played(block: Graph, attention: Node) -> dict[str, str]:
+    """For each input, what it becomes in the attention: `q, k`."""
+
+    def sources(name: str) -> list[str]:
+        node = block.nodes.get(name)
+        wires = map(block.origin, node.wires) if node and node.calls else ()
+        return [wire.name for wire in wires if wire]
+
+    wires = zip("qkv", map(block.origin, attention.wires), strict=False)
+    reached = {part: reachable([wire.name], sources) for part, wire in wires if wire}
+    return {x: ", ".join(part for part in reached if x in reached[part]) for x in block.inputs}
 
 
 def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
@@ -67,13 +95,17 @@ def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
     nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
     if len(nodes) != 1 or len(edges) < 2 or (nodes[0].items and not box.looped):
         return
-    if _attends(box) and len(edges) == len(nodes[0].wires) >= MANY:
+    block, attention = nodes[0].calls[0].target, _attention_in(box)
+    if attention is nodes[0] and len(edges) == len(nodes[0].wires) >= MANY:
         yield from (WireName(edge, name, True) for edge, name in zip(edges, "qkv", strict=False))
-        return
-    block = nodes[0].calls[0].target
     if not isinstance(block, Graph) or any(fact.startswith("takes ") for fact in box.facts):
         return
-    names = [name for name, value in block.inputs.items() if value is not None]
+    names = _given_inputs(block)
+    if attention and len(names) == len(edges):
+        parts = _parts_played(block, attention)
+        if "q, k, v" not in parts.values():
+            yield from (WireName(x, parts[y], True) for x, y in zip(edges, names, strict=True))
+            return
     is_spelt_out = any(" = " in fact for fact in box.inside)  # in terms of those names
     if len(names) == len(edges) and (len(edges) <= MANY or is_spelt_out) and _reads_singly(edges):
         for edge, name in zip(edges, names, strict=True):

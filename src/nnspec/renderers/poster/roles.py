@@ -20,6 +20,7 @@ _GENERIC_FOR = {
     "linear": {"dense"},
     "norm": {"norm", "bn", "ln", "layernorm"},
 }
+PICKS = ("Select", "Slice")
 LONGEST = 26
 _IN_A_LIST = re.compile(r"_\d+$")
 _LETTERS = {"q", "k", "v"}  # the only ones that mean something alone
@@ -39,7 +40,8 @@ def readable(name: str) -> str:
 
 def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> bool:
     """Whether a word of the name is new beside the box's title."""
-    if kind in ("layout", "join"):  # they are named for a tensor, which their wires show
+    # They are named for a tensor, which their wires show. A pick's name says what it picks.
+    if kind in ("layout", "join") and (call.name not in PICKS or call.name.lower() in name):
         return False
     if len(name) > LONGEST:
         return False

@@ -9,7 +9,7 @@ from nnspec.compiler.graph.checked import Graph
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Section
-from nnspec.renderers.poster.covering import are_alike
+from nnspec.renderers.poster.covering import counterpart
 from nnspec.renderers.poster.listing import Images, Lister, side_by_side
 from nnspec.renderers.poster.merging import merged_box
 from nnspec.renderers.poster.ports import name_inputs, name_wires
@@ -47,8 +47,8 @@ class Sections:
         evaluated = any(self.times[graph] for graph in graphs)
         for key, item in fullest.items():
             own = [found[key] for found in sketches[:drawn] if key in found]
-            simpler = (found[key] for found in sketches[drawn:] if key in found)
-            items = own + [other for other in simpler if are_alike(other, item)]
+            simpler = (counterpart(item, found, fullest) for found in sketches[drawn:])
+            items = own + list(filter(None, simpler))
             tag = None if item.role == "node" else tagger(item)
             if (item.role == "output" and tag is None) or item.is_only_measured:
                 continue

@@ -171,6 +171,7 @@ class Sketcher:
                 key, value = f"out-{name}", graph.value(graph.outputs[name])
                 items[key] = Item(key, "output", graph, name, value, feeds=feeds)
         _fold(items)
+        _drop_reshapes_beside_blocks(items)
         _fold_sums(items)
         return items
 
@@ -263,6 +264,36 @@ def _fold(items: Sketch) -> None:
                 item.nodes[:0] = above.nodes
                 item.feeds[position] = above.feeds[0]
                 del items[port.key]
+
+
+def _drop_reshapes_beside_blocks(items: Sketch) -> None:
+    """In a row of rearrangements that has a named one, shapes say all that a `Flatten` does."""
+    readers = Counter(port.key for item in items.values() for port in item.feeds)
+    rows: dict[str, list[Item]] = {}  # by the last of each
+    for item in (x for x in items.values() if len(x.feeds) == 1 and _only_rearranges(x)):
+        above = item.feeds[0].key
+        rows[item.key] = [*(rows.pop(above, ()) if readers[above] == 1 else ()), item]
+    gone: dict[Port, Port] = {}
+    for row in (row for row in rows.values() if not all(map(_plain_op, row))):
+        for item in row:
+            is_plain = len(item.nodes) == 1 and isinstance(_plain_op(item), Flatten | Unflatten)
+            if is_plain and not any(item.call.prose) and readers[item.key]:
+                gone[Port(item.key)] = gone.get(item.feeds[0], item.feeds[0])
+    ends = {port for item in items.values() if item.role == "output" for port in item.feeds}
+    gone = {old: new for old, new in gone.items() if old not in ends}
+    for port in gone:
+        del items[port.key]
+    for item in items.values() if gone else ():
+        item.feeds = [gone.get(port, port) for port in item.feeds]
+
+
+def _only_rearranges(item: Item) -> bool:
+    if item.role != "node" or item.nodes[-1].mode is not SINGLE or item.call.gives_several:
+        return False
+    if isinstance(target := item.call.target, Op):
+        return target.kind == "layout"
+    inner = (call.target for node in target.nodes.values() for call in node.calls)
+    return drawn_as(target) == "box" and all(getattr(x, "kind", "") == "layout" for x in inner)
 
 
 def _subtracts(first: Op, second: Op | None) -> bool:

@@ -79,6 +79,7 @@ def join_opaque(section: Section) -> None:
         names = {box.title.partition(" (")[0].replace("_", "").lower() for box in (source, target)}
         if not others and len(names) == 1 and target.kind == "opaque" and source.kind == "math":
             target.title, starts[source] = source.title.partition(" (")[0], target
-            target.facts = tuple(fact for fact in target.facts if not fact.startswith("reads "))
+            facts = (fact for fact in target.facts if not fact.startswith("reads "))
+            target.facts = (*facts, *(x for x in source.inside if x.startswith("with ")))
     if starts:
         merge_boxes(section, starts)

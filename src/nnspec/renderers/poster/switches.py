@@ -4,22 +4,35 @@ from __future__ import annotations
 
 import re
 
+from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.compiler.ops.activations import Activation
 from nnspec.renderers.poster.arguments import MOST_LISTED
 
 _SWITCH = re.compile(r"(?:(?:with|use|add|apply)_(\w+)|(residual))=((?:true|false)[a-z,/ ]*)")
 
 
-def in_words(fact: str) -> str:
+def is_switch(fact: str) -> bool:
+    return _SWITCH.fullmatch(fact) is not None
+
+
+def in_words(fact: str, block: Graph) -> str:
     """Any other fact stays as it is."""
     if not (found := _SWITCH.fullmatch(fact)):
         return fact
     name, listed = found[1] or found[2], found[3]
+    if "true" in listed and (node := block.nodes.get(name)) and node.calls:
+        name = activation_name(node) or name
     if "/" in listed:  # it differs between the calls of the panel's block
         return f"with {name} in some"
     values = [value == "true" for value in re.findall("true|false", listed)]
     if len(values) == 1:
         return f"{'with' if values[0] else 'no'} {name}"
     return among_copies(f"with {name}", {tuple(values)})
+
+
+def activation_name(node: Node) -> str:
+    """Which says more than `act`."""
+    return node.calls[0].name if isinstance(node.calls[0].target, Activation) else ""
 
 
 def among_copies(phrase: str, patterns: set[tuple[bool, ...]]) -> str:

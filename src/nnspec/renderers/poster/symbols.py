@@ -21,16 +21,20 @@ Column = tuple[int, ...]  # one number, in each call
 
 MOST_LETTERS = 8
 MOST_ROWS = 12
+QUARTER = 0.25  # of a map, whose sides are halved
 # The letters for each kind of size, in order of use.
 WIDTHS, HEIGHTS, ACROSS, COUNTS, SETTINGS = "CDEFG", "HPU", "WQV", "NLT", "ABRSKJ"
-GROUPS = "MTL"  # of tokens, as windows and heads are
+GROUPS = "MTL"  # of tokens, as windows are
+HEADS = "heads"
 
 
 class Symbols(Lister):
-    def __init__(self, images: Images, calls: int) -> None:
+    def __init__(self, images: Images, calls: int, heads: Column = ()) -> None:
         super().__init__(images)
+        self.heads, self.sides = heads, {shape[-2:] for shape in images}
         self.calls = calls
         self.columns: dict[str, Column] = {}
+        self.written: dict[Shape, set[str]] = {}
         self.lister = Lister(images)
 
     def plain(self) -> Lister:
@@ -60,6 +64,9 @@ class Symbols(Lister):
         return NUMBER.sub(lambda _: written.pop(0), each[0])
 
     def shape(self, shapes: Sequence[Shape]) -> str:
+        texts = set.intersection(*(self.written.get(shape, set()) for shape in shapes))
+        if len(shapes) != self.calls and len(set(shapes)) > 1 and len(texts) == 1:
+            return texts.pop()  # for a step that only some calls have
         if len(shapes) != self.calls or len(set(shapes)) == 1 or not all(shapes):
             return self.lister.shape(shapes)
         if len({len(shape) for shape in shapes}) > 1:
@@ -75,6 +82,8 @@ class Symbols(Lister):
                 written.append(symbol)
             else:
                 return self.lister.shape(shapes)
+        for shape in shapes:
+            self.written.setdefault(shape, set()).add(" × ".join(written))
         return " × ".join(written)
 
     def broadcast(self, shapes: Sequence[Shape]) -> str:
@@ -100,15 +109,22 @@ class Symbols(Lister):
         """What each axis seems to be."""
         if len(axes) == 3 and not self.images.isdisjoint(shapes):
             return [WIDTHS, HEIGHTS, ACROSS]
-        if len(axes) == 3 and len(set(axes[0])) > 1 and exact_ratio(axes[0], axes[1]):
-            return [HEIGHTS, ACROSS, WIDTHS]
+        leading = [GROUPS] * (len(axes) - 3)
+        if leading and all(shape[-2:] in self.sides for shape in shapes) and _grow(*axes[-2:]):
+            return [*leading, WIDTHS, HEIGHTS, ACROSS]
+        if len(axes) >= 3 and _grow(*axes[-3:-1]):
+            return [*leading, HEIGHTS, ACROSS, WIDTHS]
         return [*[GROUPS] * (len(axes) - 2), *[COUNTS][: len(axes) - 1], WIDTHS]
 
     def symbol(self, column: Column, letters: str, beside: list[str]) -> str | None:
         """A formula, or else a new letter. `beside` has those that the same text has used."""
+        if column == self.heads and letters in (GROUPS, SETTINGS):
+            self.columns[HEADS] = column
+            return HEADS
         # A square map is still H × W.
         own = {letter: known for letter, known in self.columns.items() if letter in letters}
         others = {letter: known for letter, known in self.columns.items() if letter not in own}
+        others.pop(HEADS, None)
         used = "".join(beside)
         unused = dict(sorted(others.items(), key=lambda pair: pair[0] in used))
         pools = [own] if letters in (HEIGHTS, ACROSS) else [own, unused]
@@ -135,6 +151,11 @@ class Symbols(Lister):
         return Table([[*self.columns, "Runs"], *rows], None)
 
 
+def _grow(first: Column, second: Column) -> bool:
+    """Whether they change in step, as the sides of a map do."""
+    return len(set(first)) > 1 and exact_ratio(first, second) is not None
+
+
 def _equals(column: Column, known: dict[str, Column]) -> Iterator[str]:
     return (letter for letter, other in known.items() if other == column)
 
@@ -152,8 +173,11 @@ def _multiples(column: Column, known: dict[str, Column]) -> Iterator[str]:
 
 def _products(column: Column, known: dict[str, Column]) -> Iterator[str]:
     for a, b in combinations(known, 2):
-        if column == tuple(map(prod, zip(known[a], known[b], strict=True))):
+        ratio = exact_ratio(column, tuple(map(prod, zip(known[a], known[b], strict=True))))
+        if ratio == 1:
             yield a + b
+        elif ratio == QUARTER and a in HEIGHTS and b in ACROSS:
+            yield f"{a}{b}/4"
 
 
 def _offsets(column: Column, known: dict[str, Column]) -> Iterator[str]:

@@ -18,9 +18,9 @@ from nnspec.renderers.poster.variants import Family, outline, unlisted_differenc
 
 VIEWS = ("poster", "overview", "family", "figure")
 COUNTING = (
-    "Shapes leave the batch axis out. FLOPs are twice the multiply-adds of convolutions and"
-    " matrix products, for one unfused sample. Shared weights count once as parameters, and"
-    " at every call as FLOPs."
+    "Shapes leave out the batch, which is dim 0. FLOPs are twice the multiply-adds of"
+    " convolutions and matrix products, for one unfused sample. Shared weights count once as"
+    " parameters, and at every call as FLOPs."
 )
 
 
