@@ -492,3 +492,14 @@ def test_a_constant_mask_of_the_later_keys_is_causal_attention(diagonal, is_caus
     module.mask = torch.full((6, 6), -torch.inf).triu(diagonal)
     assert ("is_causal" in str(imported(module, (6, 8)))) == is_causal
     assert ("causal" in " ".join(picture_of(module, 6, 8).lines)) == is_causal
+
+
+def test_both_sides_are_read_where_a_square_image_shrinks_to_a_few_cells():
+    def resized(self, x):
+        fine = self.down(x)
+        return fine + F.interpolate(fine.mean((2, 3), keepdim=True), size=fine.shape[2:])
+
+    module = Wrap(resized, down=nn.Conv2d(2, 2, 1, stride=128))
+    arch, wide = import_whole(module, torch.rand(1, 2, 256, 256)), torch.rand(1, 2, 256, 900)
+    assert "shape[3]" in arch.text
+    torch.testing.assert_close(built(arch, module)(wide), module(wide))

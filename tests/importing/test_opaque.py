@@ -144,3 +144,26 @@ def test_the_head_after_each_samples_proposals_is_written_out():
     assert list(arch.checked.outputs) == ["scores"]
     assert arch.opaque == ["proposals.best"]
     assert "Runs argsort." in arch.svg()
+
+
+class MaskHead(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(4, 4), nn.ReLU(), nn.Linear(4, 4), nn.ReLU())
+
+
+class Segmenter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Softplus()
+        self.mask_head, self.predictor = MaskHead(), nn.Linear(4, 3)
+
+    def forward(self, x):
+        kept = [rows[rows.sum(-1) > 0] for rows in self.stem(x)]
+        masks = self.predictor(self.mask_head(torch.cat(kept)))
+        return [{"masks": own} for own in masks.split([len(rows) for rows in kept])]
+
+
+def test_each_module_after_a_selection_is_a_node_that_lists_its_layers():
+    arch = nnspec.from_module(Segmenter(), torch.rand(1, 8, 4))
+    assert {"mask_head", "predictor"} < set(arch.opaque)
+    assert "Runs 2 × (Linear, ReLU). Gives n × 4." in arch.text

@@ -81,7 +81,8 @@ class Contents:
         """For a module that works on a selection, whose count varies."""
         result, *others = self.regions.results(self.region)
         shape = facts(result).shape or ()
-        is_counted = self.region.call and not others and result in self.regions.counted
+        is_counted = self.regions.counted and not self.regions.fold(result)
+        is_counted = is_counted and self.region.call and not others
         return f"Gives n × {show_shape(shape[1:])}." if is_counted and shape[1:] else ""
 
 

@@ -190,7 +190,7 @@ def _regrouping(block: Graph) -> list[str]:
         return []
     old, new = sources[0].shape, first.operands[0].shape
     is_joined = old and new and prod(old) == prod(new) and new[-1] == 4 * old[-1]
-    return ["join 4 neighbours"] if is_joined else []
+    return ["join 4 neighbours"] if is_joined and 4 not in old[:-1] else []  # or it joins heads
 
 
 def is_residual(node: Node, block: Graph) -> bool:

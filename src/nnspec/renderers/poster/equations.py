@@ -13,6 +13,7 @@ from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.graph.modes import SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
+from nnspec.compiler.ops.indexing import MaskedFill
 from nnspec.compiler.ops.joining import Select, Slice
 from nnspec.renderers.poster.kinds import block_title, sole_convolution
 from nnspec.renderers.poster.remembering import per_graph
@@ -20,7 +21,9 @@ from nnspec.renderers.poster.remembering import per_graph
 LONGEST, SHORT = 90, 16  # letters: of a line, and of a term that can be written twice
 MOST_STEPS, MOST_LINES, MOST_LAYERS = 24, 2, 3
 LARGEST_SEARCHED = 100  # nodes
-SUM, PRODUCT, ATOM = range(3)  # how tightly a term holds together
+CHOICE, TEST, SUM, PRODUCT, ATOM = range(5)  # how tightly a term holds together
+TESTS = {"Gt": ">", "Ge": "≥", "Lt": "<", "Le": "≤", "Eq": "==", "Ne": "≠"}
+TESTS |= {"LogicalAnd": "and", "LogicalOr": "or"}
 SIGNS = {"Add": ("+", SUM), "Sub": ("−", SUM), "Mul": ("·", PRODUCT), "Div": ("/", PRODUCT)}
 PIECES = ("Unbind", "Chunk", "Split")
 PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Reshape", "Dropout")
@@ -66,7 +69,7 @@ def _lines(block: Graph, known: dict[str, Term]) -> str:
     text = "; ".join(lines) if lines[1:] else lines[0].partition(" = ")[2]
     text = ", where ".join(filter(None, [text, " and ".join(speller.definitions)]))
     # Layers in a row read better as a list.
-    is_worth_it = re.search(" [+−·/] ", text) or (not speller.layers and text.count("(") > 1)
+    is_worth_it = re.search(" ([+−·/]|if) ", text) or (not speller.layers and text.count("(") > 1)
     is_short = speller.layers <= MOST_LAYERS and len(text) <= LONGEST * MOST_LINES
     return text if is_worth_it and is_short else ""
 
@@ -205,6 +208,15 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         return Term(f"{terms[0].within(ATOM)}[{bounds[0]}:{bounds[1]}]")
     if isinstance(op, Select) and op.dim == 1:
         return Term(f"{terms[0].within(ATOM)}[{op.index}]")
+    if name in TESTS:
+        other = getattr(op, "other", None)
+        sides = terms if other is None else [terms[0], _number(other)]
+        return Term(f" {TESTS[name]} ".join(side.within(SUM) for side in sides), TEST)
+    if name == "LogicalNot":
+        return Term(f"not {terms[0].within(ATOM)}", TEST)
+    if isinstance(op, MaskedFill):
+        kept, test = (term.within(TEST) for term in terms)
+        return Term(f"{_number(op.value).text} if {test} else {kept}", CHOICE)
     if name == "Neg":
         return Term(f"−{terms[0].within(ATOM)}", SUM)
     is_function = (op.kind in ("math", "activation") and name != "Choose") or name == "Concat"

@@ -1,0 +1,46 @@
+"""A mask that can hide nothing is left out, and any other stays."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.importing import Wrap, built, import_whole, imported, ops
+from torch import nn
+
+
+def all_ops(spec):
+    return {op for graph in (spec, *spec.get("blocks", {}).values()) for op in ops(graph)}
+
+
+def padding_of(x, fill):
+    mask = torch.full((len(x), 16, 16), fill)
+    return F.interpolate(mask[None].float(), size=x.shape[-2:])[0].bool()
+
+
+@pytest.mark.parametrize("fill", [False, True])
+def test_a_resized_mask_of_padding_goes_only_if_it_is_blank(fill):
+    def masked(self, x):
+        x = self.conv(x)
+        return x + x.masked_fill(padding_of(x, fill)[:, None], 0)
+
+    spec = imported(Wrap(masked, conv=nn.Conv2d(2, 2, 1)), (2, 8, 8))
+    assert ("MaskedFill" in all_ops(spec)) == fill
+
+
+def test_attention_loses_a_mask_that_allows_everything():
+    def attend(self, x):
+        x = self.fc(x)
+        allowed = ~torch.zeros(len(x), 1, 1, x.shape[2], dtype=torch.bool)
+        return F.scaled_dot_product_attention(x, x, x, allowed)
+
+    spec = imported(Wrap(attend, fc=nn.Linear(4, 4)), (2, 6, 4))
+    [attention] = (x for x in spec["nodes"].values() if x["op"] == "ScaledDotProductAttention")
+    assert len(attention["from"]) == 3
+
+
+def test_a_window_stays_though_it_hides_nothing_of_a_short_text():
+    def windowed(self, x):
+        return self.fc(x).masked_fill((torch.arange(x.shape[1]) >= 500)[:, None], 0)
+
+    module = Wrap(windowed, fc=nn.Linear(4, 4))
+    model, long = built(import_whole(module, torch.rand(1, 6, 4)), module), torch.rand(2, 600, 4)
+    torch.testing.assert_close(model(long), module(long))
