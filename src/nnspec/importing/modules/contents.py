@@ -81,9 +81,9 @@ class Contents:
         """For a module that works on a selection, whose count varies."""
         result, *others = self.regions.results(self.region)
         shape = facts(result).shape or ()
-        is_counted = self.regions.counted and not self.regions.fold(result)
-        is_counted = is_counted and self.region.call and not others
-        return f"Gives n × {show_shape(shape[1:])}." if is_counted and shape[1:] else ""
+        if others or not (self.region.call and self.regions.counted) or self.regions.fold(result):
+            return ""
+        return f"Gives n × {show_shape(shape[1:])}." if shape[1:] else ""
 
 
 def _class_name(call: ModuleCall) -> str:
