@@ -16,6 +16,7 @@ from nnspec.importing.recover.steps import Program, Scope, ScopedPort, ScopedSte
 CROWDED = 200  # steps and calls, with each class counted once
 FEWEST_STEPS, FEWEST_WITH_ROOM, FEWEST_SUMS = 5, 9, 2
 CHOICES = ("TopK", "Sort", "Argsort", "Argmax", "Gather")  # which a reader looks for
+BOX_DELTAS = "apply_box_deltas", "Shifts the centres, and scales the sizes."
 
 
 def fold_arithmetic(program: Program) -> None:
@@ -41,8 +42,9 @@ def fold_arithmetic(program: Program) -> None:
             telling = (x for x in options if x[:1].isalpha() and not VAGUE.fullmatch(x))
             is_weighted = last.op_name == "Sum" and any(x.op_name == "Mul" for x in steps)
             name = next(telling, "weighted_sum" if is_weighted else "arithmetic")
-            name = "apply_box_deltas" if _moves_boxes(steps) else name
-            function = Scope(owner.path, number, (owner.class_id, name), name, kind="function")
+            name, doc = BOX_DELTAS if _moves_boxes(steps) else (name, "")
+            class_id = owner.class_id, name
+            function = Scope(owner.path, number, class_id, name, kind="function", doc=doc)
             enclose(steps, last.scope, function)
 
 

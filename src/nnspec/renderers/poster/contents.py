@@ -132,7 +132,8 @@ def _inside(block: Graph, title: str, described: bool) -> list[str]:
     for step, caption in zip(steps, step_captions(steps), strict=True):
         if step not in layers:
             if caption.facts:
-                found.append(" ".join([caption.title.lower(), *caption.facts]))
+                word = caption.title.lower() if caption.title.istitle() else caption.title
+                found.append(" ".join([word, *caption.facts]))
             continue
         name = caption.title
         if isinstance(op := step.target, Convolution) and op.groups == 1 and op.window() in title:

@@ -76,12 +76,8 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
         if block in twins and len(twins) > 1:
             number = twins.index(block) + 1
             label = f"{label} ({number})" if block.role.isdigit() else block.role + label
-        kin = {len(x.input_names) for x in blocks if x.plain_name == block.plain_name}
-        is_told = len({len(x.input_names) for x in twins}) == len(twins)
-        if (told := _by_ports(block, blocks)) and not block.role.isalpha():
-            label = told
-        elif len(kin) > 1 and len(twins) > 1 and is_told and not block.role.isalpha():
-            label = f"{block.plain_name} ({count(len(block.input_names), 'input')})"
+        if not block.role.isalpha() and (ports := _telling_ports(block, blocks, twins)):
+            label = f"{block.plain_name} ({ports})"
         elif block in twins and block.role.isdigit() and len(twins) > 1:
             levels = [{level_of(call.outputs[0], call) for call in x.calls} for x in twins]
             if all(len(x) == 1 and None not in x for x in levels) and levels[0] != levels[1]:
@@ -91,18 +87,18 @@ def labels(blocks: list[Block], panels: Collection[Block]) -> dict[Block, str]:
     return found
 
 
-def _by_ports(block: Block, blocks: list[Block]) -> str:
-    """For a class that is used on ever more levels of a pyramid, side by side."""
+def _telling_ports(block: Block, blocks: list[Block], twins: list[Block]) -> str:
+    """How many inputs it has, or streams if its class runs on ever more levels of a pyramid."""
     members = {call.member for call in block.calls}
     kin = [x for x in blocks if x.class_key == block.class_key and x.calls[0].member in members]
     ports = {(len(x.input_names), len(x.outputs)) for x in kin}
     body = block.calls[0]
     are_maps = len({level_of(port, body) for port in body.inputs} - {None}) > 1
-    if not (are_maps and 2 < len(ports) == len(kin)) or body.scope.is_turn:
-        return ""
     inputs, outputs = len(block.input_names), len(block.outputs)
-    ends = f"{inputs} streams" if inputs == outputs else f"{inputs} streams to {outputs}"
-    return f"{block.plain_name} ({ends})"
+    if are_maps and 2 < len(ports) == len(kin) and not body.scope.is_turn:
+        return f"{inputs} streams" if inputs == outputs else f"{inputs} streams to {outputs}"
+    is_told = 1 < len({len(x.input_names) for x in twins}) == len(twins)
+    return count(inputs, "input") if is_told else ""
 
 
 def node_labels(block: Block) -> dict[Node, str]:

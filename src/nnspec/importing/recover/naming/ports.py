@@ -111,15 +111,7 @@ class PortNames:
         if items and len(names) > 1:
             for place, name in zip(items, self._item_names(block, items), strict=True):
                 names[place] = name
-        if not once and any(map(_PLACED.fullmatch, names[1:])):
-            scales = (_by_scale(block, place) for place in range(len(names)))
-            names = [scale or name for scale, name in zip(scales, names, strict=True)]
-        names = _without_lone_numbers(names)
-        if body.scope.is_turn:
-            names = _for_any_turn(names, block)
-        if body.scope.is_turn and all(re.search(r"_\d$", name) for name in names):
-            levels = _pyramid([call.inputs for call in block.calls], block)
-            names = [f"p{level}" for level in levels] or names
+        names = _for_any_call(names, block)
         for place in _states(block):
             names[place] = "state"
         own, names = {node.key.hint for node in block.nodes}, list(map(undetached, names))
@@ -166,6 +158,19 @@ class PortNames:
         is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _for_any_call(names: list[str], block: Block) -> list[str]:
+    """Without the numbers of a list's items, where those are true of the first call alone."""
+    if not _is_called_once(block) and any(map(_PLACED.fullmatch, names[1:])):
+        names = [_by_scale(block, place) or name for place, name in enumerate(names)]
+    names = _without_lone_numbers(names)
+    if not block.calls[0].scope.is_turn:
+        return names
+    names = _for_any_turn(names, block)
+    are_items = all(re.search(r"_\d$", name) for name in names)
+    levels = _pyramid([call.inputs for call in block.calls], block) if are_items else []
+    return [f"p{level}" for level in levels] or names
 
 
 def _for_any_turn(names: list[str], block: Block) -> list[str]:
