@@ -105,7 +105,8 @@ def import_family(kind, most_sizes):
     image = side if isinstance(side, tuple) else (side, side)
     more = [torch.rand(1, 3, 48, 320)] if kind.DEFAULT_TASK == "ocr" else []
     if kind.FAMILY in TWO_TOWERS:
-        towers = network(kind, sizes[0]).model
+        with torch.device("meta"):
+            towers = network(kind, sizes[0]).model
         more = [torch.randint(100, (1, getattr(towers, "text", towers).context_length))]
     name, failures = kind.__name__.removeprefix("Libre"), []
     for shape in ((3, *image), (4, *image), (16, 3, *image)):  # or with a mask, or as a clip

@@ -246,3 +246,12 @@ def test_a_module_that_refuses_float64_is_proved_in_float32():
 
 def test_a_model_that_only_returns_its_input_is_drawn():
     assert "Identity" in import_whole(nn.Identity(), torch.rand(1, 4)).svg()
+
+
+@pytest.mark.parametrize("leftover", [math.nan, -math.inf])
+def test_a_parameter_that_was_never_filled_does_not_spoil_the_proof(leftover):
+    module = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 2))
+    module[0].weight.data[0] = leftover
+    before = module[0].weight.clone()
+    assert nnspec.from_module(module, torch.rand(1, 4), strict=True).difference < 1e-8
+    torch.testing.assert_close(module[0].weight, before, equal_nan=True)

@@ -60,7 +60,7 @@ def with_training_notes(draft: Draft) -> Draft:
         return draft
     log.info("comparing a step of training")
     compared = draft.small or draft
-    trial = min(compared.proof.trials, key=lambda x: (not x.weights, _numbers_in(x)))
+    trial = min(compared.proof.trials, key=lambda x: (-len(x.weights), _numbers_in(x)))
     if _numbers_in(trial) > LARGEST_STEP and trial.batch > 1:
         trial = compared.proof.subject.with_one_sample(trial)
     training = runs.training

@@ -162,7 +162,7 @@ def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
     module = runs.subject.module
     return Origin(
         root=scope_of(runs.saved.path(""), module),
-        source=f"{type(module).__module__}.{type(module).__name__}",
+        source=f"{type(module).__module__}.{type(module).__name__}".removeprefix("__main__."),
         input_names=runs.subject.example.names,
         saved_keys=list(runs.saved.state),
         tied_keys=runs.saved.tied_keys(),

@@ -40,18 +40,19 @@ def first_run(module: nn.Module, example: Example, way: Way) -> tuple[Subject, T
     """With the module's own weights. Raises the module's error if it refuses the example itself."""
     axes, variation = _batch_axes(module, example), way.variation
     subject = Subject(module, example, axes, constructs=way.constructs, weightless=way.weightless)
+    weights = subject.unfilled_weights()
     for shapes in _smaller(subject.shapes) if way.may_shrink else ():
         with suppress(RunError):
             small = replace(subject, smaller=shapes)
-            return small, small.run(small.shapes, 1, {}, variation)
+            return small, small.run(small.shapes, 1, weights, variation)
     for other in (subject, replace(subject, noisy=False), replace(subject, float64=False)):
         for batch in (1, BATCH + 1) if other.has_batch else (1,):  # some squeeze a batch of 1 away
             with suppress(RunError):
-                return other, other.run(other.shapes, batch, {}, variation)
+                return other, other.run(other.shapes, batch, weights, variation)
     as_given = replace(
         subject, batch_axes=(None,) * len(example.tensors), float64=False, noisy=False
     )
-    return as_given, as_given.run(as_given.shapes, 1, {}, variation)
+    return as_given, as_given.run(as_given.shapes, 1, weights, variation)
 
 
 def _smaller(shapes: list[Shape]) -> Iterator[tuple[Shape, ...]]:

@@ -26,6 +26,7 @@ from nnspec.pytorch.modules import typical_weight
 from nnspec.pytorch.sensitive import sensitise
 
 Weights = dict[str, torch.Tensor]
+LARGEST_WEIGHT = 1e12  # that training could have left
 
 
 @dataclass(eq=False)
@@ -173,6 +174,13 @@ class Subject:
             made.append(rows[0] if batch_axis is None else torch.stack(rows, batch_axis))
         return made
 
+    def unfilled_weights(self) -> Weights:
+        """Random ones for the parameters that hold whatever `torch.empty` found in memory."""
+        parameters = list(self.module.named_parameters(remove_duplicate=False))
+        unfilled = {id(x): x for _, x in parameters if self.has_values and _is_unfilled(x)}
+        drawn = {key: _noise(x, seed) / 10 for seed, (key, x) in enumerate(unfilled.items())}
+        return {name: drawn[id(x)] for name, x in parameters if id(x) in drawn}
+
     def sensitive_weights(self, batch: int = BATCH) -> Weights:
         """Random ones that keep each branch strong."""
         if not self.has_values:
@@ -186,6 +194,13 @@ class Subject:
             drawn = named_weights(self.module)
             # Integers and fixed tables are part of the design, and stay as they are.
             return {key: drawn[key].data for key in own if own[key].is_floating_point()}
+
+
+def _is_unfilled(weight: torch.Tensor) -> bool:
+    if not (weight.is_floating_point() and weight.element_size() > 1 and weight.numel()):
+        return False
+    low, high = map(float, weight.detach().aminmax())
+    return not -LARGEST_WEIGHT < low <= high < LARGEST_WEIGHT  # which a NaN fails too
 
 
 def _noise(like: torch.Tensor, seed: int) -> torch.Tensor:
