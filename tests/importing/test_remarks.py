@@ -97,6 +97,16 @@ def test_a_join_that_is_split_again_names_its_parts():
     assert docs(imported(module, (2, 8, 8))) == ["Joins boxes and scores."]
 
 
+def test_a_join_says_nothing_if_its_parts_have_one_name():
+    def levels(self, x):
+        joined = torch.cat([self.first(x), self.second(x)], 1).flatten(2)
+        value = joined.split([4, 3], 1)
+        return torch.cat([value[0].relu(), value[1].sigmoid()], 1)
+
+    module = Wrap(levels, first=nn.Conv2d(2, 4, 1), second=nn.Conv2d(2, 3, 1))
+    assert docs(imported(module, (2, 8, 8))) == []
+
+
 def test_a_module_that_is_only_used_through_a_method_lends_it_its_docstring():
     class Coder(nn.Module):
         """Turns offsets into corners."""

@@ -14,7 +14,7 @@ _TRAILING = re.compile(r"""[^#"']*\S\s+#\s(.*)""")
 _BRANCH = re.compile(r"\s*(if|elif|else|for|while)\b")
 _SHAPES = re.compile(r":? [(\[][^)\]]*,.*[)\]]$")  # that follow the words
 _NUMBERING = re.compile(r"^(step )?\d+[.):] ", re.IGNORECASE)
-_PLAIN = re.compile(r"[A-Za-z][A-Za-z-]+:?( [A-Za-z][A-Za-z-]*[,:]?){1,10}")
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z-]+( [A-Za-z][A-Za-z-]*,?){1,10}:?")
 _OF_THE_CODE = re.compile(
     r"\b(we|our|if|only|not|may|must|should|needs?|because|since|so|case|todo|fixme|note|hack"
     r"|noqa|type|cache|device|dtype|cast|float|contiguous|memory|onnx|export|trac\w+|compat\w*"

@@ -49,7 +49,8 @@ def _name_joined_parts(split: ScopedStep) -> None:
         is_plain = step.op is not None and step.op.kind in ("layout", "join")
         return [port.step for port in step.operands] if is_plain else []
 
-    for step in reachable([split], earlier) if all(names) and len(set(sizes)) > 1 else ():
+    is_telling = all(names) and len(set(names)) == len(names) and len(set(sizes)) > 1
+    for step in reachable([split], earlier) if is_telling else ():
         if step.op_name == "Concat" and [_length(x, step) for x in step.operands] == sizes:
             step.doc = step.doc or f"Joins {', '.join(names[:-1])} and {names[-1]}."
 
