@@ -69,15 +69,6 @@ def network(kind, size):
     return TextReader(model) if kind.DEFAULT_TASK == "ocr" else model
 
 
-def subtitle(kind, task):
-    """The family's own words, unless they are about its wrapper or sizes that may be left out."""
-    about = re.split(r"\.\s|\.$|\n", (kind.__doc__ or "").strip())[0]
-    if not about or re.search("rapper|variants|sizes", about):
-        return f"{task}, without the steps before and after the network."
-    is_said = any(word[:6] in about.lower() for word in re.findall(r"\w{6,}", task.lower()))
-    return about if is_said else f"{task}: {about}"
-
-
 def import_family(kind, most_sizes):
     """Sizes that take another image, or give other outputs, are left out."""
     task, result_name = TASKS["towers" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
@@ -96,7 +87,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = subtitle(kind, task)
+        model.__doc__ = f"{task}, without the steps before and after the network."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)

@@ -76,7 +76,7 @@ def test_calls_that_read_the_same_give_the_same_result(name, write):
     [
         ("AvgPool2d, kernel_size: 1, divisor_override: 3", "k=1, s=1, p=0; divisor_override=3"),
         ("Upsample, scale_factor: 1, mode: bilinear, align_corners: true", "align_corners=true"),
-        ("ScaledDotProductAttention, from: [x, x, x], scale: 0.1", "scale=0.1"),
+        ("ScaledDotProductAttention, from: [x, x, x], scale: 0.1", "scale=0.1; 4 heads"),
         ("Flip, dims: [2]", "Flip; 4 × 4 × 4; dims=[2]"),
         ("Transpose, dim0: 1, dim1: 3", "Transpose; 4 × 4 × 4; dims=[1, 3]"),
         ("Slice, dim: 2, start: 1, step: 2", "Slice (call); 4 × 2 × 4; [1::2]; dim=2"),

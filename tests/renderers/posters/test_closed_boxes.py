@@ -114,3 +114,54 @@ def test_tests_and_masks_are_written_with_their_signs(load):
         gt: {op: Gt, other: 0}, no: {op: LogicalNot}, exp: {op: Exp, from: x},
         fill: {op: MaskedFill, from: [exp, no], value: -5}"""
     assert "−5 if not (x > 0) else exp(x)" in words(load(closed([4], nodes)), "a")
+
+
+@pytest.mark.parametrize(("values", "is_across"), [("memory", True), ("sum", False)])
+def test_attention_says_if_it_reads_another_input(load, values, is_across):
+    arch = load(f"""
+    inputs: {{x: [5, 4], memory: [5, 4]}}
+    nodes:
+      sum: {{op: Add, from: [x, memory]}}
+      a:   {{op: Mix, from: [x, sum, {values}]}}
+    blocks:
+      Mix:
+        poster: {{draw: box}}
+        inputs: [a1, a2, a3]
+        nodes:
+          attend: {{op: ScaledDotProductAttention, from: [a1, a2, a3]}}
+          out:    {{op: Linear, out_features: 4}}
+    """)
+    assert ("cross-attention" in words(arch, "a")) == is_across
+
+
+def test_bare_attention_counts_its_heads(load):
+    nodes = "{a: {op: ScaledDotProductAttention, from: [x, x, x]}}"
+    assert "3 heads" in words(load(f"inputs: {{x: [3, 5, 4]}}\nnodes: {nodes}"), "a")
+
+
+def test_a_formula_stands_for_a_doc_that_is_too_long_to_show(load):
+    nodes = """
+        up: {op: Conv2d, out_channels: 8, kernel_size: 1}, halves: {op: Chunk, chunks: 2, dim: 1},
+        mix: {op: Conv2d, from: halves.1, out_channels: 4, kernel_size: 3, padding: 1, groups: 4},
+        act: {op: SiLU, from: halves.0}, mul: {op: Mul, from: [act, mix]},
+        down: {op: Conv2d, out_channels: 4, kernel_size: 1}"""
+    spec = closed([4, 8, 8], nodes).replace("{poster:", f"{{doc: {'words ' * 20}, poster:")
+    assert "silu(halves[0]) · depthwise Conv2d 3×3(halves[1])" in words(load(spec), "a")
+
+
+def test_strides_and_levels_are_listed_as_they_are_read(load):
+    arch = load("""
+    inputs: {x: [2, 8, 8]}
+    nodes: {a: {op: Unit, n: 1}, b: {op: Unit, n: 2}, c: {op: Unit, n: 2}}
+    blocks:
+      Unit:
+        params: {n: 1}
+        nodes:
+          conv: {op: Conv2d, out_channels: 2, kernel_size: 1, stride: n}
+          rows: {op: Flatten, start_dim: 2}
+          fc:   {op: Softmax, dim: 1}
+          back: {op: Unflatten, dim: 2, unflattened_size: ["conv.shape[2]", -1]}
+          mix:  {op: Conv2d, out_channels: 2, kernel_size: 1}
+    """)
+    said = " ".join(Picture(arch.svg()).lines)
+    assert "s=1 or 2" in said and "2 × (64 / 16 / 4)" in said

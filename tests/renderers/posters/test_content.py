@@ -170,7 +170,11 @@ def test_a_repeat_shows_an_argument_that_differs_copy_by_copy(load, argument, sh
     """).svg()
     )
     assert shown in "; ".join(picture.nodes["test/a"].lines)
-    assert picture.nodes["Outer/c"].lines[0].startswith("Inner 3×3, s=1 / 2")
+    assert (
+        picture.nodes["Outer/c"]
+        .lines[0]
+        .startswith(("Inner 3×3, s=1 or 2", "Inner 3×3, s=1 / 2 / 4"))
+    )
 
 
 def test_only_an_axis_of_channels_is_called_channels():

@@ -8,7 +8,8 @@ from functools import lru_cache
 LONGEST_DOC = 140
 _OF_THE_CODE = re.compile(
     r"\w-compatible|\b(docstring|naming|original implementation|submodules?|wrapper)\b"
-    r"|\b(backends?|configurable|frameworks?|native equivalent|portable|to be used|upstream)\b"
+    r"|\b(backends?|configurable|frameworks?|native equivalent|portable|upstream)\b"
+    r"|\b(is used in|to be used)\b"
     r"|\b(checkpoint|weight) keys|\bkey layout|\.\w+ (names|keys)|\w=(True|False)",
     re.IGNORECASE,
 )

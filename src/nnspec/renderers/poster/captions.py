@@ -13,6 +13,7 @@ from nnspec.compiler.ops.sources import Constant, Parameter
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import brief, full_caption, step_captions
 from nnspec.renderers.poster.contents import (
+    LONGEST_DOC,
     MOST_CLOSED,
     closed_facts,
     few_layers,
@@ -21,8 +22,6 @@ from nnspec.renderers.poster.contents import (
 from nnspec.renderers.poster.kinds import block_title, kind_of
 from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, drawn_as, own_words
-
-LONGEST_DOC = 100  # letters, beside what a closed box holds
 
 
 class Words(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
-from nnspec.renderers.poster.kinds import kind_of, sole_convolution
+from nnspec.renderers.poster.kinds import is_depthwise, kind_of, sole_convolution
 from nnspec.renderers.poster.roles import shown_name
 
 MOST_LINKS = 5
@@ -58,6 +58,6 @@ def _convolution(call: Call) -> Convolution | None:
 def _link_text(call: Call, usual_name: str, is_first: bool) -> str:
     if (op := _convolution(call)) is None:
         return shown_name(call).partition(" (")[0]
-    grouping = "" if op.groups == 1 else "depthwise" if op.groups == op.out_channels else "grouped"
+    grouping = "" if op.groups == 1 else "depthwise" if is_depthwise(op) else "grouped"
     name = shown_name(call) if is_first or shown_name(call) != usual_name else ""
     return " ".join(filter(None, [name, grouping, op.window().replace(",", "")]))

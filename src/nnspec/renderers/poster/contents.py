@@ -18,7 +18,14 @@ from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.chains import chain_text
 from nnspec.renderers.poster.equations import equation
-from nnspec.renderers.poster.kinds import block_title, computed_kernel, grouped, kind_of, step_count
+from nnspec.renderers.poster.kinds import (
+    block_title,
+    computed_kernel,
+    grouped,
+    is_depthwise,
+    kind_of,
+    step_count,
+)
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import tells_role
 from nnspec.renderers.poster.sketch import drawn_as, own_words, substance
@@ -27,6 +34,7 @@ MOST_STEPS = 100  # that are read in a closed block, whose nested calls may numb
 MOST_CLOSED = 4  # params, and settings of its steps, on a box that a hint has closed
 PLUMBING = ("layout", "weights", "join", "math")
 MOST_NAMED, MOST_ROLES = 6, 3
+LONGEST_DOC = 100  # letters, beside what a closed box holds
 LONGEST_BESIDE_A_DOC = 75  # letters
 LARGEST_OPENED = 1000  # nodes
 JOINS = ("Add", "Concat")
@@ -88,7 +96,8 @@ def _summary(block: Graph, title: str) -> list[str]:
         return [count(queries[-3], "head"), *(["causal"] if is_causal else [])]
     if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
         return []
-    if (line := equation(block)) and not (block.prose.doc and len(line) > LONGEST_BESIDE_A_DOC):
+    has_doc = 0 < len(block.prose.doc or "") <= LONGEST_DOC  # a longer one is left out
+    if (line := equation(block)) and not (has_doc and len(line) > LONGEST_BESIDE_A_DOC):
         return line.split("; ")
     is_said = step_count(block) == 1 or kind_of(block) in ("conv", "norm")
     return [] if is_said else layers_in(block)
@@ -116,7 +125,7 @@ def _layer_over_items(block: Graph) -> list[str]:
 def _short_title(call: Call) -> str:
     """With its kernel, if it is a convolution."""
     if isinstance(call.target, Convolution):
-        return f"{call.name} {call.target.window()}"
+        return f"{'depthwise ' * is_depthwise(call.target)}{call.name} {call.target.window()}"
     title = (
         grouped(block_title(call.target)[0], call.target)
         if isinstance(call.target, Graph)

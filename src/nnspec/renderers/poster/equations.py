@@ -15,7 +15,7 @@ from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution
 from nnspec.compiler.ops.indexing import MaskedFill
 from nnspec.compiler.ops.joining import Select, Slice
-from nnspec.renderers.poster.kinds import block_title, sole_convolution
+from nnspec.renderers.poster.kinds import block_title, is_depthwise, sole_convolution
 from nnspec.renderers.poster.remembering import per_graph
 
 LONGEST, SHORT = 90, 16  # letters: of a line, and of a term that can be written twice
@@ -163,7 +163,7 @@ class _Speller:
 def _layer_name(op: Op) -> str:
     if not isinstance(op, Convolution) or max(op.each("kernel_size")) == 1:
         return op.op_name
-    kind = "depthwise " if op.groups == op.out_channels > 1 else ""
+    kind = "depthwise " if is_depthwise(op) else ""
     return f"{kind}{op.op_name} {op.window()}"
 
 

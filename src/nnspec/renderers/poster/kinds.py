@@ -112,5 +112,8 @@ def grouped(title: str, block: Graph) -> str:
     conv = sole_convolution(block)
     if conv is None or conv[0].groups == 1:
         return title
-    is_depthwise = conv[0].groups == conv[0].out_channels
-    return title.replace(" ", " depthwise " if is_depthwise else " grouped ", 1)
+    return title.replace(" ", " depthwise " if is_depthwise(conv[0]) else " grouped ", 1)
+
+
+def is_depthwise(op: Convolution) -> bool:
+    return op.groups == op.out_channels > 1

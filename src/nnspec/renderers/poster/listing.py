@@ -42,7 +42,7 @@ class Lister:
             self.orders[groups] = firsts
         return [texts[call] for call in self.orders[groups]]
 
-    def text(self, texts: Iterable[str]) -> str:
+    def text(self, texts: Iterable[str], ascending: bool = True) -> str:
         """The texts as one, with what they have in common said once."""
         each = list(map(cleaned, texts))
         if len(set(each)) <= 1:
@@ -50,7 +50,7 @@ class Lister:
         pieces = [_SETTINGS.split(text) for text in each]
         if len({len(own) for own in pieces}) == 1 < len(pieces[0]) and _pair_off(pieces):
             return ", ".join(map(self.text, zip(*pieces, strict=True)))
-        rows = [_TOKEN.findall(text) for text in self.ordered(each)]
+        rows = [_TOKEN.findall(text) for text in self.ordered(each, ascending)]
         room = max(0, min(map(len, rows)) - 1)
         head = min(room, _in_common(rows))
         tail = min(room - head, _in_common([row[::-1] for row in rows]))
@@ -62,6 +62,8 @@ class Lister:
         else:
             middles.sort(key=_numbers_in)
             middle = f"{middles[0]} … {middles[-1]}"
+        if middle == "1 / 2" and rows[0][:head][-2:] in (["s", "="], ["stride", "="]):
+            middle = "1 or 2"  # and not a stride of a half
         return "".join([*rows[0][:head], middle, *rows[0][len(rows[0]) - tail :]])
 
     def values(self, values: Sequence[Value]) -> list[str]:
@@ -84,13 +86,14 @@ class Lister:
             if not self.images.isdisjoint(shapes) and (len(distinct) > 2 or counts[0] > 1):
                 if counts[0] > MOST:
                     self.channel_ranges += 1
-                return f"{self.text(axes[0])} channels"
+                return f"{self.text(axes[0])} channel{'s' * (set(axes[0]) != {'1'})}"
             if len(distinct) > 2 and counts.count(1) == len(axes) - 1:
                 if len(distinct) > MOST:
                     self.shape_ranges += 1
+                ascending = distinct != sorted(distinct, reverse=True)  # unlike a pyramid's levels
                 form = "{}" if len(axes) == 1 else "({})"
                 return " × ".join(
-                    axis[0] if count == 1 else form.format(self.text(axis))
+                    axis[0] if count == 1 else form.format(self.text(axis, ascending))
                     for axis, count in zip(axes, counts, strict=True)
                 )
         if len(distinct) == 2:

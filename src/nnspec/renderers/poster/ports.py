@@ -6,14 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from nnspec.compiler.graph.checked import Graph, Node
-from nnspec.core.walks import reachable
+from nnspec.compiler.graph.checked import Graph
+from nnspec.renderers.poster.attending import attention_in, parts_played
 from nnspec.renderers.poster.content import Box, Edge, Section, WireName
 from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
 from nnspec.renderers.poster.wires import MANY, Path, result_names
 
-ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
 LONGEST_NAME = 28  # letters
 _DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{3,}\d")
 
@@ -43,7 +42,7 @@ def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     """`bundles` has the results in each wire that carries several."""
     feeds = _feeds(section)
     found = [name for box, edges in feeds.items() for name in _operands(box, edges)]
-    at_attention = {name.edge for name in found if _attention_in(name.edge.target)}
+    at_attention = {name.edge for name in found if attention_in(name.edge.target)}
     results = [x for x in _results(section, bundles, feeds) if x.edge not in at_attention]
     known = {(name.edge.source, name.edge.port) for name in results}
     found = [x for x in found if x.edge in at_attention or x.edge[::2] not in known]
@@ -66,43 +65,19 @@ def _tells(name: str) -> bool:
     return 0 < len(name) <= LONGEST_NAME and not _DULL.fullmatch(name)
 
 
-def _attention_in(box: Box) -> Node | None:
-    """Its own node, or the one attention of a closed block."""
-    node = box.members[0][1][-1]
-    if node.calls[0].name in ATTENTIONS and not isinstance(node.calls[0].target, Graph):
-        return node
-    if not isinstance(block := node.calls[0].target, Graph) or drawn_as(block) != "box":
-        return None
-    found = [x for x in block.nodes.values() if x.calls and x.calls[0].name in ATTENTIONS]
-    return found[0] if len(found) == 1 else None
-
-
-def _parts_played(block: Graph, attention: Node) -> dict[str, str]:
-    """For each input, what it becomes in the attention: `q, k`."""
-
-    def sources(name: str) -> list[str]:
-        node = block.nodes.get(name)
-        wires = map(block.origin, node.wires) if node and node.calls else ()
-        return [wire.name for wire in wires if wire]
-
-    wires = zip("qkv", map(block.origin, attention.wires), strict=False)
-    reached = {part: reachable([wire.name], sources) for part, wire in wires if wire}
-    return {x: ", ".join(part for part in reached if x in reached[part]) for x in block.inputs}
-
-
 def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
     """What a box takes each wire as, unless it lists its inputs or the wire has a name."""
     nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
     if len(nodes) != 1 or len(edges) < 2 or (nodes[0].items and not box.looped):
         return
-    block, attention = nodes[0].calls[0].target, _attention_in(box)
+    block, attention = nodes[0].calls[0].target, attention_in(box)
     if attention is nodes[0] and len(edges) == len(nodes[0].wires) >= MANY:
         yield from (WireName(edge, name, True) for edge, name in zip(edges, "qkv", strict=False))
     if not isinstance(block, Graph) or any(fact.startswith("takes ") for fact in box.facts):
         return
     names = _given_inputs(block)
     if attention and len(names) == len(edges):
-        parts = _parts_played(block, attention)
+        parts = parts_played(block, attention)
         if "q, k, v" not in parts.values():
             yield from (WireName(x, parts[y], True) for x, y in zip(edges, names, strict=True))
             return

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from nnspec.compiler.graph.checked import Graph
 from nnspec.core.tensors import Bundle, tensors
+from nnspec.renderers.poster.attending import describe_attention
 from nnspec.renderers.poster.captions import is_tag
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.covering import counterpart
@@ -77,6 +78,7 @@ class Sections:
         gather_terminals(section)
         if not section.flow:
             tag_side_inputs(section)
+        describe_attention(section)
         name_inputs(section)
         name_wires(section, bundles)
         return section

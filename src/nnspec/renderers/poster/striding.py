@@ -52,7 +52,7 @@ def _stride(block: Graph) -> int:
     """Of its first strided convolution, if that is all by which its map shrinks."""
     sources = [x for value in list(block.inputs.values())[:1] for x in tensors(value)]
     shapes = [x.shape for x in (*sources[:1], *tensors(block.result)[:1]) if len(x.shape) == 3]
-    if len(shapes) < 2 or shapes[0][1:] == shapes[1][1:]:
+    if len(shapes) < 2 or len(block.inputs) > 2 or shapes[0][1:] == shapes[1][1:]:
         return 1
     stride = max(_strides_in(block), default=1)
     return stride if shapes[1][1:] == tuple(-(-side // stride) for side in shapes[0][1:]) else 1

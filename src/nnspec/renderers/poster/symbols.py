@@ -40,10 +40,10 @@ class Symbols(Lister):
     def plain(self) -> Lister:
         return self.lister
 
-    def text(self, texts: Iterable[str]) -> str:
+    def text(self, texts: Iterable[str], ascending: bool = True) -> str:
         each = list(map(cleaned, texts))
         if len(each) != self.calls or len({NUMBER.sub("0", text) for text in each}) > 1:
-            return self.lister.text(each)
+            return self.lister.text(each, ascending)
         columns = list(zip(*map(NUMBER.findall, each), strict=True))
         if not all(len(set(texts)) == 1 or "".join(texts).isdigit() for texts in columns):
             return self.lister.text(each)

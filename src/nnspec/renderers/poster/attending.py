@@ -1,0 +1,69 @@
+"""What a box of attention says: its heads, whether it is across, and what its wires become."""
+
+from __future__ import annotations
+
+from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.core.walks import reachable
+from nnspec.renderers.poster.content import Box, Section
+from nnspec.renderers.poster.sketch import drawn_as
+
+ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
+
+
+def describe_attention(section: Section) -> None:
+    boxes = (x for x in section.boxes if x.role == "node" and x.form == "box" and attention_in(x))
+    for box in boxes:
+        said = " ".join([box.title, *box.facts]).lower()
+        heads = {_heads(nodes[-1]) for _, nodes in box.members if nodes}
+        if len(heads) == 1 and min(heads) > 1 and "heads" not in said:
+            box.facts += (f"{min(heads)} heads",)
+        is_a_layer = box.members[0][1][-1].calls[0].parameters > 0
+        if is_a_layer and "cross" not in said and _attends_across(box):
+            box.facts += ("cross-attention",)
+
+
+def attention_in(box: Box) -> Node | None:
+    """Its own node, or the one attention of a closed block."""
+    node = box.members[0][1][-1]
+    if node.calls[0].name in ATTENTIONS and not isinstance(node.calls[0].target, Graph):
+        return node
+    if not isinstance(block := node.calls[0].target, Graph) or drawn_as(block) != "box":
+        return None
+    found = [x for x in block.nodes.values() if x.calls and x.calls[0].name in ATTENTIONS]
+    return found[0] if len(found) == 1 else None
+
+
+def parts_played(block: Graph, attention: Node) -> dict[str, str]:
+    """For each input, what it becomes in the attention: `q, k`."""
+    wires = zip("qkv", map(block.origin, attention.wires), strict=False)
+    reached = {part: _made_from(wire.name, block) for part, wire in wires if wire}
+    return {x: ", ".join(part for part in reached if x in reached[part]) for x in block.inputs}
+
+
+def _made_from(name: str, graph: Graph) -> set[str]:
+    def sources(name: str) -> list[str]:
+        node = graph.nodes.get(name)
+        wires = map(graph.origin, node.wires) if node and node.calls else ()
+        return [wire.name for wire in wires if wire]
+
+    return set(reachable([name], sources))
+
+
+def _heads(node: Node) -> int:
+    call = node.calls[0]
+    is_bare = call.name == ATTENTIONS[0] and not isinstance(call.target, Graph)
+    return call.operands[0].shape[-3] if is_bare and len(call.operands[0].shape) > 2 else 0
+
+
+def _attends_across(box: Box) -> bool:
+    """Whether its queries and its values come from different inputs of the panel."""
+    (graph, nodes), attention = box.members[0], attention_in(box)
+    block, roles = nodes[-1].calls[0].target, ["q", "k", "v"]
+    if isinstance(block, Graph) and attention:
+        roles = list(parts_played(block, attention).values())
+    sources: dict[str, set[str]] = {"q": set(), "v": set()}
+    for role, wire in zip(roles, map(graph.origin, nodes[-1].wires), strict=False):
+        inputs = _made_from(wire.name, graph) & graph.inputs.keys() if wire else set()
+        for part in sources.keys() & role.split(", "):
+            sources[part] |= inputs
+    return all(sources.values()) and sources["q"].isdisjoint(sources["v"])
