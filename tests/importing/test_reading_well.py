@@ -305,3 +305,13 @@ def test_instances_that_differ_only_in_what_they_share_have_one_panel():
     inner = Wrap(lambda m, x: m.a(x) + m.b(x) * m.c(x), a=Twice(), b=Twice(), c=Twice())
     arch = import_whole(nn.Sequential(inner, nn.Linear(4, 4), Squeeze(3)), torch.rand(1, 4))
     assert len(re.findall(r'data-panel="\w*Twice', arch.svg())) == 1
+
+
+def test_attention_is_one_op_though_its_scores_lose_the_axis_of_a_single_head():
+    def attend(self, x):
+        x = self.fc(x)[:, None]
+        scores = (x @ x.relu().transpose(2, 3)).flatten(1, 2)
+        return scores.softmax(-1)[:, None] @ x
+
+    text = str(imported(Wrap(attend, fc=nn.Linear(4, 4)), (5, 4)))
+    assert "ScaledDotProductAttention" in text and "MatMul" not in text

@@ -165,3 +165,34 @@ def test_strides_and_levels_are_listed_as_they_are_read(load):
     """)
     said = " ".join(Picture(arch.svg()).lines)
     assert "s=1 or 2" in said and "2 × (64 / 16 / 4)" in said
+
+
+def test_laterals_drop_to_their_readers_and_tags_feed_them(load):
+    steps = ", ".join(
+        f"side{n}: {{op: Tanh, from: maps.c{n}}}, a{n}: {{op: ReLU, from: sum{n - 1}}},"
+        f" b{n}: {{op: GELU}}, c{n}: {{op: SiLU}}, d{n}: {{op: Exp}}, e{n}: {{op: Sin}},"
+        f" sum{n}: {{op: Add, from: [e{n}, side{n}]}}"
+        for n in (1, 2, 3)
+    )
+    maps = ", ".join(f"c{n}: {{op: Linear, out_features: 4}}" for n in range(4))
+    arch = load(f"""
+    inputs: {{x: [4]}}
+    nodes: {{maps: {{op: Maps}}, sum0: {{op: Cos, from: maps.c0}}, {steps}}}
+    blocks: {{Maps: {{nodes: {{{maps}}}, outputs: [c0, c1, c2, c3]}}}}
+    """)
+    picture = Picture(arch.svg())
+    assert picture.faults() == []
+    assert picture.nodes["test/side3"].area.top > picture.nodes["test/sum2"].area.top
+
+
+def test_those_of_a_stack_that_read_the_same_boxes_share_one(load):
+    fan = ", ".join(
+        f"fc{n}: {{op: Linear, from: parts.{n - 1}, out_features: 2}}" for n in (1, 2, 3)
+    )
+    arch = load(f"""
+    poster: {{stack: [fc]}}
+    inputs: {{x: [6]}}
+    nodes: {{fc0: {{op: Linear, out_features: 6}}, parts: {{op: Chunk, chunks: 3, dim: 1}}, {fan},
+      join: {{op: Concat, from: [fc1, fc2, fc3], dim: 1}}}}
+    """)
+    assert "3 side by side" in words(arch, "fc3") and "side" not in words(arch, "fc0")

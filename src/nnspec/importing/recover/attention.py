@@ -15,6 +15,7 @@ from typing import Any
 from nnspec.compiler.graph.flat import Port
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.core.diagnostics import Fault
+from nnspec.core.tensors import Shape
 from nnspec.importing.recover.steps import Program, ScopedPort, ScopedStep, items, trial_shapes
 
 
@@ -34,8 +35,16 @@ def fold_attention(program: Program) -> None:
             port = step.operands[0]
         return port, scale
 
+    def unreshaped(port: ScopedPort) -> ScopedPort:
+        """Past reshapes that keep the rows, such as one that drops the axis of a single head."""
+        while (step := maker(port, "Flatten", "Unflatten", "Reshape")) and _rows(port) == _rows(
+            step.operands[0]
+        ):
+            port = step.operands[0]
+        return port
+
     def matched(last: ScopedStep) -> tuple[list[ScopedPort], dict[str, Any]] | None:
-        weights, values = last.operands
+        weights, values = unreshaped(last.operands[0]), last.operands[1]
         given, masks = {}, list[ScopedPort]()
         if dropout := maker(weights, "Dropout"):
             weights, given["dropout_p"] = dropout.operands[0], dropout.arguments["p"]
@@ -45,8 +54,11 @@ def fold_attention(program: Program) -> None:
         scores = softmax.operands[0]
         while (added := maker(scores, "Add")) and len(added.operands) == 2:
             scores, masks = added.operands[0], [added.operands[1], *masks]
-        scores, scale = unscaled(scores)
-        if not (product := maker(scores, "MatMul")):
+        scores, scale = unscaled(scores if masks else unreshaped(scores))
+        is_restored = trial_shapes(scores) == trial_shapes(last.operands[0])
+        if not (product := maker(scores, "MatMul")) or not (masks or is_restored):
+            return None
+        if masks and softmax.ports[0].tensor.shape != last.operands[0].tensor.shape:
             return None
         (queries, first), (keys, second) = map(unscaled, product.operands)
         return [queries, keys, values, *masks], given | {"scale": scale * first * second}
@@ -63,6 +75,10 @@ def fold_attention(program: Program) -> None:
         steps.append(step)
     program.steps = steps
     program.prune()
+
+
+def _rows(port: ScopedPort) -> list[Shape]:
+    return [shape[-2:] for shape in trial_shapes(port)]
 
 
 def fold_causal_masks(program: Program) -> None:

@@ -68,9 +68,11 @@ def _tells(name: str) -> bool:
 def _operands(box: Box, edges: list[Edge]) -> Iterator[WireName]:
     """What a box takes each wire as, unless it lists its inputs or the wire has a name."""
     nodes = box.members[0][1] if box.role == "node" and box.form == "box" else []
-    if len(nodes) != 1 or len(edges) < 2 or (nodes[0].items and not box.looped):
+    if not nodes or len(edges) < 2 or (nodes[0].items and not box.looped):
         return
-    block, attention = nodes[0].calls[0].target, attention_in(box)
+    block, attention = nodes[-1].calls[0].target, attention_in(box)
+    if nodes[1:] and not (attention and box.stacked and not box.in_a_row):
+        return
     if attention is nodes[0] and len(edges) == len(nodes[0].wires) >= MANY:
         yield from (WireName(edge, name, True) for edge, name in zip(edges, "qkv", strict=False))
     if not isinstance(block, Graph) or any(fact.startswith("takes ") for fact in box.facts):

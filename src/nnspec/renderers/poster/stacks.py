@@ -11,14 +11,24 @@ from nnspec.renderers.poster.listing import MOST, Lister
 
 
 def stack_boxes(section: Section, stems: Collection[str]) -> None:
-    """They stay apart if another box stands between two of them."""
+    """If another box stands between two of them, only those that read the same boxes stack."""
     for stem in stems:
         boxes = [x for x in section.boxes if x.role == "node" and x.key.rstrip(digits) == stem]
-        if len(boxes) < 2:
-            continue
-        after = _following(section, boxes)
-        if not any(edge.source in after and edge.target in boxes for edge in section.edges):
-            _stack(section, boxes, after)
+        if not _try_to_stack(section, boxes):
+            fans: dict[frozenset[Box], list[Box]] = {}
+            for box in boxes:
+                sources = frozenset(x.source for x in section.edges if x.target is box)
+                fans.setdefault(sources, []).append(box)
+            for fan in fans.values():
+                _try_to_stack(section, fan)
+
+
+def _try_to_stack(section: Section, boxes: list[Box]) -> bool:
+    after = _following(section, boxes)
+    if len(boxes) < 2 or any(x.source in after and x.target in boxes for x in section.edges):
+        return False
+    _stack(section, boxes, after)
+    return True
 
 
 def _following(section: Section, boxes: list[Box]) -> set[Box]:

@@ -128,7 +128,7 @@ def tag_side_inputs(section: Section) -> None:
     tagged: dict[Edge, str] = {}
     ends: dict[Box, list[Edge]] = {}
     taken = {box.title for box in section.boxes if box.form == "tag"}
-    read_again = _inputs_read_again(readers, depths)
+    read_again, lowest = _inputs_read_again(readers, depths), _lowest_rows(feeds, depths)
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
@@ -139,7 +139,7 @@ def tag_side_inputs(section: Section) -> None:
         )
         # The main path goes on through a box's first input.
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
-            far = (x for x in edges if depths[x.target] - depths[source] >= _apart(x, feeds))
+            far = (x for x in edges if lowest[x.target] - depths[source] >= _apart(x, feeds))
             edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
             if source in read_again:
                 edges = readers[source, port]
@@ -156,6 +156,19 @@ def tag_side_inputs(section: Section) -> None:
         tagged |= dict.fromkeys(edges, name)
     if tagged:
         _rewire(section, feeds, tagged, ends)
+
+
+def _lowest_rows(feeds: dict[Box, list[Edge]], depths: dict[Box, int]) -> dict[Box, int]:
+    """The laterals of a pyramid can drop to their readers, once tags feed them."""
+    readers: dict[Box, list[Box]] = {box: [] for box in feeds}
+    for edge in (edge for edges in feeds.values() for edge in edges):
+        readers[edge.source].append(edge.target)
+    lone = (x for x in feeds if len(feeds[x]) == len(readers[x]) == 1)
+    laterals = [x for x in lone if depths[readers[x][0]] - depths[x] > APART]
+    counts = Counter(feeds[x][0].source for x in laterals)
+    return depths | {
+        x: depths[readers[x][0]] - 1 for x in laterals if counts[feeds[x][0].source] >= MANY
+    }
 
 
 def _inputs_read_again(
