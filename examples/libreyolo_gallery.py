@@ -22,7 +22,7 @@ TASKS = {  # for the subtitle, and the name of a lone result
     "detect": ("Object detection", "predictions"),
     "edge": ("Edge detection", "edge_map"),
     "embed": ("Video embedding", "embeddings"),
-    "gaze": ("Gaze estimation from a face crop, as scores for bins of each angle", None),
+    "gaze": ("Gaze estimation (from a face crop to scores for bins of each angle)", None),
     "matte": ("Alpha matting", "matte_logits"),
     "normal": ("Surface normal estimation", "normal_map"),
     "ocr": ("Text detection, then recognition of each crop", None),
@@ -31,7 +31,7 @@ TASKS = {  # for the subtitle, and the name of a lone result
     "restore": ("Image restoration", None),
     "segment": ("Instance segmentation", None),
     "semantic": ("Semantic segmentation", "class_logits_per_pixel"),
-    "towers": ("Zero-shot classification, by the similarity of two embeddings", None),
+    "towers": ("Zero-shot classification by the similarity of two embeddings", None),
 }
 
 
@@ -73,6 +73,7 @@ def import_family(kind, most_sizes):
     """Sizes that take another image, or give other outputs, are left out."""
     task, result_name = TASKS["towers" if kind.FAMILY in TWO_TOWERS else kind.DEFAULT_TASK]
     result_name = "matte" if kind.FAMILY == "vitmatte" else result_name  # which ends in a sigmoid
+    purpose = re.findall("colorization|low-light|super-resolution", kind.__doc__ or "")
 
     def name_results(model, inputs, result):
         if kind.FAMILY in ("ppyoloe", "yolonas"):  # the rest is for the losses, as below
@@ -87,7 +88,7 @@ def import_family(kind, most_sizes):
     def build(size):
         model = network(kind, size)
         model.register_forward_hook(name_results)
-        model.__doc__ = f"{task}, without the steps before and after the network."
+        model.__doc__ = f"{task}{f' ({purpose[0]})' if purpose else ''}: the network alone."
         return model
 
     sides = kind.TASK_INPUT_SIZES.get(kind.DEFAULT_TASK, kind.INPUT_SIZES)
@@ -119,6 +120,7 @@ def main():
     try_ensure_rfdetr()
     kinds = {kind.FAMILY: kind for kind in BaseModel._registry if kind.FAMILY}
     for family in options.families or kinds:
+        torch.manual_seed(0)
         try:
             arch = import_family(kinds[family], options.sizes)
         except Exception as error:  # some need a download, or several inputs

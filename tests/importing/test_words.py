@@ -75,3 +75,11 @@ def test_a_list_of_one_dict_gives_its_keys():
 def test_a_block_that_starts_with_its_norm_is_not_called_post_norm():
     block = unit("A post-norm block.", nn.GroupNorm(2, 4), conv())
     assert "doc" not in imported(nn.Sequential(block, nn.Tanh()), (4, 8, 8))["blocks"]["Unit"]
+
+
+def test_a_convolution_under_spectral_norm_says_so():
+    layer = torch.nn.utils.spectral_norm(nn.Conv2d(4, 4, 3))
+    assert (
+        "spectral norm"
+        in import_whole(nn.Sequential(layer, nn.ReLU()), torch.rand(1, 4, 8, 8)).svg()
+    )

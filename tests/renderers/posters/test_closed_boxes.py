@@ -196,3 +196,21 @@ def test_those_of_a_stack_that_read_the_same_boxes_share_one(load):
       join: {{op: Concat, from: [fc1, fc2, fc3], dim: 1}}}}
     """)
     assert "3 side by side" in words(arch, "fc3") and "side" not in words(arch, "fc0")
+
+
+def test_a_layer_that_only_holds_attention_has_no_q_on_its_wires(load):
+    arch = load("""
+    inputs: {x: [5, 4]}
+    nodes: {near: {op: ReLU}, far: {op: Tanh, from: x}, a: {op: Layer, from: [near, far]}}
+    blocks:
+      Layer:
+        poster: {draw: box}
+        inputs: [a1, a2]
+        nodes:
+          sum: {op: Add, from: [a1, a2]}
+          mix: {op: MultiheadAttention, from: [sum, a1]}
+      MultiheadAttention:
+        inputs: [a1, a2]
+        nodes: {attend: {op: ScaledDotProductAttention, from: [a1, a1, a2]}}
+    """)
+    assert "q, k" not in Picture(arch.svg()).lines

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from nnspec.compiler.graph.checked import Graph, Node
+from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Section
 from nnspec.renderers.poster.sketch import drawn_as
-
-ATTENTIONS = ("ScaledDotProductAttention", "MultiheadAttention")
 
 
 def describe_attention(section: Section) -> None:
@@ -25,12 +24,14 @@ def describe_attention(section: Section) -> None:
 def attention_in(box: Box) -> Node | None:
     """Its own node, or the one attention of a closed block."""
     node = box.members[0][1][-1]
-    if node.calls[0].name in ATTENTIONS and not isinstance(node.calls[0].target, Graph):
-        return node
-    if not isinstance(block := node.calls[0].target, Graph) or drawn_as(block) != "box":
-        return None
-    found = [x for x in block.nodes.values() if x.calls and x.calls[0].name in ATTENTIONS]
+    if not isinstance(block := node.calls[0].target, Graph):
+        return node if _attends(node) else None
+    found = list(filter(_attends, block.nodes.values())) if drawn_as(block) == "box" else []
     return found[0] if len(found) == 1 else None
+
+
+def _attends(node: Node) -> bool:
+    return bool(node.calls) and isinstance(node.calls[0].target, ScaledDotProductAttention)
 
 
 def parts_played(block: Graph, attention: Node) -> dict[str, str]:
@@ -50,9 +51,8 @@ def _made_from(name: str, graph: Graph) -> set[str]:
 
 
 def _heads(node: Node) -> int:
-    call = node.calls[0]
-    is_bare = call.name == ATTENTIONS[0] and not isinstance(call.target, Graph)
-    return call.operands[0].shape[-3] if is_bare and len(call.operands[0].shape) > 2 else 0
+    queries = node.calls[0].operands[0].shape if _attends(node) else ()
+    return queries[-3] if len(queries) > 2 else 0
 
 
 def _attends_across(box: Box) -> bool:

@@ -42,6 +42,10 @@ LAYERS = ("conv", "linear", "norm", "attention", "resample", "opaque")
 # Steps without weights that a reader would look for.
 NOTABLE = {"TopK", "Sort", "Gather", "Softmax", "Sin", "Cos", "Exp", "Log", "Atan2", "Roll"}
 NOTABLE |= {"Cumsum", "SolveTriangular"}
+PARAMETRISATIONS = {  # by the names that PyTorch gives their weights
+    frozenset({"weight_orig", "weight_u", "weight_v"}): "spectral norm",
+    frozenset({"weight_g", "weight_v"}): "weight norm",
+}
 
 
 def closed_facts(block: Graph, title: str) -> list[str]:
@@ -89,8 +93,10 @@ def _summary(block: Graph, title: str) -> list[str]:
     attentions = [x for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if kernel := computed_kernel(block):
         saved = (x.name for x in block.nodes.values() if x.calls and x.calls[0].name == "Parameter")
+        names = [name for name in saved if name != "bias"]
+        made = f"kernel computed from {', '.join(names) or 'constants'}"
         groups = [f"groups={kernel.groups}"] if kernel.groups > 1 else []
-        return [*groups, f"kernel computed from {', '.join(saved) or 'constants'}"]
+        return [*groups, PARAMETRISATIONS.get(frozenset(names), made)]
     if len(attentions) == 1 and len(queries := attentions[0].operands[0].shape) > 2:
         is_causal = attentions[0].arguments.get("is_causal")
         return [count(queries[-3], "head"), *(["causal"] if is_causal else [])]
