@@ -214,3 +214,11 @@ def test_a_layer_that_only_holds_attention_has_no_q_on_its_wires(load):
         nodes: {attend: {op: ScaledDotProductAttention, from: [a1, a1, a2]}}
     """)
     assert "q, k" not in Picture(arch.svg()).lines
+
+
+@pytest.mark.parametrize(
+    ("given", "said"), [("exponent: 2", "(x + 1)^2"), ("base: 2", "2^(x + 1)")]
+)
+def test_a_power_is_written_with_a_sign(load, given, said):
+    nodes = f"add: {{op: Add, other: 1}}, pow: {{op: Pow, {given}}}, sin: {{op: Sin}}"
+    assert f"sin({said})" in words(load(closed([4], nodes)), "a")

@@ -212,6 +212,10 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         other = getattr(op, "other", None)
         sides = terms if other is None else [terms[0], _number(other)]
         return Term(f" {TESTS[name]} ".join(side.within(SUM) for side in sides), TEST)
+    if name == "Pow" and len(terms) == 1:
+        numbers = {key: _number(value) for key, value in call.arguments.items()}
+        base, exponent = (numbers.get(key, terms[0]).within(ATOM) for key in ("base", "exponent"))
+        return Term(f"{base}^{exponent}", PRODUCT)
     if name == "LogicalNot":
         return Term(f"not {terms[0].within(ATOM)}", TEST)
     if isinstance(op, MaskedFill):

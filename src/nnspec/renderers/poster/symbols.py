@@ -61,7 +61,8 @@ class Symbols(Lister):
             if not (symbol := self.symbol(column, letters, written)):
                 return self.lister.text(each)
             written.append(symbol)
-        return NUMBER.sub(lambda _: written.pop(0), each[0])
+        text = NUMBER.sub(lambda _: written.pop(0), each[0])
+        return self.lister.text(each) if text.count(HEADS) > 1 else text
 
     def shape(self, shapes: Sequence[Shape]) -> str:
         texts = set.intersection(*(self.written.get(shape, set()) for shape in shapes))
@@ -118,7 +119,7 @@ class Symbols(Lister):
 
     def symbol(self, column: Column, letters: str, beside: list[str]) -> str | None:
         """A formula, or else a new letter. `beside` has those that the same text has used."""
-        if column == self.heads and letters in (GROUPS, SETTINGS):
+        if column == self.heads and letters not in (HEIGHTS, ACROSS):
             self.columns[HEADS] = column
             return HEADS
         # A square map is still H × W.
