@@ -62,7 +62,7 @@ class Contents:
         public = [name for name in helpers if not name.startswith("_")] or helpers
         public = [name.lstrip("_") for name in dict.fromkeys(public)]
         unsaid = [name for name in kernels if not any(name in other for other in public)]
-        return [*public, *unsaid][:MOST_NAMED]
+        return [*public, *dict.fromkeys(unsaid)][:MOST_NAMED]
 
     def _layers(self) -> list[str]:
         calls = dict.fromkeys(facts(node).stack[-1] for node in self.members)
