@@ -44,3 +44,38 @@ def test_a_window_stays_though_it_hides_nothing_of_a_short_text():
     module = Wrap(windowed, fc=nn.Linear(4, 4))
     model, long = built(import_whole(module, torch.rand(1, 6, 4)), module), torch.rand(2, 600, 4)
     torch.testing.assert_close(model(long), module(long))
+
+
+def test_a_constant_that_follows_the_size_is_no_mask():
+    def scaled(self, x):
+        stride = torch.empty((), dtype=torch.int64).fill_(x.shape[-1] // 2)
+        return self.conv(x) + torch.arange(x.shape[-1]) * stride
+
+    module = Wrap(scaled, conv=nn.Conv2d(2, 2, 1))
+    assert import_whole(module, torch.rand(1, 2, 8, 8)).opaque == []
+
+
+class Masked(nn.Module):
+    def __init__(self, mask):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+        self.register_buffer("mask", mask, persistent=False)
+
+    def forward(self, x):
+        x = self.fc(x)
+        return F.scaled_dot_product_attention(x, x, x, self.mask)
+
+
+@pytest.mark.parametrize("diagonal", [1, 2])
+def test_a_long_table_that_hides_just_the_later_keys_is_causal(diagonal):
+    spec = imported(Masked(torch.full((77, 77), -torch.inf).triu(diagonal)), (2, 77, 4))
+    [attention] = (x for x in spec["nodes"].values() if x["op"] == "ScaledDotProductAttention")
+    assert attention.get("is_causal", False) == (diagonal == 1)
+
+
+@pytest.mark.parametrize(("test", "is_said"), [(torch.le, True), (torch.eq, False)])
+def test_a_mask_says_that_it_is_causal_by_blocks(test, is_said):
+    frames = torch.arange(40) // 8
+    mask = F.pad(test(frames, frames[:, None]), (1, 0, 1, 0), value=True)
+    arch = import_whole(Masked(mask), torch.rand(1, 2, 41, 4))
+    assert ("Block-causal" in arch.svg()) == is_said

@@ -48,6 +48,17 @@ def of_a_branch(self, x):
     return x.transpose(1, 2)
 
 
+def of_the_other_branch(self, x):
+    x = self.fc(x)
+    # Join the clips
+    if x.ndim == 5:
+        x = x.flatten(1, 2)
+        x = x.relu()
+    else:
+        x = x.transpose(1, 2)
+    return x
+
+
 @pytest.mark.parametrize(
     ("function", "kept"),
     [
@@ -57,6 +68,7 @@ def of_a_branch(self, x):
         (of_the_code, []),
         (of_several_lines, []),
         (of_a_branch, []),
+        (of_the_other_branch, []),
     ],
 )
 def test_a_short_comment_on_a_move_is_its_doc(function, kept):
@@ -116,3 +128,17 @@ def test_a_module_that_is_only_used_through_a_method_lends_it_its_docstring():
 
     module = Wrap(lambda self, x: self.coder.corners(self.fc(x)), fc=nn.Linear(4, 4), coder=Coder())
     assert imported(module, (4,))["blocks"]["Corners"]["doc"] == "Turns offsets into corners."
+
+
+def rotate(x):
+    return x.sin() + x.cos()
+
+
+class SparedToken(Tokens):
+    def forward(self, x):
+        x = super().forward(x)
+        return torch.cat([x[:, :1], rotate(x[:, 1:])], 1)
+
+
+def test_a_token_that_is_put_back_only_skips_what_the_others_pass():
+    assert docs(imported(SparedToken(slice(None)), (6, 4))) == ["cls_token skips rotate."]

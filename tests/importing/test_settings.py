@@ -243,3 +243,47 @@ def test_shared_weights_follow_a_variants_width():
 
     text = nnspec.from_factory(widened, IMAGE, variants={x: {"size": x} for x in "sm"}).text
     assert nnspec.loads(text, variant="m").parameters == count(widened("m"))
+
+
+def two_variants(model):
+    def sized(size):
+        return model({"s": 3, "m": 4}[size])
+
+    return nnspec.from_factory(sized, IMAGE, variants={x: {"size": x} for x in "sm"})
+
+
+def test_depths_of_unlike_layers_that_agree_by_chance_are_two_params():
+    def model(n):
+        units = nn.Sequential(*(Unit(3, 4, gated=False) for _ in range(n)))
+        gates = nn.Sequential(*(Gate() for _ in range(n)))
+        return nn.Sequential(OrderedDict(units=units, gates=gates))
+
+    class Gate(nn.Conv2d):
+        def __init__(self):
+            super().__init__(3, 3, 1)
+
+        def forward(self, x):
+            return x * super().forward(x).sigmoid()
+
+    assert len(two_variants(model).params.keys() - {"height", "width"}) == 2
+
+
+class Layer(nn.Module):
+    def __init__(self, is_first):
+        super().__init__()
+        self.mix = nn.Conv2d(3, 3, 1)
+        self.short = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)) if is_first else None
+
+    def forward(self, x):
+        return self.short(x).tanh() * self.mix(x.cos()) if self.short else x + self.mix(x).relu()
+
+
+def test_a_depth_counts_a_first_copy_that_is_wired_apart():
+    def model(n):
+        return nn.Sequential(*(Layer(is_first=place == 0) for place in range(n)))
+
+    arch = two_variants(model)
+    [name] = arch.params.keys() - {"height", "width"}
+    assert arch.params[name] == 3 and f"{name} - 1" in arch.text
+    deeper, module = nnspec.loads(arch.text, **{name: 6}), model(6).eval()
+    torch.testing.assert_close(built(deeper, module)(IMAGE), module(IMAGE))

@@ -222,3 +222,109 @@ def test_a_layer_that_only_holds_attention_has_no_q_on_its_wires(load):
 def test_a_power_is_written_with_a_sign(load, given, said):
     nodes = f"add: {{op: Add, other: 1}}, pow: {{op: Pow, {given}}}, sin: {{op: Sin}}"
     assert f"sin({said})" in words(load(closed([4], nodes)), "a")
+
+
+def test_a_mask_is_said_by_where_it_attends(load):
+    nodes = """
+        gt: {op: Gt, other: 0}, rest: {op: Constant, value: true, shape: [4, 2], dtype: bool},
+        all: {op: Concat, from: [rest, gt], dim: 2}, cast: {op: To, dtype: float},
+        others: {op: LogicalNot, from: all},
+        fill: {op: MaskedFill, from: [cast, others], value: -1000000000.0}"""
+    assert "attends where padded(x > 0)" in words(load(closed([4, 4], nodes)), "a")
+
+
+def test_a_block_round_a_padded_convolution_has_its_kernel_in_its_title(load):
+    arch = load("""
+    inputs: {x: [4, 8, 8]}
+    nodes: {a: {op: Unit}, b: {op: Unit}, c: {op: Tanh}}
+    blocks:
+      Unit: {nodes: {conv: {op: Padded}, act: {op: ReLU}}}
+      Padded:
+        poster: {draw: box}
+        nodes:
+          pad: {op: ZeroPad2d, padding: 1}
+          conv: {op: Conv2d, out_channels: 4, kernel_size: 3, groups: 4}
+    """)
+    assert words(arch, "a").startswith("Unit 3×3")
+    assert " ".join(Picture(arch.svg()).nodes["Unit/conv"].lines).count("3×3") == 1
+
+
+def test_unlike_convolutions_side_by_side_come_in_their_order(load):
+    arch = load("""
+    inputs: {x: [4, 8, 8]}
+    nodes:
+      a: {op: Unit, each: [x, x, x], k: 1 if i < 2 else 3}
+      b: {op: Concat, from: a, dim: 1}
+    blocks:
+      Unit:
+        params: {k}
+        nodes:
+          conv: {op: Conv2d, out_channels: 4, kernel_size: k, padding: k // 2}
+          act: {op: ReLU}
+    """)
+    assert "1×1 on 2 inputs, then 3×3" in words(arch, "a")
+
+
+def test_a_row_says_that_each_step_reads_its_own_input(load):
+    steps = ", ".join(
+        f"step{n}: {{op: Step, from: [{f'step{n - 1}' if n > 1 else 'x'}, map{n}]}}"
+        for n in (1, 2, 3)
+    )
+    arch = load(f"""
+    poster: {{stack: [step]}}
+    inputs: {{x: [4], map1: [4], map2: [4], map3: [4]}}
+    nodes: {{{steps}}}
+    blocks:
+      Step:
+        inputs: [x, side]
+        nodes: {{fc: {{op: Linear, out_features: 4}}, add: {{op: Add, from: [fc, side]}}}}
+    """)
+    assert "each reads the next of map" in words(arch, "step3")
+
+
+TWO_RESULTS = """
+inputs: {x: [4]}
+nodes:
+  a: {op: Pair}
+  b: {op: Pair, from: a.main}
+  c: {op: Mix, from: [b.main, b.skip]}
+  d: {op: Mix, from: [c, b.main]}
+  e: {op: Mix, from: [d, a.skip]}
+blocks:
+  Pair:
+    nodes: {skip: {op: Linear, out_features: 4}, main: {op: ReLU}}
+    outputs: {skip: skip, main: main}
+  Mix:
+    inputs: [x, y]
+    nodes: {add: {op: Add, from: [x, y]}, fc: {op: Linear, out_features: 4}}
+"""
+
+
+def test_a_tag_says_whose_result_it_is_where_two_boxes_have_that_name(load):
+    assert "a.skip" in Picture(load(TWO_RESULTS).svg()).lines
+
+
+def test_two_named_results_leave_in_the_order_in_which_they_are_taken(load):
+    wires = Picture(load(TWO_RESULTS).svg()).panels["test"].wires
+    first, second = (x.points for x in wires if (x.source, x.target) == ("test/b", "test/c"))
+    assert (first[0][0] < second[0][0]) == (first[-1][0] < second[-1][0])
+
+
+def test_a_panel_for_two_towers_gives_the_heads_of_both_and_dots_the_mask_of_one(load):
+    arch = load("""
+    inputs: {text: [2, 5, 4], image: [3, 6, 4]}
+    nodes: {a: {op: Layer, masked: true}, b: {op: Layer, from: image}}
+    outputs: {a: a, b: b}
+    blocks:
+      Layer:
+        poster: {draw: once}
+        params: {masked: false}
+        nodes:
+          mask: {op: Constant, value: 0.5, shape: [5, 5], when: masked, else: none}
+          fc: {op: Linear, from: x, out_features: 4}
+          mix1: {op: ScaledDotProductAttention, from: [fc, fc, fc], when: not masked}
+          mix2: {op: ScaledDotProductAttention, from: [fc, fc, fc, mask], when: masked, else: mix1}
+    """)
+    nodes = Picture(arch.svg()).nodes
+    assert "2 / 3 heads" in " ".join(nodes["Layer/mix2"].lines)
+    assert "only in 1 of 2" in " ".join(nodes["Layer/mask"].lines)

@@ -39,8 +39,9 @@ def comment_on(code: CodeType, instruction: int) -> Comment | None:
     if (trailing := _TRAILING.fullmatch(lines[0])) and (text := _sentence(trailing[1])):
         return Comment(number, text)
     for distance, (line, before) in enumerate(pairwise(lines)):
-        if distance and _BRANCH.match(line) and _indent(line) >= _indent(lines[0]):
-            return None  # a comment above it would be about that branch
+        branch = _BRANCH.match(line) if distance else None
+        if branch and (branch[1] in ("elif", "else") or _indent(line) >= _indent(lines[0])):
+            return None  # a comment above it would be about another branch
         if not line or line.lstrip().startswith("#"):
             text = "" if before.lstrip().startswith("#") else _sentence(line.lstrip()[1:])
             return Comment(number - distance, text) if text else None

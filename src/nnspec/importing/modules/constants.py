@@ -87,18 +87,42 @@ def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -
     elif base := frequency_base(core.flatten(), tolerance=1e-12):
         shares = add("Div", add("Arange", end=len(numbers), dtype="float"), other=-len(numbers))
         x = add.reshape(add("Pow", shares, base=base), shape)
-    elif _is_causal_mask(core):
+    elif (is_added := _is_added_causal_mask(core)) or _is_causal_mask(core):
         positions = add("Arange", end=shape[-1])
         x = add.reshape(add("Le", positions, add.unsqueeze(positions, 1)), shape)
         x = x if dtype == "bool" else add("To", x, dtype=dtype)
+        x = add("Log", x) if is_added else x
     else:
         x = table(add, core)
+        if _is_causal_by_blocks(core):
+            last = x.port.step  # a reshape may yet be dropped
+            maker = last.operands[0].step if last.op_name == "Reshape" else last
+            maker.doc = "Block-causal: a token sees its own block and those before."
     return x if shape == value.shape else add.expand(x, tuple(value.shape), batch_axis)
 
 
 def _is_causal_mask(value: torch.Tensor) -> bool:
     square = value.dim() > 1 and value.shape[-1] > 4 and value.numel() == value.shape[-1] ** 2
     return square and torch.equal(value, torch.ones_like(value).tril())
+
+
+def _is_added_causal_mask(value: torch.Tensor) -> bool:
+    kept = value == 0
+    return value.is_floating_point() and _is_causal_mask(kept) and value.equal(kept.to(value).log())
+
+
+def _is_causal_by_blocks(value: torch.Tensor) -> bool:
+    """Past any leading tokens, such as a class token, which follow rules of their own."""
+    if value.dtype != torch.bool or value.dim() < 2 or value.numel() != value.shape[-1] ** 2:
+        return False
+    square = value.reshape(value.shape[-2:])
+    for first in range(min(FEW, len(square))):
+        rest = square[first:, first:]
+        if 1 < (size := int(rest[0].sum())) < len(rest) and len(rest) % size == 0:
+            blocks = torch.arange(len(rest)) // size
+            if rest.equal(blocks <= blocks[:, None]):
+                return True
+    return False
 
 
 def is_weight(tensor: torch.Tensor) -> bool:

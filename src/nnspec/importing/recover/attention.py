@@ -93,16 +93,38 @@ def fold_causal_masks(program: Program) -> None:
 
 
 def _has_a_causal_constant(step: ScopedStep) -> bool:
-    if len(step.operands) != 4 or (mask := step.operands[3]).step.op_name != "Constant":
+    if len(step.operands) != 4:
         return False
+    mask = step.operands[3]
     length = mask.tensor.shape[-1] if mask.tensor.shape else 0
     lengths = {shape[-2] for port in step.operands[:2] for shape in trial_shapes(port)}
-    kept, hidden = (True, False) if mask.tensor.dtype == "bool" else (0, -inf)
-    values = list(items(mask.step.arguments["value"]))
     if lengths != {length} or mask.tensor.shape[-2:] != (length, length):
         return False
+    source = _before_added_axes(mask).step
+    if source.op_name == "Log" and (cast := source.operands[0].step).op_name == "To":
+        return _compares_positions(_before_added_axes(cast.operands[0]).step, length)
+    if source.op_name != "Constant":
+        return False
+    kept, hidden = (True, False) if mask.tensor.dtype == "bool" else (0, -inf)
     places = product(range(length), repeat=2)
-    return values == [kept if key <= query else hidden for query, key in places]
+    wanted = [kept if key <= query else hidden for query, key in places]
+    return list(items(source.arguments["value"])) == wanted
+
+
+def _before_added_axes(port: ScopedPort) -> ScopedPort:
+    while port.step.op_name in ("Reshape", "Expand") and _rows(port) == _rows(
+        port.step.operands[0]
+    ):
+        port = port.step.operands[0]
+    return port
+
+
+def _compares_positions(test: ScopedStep, length: int) -> bool:
+    """Whether it is `key <= query`."""
+    if test.op_name != "Le" or [x.tensor.shape for x in test.operands] != [(length,), (length, 1)]:
+        return False
+    keys, queries = test.operands
+    return keys.step.op_name == "Arange" and queries.step.operands == [keys]
 
 
 def _swapped(keys: ScopedPort, reader: ScopedStep) -> ScopedStep:

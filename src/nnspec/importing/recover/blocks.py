@@ -331,6 +331,11 @@ def _widened(block: Block, body: Body, keys: list[NodeKey], must: bool) -> Block
     switches = {frozenset(node.parts) for node in optional}
     mostly_optional = 3 * len(optional) > 2 * len(nodes)
     unwieldy = mostly_optional or len(optional) > MOST_OPTIONAL or len(switches) > MOST_SWITCHES
+    # The branches of a fusion each treat another input in another way, which no switch explains.
+    is_either_or = any(body not in x.parts for x in optional) and any(
+        first not in x.parts for x in optional
+    )
+    unwieldy |= body.is_branch and len(body.inputs) > 2 and is_either_or
     return wider if (must or not unwieldy) and _wire(wider) else None
 
 

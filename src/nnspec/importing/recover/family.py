@@ -45,6 +45,8 @@ class Family:
         self.table: dict[str, dict[Member, Any]] = {}  # the params that are no arguments
         self.widths: list[str] = []  # those of them of which others may be multiples
         self.details: set[str] = set()  # and those that a reader can do without
+        self.counted: dict[str, str] = {}  # for each that is a depth, the class that it repeats
+        self.ends: dict[str, int] = {}  # for some depths, the copies that are not in its repeat
         self.unfit: list[set[str]] = []
         self.formulas: dict[object, str | None] = {}
 
@@ -60,18 +62,27 @@ class Family:
         """The value, a formula, or a new param that is called something like `name`."""
         if len(set(column.values())) == 1:
             return next(iter(column.values()))
+        for depth, ends in self.ends.items():  # the number of a last copy
+            for less in range(1, ends + 1):
+                if self.table.get(depth) == {member: x + less for member, x in column.items()}:
+                    return Formula(f"{depth} - {less}")
         options = (f"{name}{n or ''}" for n in range(len(self.names) + 1))
         free = next(option for option in options if option not in self.names)
         return self.formula(column) or self.param(column, free, is_width=False, is_detail=True)
 
-    def formula(self, column: Mapping[Member, Any], is_width: bool = False) -> Formula | None:
-        """Of the params that there are already."""
+    def formula(
+        self, column: Mapping[Member, Any], is_width: bool = False, counted: str | None = None
+    ) -> Formula | None:
+        """Of the params that there are already. `counted` is the class, if it is a depth."""
         probes = [x for x in column if x.is_probe and column[x] != column.get(self.first)]
         if probes:
             moved = (self.changed(probe) for probe in probes)
             return self._fitted(column, [names[0] for names in moved if len(names) == 1])
         listed = {member: value for member, value in column.items() if not member.is_probe}
         for name, values in self.table.items():
+            # Two small numbers agree by chance too often to tie unlike parts together.
+            if len(listed) <= 2 and counted not in (None, self.counted.get(name, "")):
+                continue
             if all((type(values.get(x)), values.get(x)) == (type(v), v) for x, v in listed.items()):
                 return Formula(name)
             if all(type(v) is bool and values.get(x) is (not v) for x, v in listed.items()):

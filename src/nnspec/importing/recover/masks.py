@@ -53,8 +53,8 @@ def drop_blank_masks(program: Program) -> None:
 def _value_of(step: ScopedStep, uniform: Uniform) -> Value | None:
     given = step.arguments
     if step.op_name == "Constant":
-        values = set(items(given["value"]))
-        return values.pop() if len(values) == 1 else None
+        value, *others = set(items(given["value"]))
+        return value if isinstance(value, Value) and not others else None  # it may follow a size
     if not step.operands or not all(port in uniform for port in step.operands):
         return None
     first, *others = (uniform[port] for port in step.operands)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from nnspec.compiler.ops import PRIMITIVES
@@ -124,8 +125,7 @@ class _Writer:
     def block_arguments(self, node: Node, callee: Block) -> dict[str, Any]:
         found = {}
         if node.is_repeat:
-            counts = {body: len(part.calls) for body, part in node.parts.items()}
-            found["repeat"] = self.value(counts, node, "repeat")
+            found["repeat"] = self.repeat(node)
         keys = {b: p.construct.op.numbers() for b, p in node.parts.items() if p.construct}
         for key in next(iter(keys.values()), ()):
             column = {body: settings[key] for body, settings in keys.items()}
@@ -140,6 +140,17 @@ class _Writer:
             if any(value not in (default, ANY) for run in runs.values() for value in run):
                 found[name] = self.per_copy(runs, node, name)
         return found
+
+    def repeat(self, node: Node) -> Any:
+        """A depth counts the first or last copy too, where that has a node of its own."""
+        counts = {body: len(part.calls) for body, part in node.parts.items()}
+        is_fitted = any(body.member.is_probe for body in counts)
+        apart = 0 if is_fitted or len(set(counts.values())) == 1 else _ends(node, self.block)
+        depth = self.value({body: x + apart for body, x in counts.items()}, node, "repeat")
+        if not apart:
+            return depth
+        self.family.ends[depth.text] = apart
+        return Formula(f"{depth.text} - {apart}")
 
     def per_copy(self, runs: dict[Body, list[Any]], node: Node, name: str) -> Any:
         def written(column: Column, prefix: str = "", argument: str = name) -> Any:
@@ -173,7 +184,8 @@ class _Writer:
             chosen = {body: tables.index(value) for body, value in column.items()}
             return Formula(f"{expression(tables)}[{expression(self.value(chosen, node, 'table'))}]")
         is_width, by_member = self.is_width(node, argument), _by_member(column)
-        if by_member and (formula := self.family.formula(by_member, is_width)):
+        counted = _counted(node, argument)
+        if by_member and (formula := self.family.formula(by_member, is_width, counted)):
             return formula
         # Shared weights are defined outside the block, where its names mean nothing.
         if not node.example.shared and (formula := self.formula(column, node, argument)):
@@ -185,6 +197,7 @@ class _Writer:
         if by_member:
             name = wanted.in_model(self.model, prefix, is_width, taken)
             is_detail = wanted.is_detail(name) or all(map(_is_switch_or_long, values))
+            is_detail, self.family.counted[name] = is_detail and not counted, counted
             return self.family.param(by_member, name, is_width, is_detail)
         name, shown = wanted.in_block(prefix, taken), len(self.params) - len(self.block.details)
         self.params[name] = Param(column, is_width, (node.key.hint, argument))
@@ -251,6 +264,34 @@ class _Writer:
                 if all(len(size) == 1 for size in sizes.values()):
                     text = f"{self.block.reference(link)}.{attribute}"
                     yield text, {body: size.pop() for body, size in sizes.items()}
+
+
+def _ends(repeat: Node, block: Block) -> int:
+    """How many single calls of the same class stand right before or after a repeat."""
+    present = [x for x in block.nodes if x.parts.keys() & repeat.parts.keys()]
+    place, class_key = present.index(repeat), repeat.key.callee and repeat.key.callee.class_key
+
+    def is_an_end(node: Node) -> bool:
+        is_kin = node.key.callee is not None and node.key.callee.class_key == class_key
+        return is_kin and not node.is_repeat and node.parts.keys() >= repeat.parts.keys()
+
+    sides = present[:place][::-1], present[place + 1 :]
+    others = [x for x in present if x.is_repeat and x.key.callee and x is not repeat]
+    if any(x.key.callee and x.key.callee.class_key == class_key for x in others):
+        return 0  # it is not plain whose ends they are
+    return sum(len(list(takewhile(is_an_end, side))) for side in sides)
+
+
+def _counted(node: Node, argument: str) -> str:
+    """The class whose copies an argument counts, at any depth."""
+    if (callee := node.key.callee) is None:
+        return ""
+    if argument == "repeat":
+        return callee.plain_name
+    settings = ((x, key, value) for x in callee.nodes for key, value in x.settings.items())
+    formulas = ((x, key, value.text) for x, key, value in settings if isinstance(value, Formula))
+    uses = ((x, key) for x, key, text in formulas if text.partition(" - ")[0] == argument)
+    return next((_counted(x, key) for x, key in uses), "")
 
 
 def _is_switch_or_long(value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from nnspec.compiler.graph.flat import Port
 from nnspec.core.walks import reachable
@@ -17,17 +17,18 @@ from nnspec.importing.recover.steps import (
 )
 
 PICKS = ("Gather", "Index", "IndexSelect", "TopK", "Argmax")
+Uses = Mapping[ScopedPort, list[ScopedStep | None]]
 SPREADING = (*RESHAPES, "Expand", "Repeat", "Add")
 
 
 def add_remarks(program: Program) -> None:
     tokens = {step: name for step in program.steps if (name := _leading_token(step))}
-    uses = program.uses() if any(step.doc for step in program.steps) else {}
+    uses = program.uses() if tokens or any(step.doc for step in program.steps) else {}
     for step in (step for step in program.steps if step.op):
         if step.op_name in RESHAPES and step.doc:
             _hand_on(step, uses[Port(step)])
         if tokens and step.op_name in ("Select", "Slice"):
-            step.doc = step.doc or _token_remark(step, tokens)
+            step.doc = step.doc or _token_remark(step, tokens, uses)
         if step.op_name == "Split":
             _name_joined_parts(step)
 
@@ -89,7 +90,7 @@ def _length(port: ScopedPort, step: ScopedStep) -> int:
     return length
 
 
-def _token_remark(step: ScopedStep, tokens: dict[ScopedStep, str]) -> str:
+def _token_remark(step: ScopedStep, tokens: dict[ScopedStep, str], uses: Uses) -> str:
     [x], given = step.operands[:1], step.arguments
     is_row = written_axis(given.get("dim", 1)) in (len(x.tensor.shape) - 2, -2)
     span = given.get("start") or 0, given.get("stop"), given.get("step", 1)
@@ -105,4 +106,11 @@ def _token_remark(step: ScopedStep, tokens: dict[ScopedStep, str]) -> str:
     names = {tokens[y] for y in joins if _length(Port(y), y) == _length(x, step)}
     if len(names) != 1:
         return ""
-    return f"{'Takes the row of' if keeps else 'Leaves out'} {names.pop()}."
+    pieces = [other for other in uses[x] if other and other.op_name == "Slice"]
+    readers = [other for piece in pieces for other in uses[Port(piece)] if other]
+    if not any(other.op_name == "Concat" and Port(other).tensor == x.tensor for other in readers):
+        return f"{'Takes the row of' if keeps else 'Leaves out'} {names.pop()}."
+    # It is put back, so it only misses a few steps, such as a rotation.
+    called = (scope for other in readers for scope in other.scope[len(step.scope) :])
+    missed = next((scope.class_name for scope in called if scope.kind == "function"), "")
+    return f"{names.pop()} skips {missed.lstrip('_')}." if keeps and missed else ""

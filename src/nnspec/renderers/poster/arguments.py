@@ -7,6 +7,7 @@ as they are written, so a new op or argument is on the poster without any code o
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf
 
 from nnspec.compiler.graph.checked import Call
 from nnspec.compiler.language.evaluate import show
@@ -20,6 +21,8 @@ LONGEST = 60  # letters, for more than a few
 
 def brief(value: object) -> str:
     """An argument's value. A long list is only counted, as it would fill its box."""
+    if isinstance(value, float) and value < -1e38:  # the lowest of its type, which stands for that
+        return show(-inf)
     count = _count(value)
     is_short = count <= MOST_LISTED and (count <= FEW or len(show(value)) <= LONGEST)
     return show(value) if is_short else f"{count} values"

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from nnspec.compiler.graph.checked import Graph, Node
 from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Section
-from nnspec.renderers.poster.sketch import drawn_as
+from nnspec.renderers.poster.listing import Lister
+from nnspec.renderers.poster.sketch import Item, drawn_as
 
 
-def describe_attention(section: Section) -> None:
+def describe_attention(section: Section, listed: Mapping[Box, list[Item]], lister: Lister) -> None:
+    """`listed` has the calls whose sizes each box gives."""
     boxes = (x for x in section.boxes if x.role == "node" and x.form == "box" and attention_in(x))
     for box in boxes:
         said = " ".join([box.title, *box.facts]).lower()
-        heads = {_heads(nodes[-1]) for _, nodes in box.members if nodes}
-        if len(heads) == 1 and min(heads) > 1 and "heads" not in said:
-            box.facts += (f"{min(heads)} heads",)
+        heads = [_heads(item.nodes[-1]) for item in listed[box]]
+        is_tabulated = len(set(heads)) > 1 and lister.plain() is not lister
+        if min(heads) > 1 and "heads" not in said and not is_tabulated:
+            box.facts += (lister.text((f"{x} heads" for x in heads), ascending=False),)
         is_a_layer = box.members[0][1][-1].calls[0].parameters > 0
         if is_a_layer and "cross" not in said and _attends_across(box):
             box.facts += ("cross-attention",)

@@ -40,7 +40,7 @@ LARGEST_OPENED = 1000  # nodes
 JOINS = ("Add", "Concat")
 LAYERS = ("conv", "linear", "norm", "attention", "resample", "opaque")
 # Steps without weights that a reader would look for.
-NOTABLE = {"TopK", "Sort", "Gather", "Softmax", "Sin", "Cos", "Exp", "Log", "Atan2", "Roll"}
+NOTABLE = {"TopK", "Sort", "Gather", "Softmax", "Sin", "Cos", "Atan2", "Roll"}
 NOTABLE |= {"Cumsum", "SolveTriangular"}
 PARAMETRISATIONS = {  # by the names that PyTorch gives their weights
     frozenset({"weight_orig", "weight_u", "weight_v"}): "spectral norm",
@@ -151,8 +151,8 @@ def _inside(block: Graph, title: str, described: bool) -> list[str]:
                 found.append(" ".join([word, *caption.facts]))
             continue
         name = caption.title
-        if isinstance(op := step.target, Convolution) and op.groups == 1 and op.window() in title:
-            name = step.name
+        if isinstance(op := step.target, Convolution) and op.window() in title:
+            name = name.partition(f" {op.window()}")[0]
         worth_naming = step.parameters or caption.facts or name != step.name
         if worth_naming and name.lower() not in title.lower():
             found.append(name)

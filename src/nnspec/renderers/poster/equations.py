@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from string import ascii_lowercase
+from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from nnspec.compiler.graph.checked import Call, Graph, Node, Wire
@@ -30,6 +30,7 @@ PASSED_OVER = ("Detach", "To", "Identity", "Expand", "Flatten", "Unflatten", "Re
 OVER_AN_AXIS = ("Sum", "Mean", "Var", "Std", "Amax", "Amin", "Norm", "Softmax", "Concat")
 CROSSED = {(True, False), (False, True)}  # the last two axes that are 1, in each of two factors
 LAYERS = ("conv", "linear", "norm")
+HIDING = -1e4  # a score that a softmax turns into nothing
 
 
 class Term(NamedTuple):
@@ -69,7 +70,8 @@ def _lines(block: Graph, known: dict[str, Term]) -> str:
     text = "; ".join(lines) if lines[1:] else lines[0].partition(" = ")[2]
     text = ", where ".join(filter(None, [text, " and ".join(speller.definitions)]))
     # Layers in a row read better as a list.
-    is_worth_it = re.search(" ([+−·/]|if) ", text) or (not speller.layers and text.count("(") > 1)
+    is_nested = not speller.layers and text.count("(") > 1
+    is_worth_it = re.search(" ([+−·/]|if) |^attends ", text) or is_nested
     is_short = speller.layers <= MOST_LAYERS and len(text) <= LONGEST * MOST_LINES
     return text if is_worth_it and is_short else ""
 
@@ -123,6 +125,8 @@ class _Speller:
         is_cut = node.calls[0].name in PIECES and "(" in term.text
         is_long = len(term.text) > SHORT and not term.text.isidentifier()
         if self.reads[name] > 1 and (is_cut or is_long):
+            if name[-1].isdigit() and name.rstrip(digits) == node.calls[0].name.lower():
+                raise _UnsayableError  # a line in terms of `clamp1` is no easier than the name
             self.definitions.append(f"{name} = {term.text}")
             return Term(name)
         return term
@@ -197,6 +201,10 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         return terms[0]
     if name == "Mul" and _is_outer(call):
         return Term(f"outer({terms[0].text}, {terms[1].text})")
+    flowing = [term for term, x in zip(terms, call.operands, strict=False) if x.batched]
+    if name == "Concat" and len(flowing) == 1 and call.operands[0].dtype == "bool":
+        text = flowing[0].text
+        return Term(text if text.startswith("padded(") else f"padded({text})")
     if name in SIGNS:
         (sign, binding), other = SIGNS[name], getattr(op, "other", None)
         first, rest = terms[0], terms[1:] if other is None else [_number(other)]
@@ -220,6 +228,8 @@ def _applied(call: Call, op: Op, terms: list[Term]) -> Term:
         return Term(f"not {terms[0].within(ATOM)}", TEST)
     if isinstance(op, MaskedFill):
         kept, test = (term.within(TEST) for term in terms)
+        if op.value <= HIDING and test == f"not {terms[0].within(ATOM)}":
+            return Term(f"attends where {kept}", CHOICE)
         return Term(f"{_number(op.value).text} if {test} else {kept}", CHOICE)
     if name == "Neg":
         return Term(f"−{terms[0].within(ATOM)}", SUM)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from string import digits
 
 from nnspec.compiler.graph.checked import Graph, Node, called_by
 from nnspec.compiler.language.expressions import names_in
+from nnspec.compiler.ops.base import Op
+from nnspec.renderers.poster.arguments import full_caption
 from nnspec.renderers.poster.carrying import FIRST
 from nnspec.renderers.poster.constructs import times_text
 from nnspec.renderers.poster.content import Box, Panel
@@ -47,7 +49,7 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             plain = panel.covers if {*panel.covers} <= {*plain} else []
             if names := only_in(graphs, panel.graphs[0]):
                 panel.notes.append(f"Other runs have {', '.join(names)}.")
-        _count_runs(panel, graphs, times, places)
+        _count_runs(panel, graphs, plain, times, places)
         _note_others(panel, plain, times, places)
         _mark_optional(panel, plain, times, places)
         explained.update(plain)
@@ -70,6 +72,7 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
         closed = {block for block in blocks if block in undrawn}
         if closed and closed <= explained and box.kind == "block":
             box.facts = tuple(fact for fact in box.facts if fact not in box.inside)
+            box.facts += _other_resizings(closed, namesakes[class_title(blocks[0])])
         elif box.kind == "block" and blocks and class_title(blocks[0]) in unlike:
             _list_layers(box, blocks, like_others=listed[panel, class_title(blocks[0])] > 2)
             _name_resizing(box, blocks, namesakes[class_title(blocks[0])], others)
@@ -98,6 +101,18 @@ def _name_resizing(
         box.facts += (f"with {', '.join(names)}",)
 
 
+def _other_resizings(blocks: set[Graph], panels: list[Panel]) -> tuple[str, ...]:
+    """Where a panel has `PixelShuffle ×2` for the one that is ×4 in these."""
+
+    def titles(graphs: Iterable[Graph]) -> set[str]:
+        calls = (call for graph in graphs for x in graph.nodes.values() for call in x.calls[:1])
+        ops = ((x.target, x.operands) for x in calls if isinstance(x.target, Op))
+        return {full_caption(op, given).title for op, given in ops if op.kind == "resample"}
+
+    drawn = titles(graph for panel in panels for graph in (*panel.graphs, *panel.covers))
+    return tuple(f"with {title}" for title in sorted(titles(blocks) - drawn) if drawn)
+
+
 def _distance(base: Graph, other: Graph) -> tuple[int, int]:
     return len(difference(base, other).phrases), abs(len(base.inputs) - len(other.inputs))
 
@@ -122,13 +137,18 @@ def _which(graphs: list[Graph], places: dict[Graph, str]) -> str:
     return found.pop() if len(found) == 1 else ""
 
 
-def _count_runs(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
+def _count_runs(
+    panel: Panel, others: list[Graph], plain: list[Graph], times: Times, places: dict[Graph, str]
+) -> None:
+    """It stands for other forms of its own size too, as it marks how they differ."""
+    sizes = {repr([*graph.inputs.values()]) for graph in panel.graphs}
+    alike = {x for x in plain if x in places or repr([*x.inputs.values()]) in sizes}
     drawn = sum(times[graph] for graph in (*panel.graphs, *panel.covers))
     total = sum(times[graph] for graph in (*panel.graphs, *others))
     panel.subtitle = f"Runs {times_text(total)}"
     if place := _which(panel.graphs, places):
         panel.subtitle += f"; drawn for the {place}"
-    elif drawn < total:
+    elif not {*others} <= {*panel.covers, *alike}:
         panel.subtitle += f"; drawn for {drawn:,} of them"
 
 
@@ -159,6 +179,8 @@ def _mark_optional(
             lacking[other] = {step.node for step in unmatched(graph, other)[0] if step.is_telling}
         elif any(other_span(graph, other)) and graph not in places:  # reshapes make the difference
             lacking[other] = {step.node for step in unmatched(graph, other)[0]}
+        if other in panel.covers:
+            lacking[other] |= {x.node for x in unmatched(graph, other)[0] if not x.node.wires}
         names = {name.rstrip("_" + digits) for name, x in other.inputs.items() if x is not None}
         absent[other] = set(difference(graph, other).lacking) - names
         own, theirs = (list(x.inputs)[1:] for x in (graph, other))
@@ -170,10 +192,17 @@ def _mark_optional(
         else:
             having = [x for x in graphs if box.members[0][1][-1] not in lacking[x]]
         if len(having) < len(graphs):
-            some, total = (sum(times[x] for x in own) for own in (having, graphs))
-            place = _which(having, places)
             box.optional = True
-            box.facts += (f"only in the {place}" if place else f"only in {some:,} of {total:,}",)
+            box.facts += (_where(having, graphs, times, places),)
+
+
+def _where(having: list[Graph], graphs: list[Graph], times: Times, places: dict[Graph, str]) -> str:
+    if place := _which(having, places):
+        return f"only in the {place}"
+    if place := _which([x for x in graphs if x not in having], places):
+        return f"not in the {place}"
+    some, total = (sum(times[x] for x in own) for own in (having, graphs))
+    return f"only in {some:,} of {total:,}"
 
 
 def _name_form(box: Box, usual: dict[Graph, Graph]) -> None:

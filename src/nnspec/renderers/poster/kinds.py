@@ -40,9 +40,13 @@ def sole_convolution(block: Graph) -> tuple[Convolution, NodeDef] | None:
     ]
     light = ("norm", "activation", "layout")
     heavy = [(op, node) for op, node in steps if _plain_kind(op) not in light]
-    if len(heavy) == 1 and isinstance(op := heavy[0][0], Convolution):
-        return op, heavy[0][1]
-    return None
+    if len(heavy) != 1:
+        return None
+    [(target, node)] = heavy
+    if isinstance(target, Graph) and drawn_as(target) == "box" and len(substance(target)) == 1:
+        inner = sole_convolution(target)  # as one that pads its input is
+        return inner and (inner[0], node)
+    return (target, node) if isinstance(target, Convolution) else None
 
 
 @per_graph

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import groupby
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
-from nnspec.compiler.graph.modes import REPEAT, SINGLE
+from nnspec.compiler.graph.modes import EACH, REPEAT, SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.opaque import Opaque
 from nnspec.core.tensors import Bundle, tensors
@@ -40,6 +41,9 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     if title := _title_in_order(items):
         words = words._replace(title=title)
     facts = [words.op] if words.op else []
+    if len(items) == 1 and node.mode is EACH and (windows := _windows_in_order(items[0])):
+        words = words._replace(title=words.title.partition(" ")[0])
+        facts.append(windows)
     if words.shows_shape and (shapes := shapes or _result_facts(items, lister, read)):
         facts += [*shapes[:-1], f"{shapes[-1]} {words.after_shape}".rstrip()]
     facts += [*_unseen_sizes([call for _, call in calls], by_call), *words.inside]
@@ -66,6 +70,7 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     facts += filter(None, [sharing])
     if isinstance(block := items[0].call.target, Graph):
         facts = [in_words(fact, block) for fact in facts]
+        facts = [x for x in facts if not (x.startswith("act=") and f"with {x[4:]}" in facts)]
     if words.inside and len(node.calls) > 1 and not node.control:  # or it seems to count a layer
         facts.sort(key=lambda fact: fact in words.inside)
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)
@@ -116,6 +121,15 @@ def _title_in_order(items: list[Item]) -> str:
     ):
         return ""
     return " → ".join([first, *(title.removeprefix(name) for title in rest)])
+
+
+def _windows_in_order(item: Item) -> str:
+    """For unlike convolutions side by side: `1×1 on 3 inputs, then 3×3, s=2`."""
+    windows = [words_for(item, call).title.partition(" ")[2] for call in item.nodes[-1].calls]
+    runs = [(window, len(list(run))) for window, run in groupby(windows)]
+    if len(runs) != 2 or not all(re.match(r"\d+×", window) for window in windows):
+        return ""
+    return ", then ".join(f"{x} on {times} inputs" if times > 1 else x for x, times in runs)
 
 
 def _with_grouping(item: Item, call: Call) -> str:
@@ -215,7 +229,7 @@ def _merged_words(words: list[Words], item: Item, calls: list[Call], lister: Lis
         kind=next((word.kind for word in words if word.kind != "weights"), "weights"),
         title=plain.text(titles) if few else " / ".join(names),
         facts=_merged_facts([word.facts for word in words], lister),
-        inside=_merged_facts([word.inside for word in words], lister),
+        inside=_merged_contents([word.inside for word in words], lister),
         after_shape=lister.text(word.after_shape for word in words if word.after_shape),
         doc=plain.text(word.doc for word in words if word.doc),
         op=plain.text(word.op for word in words if word.op),
@@ -269,6 +283,21 @@ def _merged_facts(lists: list[tuple[str, ...]], lister: Lister) -> tuple[str, ..
     for fact in dict.fromkeys(fact for facts in lists for fact in facts):
         alike.setdefault(NUMBER.sub("0", fact) if "×" not in fact else fact, []).append(fact)
     return tuple(lister.plain().text(facts) for facts in alike.values())
+
+
+def _merged_contents(lists: list[tuple[str, ...]], lister: Lister) -> tuple[str, ...]:
+    """Where each call has one line of its own, they are alternatives."""
+    merged = _merged_facts(lists, lister)
+    if len(merged) == 1 or any(len(lines) != 1 for lines in lists):
+        return merged
+    fullest = max(merged, key=len)
+    if all({*re.split("[ ,]+", line)} <= {*re.split("[ ,]+", fullest)} for line in merged):
+        return (fullest,) if fullest.startswith("with ") else _either(merged)
+    return _either(merged)
+
+
+def _either(lines: tuple[str, ...]) -> tuple[str, ...]:
+    return (*lines[:1], *(f"or {line}" for line in lines[1:]))
 
 
 def _as_written(node: Node, calls: list[Call], lister: Lister) -> tuple[str, ...]:

@@ -41,7 +41,7 @@ def readable(name: str) -> str:
 def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> bool:
     """Whether a word of the name is new beside the box's title."""
     # They are named for a tensor, which their wires show. A pick's name says what it picks.
-    if kind in ("layout", "join") and (call.name not in PICKS or call.name.lower() in name):
+    if kind in ("layout", "join") and not (call.name in PICKS and _names_a_pick(name, holder)):
         return False
     if len(name) > LONGEST:
         return False
@@ -65,6 +65,15 @@ def tells_role(name: str, call: Call, title: str, kind: str, holder: Graph) -> b
         )
         for word in words
     )
+
+
+def _names_a_pick(name: str, holder: Graph) -> bool:
+    """`query_slice` only does beside another slice of the same tensor."""
+    if not any(pick.lower() in name for pick in PICKS):
+        return True
+    node = holder.nodes.get(name)
+    twins = (x for x in holder.nodes.values() if node and x is not node and x.wires == node.wires)
+    return name.endswith("_slice") and any(x.name.endswith("_slice") for x in twins)
 
 
 def only_counts(name: str, call: Call) -> bool:

@@ -45,6 +45,7 @@ class Sections:
         for port in (port for item in fullest.values() for port in item.feeds):
             read[port.key].add(port.path)
         wired: set[Box] = set()
+        listed: dict[Box, list[Item]] = {}
         evaluated = any(self.times[graph] for graph in graphs)
         for key, item in fullest.items():
             own = [found[key] for found in sketches[:drawn] if key in found]
@@ -62,7 +63,7 @@ class Sections:
                 )
             box.role, box.name, box.key = item.role, item.name, key
             box.training_only = not evaluated or item.training_only
-            box.members = [(member.graph, member.nodes) for member in own]
+            box.members, listed[box] = [(member.graph, member.nodes) for member in own], items
             for port in item.feeds:
                 source = boxes[port.key]
                 # A tag is repeated beside each distant reader, which saves a long wire.
@@ -78,7 +79,7 @@ class Sections:
         gather_terminals(section)
         if not section.flow:
             tag_side_inputs(section)
-        describe_attention(section)
+        describe_attention(section, listed, lister)
         name_inputs(section)
         name_wires(section, bundles)
         return section

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from string import digits
 
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.listing import MOST, Lister
+
+_CHOOSING = "with .*(TopK|Sort|Softmax)"
 
 
 def stack_boxes(section: Section, stems: Collection[str]) -> None:
@@ -52,6 +55,8 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
     if not is_chain and len(shapes) > 1 and ":" not in "".join(shapes):
         facts += [Lister().text(own) for own in zip(*(x.inside for x in boxes), strict=False)]
     top.facts = (*facts, f"{total} in a row" if is_chain else f"{total} side by side")
+    if is_chain and (lists := _read_in_turn(section, boxes)):
+        top.facts += (f"each reads the next of {', '.join(lists)}",)
     top.title, top.stacked, top.named = top.title.partition(" (")[0], True, True
     top.in_a_row = is_chain
     calls = zip(*(box.members for box in boxes), strict=True)
@@ -60,6 +65,19 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
     section.boxes.sort(key=lambda box: (box in after, box is top))
     places = {box: place for place, box in enumerate(section.boxes)}
     section.edges.sort(key=lambda edge: places[edge.target])
+
+
+def _read_in_turn(section: Section, boxes: list[Box]) -> list[str]:
+    """The numbered inputs of which each box takes its own."""
+    readers: dict[str, list[tuple[Box, Box]]] = {}
+    for source, target, _ in section.edges:
+        if target in boxes and source.role == "input":
+            readers.setdefault(source.name.rstrip("_" + digits), []).append((source, target))
+    return [
+        stem
+        for stem, pairs in readers.items()
+        if all(len(set(ends)) == len(pairs) == len(boxes) for ends in zip(*pairs, strict=True))
+    ]
 
 
 def merge_boxes(section: Section, stands_for: dict[Box, Box]) -> None:
@@ -90,6 +108,6 @@ def join_opaque(section: Section) -> None:
         if not others and len(names) == 1 and target.kind == "opaque" and source.kind == "math":
             target.title, starts[source] = source.title.partition(" (")[0], target
             facts = (fact for fact in target.facts if not fact.startswith("reads "))
-            target.facts = (*facts, *(x for x in source.inside if x.startswith("with ")))
+            target.facts = (*facts, *(x for x in source.inside if re.match(_CHOOSING, x)))
     if starts:
         merge_boxes(section, starts)

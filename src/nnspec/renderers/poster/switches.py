@@ -26,6 +26,8 @@ def in_words(fact: str, block: Graph) -> str:
         return f"with {name} in some"
     values = [value == "true" for value in re.findall("true|false", listed)]
     if len(values) == 1:
+        if name.endswith("ed") and not name.endswith(("embed", "eed")):
+            return name if values[0] else f"not {name}"
         return f"{'with' if values[0] else 'no'} {name}"
     return among_copies(f"with {name}", {tuple(values)})
 

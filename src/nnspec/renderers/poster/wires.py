@@ -128,6 +128,7 @@ def tag_side_inputs(section: Section) -> None:
     tagged: dict[Edge, str] = {}
     ends: dict[Box, list[Edge]] = {}
     taken = {box.title for box in section.boxes if box.form == "tag"}
+    givers = Counter(name for box in section.boxes for name in result_names(box))
     read_again, lowest = _inputs_read_again(readers, depths), _lowest_rows(feeds, depths)
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
@@ -146,7 +147,7 @@ def tag_side_inputs(section: Section) -> None:
             elif not edges or source.role == "input":
                 continue
         name = _taken_as(source, port, edges) or _tag_name(source, port)
-        if name in taken:
+        if name in taken or (port and givers[name] > 1):
             name = f"{source.key}.{name}" if port else source.key
         taken.add(name)
         if source.role == "input" and not port:  # its own box serves the first reader

@@ -42,6 +42,8 @@ class ParamName:
         block, stem = snake(ending(self.block.plain_name or "Model")), _NUMBERS.sub("", node)
         if not is_width:
             owners = [block, node] if _PLAIN.fullmatch(node) and self.block is not model else [node]
+            if (callee := self.node.key.callee) and callee.calls[0].scope.is_turn:
+                owners.insert(0, stem.removesuffix("_step"))
             return self._first_free([f"{owner}_{plain}" for owner in owners], taken)
         inner = f"{block}_hidden" if plain.startswith("hidden_") else block
         owners = [*self._main_part(model), inner] if _PLAIN.fullmatch(stem) else [stem, node]
@@ -92,7 +94,8 @@ class ParamName:
         """The constructor's arguments that have these values in every call."""
         for name in dict.fromkeys(name for body in self.column for name in body.scope.arguments):
             pairs = ((body.scope.arguments.get(name), x) for body, x in self.column.items())
-            if all((type(kept), kept) == (type(value), value) for kept, value in pairs):
+            is_fit = self.argument != "repeat" or not re.search("idx|index", name)
+            if is_fit and all((type(kept), kept) == (type(x), x) for kept, x in pairs):
                 yield name
 
     def _main_part(self, model: Block) -> Iterator[str]:

@@ -66,6 +66,8 @@ class PortNames:
             options += (_as_feature_map(port, body), _list_that_holds(port))
             names[place] = next((x for x in options if x and x not in names[:place]), "")
         names = _firsts_of_pairs(names)
+        if len(maps := [x for x in names if re.fullmatch(r"features_\d", x)]) == 1:
+            names[names.index(maps[0])] = "features"
         for call in block.calls if once else ():
             self.known |= {port: x for port, x in zip(call.outputs, names, strict=True) if x}
         return names
@@ -90,7 +92,8 @@ class PortNames:
     def inputs(self, block: Block, outer: Block, caller: Node) -> list[str]:
         """The arguments' names. Without one, what the tensor is called where it comes from."""
         body, once = block.calls[0], _is_called_once(block)
-        given = [self._origin(outer, link) for link in caller.inputs]
+        origins = [self._origin(outer, link) for link in caller.inputs]
+        given = list(origins)
         if count := caller.example.item_count:
             given = ["x", *given[count:]]
         elif len(given) == 1 or (
@@ -111,6 +114,8 @@ class PortNames:
         if items and len(names) > 1:
             for place, name in zip(items, self._item_names(block, items), strict=True):
                 names[place] = name
+        if body.scope.is_turn and len(origins) == len(names):
+            names = [_as_taken(x, first, names) for x, first in zip(names, origins, strict=True)]
         names = _for_any_call(names, block)
         for place in _states(block):
             names[place] = "state"
@@ -158,6 +163,13 @@ class PortNames:
         is_piece = part.step and part.step.op_name in ("Unbind", "Flatten", "Unflatten")
         plain = self._origin(block, node.inputs[0]) if is_piece else node.name
         return next(_own_names(part.outputs[link.part], body), plain)
+
+
+def _as_taken(name: str, first_given: str, names: list[str]) -> str:
+    """What a loop calls its `output` is what its next turn takes."""
+    if undetached(name) != "output":
+        return name
+    return "last_output" if first_given in names or _is_vague(first_given) else first_given
 
 
 def _for_any_call(names: list[str], block: Block) -> list[str]:
