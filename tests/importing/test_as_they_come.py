@@ -255,3 +255,12 @@ def test_a_parameter_that_was_never_filled_does_not_spoil_the_proof(leftover):
     before = module[0].weight.clone()
     assert nnspec.from_module(module, torch.rand(1, 4), strict=True).difference < 1e-8
     torch.testing.assert_close(module[0].weight, before, equal_nan=True)
+
+
+def test_results_that_are_stacked_after_a_loop_over_the_batch_gain_no_axis():
+    def decode(self, x):
+        x = self.fc(x)
+        return torch.cat([torch.stack([own[:, ::2].exp() for own in x]), x], 2)
+
+    arch = import_whole(Wrap(decode, fc=nn.Linear(4, 4)), torch.rand(1, 5, 4))
+    assert "Stack" not in arch.text and "Unflatten" not in arch.text

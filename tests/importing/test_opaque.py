@@ -61,7 +61,7 @@ def test_a_function_that_mixes_samples_is_opaque_under_its_name_and_the_poster_s
     arch = nnspec.from_module(Around(centred), torch.rand(1, 4))
     assert arch.opaque == ["centred"]
     assert "`cumsum` mixes the samples" in arch.text
-    assert "It has 1 opaque node; 100% of its parameters" in arch.svg()
+    assert "It has 1 opaque node, without weights." in arch.svg()
     assert nnspec.loads(arch.resolved()).opaque == arch.opaque
 
 

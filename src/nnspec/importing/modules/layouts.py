@@ -165,6 +165,8 @@ def _pile(call: CallSite, tensors: Sequence[Operand]) -> Operand:
 @translates(LAYOUTS, "stack")
 def stack(call: CallSite, tensors: Sequence[Operand], dim: int) -> Operand:
     axis, fold = dim % (tensors[0].rank + 1), tensors[0].fold
+    if len(tensors) == call.add.batch == 1 and axis == 0:  # the end of a loop over the samples
+        return call.add.reshape(tensors[0], call.shape)
     if fold and axis <= fold.axis:
         fold = fold.at(fold.axis + 1)
     place = written_axis(axis, fold)

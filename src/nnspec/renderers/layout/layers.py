@@ -120,7 +120,6 @@ class Layers:
             signal.readers.append(target.feeds[-1])
         for signal in sorted(signals.values(), key=lambda signal: signal.port):
             signal.cell.signals.append(signal)
-        _uncross_named_pairs(self.cells, section)
         depths = self._rank()
         if streams:
             self._fuse_streams()
@@ -270,14 +269,3 @@ def _seat_stubs(section: Section, cells: dict[Box, Cell]) -> list[Edge]:
                 readers[owner.box] -= 1
                 seated.add(box)
     return [edge for edge in section.edges if not {edge.source, edge.target} & seated]
-
-
-def _uncross_named_pairs(cells: list[Cell], section: Section) -> None:
-    """Two results that one box takes in the other order change places, if names tell them apart."""
-    named = {(x.edge.source, x.edge.port) for x in section.wire_names if not x.at_target}
-    for cell in (x for x in cells if len(x.signals) == 2):
-        first, second = cell.signals
-        pairs = ((a, b) for a in first.readers for b in second.readers if a.cell is b.cell)
-        is_named = all((cell.box, signal.port) in named for signal in cell.signals)
-        if is_named and any(a.index > b.index for a, b in pairs):
-            cell.signals.reverse()

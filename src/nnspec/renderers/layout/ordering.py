@@ -5,7 +5,8 @@ from __future__ import annotations
 from itertools import combinations
 from typing import NamedTuple
 
-from nnspec.renderers.layout.layers import Column, Layers
+from nnspec.renderers.layout.layers import Column, Layers, Signal
+from nnspec.renderers.poster.content import Section
 
 # A crossing between two wires into one box hides their operand order, so it counts for more.
 SAME_BOX = 10
@@ -38,6 +39,20 @@ def order_columns(layers: Layers) -> None:
         if not [column for column in layers.columns if _improve(column, pairs[column])]:
             break
         _renumber(sorted(layers.columns, key=lambda column: column.order), layers)
+
+
+def order_named_results(layers: Layers, section: Section) -> None:
+    """Results leave a box on the side that they go to, if names tell their wires apart."""
+    named = {(x.edge.source, x.edge.port) for x in section.wire_names if not x.at_target}
+
+    def heading(signal: Signal) -> tuple[float, int]:
+        near = [x for x in signal.readers if x.cell.row == signal.cell.row + 1]
+        lane = [(signal.lane.order, 0)] if signal.lane else []
+        return min([(x.cell.column.order, x.index) for x in near] or lane)
+
+    for cell in layers.cells:
+        if all((cell.box, signal.port) in named for signal in cell.signals):
+            cell.signals.sort(key=heading)
 
 
 def _renumber(columns: list[Column], layers: Layers) -> None:

@@ -20,7 +20,7 @@ from nnspec.renderers.layout.geometry import (
     straightened,
 )
 from nnspec.renderers.layout.layers import Cell, Layers, Net, Signal
-from nnspec.renderers.layout.ordering import order_columns
+from nnspec.renderers.layout.ordering import order_columns, order_named_results
 from nnspec.renderers.layout.placing import place_columns
 from nnspec.renderers.poster.content import Box, Section
 
@@ -64,6 +64,7 @@ def layered(
     def drawn(streams: bool) -> Diagram:
         layers = Layers(section, sizes, streams)
         order_columns(layers)
+        order_named_results(layers, section)
         place_columns(layers, sideways, spacing)
         return _Router(layers, faces, spacing).diagram
 

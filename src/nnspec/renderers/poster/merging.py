@@ -71,6 +71,7 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     if isinstance(block := items[0].call.target, Graph):
         facts = [in_words(fact, block) for fact in facts]
         facts = [x for x in facts if not (x.startswith("act=") and f"with {x[4:]}" in facts)]
+        facts = [x for x in facts if x != "size=none"]  # a scale then stands in its place
     if words.inside and len(node.calls) > 1 and not node.control:  # or it seems to count a layer
         facts.sort(key=lambda fact: fact in words.inside)
     box = Box(box_id, words.title, words.kind, facts=tuple(facts), doc=words.doc, tag=words.tag)

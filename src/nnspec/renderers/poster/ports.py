@@ -47,7 +47,10 @@ def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     known = {(name.edge.source, name.edge.port) for name in results}
     found = [x for x in found if x.edge in at_attention or x.edge[::2] not in known]
     tags = {box.title for box in section.boxes if box.form == "tag"}  # perhaps of other tensors
-    section.wire_names = [x for x in (*found, *results) if _tells(x.text) and x.text not in tags]
+    counts = Counter(x.edge.target for x in found if re.fullmatch(r"x\d", x.text))
+    numbered = [x for x in found if counts[x.edge.target] > 1]  # only those tell them apart
+    kept = (x for x in (*found, *results) if _tells(x.text) or x in numbered)
+    section.wire_names = [x for x in kept if x.text not in tags]
 
 
 def _given_inputs(block: Graph) -> list[str]:

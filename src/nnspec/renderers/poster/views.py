@@ -137,6 +137,8 @@ def _opaque_share(model: Model) -> str:
         f"{1 - part / whole:.0%} of its {what}" for what, (part, whole) in costs.items() if whole
     ]
     nodes = count(len(calls), "opaque node")
+    if not any(part for part, _ in costs.values()):
+        return f"It has {nodes}, without weights."
     return f"It has {nodes}; {' and '.join(shares) or 'the other steps'} are written out."
 
 
