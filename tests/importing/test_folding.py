@@ -10,6 +10,8 @@ from support.posters import Picture
 from torch import nn
 
 import nnspec
+from nnspec.importing import enlarging
+from nnspec.importing.checking import MismatchError
 
 
 def module_of(forward, **layers):
@@ -503,3 +505,27 @@ def test_both_sides_are_read_where_a_square_image_shrinks_to_a_few_cells():
     arch, wide = import_whole(module, torch.rand(1, 2, 256, 256)), torch.rand(1, 2, 256, 900)
     assert "shape[3]" in arch.text
     torch.testing.assert_close(built(arch, module)(wide), module(wide))
+
+
+@pytest.mark.parametrize(("gap", "is_near"), [(2e-8, True), (1e-2, False)])
+def test_a_near_miss_at_a_large_size_is_settled_with_the_modules_own_weights(
+    monkeypatch, gap, is_near
+):
+    proofs = []
+
+    def held_against(draft, proof):
+        proofs.append(proof)
+        if len(proofs) < 3:
+            raise MismatchError("differs", gap)
+        return really_held(draft, proof)
+
+    really_held = enlarging.held_against
+    monkeypatch.setattr(enlarging, "held_against", held_against)
+
+    def forward(m, x):
+        return m.conv(x * torch.tensor([(n + 1) ** -0.3 for n in range(x.shape[-1])]))
+
+    module = Wrap(forward, conv=nn.Conv2d(3, 1, 1))
+    import_whole(module, torch.rand(1, 3, 256, 256))
+    assert [x.subject.float64 for x in proofs[:2]] == [False, True]
+    assert any(x.subject.float64 and not x.trials[0].weights for x in proofs) == is_near

@@ -36,6 +36,10 @@ TOLERANCE = 1e-8  # of an output's largest value, in float64
 class MismatchError(NnspecError):
     """The spec that was made is not the module."""
 
+    def __init__(self, message: str, gap: float = inf) -> None:
+        super().__init__(message)
+        self.gap = gap
+
 
 class Proof(NamedTuple):
     """What a spec is held against."""
@@ -105,7 +109,7 @@ def check(checked: Model, proof: Proof) -> float:
             theirs = batch_first(theirs, fold and fold.of_batch(trial.batch))
             if not (gap := _difference(ours, theirs)) <= allowed:
                 what = f"`{name}`" if name else "the output"
-                raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}")
+                raise MismatchError(f"{what} differs from the module's by {gap:.2g} {where}", gap)
             worst = max(worst, gap)
     return worst
 

@@ -17,10 +17,12 @@ from nnspec.core.tensors import tensors
 from nnspec.importing.checking import (
     MismatchError,
     Proof,
+    tolerance,
 )
 from nnspec.importing.drafts import Draft, Proved, held_against
 from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import value_tests
+from nnspec.importing.modules.trials import Trial
 from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.steps import Program
 from nnspec.pytorch.modules import typical_weight
@@ -53,15 +55,21 @@ def enlarged(small: Draft, program: Program) -> Draft:
 
 def held_at_own_size(draft: Draft, small: Proof) -> Draft:
     """Float32 is several times quicker, but its rounding may reorder a choice such as `topk`."""
+    own, strong = small.trials[:2]
     if typical_weight(small.subject.module).dtype == torch.float32:
         with suppress(MismatchError):
-            return held_against(draft, _at_own_size(small, float64=False))
-    return held_against(draft, _at_own_size(small, float64=True))
+            return held_against(draft, _at_own_size(small, strong, float64=False))
+    try:
+        return held_against(draft, _at_own_size(small, strong, float64=True))
+    except MismatchError as error:
+        if not error.gap <= tolerance(torch.float32):
+            raise
+    # Under strong weights, layers that sample at learned offsets magnify even float64's rounding.
+    return held_against(draft, _at_own_size(small, own, float64=True))
 
 
-def _at_own_size(proof: Proof, float64: bool) -> Proof:
+def _at_own_size(proof: Proof, like: Trial, float64: bool) -> Proof:
     """One run at the example's size, in place of those at a smaller one."""
     subject = replace(proof.subject, smaller=(), constructs=False, float64=float64)
-    own, main = proof.trials[:2]
-    trial = subject.again(main, shapes=subject.shapes, batch=own.batch)
+    trial = subject.again(like, shapes=subject.shapes, batch=proof.trials[0].batch)
     return proof._replace(subject=subject, trials=[trial])

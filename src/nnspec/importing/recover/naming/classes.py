@@ -214,13 +214,13 @@ def _name_without_layers(turn: Block) -> str:
     hints = dict.fromkeys(node.key.hint for node in turn.nodes)
     last = next(filter(None, map(variable_of, turn.nodes[::-1])), "")
     own = "_".join(hints) if len(hints) < MOST_NAMED else last
+    resizes = (x.op_name for x in turn.steps if x.op and x.op.kind == "resample")
+    resize = re.sub(r"[123]d$", "", next(resizes, ""))
     if body.is_branch and len(body.outputs) > 1 and ("flatten" in hints or body.outputs[2:]):
         # Its last variable is only one of its results.
-        return "FlattenLevel" if "flatten" in hints else "Rearrange"
-    resizes = (x.op_name for x in turn.steps if x.op and x.op.kind == "resample")
+        return f"{resize or 'Flatten'}Level" if "flatten" in hints else "Rearrange"
     lists = (x.name.partition(".")[0] for port in body.outputs for x in mentions(port))
     kept = next((x.removesuffix("s") for x in lists if not VAGUE.fullmatch(x)), "")
-    resize = re.sub(r"[123]d$", "", next(resizes, ""))
     return camel(own) or resize or camel(kept and legal(kept)) or class_name(body.scope)
 
 
