@@ -106,7 +106,10 @@ def test_a_join_that_is_split_again_names_its_parts():
         return torch.cat([boxes.relu(), scores.sigmoid()], 1)
 
     module = Wrap(detect, first=nn.Conv2d(2, 4, 1), second=nn.Conv2d(2, 3, 1))
-    assert docs(imported(module, (2, 8, 8))) == ["Joins boxes and scores."]
+    assert docs(imported(module, (2, 8, 8))) == [
+        "Joins boxes and scores.",
+        "Into boxes and scores.",
+    ]
 
 
 def test_a_join_says_nothing_if_its_parts_have_one_name():
@@ -142,3 +145,12 @@ class SparedToken(Tokens):
 
 def test_a_token_that_is_put_back_only_skips_what_the_others_pass():
     assert docs(imported(SparedToken(slice(None)), (6, 4))) == ["cls_token skips rotate."]
+
+
+def test_a_pick_that_gets_its_axis_back_has_the_variables_name():
+    def split(self, x):
+        intensity = x[:, 2].unsqueeze(1)
+        return self.conv(intensity)
+
+    nodes = imported(Wrap(split, conv=nn.Conv2d(1, 2, 1)), (3, 8, 8))["nodes"]
+    assert nodes["intensity"]["op"] == "Select"

@@ -328,3 +328,50 @@ def test_a_panel_for_two_towers_gives_the_heads_of_both_and_dots_the_mask_of_one
     nodes = Picture(arch.svg()).nodes
     assert "2 / 3 heads" in " ".join(nodes["Layer/mix2"].lines)
     assert "only in 1 of 2" in " ".join(nodes["Layer/mask"].lines)
+
+
+def test_two_sets_of_shared_weights_with_one_op_go_by_their_names(load):
+    nodes = ", ".join(f"n{place}: {{use: norm{place % 2}}}" for place in range(4))
+    arch = load(f"""
+    inputs: {{x: [4]}}
+    shared: {{norm0: {{op: LayerNorm}}, norm1: {{op: LayerNorm}}}}
+    nodes: {{{nodes}}}
+    """)
+    assert "(norm0)" in words(arch, "n2") and "(norm1)" in words(arch, "n3")
+
+
+@pytest.mark.parametrize("exchange", [True, False])
+def test_the_long_skips_of_two_streams_that_read_each_other_are_tags(load, exchange):
+    rows = ["a0: {op: ReLU}", "b0: {op: Tanh, from: x}"]
+    for row in range(1, 11):
+        for own, other in ("ab", "ba"):
+            side = f"{other if exchange else own}{row - 1}" if row < 9 else f"{own}{11 - row}"
+            rows.append(f"{own}{row}: {{op: Mix, from: [{own}{row - 1}, {side}]}}")
+    arch = load(f"""
+    inputs: {{x: [4]}}
+    nodes: {{{", ".join(rows)}, sum: {{op: Add, from: [a10, b10]}}}}
+    blocks:
+      Mix:
+        inputs: [x, y]
+        nodes: {{add: {{op: Add, from: [x, y]}}, fc: {{op: Linear, out_features: 4}}}}
+    """)
+    picture = Picture(arch.svg())
+    assert picture.faults() == [] and ("skip 4" in picture.lines) == exchange
+
+
+def test_a_box_says_whether_its_form_holds_a_block_that_only_some_do(load):
+    arch = load("""
+    inputs: {x: [4]}
+    nodes: {a: {op: Unit1, repeat: 2}, b: {op: Unit2, repeat: 2}, c: {op: Unit1}}
+    blocks:
+      Gate: {nodes: {fc: {op: Linear, out_features: 4}, mul: {op: Mul, from: [x, fc]}}}
+      Unit1:
+        label: Unit
+        nodes: {fc1: {op: Linear, out_features: 4}, fc2: {op: Gate}, act: {op: ReLU}}
+      Unit2:
+        label: Unit
+        doc: It is plain.
+        poster: {draw: box}
+        nodes: {fc1: {op: Sin}, fc2: {op: Linear, out_features: 4}, exp: {op: Exp}}
+    """)
+    assert "with Gate" in words(arch, "a") and "no Gate" in words(arch, "b")

@@ -30,7 +30,7 @@ def add_remarks(program: Program) -> None:
         if tokens and step.op_name in ("Select", "Slice"):
             step.doc = step.doc or _token_remark(step, tokens, uses)
         if step.op_name == "Split":
-            _name_joined_parts(step)
+            _name_parts(step)
 
 
 def _hand_on(step: ScopedStep, readers: list[ScopedStep | None]) -> None:
@@ -41,8 +41,8 @@ def _hand_on(step: ScopedStep, readers: list[ScopedStep | None]) -> None:
         after.doc, step.doc = step.doc, ""
 
 
-def _name_joined_parts(split: ScopedStep) -> None:
-    """Where a join is taken apart again, as a detector's boxes and classes are."""
+def _name_parts(split: ScopedStep) -> None:
+    """Unlike ones, such as a detector's boxes and classes, also where they were joined."""
     names = [next(_variables(port), "") for port in split.ports]
     sizes = [_length(port, split) for port in split.ports]
 
@@ -51,6 +51,8 @@ def _name_joined_parts(split: ScopedStep) -> None:
         return [port.step for port in step.operands] if is_plain else []
 
     is_telling = all(names) and len(set(names)) == len(names) and len(set(sizes)) > 1
+    if is_telling and len(names) == 2:
+        split.doc = split.doc or f"Into {' and '.join(name.rstrip('_') for name in names)}."
     for step in reachable([split], earlier) if is_telling else ():
         if step.op_name == "Concat" and [_length(x, step) for x in step.operands] == sizes:
             step.doc = step.doc or f"Joins {', '.join(names[:-1])} and {names[-1]}."

@@ -23,6 +23,7 @@ from nnspec.renderers.poster.features import (
     resizings,
     unmatched,
 )
+from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title, panel_title, usual_form
 
@@ -75,7 +76,24 @@ def explain_forms(panels: list[Panel], undrawn: Collection[Graph], times: Times)
             box.facts += _other_resizings(closed, namesakes[class_title(blocks[0])])
         elif box.kind == "block" and blocks and class_title(blocks[0]) in unlike:
             _list_layers(box, blocks, like_others=listed[panel, class_title(blocks[0])] > 2)
-            _name_resizing(box, blocks, namesakes[class_title(blocks[0])], others)
+            own = namesakes[class_title(blocks[0])]
+            forms = [x for twin in own for x in (*twin.graphs, *others.get(twin, ()))]
+            _name_resizing(box, blocks, forms)
+            _name_optional_block(box, blocks, forms)
+
+
+def _name_optional_block(box: Box, blocks: list[Graph], forms: list[Graph]) -> None:
+    """`with SqueezeExcitation`, where some forms of its class hold one, and others none."""
+
+    def held(graph: Graph) -> frozenset[str]:
+        inner = (x for x in graph.children() if x.parameters and kind_of(x) == "block")
+        return frozenset(map(class_title, inner))
+
+    every, (own, *rest) = set(map(held, forms)), set(map(held, blocks))
+    optional = frozenset.union(*every) - frozenset.intersection(*every)
+    said = " ".join(box.facts)
+    if len(optional) == 1 and not rest and (name := min(optional)) not in said and "→" not in said:
+        box.facts += (f"{'with' if name in own else 'no'} {name}",)
 
 
 def _list_layers(box: Box, blocks: list[Graph], like_others: bool) -> None:
@@ -90,11 +108,8 @@ def _list_layers(box: Box, blocks: list[Graph], like_others: bool) -> None:
         box.facts = others
 
 
-def _name_resizing(
-    box: Box, blocks: list[Graph], panels: list[Panel], others: Mapping[Panel, list[Graph]]
-) -> None:
+def _name_resizing(box: Box, blocks: list[Graph], forms: list[Graph]) -> None:
     """If the forms of its class resize in different ways, as those of a pyramid do."""
-    forms = (x for panel in panels for x in (*panel.graphs, *others.get(panel, ())))
     own, *rest = {resizings(block) for block in blocks}
     names = [name for name in own if name not in " ".join(box.facts)]
     if names and not rest and len({resizings(form) for form in forms} - {()}) > 1:

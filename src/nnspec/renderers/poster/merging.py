@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from itertools import groupby
 
 from nnspec.compiler.graph.checked import Call, Graph, Node
@@ -83,6 +84,8 @@ def merged_box(box_id: str, items: list[Item], lister: Lister, read: set[tuple[i
     plain = node.mode is SINGLE and not any(call.prose[:2])
     if isinstance(op, Op) and op.symbol and plain and 1 < len(items[0].feeds) <= 3:
         box.form, box.title = "circle", op.symbol  # it has three sides to spare
+    elif node.shared and not call.prose.label and _shares_otherwise(node, items[0].graph):
+        box.title, box.named = f"{box.title} ({node.shared})", True
     elif not call.prose.label and tells_role(node.name, call, box.title, box.kind, items[0].graph):
         role = node.name.removesuffix(f"_{call.name.lower()}")
         box.title, box.named = f"{box.title} ({role})", True
@@ -101,6 +104,13 @@ def _sharing(node: Node, holder: Graph) -> str:
     if not is_here and 1 not in own.values():
         return ""
     return f"some {SHARED}" if node.calls[0].parameters else SHARED
+
+
+def _shares_otherwise(node: Node, holder: Graph) -> bool:
+    """Whether it recurs in a panel where another set of shared weights has the same op."""
+    alike = (x for x in holder.nodes.values() if x.calls and x.calls[0].name == node.calls[0].name)
+    counts = Counter(x.shared for x in alike if x.shared)
+    return len(counts) > 1 and counts[node.shared or ""] > 1
 
 
 def _is_model(graph: Graph) -> bool:

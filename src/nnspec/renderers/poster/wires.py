@@ -130,6 +130,7 @@ def tag_side_inputs(section: Section) -> None:
     taken = {box.title for box in section.boxes if box.form == "tag"}
     givers = Counter(name for box in section.boxes for name in result_names(box))
     read_again, lowest = _inputs_read_again(readers, depths), _lowest_rows(feeds, depths)
+    skips = _skips_of_twin_streams(feeds, depths)
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
@@ -141,12 +142,14 @@ def tag_side_inputs(section: Section) -> None:
         # The main path goes on through a box's first input.
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
             far = (x for x in edges if lowest[x.target] - depths[source] >= _apart(x, feeds))
-            edges = [edge for edge in far if _is_unclear(edge, feeds[edge.target])]
+            edges = [edge for edge in far if edge in skips or _is_unclear(edge, feeds[edge.target])]
             if source in read_again:
                 edges = readers[source, port]
             elif not edges or source.role == "input":
                 continue
         name = _taken_as(source, port, edges) or _tag_name(source, port)
+        if skips.issuperset(edges):
+            name = f"skip {len(skips & tagged.keys()) + 1}"
         if name in taken or (port and givers[name] > 1):
             name = f"{source.key}.{name}" if port else source.key
         taken.add(name)
@@ -175,14 +178,30 @@ def _lowest_rows(feeds: dict[Box, list[Edge]], depths: dict[Box, int]) -> dict[B
 def _inputs_read_again(
     readers: dict[tuple[Box, Path], list[Edge]], depths: dict[Box, int]
 ) -> set[Box]:
-    """Those that a block far below reads too, if their long wires would be many."""
-    found = {
-        source
+    """Those that a box far below reads too, if they are many or would cross other inputs."""
+    again = {
+        source: (first.target, rest[0].target)
         for (source, port), (first, *rest) in readers.items()
         if source.role == "input" and not port and len(rest) == 1
-        if rest[0].target.kind == "block" and depths[rest[0].target] > depths[first.target] + 1
+        if depths[rest[0].target] > depths[first.target] + 1
     }
-    return found if len(found) >= MANY else set()
+    found = {source for source, (_, far) in again.items() if far.kind == "block"}
+    inputs = Counter(
+        x.target for (y, _), edges in readers.items() if y.role == "input" for x in edges
+    )
+    crossing = {
+        x for x, (near, far) in again.items() if far.kind == "opaque" and inputs[near] >= MANY
+    }
+    return crossing | (found if len(found) >= MANY else set())
+
+
+def _skips_of_twin_streams(feeds: dict[Box, list[Edge]], depths: dict[Box, int]) -> set[Edge]:
+    """Two streams that read each other cannot be drawn as a U, so their skips would be a bundle."""
+    pairs = {tuple(x.source for x in edges) for edges in feeds.values() if len(edges) == 2}
+    sides = (x for box, edges in feeds.items() if box.kind == "block" for x in edges[1:])
+    skips = {x for x in sides if depths[x.target] - depths[x.source] > APART}
+    are_twins = any(first is not second and (second, first) in pairs for first, second in pairs)
+    return skips if are_twins and len(skips) > MANY else set()
 
 
 def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 from nnspec.importing.recover.blocks import Block, Node
 from nnspec.importing.recover.spelling import (
@@ -22,6 +23,9 @@ def node_names(block: Block) -> list[str]:
     """A module keeps its name. Any other node takes its variable's, if that says something."""
     nodes, hints = block.nodes, [node.key.hint for node in block.nodes]
     variables = [variable_of(node) for node in nodes]
+    for place, (pick, after) in enumerate(pairwise(nodes)):
+        if not variables[place] and _only_restores_an_axis(pick, after):  # and so has no box
+            variables[place : place + 2] = variables[place + 1], ""
     uses, taken = Counter(hints), {*hints, *block.input_names}
     last = dict(zip(variables, nodes, strict=True))
     names = []
@@ -44,6 +48,14 @@ def node_names(block: Block) -> list[str]:
         else:
             names.append(hint)
     return distinct(names, block.input_names)
+
+
+def _only_restores_an_axis(pick: Node, after: Node) -> bool:
+    first, second = pick.example.step, after.example.step
+    if not (first and second and first.op_name == "Select" and second.operands == first.ports):
+        return False
+    is_restored = len(second.ports[0].tensor.shape) == len(first.operands[0].tensor.shape)
+    return second.op_name == "Unflatten" and is_restored
 
 
 def _is_renamed(block: Block) -> bool:
