@@ -529,3 +529,16 @@ def test_a_near_miss_at_a_large_size_is_settled_with_the_modules_own_weights(
     import_whole(module, torch.rand(1, 3, 256, 256))
     assert [x.subject.float64 for x in proofs[:2]] == [False, True]
     assert any(x.subject.float64 and not x.trials[0].weights for x in proofs) == is_near
+
+
+@pytest.mark.parametrize("layer", [nn.Conv2d(2, 2, 3), nn.BatchNorm2d(2), nn.GroupNorm(1, 2)])
+def test_a_layer_that_runs_on_an_image_and_on_its_tiles_has_one_set_of_weights(layer):
+    def both(self, x):
+        tiles = self.layer(x.flatten(0, 1)).unflatten(0, (-1, 3))
+        return tiles.sum(1) + self.layer(x[:, 0])
+
+    module = Wrap(both, layer=layer)
+    model = built(import_whole(module, torch.rand(1, 3, 2, 4, 4)), module)
+    assert sum(x.numel() for x in model.parameters()) == sum(x.numel() for x in layer.parameters())
+    x = torch.randn(3, 3, 2, 4, 4)
+    torch.testing.assert_close(model.train()(x), module.train()(x))

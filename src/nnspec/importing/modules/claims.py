@@ -72,12 +72,21 @@ class Claims:
             return results
 
         x = operands[0]
-        if kind in (BatchNorm1d, BatchNorm2d) and x.fold and x.fold != Fold():
+        is_mixed = any(map(self._serves_one_map_and_several, weights.values()))
+        if kind in (BatchNorm1d, BatchNorm2d) and x.fold and (x.fold != Fold() or is_mixed):
             wider = f"BatchNorm{x.rank - 1}d"
             return [unfolded(call, x, lambda y: layer(y, name=wider)[0])]
+        if is_mixed and checked_op(kind.__name__, found).trailing_axes() is None:
+            raise NotClaimedError
         if kind.kind == "resample" and len(operands) == 1 and x.fold and x.fold != Fold():
             return [as_channels(call, x, lambda y: layer(y)[0])]
         return layer(*operands)
+
+    def _serves_one_map_and_several(self, weight: fx.Node) -> bool:
+        """Of each sample, such as an image and its tiles. The calls must still be written alike."""
+        shapes = (facts(x).shape for x in weight.users if weight in value_sources(x))
+        lengths = {shape[0] for shape in shapes if shape}
+        return self.add.batch in lengths and max(lengths) > self.add.batch
 
     def _attach(self, step: ScopedStep, keys: dict[str, str]) -> None:
         step.weights = keys
