@@ -542,3 +542,41 @@ def test_a_layer_that_runs_on_an_image_and_on_its_tiles_has_one_set_of_weights(l
     assert sum(x.numel() for x in model.parameters()) == sum(x.numel() for x in layer.parameters())
     x = torch.randn(3, 3, 2, 4, 4)
     torch.testing.assert_close(model.train()(x), module.train()(x))
+
+
+def test_a_long_weighted_sum_is_one_term_over_its_inputs():
+    def forward(self, x):
+        weights = self.edges.relu()
+        total, given = weights.sum(), [self.first(x), self.second(x), self.third(x)]
+        parts = [y * weights[n] / (total + 0.0001) for n, y in enumerate(given)]
+        return self.last(torch.stack(parts, -1).sum(-1))
+
+    module = module_of(
+        forward, **{x: nn.Linear(4, 4) for x in ("first", "second", "third", "last")}
+    )
+    module.edges = nn.Parameter(torch.ones(3))
+    boxes = [" ".join(node.lines) for node in picture_of(module, 4).nodes.values()]
+    assert any("sum over i of input[i] · weights[i] / (sum(weights)" in box for box in boxes)
+
+
+def test_two_linears_that_widen_and_narrow_again_are_a_feed_forward():
+    def forward(m, x):
+        x = (m.down[0](m.up[0](x).relu()) + x).softmax(-1)
+        x = (m.down[1](m.up[1](x).relu()) + x).tanh()
+        x = (m.down[2](m.up[2](x).relu()) + x).sigmoid()
+        return m.down[3](m.up[3](x).relu()) + x
+
+    up, down = copies(lambda: nn.Linear(4, 8), 4), copies(lambda: nn.Linear(8, 4), 4)
+    assert list(imported(module_of(forward, up=up, down=down), (4,))["blocks"]) == ["FeedForward"]
+
+
+def test_short_rows_of_one_class_are_boxes_that_list_their_own_layers():
+    class Unit(nn.Sequential):
+        pass
+
+    rows = [
+        Unit(nn.Conv2d(4, 4, 1), nn.BatchNorm2d(4), nn.ReLU()),
+        Unit(nn.GroupNorm(2, 4), nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 1)),
+    ]
+    picture = picture_of(nn.Sequential(rows[0], nn.MaxPool2d(2), rows[1]), 4, 8, 8)
+    assert len(picture.panels) == 1

@@ -112,6 +112,24 @@ def test_a_join_that_is_split_again_names_its_parts():
     ]
 
 
+def test_a_split_names_its_parts_though_the_names_are_used_again():
+    def mix(self, x):
+        gates, values = self.fc(x).split([1, 3], -1)
+        gates, values = gates.sigmoid(), values.tanh()
+        return gates * values
+
+    assert docs(imported(Wrap(mix, fc=nn.Linear(4, 4)), (6, 4))) == ["Into gates and values."]
+
+
+def test_a_split_of_the_batch_names_its_parts():
+    def mix(self, x):
+        tiles, whole = self.conv(x.transpose(0, 1).flatten(0, 1)).split([2 * len(x), len(x)])
+        return tiles.unflatten(0, (2, -1)).sum(0) + whole.tanh()
+
+    spec = imported(Wrap(mix, conv=nn.Conv2d(2, 2, 1)), (3, 2, 4, 4))
+    assert docs(spec) == ["Into tiles and whole."]
+
+
 def test_a_join_says_nothing_if_its_parts_have_one_name():
     def levels(self, x):
         joined = torch.cat([self.first(x), self.second(x)], 1).flatten(2)
@@ -154,3 +172,15 @@ def test_a_pick_that_gets_its_axis_back_has_the_variables_name():
 
     nodes = imported(Wrap(split, conv=nn.Conv2d(1, 2, 1)), (3, 8, 8))["nodes"]
     assert nodes["intensity"]["op"] == "Select"
+
+
+def test_a_sequence_that_is_put_in_another_order_says_so():
+    def scans(self, x):
+        x = self.second(self.first(x).flip(1))
+        return self.third(x.unflatten(1, (2, 3)).transpose(1, 2).flatten(1, 2))
+
+    layers = {name: nn.Linear(4, 4) for name in ("first", "second", "third")}
+    assert docs(imported(Wrap(scans, **layers), (6, 4))) == [
+        "Reverses the sequence.",
+        "Swaps the rows and columns of the grid of tokens.",
+    ]

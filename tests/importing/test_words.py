@@ -44,6 +44,8 @@ def conv(stride=1):
         ("Ends in an average pool.", nn.ReLU(), False),
         ("Ends in NMS.", nn.ReLU(), False),
         ("An NMS-free head.", nn.ReLU(), True),
+        ("Builds a feature pyramid.", conv(stride=2), True),
+        ("Builds a feature pyramid.", conv(), False),
         ("A stride-1 block.", conv(), True),
         ("A stride-1 block.", conv(stride=2), False),
     ],

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from torch import fx, nn
 
@@ -124,10 +125,23 @@ class Scopes:
                     yield from (
                         (node, Mention(scope, "variable", name)) for node, name in call.left
                     )
+        yield from self._unpacked()
         for module, results in self.results.items():
             if (own := self.known.get(module)) and len(results) > 1:
                 for position, (name, node) in enumerate(results.items()):
                     yield node, Mention(own, "result", name, position)
+
+    def _unpacked(self) -> Iterator[tuple[fx.Node, Mention]]:
+        """A split's parts have their names, even if those are soon given to other tensors."""
+        whole = (x for x in self.calls if x.target is not operator.getitem)
+        last_calls = {frame: x for x in whole for frame in facts(x).frames[-1:]}
+        for frame, node in last_calls.items():
+            stack = facts(node).stack
+            parts = (x for x in node.users if x.target is operator.getitem)
+            names = dict(enumerate(frame.unpacked)) if frame.call.depth == len(stack) else {}
+            for item in (x for x in parts if x.args[1] in names):
+                scope = self._of_call(frame.call, self.of_modules(stack))
+                yield item, Mention(scope, "variable", names[cast(int, item.args[1])])
 
 
 def scope_of(path: str, module: nn.Module, number: int = 0) -> Scope:

@@ -12,6 +12,7 @@ from nnspec.importing.recover.steps import (
     Program,
     ScopedPort,
     ScopedStep,
+    items,
     mentions,
     written_axis,
 )
@@ -23,14 +24,33 @@ SPREADING = (*RESHAPES, "Expand", "Repeat", "Add")
 
 def add_remarks(program: Program) -> None:
     tokens = {step: name for step in program.steps if (name := _leading_token(step))}
-    uses = program.uses() if tokens or any(step.doc for step in program.steps) else {}
+    is_needed = tokens or any(step.doc or step.op_name == "Split" for step in program.steps)
+    uses = program.uses() if is_needed else {}
     for step in (step for step in program.steps if step.op):
         if step.op_name in RESHAPES and step.doc:
             _hand_on(step, uses[Port(step)])
         if tokens and step.op_name in ("Select", "Slice"):
             step.doc = step.doc or _token_remark(step, tokens, uses)
         if step.op_name == "Split":
-            _name_parts(step)
+            _name_parts(step, uses)
+        step.doc = step.doc or _order_remark(step)
+
+
+def _order_remark(step: ScopedStep) -> str:
+    """For a row of tokens that is put in another order, as for a scan in another direction."""
+    if step.op_name not in ("Flip", "Flatten") or not (result := Port(step).tensor).batched:
+        return ""
+    if len(result.shape) != 2:
+        return ""
+    if step.op_name == "Flip":
+        return "Reverses the sequence." * (list(items(step.arguments["dims"])) == [1])
+    swap = step.operands[0].step
+    if swap.op_name != "Transpose" or {*swap.arguments.values()} != {1, 2}:
+        return ""
+    grid = swap.operands[0].step
+    is_a_grid = grid.op_name == "Unflatten" and grid.operands[0].tensor == result
+    is_of_tokens = is_a_grid and Port(grid).tensor.shape[-1] == result.shape[-1]
+    return "Swaps the rows and columns of the grid of tokens." * is_of_tokens
 
 
 def _hand_on(step: ScopedStep, readers: list[ScopedStep | None]) -> None:
@@ -41,9 +61,9 @@ def _hand_on(step: ScopedStep, readers: list[ScopedStep | None]) -> None:
         after.doc, step.doc = step.doc, ""
 
 
-def _name_parts(split: ScopedStep) -> None:
+def _name_parts(split: ScopedStep, uses: Uses) -> None:
     """Unlike ones, such as a detector's boxes and classes, also where they were joined."""
-    names = [next(_variables(port), "") for port in split.ports]
+    names = [next(_variables(port, uses), "") for port in split.ports]
     sizes = [_length(port, split) for port in split.ports]
 
     def earlier(step: ScopedStep) -> list[ScopedStep]:
@@ -58,8 +78,12 @@ def _name_parts(split: ScopedStep) -> None:
             step.doc = step.doc or f"Joins {', '.join(names[:-1])} and {names[-1]}."
 
 
-def _variables(port: ScopedPort) -> Iterator[str]:
-    names = (x.name.partition(".")[0] for x in mentions(port) if x.role == "variable")
+def _variables(port: ScopedPort, uses: Uses) -> Iterator[str]:
+    """A part of the batch has its name only after the reshape that drops its axis."""
+    readers, known = uses.get(port, []), mentions(port)
+    if not known and len(readers) == 1 and readers[0] and readers[0].op_name in RESHAPES:
+        known = mentions(Port(readers[0]))
+    names = (x.name.partition(".")[0] for x in known if x.role == "variable")
     return (name for name in names if name.isidentifier() and not VAGUE.fullmatch(name))
 
 

@@ -76,11 +76,23 @@ def contents_name(parts: Sequence[Part]) -> str:
     kinds = list(dict.fromkeys(short))
     if len(kinds) > MOST_NAMED and "SigmoidMul" in "".join(kinds):
         return "Gate" + "".join(kinds[kinds.index("Mul") + 1 :][:1])
+    if _is_feed_forward(parts):
+        return "FeedForward"
     if len(short) == 1 < len(parts):
         return f"{short[0]}WithReshape"
     if len(kinds) > MOST_NAMED or len("".join(kinds)) > LONGEST_NAME + 4 or len(kinds) < 2:
         return f"{kinds[0] if kinds else 'Layer'}{'Pair' if len(parts) == 2 else 'Group'}"
     return ("Double" if short == 2 * kinds else "") + "".join(kinds)
+
+
+def _is_feed_forward(parts: Sequence[Part]) -> bool:
+    """Whether it is two `Linear`s that widen and narrow again, with an activation between."""
+    steps = [x.step for x in parts if x.step and x.step.op_name not in ("Dropout", "Add")]
+    kinds = [step.op.kind for step in steps if step.op]
+    if kinds != ["linear", "activation", "linear"] or any(x.calls for x in parts):
+        return False
+    given, hidden, result = steps[0].operands[0], steps[0].ports[0], steps[2].ports[0]
+    return given.tensor == result.tensor and hidden.tensor.shape[-1] > given.tensor.shape[-1]
 
 
 def ending(name: str) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from inspect import CO_GENERATOR, CO_VARARGS
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -81,6 +81,11 @@ class Frame(NamedTuple):
         offsets, names = _stores(self.call.code)
         following = bisect_right(offsets, self.instruction)
         return names[following] if following < len(names) else ""
+
+    @property
+    def unpacked(self) -> list[str]:
+        """The names of the instruction's results, as in `a, b = x.chunk(2)`."""
+        return _unpackings(self.call.code).get(self.instruction, [])
 
 
 class Frames:
@@ -165,6 +170,20 @@ def _stores(code: CodeType) -> tuple[list[int], list[str]]:
         offsets.append(step.offset)
         names.append(name if store.opname.startswith(("STORE_FAST", "STORE_DEREF")) else "")
     return offsets, names
+
+
+@cache
+def _unpackings(code: CodeType) -> dict[int, list[str]]:
+    """By each offset at which a frame may stand during the call."""
+    found, steps = dict[int, list[str]](), list(dis.get_instructions(code))
+    for place, step in enumerate(steps):
+        if step.opname == "UNPACK_SEQUENCE" and steps[place - 1].opname.startswith("CALL"):
+            stores = takewhile(lambda x: x.opname.startswith("STORE_FAST"), steps[place + 1 :])
+            groups = (x.argval if isinstance(x.argval, tuple) else [x.argval] for x in stores)
+            names = [name for group in groups for name in group][: step.argval]
+            first = place - 1 - (steps[place - 2].opname == "PRECALL")
+            found |= dict.fromkeys(range(steps[first].offset, step.offset), names)
+    return found
 
 
 @cache

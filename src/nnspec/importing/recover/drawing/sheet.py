@@ -17,6 +17,7 @@ MOST_BOXES = 155  # on a sheet that can still be read
 MOST_WITH_ESSENTIALS, ESSENTIAL_SHARE, DEEPEST = 200, 0.15, 4
 MOST_PANELS = 2  # for one class
 LONGEST_CHAIN = 5  # layers, which a closed box can name
+SHORT_ROW = 3  # layers, such as a convolution with its norm and activation
 LONG = 8  # nodes, for which one more is not worth another panel
 LONG_RUN = 4  # numbered inputs or outputs, which are then one box
 ATTENTION_WORTH = 8  # times that of other layers
@@ -84,6 +85,9 @@ class Sheet:
         for blocks in classes.values():
             panels, drawn = self.panels(self.model), list[Form]()
             blocks.sort(key=self.fullness, reverse=True)
+            if len(blocks) > 1 and all(map(_is_short_row, blocks)):  # each box can list its own
+                self.ways |= dict.fromkeys(blocks, "box")
+                continue
             for block in (block for block in blocks if block in panels):
                 is_other_use = len(block.outputs) >= len(blocks[0].outputs) + LONG_RUN
                 if self.is_spare(block, drawn) and not (is_other_use and len(drawn) == 1):
@@ -206,6 +210,13 @@ def _is_chain(block: Block) -> bool:
     """A few layers in a row, whose names say all."""
     is_short = len(block.nodes) <= LONGEST_CHAIN
     return is_short and all(node.example.step and len(node.inputs) == 1 for node in block.nodes)
+
+
+def _is_short_row(block: Block) -> bool:
+    """As `_is_chain`, but a layer may be a block."""
+    are_layers = all(x.example.step or x.example.calls[0].scope.is_layer for x in block.nodes)
+    is_short = len(block.nodes) <= SHORT_ROW
+    return is_short and are_layers and all(len(node.inputs) == 1 for node in block.nodes)
 
 
 def _is_nearly(form: Form, other: Form) -> bool:

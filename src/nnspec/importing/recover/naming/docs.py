@@ -37,12 +37,20 @@ def _is_true(doc: str, block: Block) -> bool:
     strides = {step.arguments["stride"] for step in block.steps if "stride" in step.arguments}
     if re.search(r"stride[- ]1\b", doc, re.IGNORECASE) and strides - {1}:
         return False
+    if re.search(r"pyramid features|feature pyramid", doc, re.IGNORECASE) and _has_one_scale(block):
+        return False
     first = next((x.op.kind for x in block.steps if x.op and x.weights), "")
     if first == "norm" and re.search(r"\bpost-norm", doc, re.IGNORECASE) and "pre" not in doc:
         return False
     norms = {step.op_name for step in block.steps if step.op and step.op.kind == "norm"}
     said = re.search(r"\b(bn|batch ?norm)", doc, re.IGNORECASE)
     return not (said and norms) or any("BatchNorm" in name for name in norms)
+
+
+def _has_one_scale(block: Block) -> bool:
+    ports = (port for step in block.steps for port in (*step.operands, *step.ports))
+    shapes = (x.tensor.shape for x in ports if x.tensor.batched)
+    return len({shape[1:] for shape in shapes if len(shape) == 3}) == 1
 
 
 def _is_cut_short(block: Block, hidden: set[str]) -> bool:
