@@ -564,9 +564,10 @@ def test_two_linears_that_widen_and_narrow_again_are_a_feed_forward():
         x = (m.down[0](m.up[0](x).relu()) + x).softmax(-1)
         x = (m.down[1](m.up[1](x).relu()) + x).tanh()
         x = (m.down[2](m.up[2](x).relu()) + x).sigmoid()
-        return m.down[3](m.up[3](x).relu()) + x
+        x = (m.down[3](m.up[3](x).relu()) + x).sin()
+        return m.down[4](m.up[4](x).relu()) + x
 
-    up, down = copies(lambda: nn.Linear(4, 8), 4), copies(lambda: nn.Linear(8, 4), 4)
+    up, down = copies(lambda: nn.Linear(4, 8), 5), copies(lambda: nn.Linear(8, 4), 5)
     assert list(imported(module_of(forward, up=up, down=down), (4,))["blocks"]) == ["FeedForward"]
 
 

@@ -262,7 +262,7 @@ def test_unlike_convolutions_side_by_side_come_in_their_order(load):
           conv: {op: Conv2d, out_channels: 4, kernel_size: k, padding: k // 2}
           act: {op: ReLU}
     """)
-    assert "1×1 on 2 inputs, then 3×3" in words(arch, "a")
+    assert "1×1 on 2 inputs and 3×3 on 1" in words(arch, "a")
 
 
 def test_a_row_says_that_each_step_reads_its_own_input(load):
@@ -375,3 +375,32 @@ def test_a_box_says_whether_its_form_holds_a_block_that_only_some_do(load):
         nodes: {fc1: {op: Sin}, fc2: {op: Linear, out_features: 4}, exp: {op: Exp}}
     """)
     assert "with Gate" in words(arch, "a") and "no Gate" in words(arch, "b")
+
+
+def test_side_outputs_say_by_how_much_they_upsample(load):
+    arch = load("""
+        inputs: {x: [4, 8, 8]}
+        nodes:
+          halved:  {op: MaxPool2d, kernel_size: 2}
+          quarter: {op: MaxPool2d, kernel_size: 2}
+          a:       {op: Side, from: halved, n: 1}
+          b:       {op: Side, from: quarter, n: 2}
+          join:    {op: Concat, from: [a, b], dim: 1}
+        blocks:
+          Side:
+            params: {n}
+            nodes:
+              up:  {op: ConvTranspose2d, repeat: n, out_channels: 1, kernel_size: 2, stride: 2}
+              mix: {op: Conv2d, out_channels: 1, kernel_size: 1}
+              act: {op: ReLU}
+        """)
+    assert "upsamples ×2" in words(arch, "a")
+    assert "upsamples ×4" in words(arch, "b")
+
+
+def test_a_row_of_constants_is_not_mistaken_for_a_number(load):
+    arch = load("""
+        inputs: {x: [4]}
+        nodes: {a: {op: Constant, value: 1.0, shape: [4]}, b: {op: Mul, from: [x, a]}}
+        """)
+    assert words(arch, "a") == "Ones 4 values"

@@ -385,3 +385,29 @@ def test_a_reshaped_convolution_says_its_width(load):
         """)
     )
     assert "12 channels, reshaped" in words(picture, "test/a")
+
+
+LONGER_AND_SHORTER = """
+inputs: {x: [4]}
+nodes: {a: {op: Unit, repeat: 3}, b: {op: Unit, deep: false}, c: {op: Tanh}}
+blocks:
+  Unit:
+    poster: {params: [], draw: once}
+    params: {deep: true}
+    nodes:
+      fc1:  {op: Linear, out_features: 4}
+      act1: {op: ReLU}
+      fc2:  {op: Linear, out_features: 4}
+      log:  {op: Log1p, when: deep}
+      fc3:  {op: Linear, out_features: 4, when: deep}
+"""
+
+
+def test_a_shorter_row_lists_its_layers_and_does_not_lack_a_last_one(load):
+    said = words(drawn(load(LONGER_AND_SHORTER)), "test/b")
+    assert "Linear, ReLU, Linear" in said
+    assert "no last" not in said
+
+
+def test_arithmetic_that_only_an_optional_layer_reads_is_optional_too(load):
+    assert "only in 3 of 4" in words(drawn(load(LONGER_AND_SHORTER)), "Unit/log")

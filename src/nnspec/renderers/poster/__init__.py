@@ -14,8 +14,9 @@ merging    one caption for a box that stands for several calls
 switches   a block's switches in words
 features   what sets two forms of a block apart
 forms      which form each box is, and how those without a panel differ
+heads      where a graph attends, with how many heads and how far
 attending  what a box of attention says
-striding   which calls of a block shrink their map
+striding   which calls of a block shrink or enlarge their map
 covering   whether a panel can list the sizes of a simpler form too
 carrying   what one step of a loop hands to the next
 listing    the values of those calls, side by side

@@ -76,6 +76,8 @@ def _op_words(item: Item, call: Call, op: Op) -> Words:
         facts = tuple(fact for fact in facts if not re.fullmatch(r"value=\d+ values", fact))
         if op.value == 0 and facts[:1] in (("0",), ("0.0",)):
             title, facts = "Zeros", facts[1:]
+        if op.value == 1 and op.shape and facts[:1] in (("1",), ("1.0",)):
+            title, facts = "Ones", facts[1:]
     return Words(title, op.kind, facts, shows_shape, after_shape)
 
 

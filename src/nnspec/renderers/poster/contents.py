@@ -12,12 +12,12 @@ from nnspec.compiler.ops.activations import Activation
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.convolution import Convolution, Convolve
 from nnspec.compiler.ops.padding import Pad
-from nnspec.compiler.ops.products import ScaledDotProductAttention
 from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.chains import chain_text
 from nnspec.renderers.poster.equations import equation
+from nnspec.renderers.poster.heads import own_attentions, sampled_points
 from nnspec.renderers.poster.kinds import (
     block_title,
     computed_kernel,
@@ -90,16 +90,21 @@ def _summary(block: Graph, title: str) -> list[str]:
     is_one_layer = len(substance(block)) <= 1 and not equation(block)
     if is_one_layer and 0 < len(inside := _inside(block, title, True)) <= MOST_CLOSED:
         return inside
-    attentions = [x for x in calls if isinstance(x.target, ScaledDotProductAttention)]
     if kernel := computed_kernel(block):
         saved = (x.name for x in block.nodes.values() if x.calls and x.calls[0].name == "Parameter")
         names = [name for name in saved if name != "bias"]
         made = f"kernel computed from {', '.join(names) or 'constants'}"
         groups = [f"groups={kernel.groups}"] if kernel.groups > 1 else []
         return [*groups, PARAMETRISATIONS.get(frozenset(names), made)]
-    if len(attentions) == 1 and len(queries := attentions[0].operands[0].shape) > 2:
-        is_causal = attentions[0].arguments.get("is_causal")
-        return [count(queries[-3], "head"), *(["causal"] if is_causal else [])]
+    if len(attentions := own_attentions(block)) == 1 and attentions[0].heads:
+        is_causal = attentions[0].node.calls[0].arguments.get("is_causal")
+        return [count(attentions[0].heads, "head"), *(["causal"] if is_causal else [])]
+    if not own_words(block) and (sampled := sampled_points(block)):
+        heads, points = count(sampled[0], "head"), count(sampled[1], "point")
+        return [
+            heads,
+            f"each sums {points} of the maps, at offsets and with weights from the query",
+        ]
     if own_words(block) or sum(call.name == "MatMul" for call in calls) > 2:  # its name says more
         return []
     has_doc = 0 < len(block.prose.doc or "") <= LONGEST_DOC  # a longer one is left out

@@ -144,7 +144,7 @@ class _Speller:
         if op.op_name == "Sum" and (stack := _stacked(self.block, node)):
             texts = [self.term(wire).text for wire in stack.wires]
             is_long = len(" + ".join(texts)) > LONGEST and _are_alike(texts)
-            return Term(" + ".join([texts[0], "…"] if is_long else texts), SUM)
+            return Term(_sum_over(texts) if is_long else " + ".join(texts), SUM)
         terms = [self.term(wire) for wire in node.wires]
         is_incidental = self.block.parameters or not any(x.batched for x in call.operands)
         if op.op_name in ("Transpose", "Permute") and is_incidental:  # for a layer or a table
@@ -184,6 +184,13 @@ def _is_a_convolution(block: Graph) -> bool:
 def _are_alike(texts: list[str]) -> bool:
     """Whether they differ only in the tensors that they start from."""
     return len({re.sub(r"\b[a-z_]\w*\b(?!\()|\[\d+\]", "", text) for text in texts}) == 1
+
+
+def _sum_over(texts: list[str]) -> str:
+    """Like terms as one, with `i` where they differ."""
+    columns = zip(*(re.split(r"(\w+)", text) for text in texts), strict=False)
+    pieces = (x if {x} == {*rest} else "i" if x.isdigit() else "input[i]" for x, *rest in columns)
+    return "sum over i of " + "".join(pieces)
 
 
 def _stacked(block: Graph, total: Node) -> Node | None:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable
-from math import prod
 from string import digits
 from typing import NamedTuple
 
-from nnspec.compiler.graph.checked import Call, Graph, Node
+from nnspec.compiler.graph.checked import Graph, Node
 from nnspec.compiler.ops import PRIMITIVES
 from nnspec.compiler.ops.base import Op
-from nnspec.compiler.ops.products import ScaledDotProductAttention
-from nnspec.core.tensors import tensors
 from nnspec.renderers.poster.contents import is_residual
+from nnspec.renderers.poster.heads import reach
 from nnspec.renderers.poster.kinds import kind_of
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.roles import shown_name
@@ -203,24 +201,5 @@ def feature(node: Node, graph: Graph) -> str:
 def other_span(base: Graph, other: Graph) -> Difference:
     """One layer attends within windows, and its twin across the whole of a like input."""
     is_like = [*base.inputs.values()][:1] == [*other.inputs.values()][:1]
-    if is_like and (span := _attention_span(other)) != _attention_span(base):
-        tokens = prod(tensors(next(iter(other.inputs.values())))[0].shape[:-1])
-        return Difference(("global attention" if span == tokens else f"windows of {span} tokens",))
-    return Difference()
-
-
-def _attention_span(graph: Graph) -> int | None:
-    """How many keys its first attention has."""
-    return attention.operands[1].shape[-2] if (attention := _first_attention(graph)) else None
-
-
-def head_count(graph: Graph) -> int:
-    """Of its first attention, or 0."""
-    queries = attention.operands[0].shape if (attention := _first_attention(graph)) else ()
-    return queries[-3] if len(queries) > 2 else 0
-
-
-@per_graph
-def _first_attention(graph: Graph) -> Call | None:
-    calls = (x.calls[0] for y in graph.descendants() for x in y.nodes.values() if x.calls)
-    return next((x for x in calls if isinstance(x.target, ScaledDotProductAttention)), None)
+    is_other = is_like and reach(other) not in ("", reach(base))
+    return Difference((reach(other),)) if is_other else Difference()

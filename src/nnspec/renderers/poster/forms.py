@@ -13,9 +13,10 @@ from nnspec.renderers.poster.arguments import full_caption
 from nnspec.renderers.poster.carrying import FIRST
 from nnspec.renderers.poster.constructs import times_text
 from nnspec.renderers.poster.content import Box, Panel
-from nnspec.renderers.poster.contents import layers_in
+from nnspec.renderers.poster.contents import few_layers, layers_in
 from nnspec.renderers.poster.features import (
     Difference,
+    Step,
     difference,
     is_plain,
     only_in,
@@ -191,7 +192,7 @@ def _mark_optional(
     absent: dict[Graph, set[str]] = defaultdict(set)  # inputs
     for other in others:
         if difference(graph, other).lacking:
-            lacking[other] = {step.node for step in unmatched(graph, other)[0] if step.is_telling}
+            lacking[other] = _with_their_feeders(unmatched(graph, other)[0], graph)
         elif any(other_span(graph, other)) and graph not in places:  # reshapes make the difference
             lacking[other] = {step.node for step in unmatched(graph, other)[0]}
         if other in panel.covers:
@@ -209,6 +210,17 @@ def _mark_optional(
         if len(having) < len(graphs):
             box.optional = True
             box.facts += (_where(having, graphs, times, places),)
+
+
+def _with_their_feeders(steps: list[Step], graph: Graph) -> set[Node]:
+    """The telling ones, and the arithmetic that only those read."""
+    found = {step.node for step in steps if step.is_telling}
+    wires = {x: [y.name for y in x.wires if y] for x in graph.nodes.values()}
+    for step in reversed(steps):
+        readers = [x for x, names in wires.items() if step.node.name in names]
+        if readers and found.issuperset(readers) and step.kind == "math":
+            found.add(step.node)
+    return found
 
 
 def _where(having: list[Graph], graphs: list[Graph], times: Times, places: dict[Graph, str]) -> str:
@@ -232,6 +244,10 @@ def _name_form(box: Box, usual: dict[Graph, Graph]) -> None:
     if box.in_a_row and any(len(block.outputs) > 1 for block in blocks):  # their panel says it
         return
     phrases = {x: difference(usual[x], x).phrases for x in blocks}
+    is_shorter = len(blocks) == 1 and any(x.startswith("no last") for x in phrases[blocks[0]])
+    if is_shorter and (layers := few_layers(blocks[0])):  # which does have a last one
+        box.facts += (", ".join(layers),)
+        return
     firsts = dict.fromkeys(x for own in phrases.values() for x in own[:MOST_ON_A_BOX])
     for phrase in list(firsts)[:MOST_ON_A_BOX]:
         patterns = {

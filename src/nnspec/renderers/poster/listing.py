@@ -70,8 +70,11 @@ class Lister:
         """The shape of a tensor, or a shape for each item of a list."""
         lists = [value.items for value in values if isinstance(value, Bundle)]
         if not lists:
-            shapes = [value.shape for value in values if isinstance(value, Tensor)]
-            return [self.shape(shapes)] if shapes else []
+            given = [value for value in values if isinstance(value, Tensor)]
+            shapes = [tensor.shape for tensor in given]
+            is_a_row = all(len(x) == 1 for x in shapes) and not any(x.batched for x in given)
+            unit = " value" + "s" * (set(shapes) != {(1,)})  # or `4` would seem to be its value
+            return [self.shape(shapes) + unit * is_a_row] if shapes else []
         texts = [" / ".join(self.values(column)) for column in zip(*lists, strict=False)]
         texts = texts[:1] if len(set(texts)) == 1 else texts
         return texts if len(texts) <= MOST else [texts[0], "…", texts[-1]]

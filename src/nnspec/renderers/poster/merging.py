@@ -10,6 +10,7 @@ from nnspec.compiler.graph.checked import Call, Graph, Node
 from nnspec.compiler.graph.modes import EACH, REPEAT, SINGLE
 from nnspec.compiler.ops.base import Op
 from nnspec.compiler.ops.opaque import Opaque
+from nnspec.core.diagnostics import count
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.renderers.poster.arguments import MOST_LISTED, brief, notable
 from nnspec.renderers.poster.captions import Words, words_for
@@ -135,12 +136,14 @@ def _title_in_order(items: list[Item]) -> str:
 
 
 def _windows_in_order(item: Item) -> str:
-    """For unlike convolutions side by side: `1×1 on 3 inputs, then 3×3, s=2`."""
+    """For unlike convolutions side by side: `1×1 on 3 inputs and 3×3, s=2 on 1`."""
     windows = [words_for(item, call).title.partition(" ")[2] for call in item.nodes[-1].calls]
     runs = [(window, len(list(run))) for window, run in groupby(windows)]
     if len(runs) != 2 or not all(re.match(r"\d+×", window) for window in windows):
         return ""
-    return ", then ".join(f"{x} on {times} inputs" if times > 1 else x for x, times in runs)
+    (first, times), *rest = runs
+    texts = [f"{first} on {count(times, 'input')}", *(f"{x} on {times}" for x, times in rest)]
+    return " and ".join(texts)
 
 
 def _with_grouping(item: Item, call: Call) -> str:

@@ -27,8 +27,9 @@ from nnspec.renderers.poster.constructs import (
 )
 from nnspec.renderers.poster.content import Panel, Section, Table
 from nnspec.renderers.poster.covering import is_within
-from nnspec.renderers.poster.features import head_count, is_plain
+from nnspec.renderers.poster.features import is_plain
 from nnspec.renderers.poster.forms import explain_forms
+from nnspec.renderers.poster.heads import head_count
 from nnspec.renderers.poster.kinds import step_count
 from nnspec.renderers.poster.listing import Lister, image_shapes, side_by_side
 from nnspec.renderers.poster.schedules import tabulate_copies

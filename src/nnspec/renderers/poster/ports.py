@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from nnspec.compiler.graph.checked import Graph
-from nnspec.renderers.poster.attending import attention_in, parts_played
+from nnspec.compiler.graph.checked import Graph, Wire
+from nnspec.renderers.poster.attending import attention_in, parts_of_splits, parts_played
 from nnspec.renderers.poster.content import Box, Edge, Section, WireName
 from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
@@ -35,7 +35,13 @@ def name_inputs(section: Section) -> None:
             names = _given_inputs(block)
             if len(names) == len(sources) and not any(name[-1].isdigit() for name in names):
                 said = (fact for fact in box.facts if not fact.startswith("reads "))
-                box.facts = (*said, f"takes {', '.join(names)}")
+                box.facts = (*said, f"takes {', '.join(map(_as_input, sources, names))}")
+
+
+def _as_input(source: Box, name: str) -> str:
+    """A tag may have another name for it."""
+    is_renamed = source.form == "tag" and source.title.lower() != name and "," not in source.title
+    return f"{source.title} as {name}" if is_renamed else name
 
 
 def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
@@ -49,8 +55,21 @@ def name_wires(section: Section, bundles: dict[Edge, list[Path]]) -> None:
     tags = {box.title for box in section.boxes if box.form == "tag"}  # perhaps of other tensors
     counts = Counter(x.edge.target for x in found if re.fullmatch(r"x\d", x.text))
     numbered = [x for x in found if counts[x.edge.target] > 1]  # only those tell them apart
-    kept = (x for x in (*found, *results) if _tells(x.text) or x in numbered)
+    leaving = Counter(x.edge.source for x in results if not x.at_target)
+    numbered += [x for x in results if leaving[x.edge.source] >= MANY and x.text[-1].isdigit()]
+    early = [x for x in _parts_of_splits(section) if x.edge not in at_attention]
+    kept = (x for x in (*found, *results, *early) if _tells(x.text) or x in numbered)
     section.wire_names = [x for x in kept if x.text not in tags]
+
+
+def _parts_of_splits(section: Section) -> Iterator[WireName]:
+    """`q`, `k` and `v`, where they have steps to pass before the attention."""
+    firsts = {(edge.source, edge.port): edge for edge in reversed(section.edges) if edge.port}
+    for (source, port), edge in firsts.items():
+        if source.role == "node" and source.form == "box" and not result_names(source):
+            graph, nodes = source.members[0]
+            if role := parts_of_splits(graph).get(Wire(nodes[-1].name, port)):
+                yield WireName(edge, role, False)
 
 
 def _given_inputs(block: Graph) -> list[str]:

@@ -91,6 +91,7 @@ def merge_boxes(section: Section, stands_for: dict[Box, Box]) -> None:
             # Boxes side by side may each give the same one of their results.
             port = edge.port if source.stacked and not source.in_a_row else ()
             port = port if edge.source in stands_for and len(port) == 1 else ()
+            port = edge.port if source.in_a_row and source is edge.source else port
             if edges.setdefault((source, target), Edge(source, target, port)).port != port:
                 edges[source, target] = Edge(source, target)
     section.boxes = [box for box in section.boxes if stands_for.get(box, box) is box]

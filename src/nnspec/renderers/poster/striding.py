@@ -1,4 +1,4 @@
-"""Says which calls of a block shrink their map, where no param does."""
+"""Says which calls of a block shrink or enlarge their map, where no param does."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from nnspec.compiler.graph.checked import Graph
+from nnspec.compiler.graph.checked import Graph, called_by
 from nnspec.compiler.ops.convolution import Convolution
-from nnspec.core.tensors import tensors
-from nnspec.renderers.poster.content import Panel
+from nnspec.core.tensors import Shape, tensors
+from nnspec.renderers.poster.content import Box, Panel
 from nnspec.renderers.poster.remembering import per_graph
 from nnspec.renderers.poster.switches import among_copies
 from nnspec.renderers.poster.titles import class_title
@@ -34,6 +34,28 @@ def name_strides(panels: list[Panel], times: Mapping[Graph, int]) -> None:
             box.facts += (among_copies(f"with stride {stride}", patterns),)
     for panel in (x for x in panels if not x.main and class_title(x.graphs[0]) in mixed):
         _note_undrawn(panel, panels, calls[class_title(panel.graphs[0])], times)
+    for panel in panels:
+        _name_enlargements(panel)
+
+
+def _name_enlargements(panel: Panel) -> None:
+    """For boxes of one class that bring maps of several sizes to one, as side outputs do."""
+    factors: dict[tuple[str, Shape], dict[Box, int]] = defaultdict(dict)
+    for box in (x for x in panel.boxes if x.kind == "block" and x.key and not x.stacked):
+        blocks = called_by(node for _, nodes in box.members for node in nodes)
+        if len(blocks) == 1 and (factor := _enlargement(blocks[0])) > 1:
+            factors[class_title(blocks[0]), tensors(blocks[0].result)[0].shape][box] = factor
+    for own in (x for x in factors.values() if len(set(x.values())) > 1):
+        for box, factor in own.items():
+            box.facts += (f"upsamples ×{factor}",)
+
+
+def _enlargement(block: Graph) -> int:
+    maps = [x.shape for value in (*block.inputs.values(), block.result) for x in tensors(value)]
+    if len(maps) != 2 or any(len(shape) != 3 for shape in maps):
+        return 1
+    factor = maps[1][-1] // maps[0][-1]
+    return factor if maps[1][1:] == tuple(factor * side for side in maps[0][1:]) else 1
 
 
 def _note_undrawn(
