@@ -63,6 +63,30 @@ def test_the_call_that_shrinks_its_map_says_so(load):
     assert "stride" not in words(load(STRIDES), "b")
 
 
+def test_calls_with_different_strides_each_give_theirs(load):
+    arch = load(STRIDES.replace("b: {op: Unit}", "b: {op: Unit, n: 4}"))
+    assert "with stride 2" in words(arch, "a")
+    assert "with stride 4" in words(arch, "b")
+
+
+@pytest.mark.parametrize(("second", "said"), [(4, "depthwise"), (2, "groups=2 / 4")])
+def test_a_group_for_each_channel_is_depthwise(load, second, said):
+    arch = load(f"""
+    inputs: {{x: [4, 8, 8]}}
+    nodes: {{a: {{op: Unit, n: 4}}, pool: {{op: Tanh}}, b: {{op: Unit, n: {second}}}}}
+    blocks:
+      Unit:
+        params: {{n}}
+        nodes: {{conv: {{op: Conv, groups: n}}, add: {{op: Add, from: [x, conv]}}}}
+      Conv:
+        params: {{groups: 1}}
+        nodes:
+          conv: {{op: Conv2d, out_channels: 4, kernel_size: 1, groups: groups}}
+          act:  {{op: ReLU}}
+    """)
+    assert Picture(arch.svg()).nodes["Unit/conv"].lines[-1].endswith(said)
+
+
 def test_the_wires_into_a_closed_attention_say_what_they_become(load):
     arch = load("""
     inputs: {x: [2, 5, 4]}

@@ -19,7 +19,7 @@ from nnspec.renderers.poster.contents import (
     few_layers,
     unlike_convolutions,
 )
-from nnspec.renderers.poster.kinds import block_title, kind_of
+from nnspec.renderers.poster.kinds import block_title, is_depthwise, kind_of, sole_convolution
 from nnspec.renderers.poster.roles import readable
 from nnspec.renderers.poster.sketch import Item, drawn_as, own_words
 
@@ -103,7 +103,7 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     hinted = block.definition.hints.get("draw") == "box"
     if hinted and len(params) > MOST_CLOSED:
         params = ()  # they are too many for one box, and the page lists them
-    facts = tuple(f"{name}={brief(block.params[name])}" for name in params)
+    facts = tuple(_param_text(name, block) for name in params)
     in_title = tuple(name for name in said if name in block.params)
     words = Words(title, kind_of(block), facts, in_title=in_title, params=params)
     is_unclear = len(params) > 1 and {*params} <= {"kernel_size", "dilation"}  # whose each is
@@ -121,6 +121,12 @@ def _block_words(call: Call, block: Graph, title: str, said: list[str]) -> Words
     doc = block.prose.doc or (_remarks_in(block) if hinted else "")
     is_cut_off = hinted and inside and len(doc) > LONGEST_DOC and not own_words(block)
     return words._replace(inside=tuple(inside), doc="" if is_cut_off else doc)
+
+
+def _param_text(name: str, block: Graph) -> str:
+    if name == "groups" and (conv := sole_convolution(block)) and is_depthwise(conv[0]):
+        return "depthwise"
+    return f"{name}={brief(block.params[name])}"
 
 
 def _remarks_in(block: Graph) -> str:

@@ -18,11 +18,11 @@ _SAID = re.compile(r"stride|\bs=|[dD]ownsampl")
 
 
 def name_strides(panels: list[Panel], times: Mapping[Graph, int]) -> None:
-    """For a class of which some calls have a stride, and others have none."""
+    """For a class whose calls differ in their stride."""
     calls: dict[str, list[Graph]] = defaultdict(list)
     for graph in (x for x in times if times[x]):
         calls[class_title(graph)].append(graph)
-    mixed = {title for title, own in calls.items() if 1 in (x := {*map(_stride, own)}) and x - {1}}
+    mixed = {title for title, own in calls.items() if len({*map(_stride, own)}) > 1}
     for box in (x for panel in panels for x in panel.boxes if x.kind == "block" and x.key):
         rows = [[x.target for x in nodes[-1].calls] for _, nodes in box.members if nodes]
         blocks = [x for row in rows for x in row if isinstance(x, Graph)]
@@ -71,13 +71,13 @@ def _note_undrawn(
 
 @per_graph
 def _stride(block: Graph) -> int:
-    """Of its first strided convolution, if that is all by which its map shrinks."""
+    """Of the convolution that is all by which its map shrinks, if one is."""
     sources = [x for value in list(block.inputs.values())[:1] for x in tensors(value)]
     shapes = [x.shape for x in (*sources[:1], *tensors(block.result)[:1]) if len(x.shape) == 3]
     if len(shapes) < 2 or len(block.inputs) > 2 or shapes[0][1:] == shapes[1][1:]:
         return 1
-    stride = max(_strides_in(block), default=1)
-    return stride if shapes[1][1:] == tuple(-(-side // stride) for side in shapes[0][1:]) else 1
+    sides = {x: tuple(-(-side // x) for side in shapes[0][1:]) for x in _strides_in(block)}
+    return next((stride for stride, new in sides.items() if new == shapes[1][1:]), 1)
 
 
 def _strides_in(block: Graph) -> list[int]:
