@@ -78,4 +78,19 @@ def test_a_mask_says_that_it_is_causal_by_blocks(test, is_said):
     frames = torch.arange(40) // 8
     mask = F.pad(test(frames, frames[:, None]), (1, 0, 1, 0), value=True)
     arch = import_whole(Masked(mask), torch.rand(1, 2, 41, 4))
-    assert ("Block-causal" in arch.svg()) == is_said
+    assert ("Causal in blocks of 8 tokens." in arch.text) == is_said
+
+
+@pytest.mark.parametrize(
+    ("sees", "is_seen", "said"),
+    [
+        (True, True, "sees all, and all see it."),
+        (True, False, "sees all, and no later one sees it."),
+        (False, True, "has its own rule."),
+    ],
+)
+def test_a_causal_mask_says_what_its_first_token_sees(sees, is_seen, said):
+    frames = torch.arange(40) // 8
+    mask = F.pad(frames <= frames[:, None], (1, 0, 1, 0), value=True)
+    mask[0, 1:], mask[1:, 0] = sees, is_seen
+    assert f"The first token {said}" in import_whole(Masked(mask), torch.rand(1, 2, 41, 4)).text

@@ -167,3 +167,16 @@ def test_each_module_after_a_selection_is_a_node_that_lists_its_layers():
     arch = nnspec.from_module(Segmenter(), torch.rand(1, 8, 4))
     assert {"mask_head", "predictor"} < set(arch.opaque)
     assert "Runs 2 × (Linear, ReLU). Gives n × 4." in arch.text
+
+
+class MaskPicker(Segmenter):
+    def forward(self, x):
+        kept = [rows[rows.sum(-1) > 0] for rows in self.stem(x)]
+        return [{"masks": self.of_best_class(self.predictor(rows)[..., None])} for rows in kept]
+
+    def of_best_class(self, logits):
+        return logits.sigmoid()[torch.arange(len(logits)), logits[..., 0].argmax(1)]
+
+
+def test_a_short_function_after_a_selection_says_what_it_runs():
+    assert "sigmoid, a pick by index" in nnspec.from_module(MaskPicker(), torch.rand(1, 8, 4)).text

@@ -32,3 +32,9 @@ def innermost_first(root: Item, children: Callable[[Item], Iterable[Item]]) -> l
 
     visit(root)
     return list(done)
+
+
+def period(items: list[str]) -> int:
+    """The length of the shortest stretch that they repeat, or 0 if there is none."""
+    sizes = range(1, len(items) // 2 + 1)
+    return next((size for size in sizes if items == items[:size] * (len(items) // size)), 0)

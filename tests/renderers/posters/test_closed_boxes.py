@@ -428,3 +428,11 @@ def test_a_row_of_constants_is_not_mistaken_for_a_number(load):
         nodes: {a: {op: Constant, value: 1.0, shape: [4]}, b: {op: Mul, from: [x, a]}}
         """)
     assert words(arch, "a") == "Ones 4 values"
+
+
+def test_a_row_that_repeats_itself_is_said_once(load):
+    rounds = (
+        f"conv{n}: {{op: Conv2d, out_channels: 4, kernel_size: 1}}, act{n}: {{op: ReLU}}"
+        for n in range(3)
+    )
+    assert "3 × (Conv2d 1×1, ReLU)" in words(load(closed([4, 8, 8], ", ".join(rounds))), "a")

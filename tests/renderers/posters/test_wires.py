@@ -138,3 +138,38 @@ def test_an_inline_block_is_wired_into_its_caller(load):
         ("a.first", "b"),
         ("b", "out-b"),
     }
+
+
+def test_side_outputs_of_a_long_trunk_are_fed_by_tags(load):
+    nodes = []
+    for n in range(5):
+        source = f"act{n - 1}" if n else "x"
+        nodes.append(f"conv{n}: {{op: Conv2d, from: {source}, out_channels: 4, kernel_size: 1}}")
+        nodes += [f"norm{n}: {{op: BatchNorm2d}}", f"act{n}: {{op: ReLU}}"]
+        nodes.append(f"side{n}: {{op: Conv2d, out_channels: 1, kernel_size: 1}}")
+    sides = ", ".join(f"side{n}" for n in range(5))
+    nodes.append(f"join: {{op: Concat, from: [{sides}], dim: 1}}")
+    picture = Picture(load(f"inputs: {{x: [4, 8, 8]}}\nnodes: {{{', '.join(nodes)}}}").svg())
+    assert picture.faults() == []
+    assert len({picture.nodes[f"test/side{n}"].area.top for n in range(5)}) == 1
+    assert [picture.lines.count(f"act{n}") for n in range(5)] == [2, 2, 2, 2, 0]
+
+
+def test_a_sum_between_two_columns_takes_each_wire_on_its_own_side(load):
+    arch = load("""
+        inputs: {x: [4]}
+        nodes:
+          side1: {op: Linear, out_features: 4}
+          main1: {op: Linear, from: x, out_features: 4}
+          act1:  {op: ReLU}
+          sum1:  {op: Add, from: [act1, side1]}
+          side2: {op: Linear, out_features: 4}
+          pre:   {op: Linear, from: act1, out_features: 4}
+          main2: {op: Bilinear, from: [sum1, pre], out_features: 4}
+          act2:  {op: ReLU}
+          sum2:  {op: Add, from: [act2, side2]}
+          post:  {op: Linear, from: act2, out_features: 4}
+          main3: {op: Bilinear, from: [sum2, post], out_features: 4}
+        """)
+    picture = Picture(arch.svg())
+    assert (picture.faults(), picture.crossings()) == ([], 0)

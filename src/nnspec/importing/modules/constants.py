@@ -94,10 +94,10 @@ def constant(add: Builder, value: torch.Tensor, batch_axis: int | None = None) -
         x = add("Log", x) if is_added else x
     else:
         x = table(add, core)
-        if _is_causal_by_blocks(core):
+        if remark := _block_causal_remark(core):
             last = x.port.step  # a reshape may yet be dropped
             maker = last.operands[0].step if last.op_name == "Reshape" else last
-            maker.doc = "Block-causal: a token sees its own block and those before."
+            maker.doc = remark
     return x if shape == value.shape else add.expand(x, tuple(value.shape), batch_axis)
 
 
@@ -111,18 +111,27 @@ def _is_added_causal_mask(value: torch.Tensor) -> bool:
     return value.is_floating_point() and _is_causal_mask(kept) and value.equal(kept.to(value).log())
 
 
-def _is_causal_by_blocks(value: torch.Tensor) -> bool:
-    """Past any leading tokens, such as a class token, which follow rules of their own."""
+def _block_causal_remark(value: torch.Tensor) -> str:
+    """Any leading tokens, such as a class token, follow rules of their own."""
     if value.dtype != torch.bool or value.dim() < 2 or value.numel() != value.shape[-1] ** 2:
-        return False
+        return ""
     square = value.reshape(value.shape[-2:])
     for first in range(min(FEW, len(square))):
         rest = square[first:, first:]
         if 1 < (size := int(rest[0].sum())) < len(rest) and len(rest) % size == 0:
             blocks = torch.arange(len(rest)) // size
             if rest.equal(blocks <= blocks[:, None]):
-                return True
-    return False
+                rule = f"Causal in blocks of {size} tokens."
+                return f"{rule} {_leading_rule(square, first)}" if first else rule
+    return ""
+
+
+def _leading_rule(mask: torch.Tensor, first: int) -> str:
+    seen, seeing = mask[:first], mask[first:, :first]
+    who = "The first token" if first == 1 else f"Each of the first {first}"
+    if not seen.all() or seeing.any() != seeing.all():
+        return f"{who} has its own rule."
+    return f"{who} sees all, and {'all see' if seeing.all() else 'no later one sees'} it."
 
 
 def is_weight(tensor: torch.Tensor) -> bool:

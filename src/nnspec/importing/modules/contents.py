@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from torch import nn
 
 from nnspec.core.tensors import show_shape
+from nnspec.core.walks import period
 from nnspec.importing.modules.regions import Region, Regions
-from nnspec.pytorch.capture import facts
+from nnspec.pytorch.capture import facts, op_name
 from nnspec.pytorch.capture.frames import FunctionCall
 from nnspec.pytorch.capture.record import ModuleCall
+from nnspec.pytorch.private import OpOverload
 
 NOTABLE = ("topk", "sort", "argsort", "grid_sampler_2d")  # and all from outside torch
+TELLING = {"sigmoid": "sigmoid", "softmax": "softmax", "index": "a pick by index"}
 OWN_LIBRARIES, MOST_NAMED = ("aten", "prim", "prims"), 8
 
 
@@ -45,6 +48,7 @@ class Contents:
     def doc(self) -> str:
         """Its layers in their order, or else the modules and functions to look for."""
         names = self._layers() or list(dict.fromkeys([*self.classes, *self._functions()]))
+        names = names or self._few_calls()
         names = [name for name in names if name not in self.source][: 2 * MOST_NAMED]
         runs = f"Runs {', '.join(names)}." if names else ""
         return f"{runs} {self._row()}".strip()
@@ -64,6 +68,12 @@ class Contents:
         unsaid = [name for name in kernels if not any(name in other for other in public)]
         return [*public, *dict.fromkeys(unsaid)][:MOST_NAMED]
 
+    def _few_calls(self) -> list[str]:
+        """Of a short function that calls no others."""
+        names = dict.fromkeys(op_name(x) for x in self.members if isinstance(x.target, OpOverload))
+        is_short = len(names) <= MOST_NAMED
+        return [TELLING[name] for name in names if is_short and name in TELLING]
+
     def _layers(self) -> list[str]:
         calls = dict.fromkeys(facts(node).stack[-1] for node in self.members)
         leaves = [
@@ -78,10 +88,10 @@ class Contents:
         return [*self._functions(), *names]
 
     def _row(self) -> str:
-        """For a module that works on a selection, whose count varies."""
+        """For code that works on a selection, whose count varies."""
         result, *others = self.regions.results(self.region)
         shape = facts(result).shape or ()
-        if others or not (self.region.call and self.regions.counted) or self.regions.fold(result):
+        if others or not self.regions.counted or self.regions.fold(result):
             return ""
         return f"Gives n × {show_shape(shape[1:])}." if shape[1:] else ""
 
@@ -98,10 +108,8 @@ def _layer_name(layer: nn.Module) -> str:
 
 def _in_runs(names: list[str]) -> Iterator[str]:
     """`4 × (Conv2d, ReLU)`, if that is all of them."""
-    periods = range(1, len(names) // 2 + 1)
-    period = next((n for n in periods if names == names[:n] * (len(names) // n)), 0)
-    if period:
-        unit = ", ".join(names[:period])
-        yield f"{len(names) // period} × {unit if period == 1 else f'({unit})'}"
+    if size := period(names):
+        unit = ", ".join(names[:size])
+        yield f"{len(names) // size} × {unit if size == 1 else f'({unit})'}"
     else:
         yield from names

@@ -46,10 +46,15 @@ class Cell:
     reach: dict[int, int] = field(default_factory=dict)
 
     @property
-    def takes_either_side(self) -> bool:
-        """Whether it is a sum or a product, whose skip may come in from the left or the right."""
+    def is_a_free_sum(self) -> bool:
+        """Or a product: its two wires may come in in either order."""
         is_free = self.box.form == "circle" and self.box.title in ("+", "×") and not self.stubs
-        return is_free and len(self.feeds) == 2 and self.spine is not None
+        return is_free and len(self.feeds) == 2
+
+    @property
+    def takes_either_side(self) -> bool:
+        """Whether it has a skip, which may come in from the left or the right."""
+        return self.is_a_free_sum and self.spine is not None
 
     def above(self) -> list[Cell]:
         return list(dict.fromkeys(feed.signal.cell for feed in self.feeds))

@@ -39,16 +39,38 @@ def place_columns(layers: Layers, sideways: bool, spacing: Spacing) -> None:
         arriving = {feed: net for net in nets for feed in net.readers}
         for number, column in enumerate(rows[row]):
             if (reader := column.cells[row]) and reader.feeds and not reader.pins:
+                rooms = {side: _room(rows[row], number, row, side) - spacing.lane for side in SIDES}
+                _unhook(reader, arriving, rooms, spacing)
                 for side in SIDES:
-                    neighbour = (
-                        rows[row][number + side] if 0 <= number + side < len(rows[row]) else None
-                    )
-                    room = (
-                        abs(neighbour.x - column.x) - _reach(neighbour, row, -side)
-                        if neighbour
-                        else inf
-                    )
-                    _meet_wires(reader, side, arriving, room - spacing.lane, sideways, spacing)
+                    _meet_wires(reader, side, arriving, rooms[side], sideways, spacing)
+
+
+def _room(columns: list[Column], number: int, row: int, side: int) -> float:
+    """From a column's x to the nearest thing beside it in that row."""
+    if not 0 <= number + side < len(columns):
+        return inf
+    neighbour = columns[number + side]
+    return abs(neighbour.x - columns[number].x) - _reach(neighbour, row, -side)
+
+
+def _unhook(
+    cell: Cell, arriving: dict[Feed, Net], rooms: dict[int, float], spacing: Spacing
+) -> None:
+    """A sum takes the wire from overhead at its top, and the other on the side it comes from."""
+    if not cell.is_a_free_sum:
+        return
+    shifts = {feed: arriving[feed].top_x - cell.column.x for feed in cell.feeds}
+    near, far = sorted(cell.feeds, key=lambda feed: abs(shifts[feed]))
+    side, distance = 1 if shifts[far] > 0 else -1, cell.width // 2 + spacing.lane
+    left, right = cell.feeds
+    are_aside = all(x.side * shifts[x] > cell.width // 2 for x in cell.feeds if x.side)
+    is_clear = are_aside and shifts[left] <= shifts[right]
+    if is_clear or min(abs(shifts[far]), rooms[side]) < distance:
+        return
+    near.side, near.offset, far.side, far.offset = 0, 0, side, side * distance
+    cell.feeds, cell.spine = [near, far][::side], int(side < 0)
+    for index, feed in enumerate(cell.feeds):
+        feed.index = index
 
 
 def _face_wire(cell: Cell) -> None:

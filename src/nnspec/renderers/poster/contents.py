@@ -14,6 +14,7 @@ from nnspec.compiler.ops.convolution import Convolution, Convolve
 from nnspec.compiler.ops.padding import Pad
 from nnspec.core.diagnostics import count
 from nnspec.core.tensors import tensors
+from nnspec.core.walks import period
 from nnspec.renderers.poster.arguments import MOST_LISTED, step_captions
 from nnspec.renderers.poster.chains import chain_text
 from nnspec.renderers.poster.equations import equation
@@ -183,7 +184,7 @@ def _is_untold_pad(call: Call, block: Graph) -> bool:
 
 def layers_in(block: Graph) -> list[str]:
     """Its layers in their order, each kind once, and with their roles if those are few."""
-    if line := chain_text(block):
+    if line := _rounds(block) or chain_text(block):
         return [line]
     counts, roles = Counter[str](), dict[str, list[str]]()
     for node, holder in _telling(block):
@@ -200,6 +201,17 @@ def layers_in(block: Graph) -> list[str]:
         return [f"with {listed}"]
     has_skip = any(is_residual(node, block) for node in block.nodes.values() if node.calls)
     return [f"{listed}, residual" if has_skip and "Add" not in counts else listed]
+
+
+def _rounds(block: Graph) -> str:
+    """`3 × (Conv2d 1×1, ReLU)`, if that is all of it."""
+    calls = [call for node in block.nodes.values() for call in node.calls]
+    is_a_row = all(len(x.operands) == 1 and not isinstance(x.target, Graph) for x in calls)
+    if len(calls) > MOST_STEPS or not is_a_row:
+        return ""
+    names = [_short_title(call).replace(",", "") for call in calls]
+    size = period(names)
+    return f"{len(names) // size} × ({', '.join(names[:size])})" if 1 < size <= MOST_CLOSED else ""
 
 
 def _regrouping(block: Graph) -> list[str]:

@@ -6,11 +6,10 @@ import re
 from collections.abc import Collection
 from string import digits
 
+from nnspec.compiler.graph.checked import called_by
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.listing import MOST, Lister
-
-_CHOOSING = "with .*(TopK|Sort|Softmax)"
 
 
 def stack_boxes(section: Section, stems: Collection[str]) -> None:
@@ -109,6 +108,14 @@ def join_opaque(section: Section) -> None:
         if not others and len(names) == 1 and target.kind == "opaque" and source.kind == "math":
             target.title, starts[source] = source.title.partition(" (")[0], target
             facts = (fact for fact in target.facts if not fact.startswith("reads "))
-            target.facts = (*facts, *(x for x in source.inside if re.match(_CHOOSING, x)))
+            target.facts = (*facts, *_start_of(source))
     if starts:
         merge_boxes(section, starts)
+
+
+def _start_of(function: Box) -> list[str]:
+    """If it sorts or scores, with the helpers that it calls for that."""
+    blocks = called_by(node for _, nodes in function.members for node in nodes)
+    helpers = (x.prose.label or x.name for block in blocks[:1] for x in block.children())
+    steps = re.findall("TopK|Sort|Softmax", " ".join(function.inside))
+    return [f"starts with {', '.join(dict.fromkeys([*helpers, *steps]))}"] if steps else []

@@ -130,7 +130,7 @@ def tag_side_inputs(section: Section) -> None:
     taken = {box.title for box in section.boxes if box.form == "tag"}
     givers = Counter(name for box in section.boxes for name in result_names(box))
     read_again, lowest = _inputs_read_again(readers, depths), _lowest_rows(feeds, depths)
-    skips = _skips_of_twin_streams(feeds, depths)
+    skips, taps = _skips_of_twin_streams(feeds, depths), _taps_of_side_outputs(feeds, depths)
     for (source, port), edges in readers.items():
         rows = {depths[edge.target] for edge in edges}
         spread = len(rows) >= MANY or max(rows) - min(rows) >= FAR
@@ -143,6 +143,7 @@ def tag_side_inputs(section: Section) -> None:
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
             far = (x for x in edges if lowest[x.target] - depths[source] >= _apart(x, feeds))
             edges = [edge for edge in far if edge in skips or _is_unclear(edge, feeds[edge.target])]
+            edges += [edge for edge in readers[source, port] if edge in taps and edge not in edges]
             if source in read_again:
                 edges = readers[source, port]
             elif not edges or source.role == "input":
@@ -173,6 +174,19 @@ def _lowest_rows(feeds: dict[Box, list[Edge]], depths: dict[Box, int]) -> dict[B
     return depths | {
         x: depths[readers[x][0]] - 1 for x in laterals if counts[feeds[x][0].source] >= MANY
     }
+
+
+def _taps_of_side_outputs(feeds: dict[Box, list[Edge]], depths: dict[Box, int]) -> set[Edge]:
+    """Into like blocks that branch off all down a trunk, and only meet in one join at its end."""
+    readers = Counter(edge.source for edges in feeds.values() for edge in edges)
+    found: set[Edge] = set()
+    for join in (box for box in feeds if box.kind == "join" and len(feeds[box]) > CROWDED):
+        sides = [edge.source for edge in feeds[join]]
+        kinds = {x.title.partition(" (")[0] for x in sides}
+        if len(kinds) == 1 and all(len(feeds[x]) == readers[x] == 1 for x in sides):
+            is_long = depths[join] - min(depths[x] for x in sides) >= FAR
+            found |= {feeds[x][0] for x in sides if is_long and depths[join] - depths[x] > 1}
+    return found
 
 
 def _inputs_read_again(

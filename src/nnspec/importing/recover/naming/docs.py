@@ -39,6 +39,9 @@ def _is_true(doc: str, block: Block) -> bool:
         return False
     if re.search(r"pyramid features|feature pyramid", doc, re.IGNORECASE) and _has_one_scale(block):
         return False
+    convolutions = sum(1 for x in block.steps if x.op and x.op.kind == "conv")
+    if (counted := re.search(r"\b(\d+)-conv\b", doc)) and int(counted[1]) != convolutions:
+        return False
     first = next((x.op.kind for x in block.steps if x.op and x.weights), "")
     if first == "norm" and re.search(r"\bpost-norm", doc, re.IGNORECASE) and "pre" not in doc:
         return False
@@ -48,7 +51,7 @@ def _is_true(doc: str, block: Block) -> bool:
 
 
 def _has_one_scale(block: Block) -> bool:
-    ports = (port for step in block.steps for port in (*step.operands, *step.ports))
+    ports = (port for call in block.calls for port in (*call.inputs, *call.outputs))
     shapes = (x.tensor.shape for x in ports if x.tensor.batched)
     return len({shape[1:] for shape in shapes if len(shape) == 3}) == 1
 
