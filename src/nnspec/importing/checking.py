@@ -78,7 +78,10 @@ def built(checked: Model, proof: Proof, weights: Weights, dtype: torch.dtype) ->
 
 
 def _load(checked: Model, model: nn.Module, proof: Proof, weights: Weights) -> None:
-    state = proof.saved.state_with(weights)
+    state, layout = proof.saved.state_with(weights), checked.spec.layouts[RENAMED]
+    # Random weights also replace buffers that the spec has built in.
+    built_in = (layout.key_start + key for key in layout.constants)
+    state |= {key: proof.saved.state[key] for key in built_in if key in state}
     load_weights(checked, model, state, strict=True, names=RENAMED, ema=False, check_config=False)
 
 

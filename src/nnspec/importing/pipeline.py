@@ -39,6 +39,7 @@ from nnspec.importing.drafts import Draft, Options, Proved, held_against, with_t
 from nnspec.importing.enlarging import enlarged, held_at_own_size
 from nnspec.importing.modules import notes
 from nnspec.importing.modules.branches import deciding_tests, padded
+from nnspec.importing.modules.consulted import consulted
 from nnspec.importing.modules.docstrings import first_sentence
 from nnspec.importing.modules.examples import Example, as_arguments
 from nnspec.importing.modules.partial import translate_around
@@ -270,15 +271,17 @@ class _Import:
     ) -> Draft:
         """`trial` is the run that the first program was made from."""
         runs, subject = self.runs, self.subject
+        deciding = list(consulted(trial.captured, runs.saved, programs[0]))
         remarks = [
             *remarks,
+            *notes.consulted_notes(deciding),
             *notes.branch_notes(trial.captured, runs.way.follow_branches),
             *notes.input_notes(subject, trials),
             *notes.proof_notes(subject, trials, precision(subject, trials)),
             *notes.draw_notes(runs.training),
             *notes.weight_notes(programs[0], runs.saved),
         ]
-        origin = origin_of(runs, self.name, remarks)
+        origin = replace(origin_of(runs, self.name, remarks), consulted=deciding)
         log.info("writing the spec")
         text, checked = recover_spec(programs, origin)
         log.info("comparing its outputs with the module's")

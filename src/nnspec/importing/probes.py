@@ -60,8 +60,11 @@ class Prober:
         if programs is None:
             with prepared(module, example, self.like.way) as runs:
                 programs, saved = self._programs(runs, runs.setting(runs.main)), runs.saved
+        origin, state = self.like.origin, saved.state
+        known = (x for x in origin.consulted if x.key in state)
+        consulted = [x._replace(shape=tuple(state[x.key].shape)) for x in known]
         origin = replace(
-            self.like.origin, saved_keys=list(saved.state), tied_keys=saved.tied_keys()
+            origin, saved_keys=list(state), tied_keys=saved.tied_keys(), consulted=consulted
         )
         return Member(programs, origin, self.source.variant, arguments, is_probe=True)
 

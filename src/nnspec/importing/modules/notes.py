@@ -13,7 +13,7 @@ from nnspec.importing.modules.saved import Saved
 from nnspec.importing.modules.training import Training
 from nnspec.importing.modules.translate import located
 from nnspec.importing.modules.trials import Subject, Trial
-from nnspec.importing.recover.steps import Program
+from nnspec.importing.recover.steps import Consulted, Program
 from nnspec.pytorch.capture import Captured
 
 
@@ -28,6 +28,13 @@ def branch_notes(captured: Captured, follow: bool) -> list[str]:
     return [
         f"The code tests its input {places[0]}{more}. What is written held for every input tried."
     ]
+
+
+def consulted_notes(found: Sequence[Consulted]) -> list[str]:
+    if not found:
+        return []
+    keys = _first_of([x.key for x in found])
+    return [f"The code looks at {keys}. What is written holds for the values that it saw."]
 
 
 def opaque_notes(program: Program) -> list[str]:

@@ -70,6 +70,9 @@ def weights_section(model: Block, shared: dict[object, str], family: Family) -> 
     if aliases and len(aliases) <= MOST_ALIASES:
         found["aliases"] = aliases
         used |= aliases.keys()
+    if constants := {key.removeprefix(start): x for key, x in _constants(family)}:
+        found["constants"] = constants
+        used |= constants.keys()
     if ignored := segment_rules(bare(saved), used):
         found["ignore"] = ignored
     fields = family.first.origin.config_fields.items()
@@ -78,6 +81,23 @@ def weights_section(model: Block, shared: dict[object, str], family: Family) -> 
     if not start and (layout := _published(keys[family.first], rules, family.first)):
         found["layouts"] = {"published": layout}
     return found
+
+
+def _constants(family: Family) -> Iterator[tuple[str, Section]]:
+    """A checkpoint with other values would make the source take another path, so it is refused."""
+    known = {member: {x.key: x for x in member.origin.consulted} for member in family.members}
+    for key, first in known[family.first].items():
+        each = {member: own[key] for member, own in known.items() if key in own}
+        values = {x.numbers for x in each.values() if x.numbers}
+        if len(each) < len(known) or len(values) != 1:
+            continue
+        axes = zip(*(x.shape for x in each.values()), strict=False)
+        lengths = (family.value(dict(zip(each, x, strict=True)), "buffer_length") for x in axes)
+        shape = [x.text if isinstance(x, Formula) else x for x in lengths]
+        numbers = [int(x) if x.is_integer() else x for x in values.pop()]
+        value = numbers[0] if len(numbers) == 1 else numbers
+        kind = {} if first.dtype == "float" else {"dtype": first.dtype}
+        yield key, {"value": value, "shape": shape, **kind, "required": True}
 
 
 def _written(rules: list[Rule]) -> Section:

@@ -48,6 +48,15 @@ class Mention(NamedTuple):
     position: int = 0  # among the call's arguments or results
 
 
+class Consulted(NamedTuple):
+    """A saved tensor by which the source's code chose what to do."""
+
+    key: str
+    numbers: tuple[float, ...]  # one if all are alike; none if they are many, or are loaded
+    shape: tuple[int, ...]
+    dtype: str
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a front end knows of the model as a whole."""
@@ -60,6 +69,7 @@ class Origin:
     doc: str = ""  # if the model has a docstring of its own, beside its class's
     notes: Sequence[str] = ()  # comments to head the spec
     tied_keys: Mapping[str, str] = field(default_factory=dict)  # each with its tensor's first
+    consulted: Sequence[Consulted] = ()
     config_fields: Mapping[str, str] = field(default_factory=dict)  # the param for each
     # If its published checkpoint differs: every key of that, and the one for each saved key.
     published_keys: Collection[str] = ()

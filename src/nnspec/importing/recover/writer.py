@@ -20,7 +20,7 @@ from nnspec.importing.recover.naming.docs import block_docs
 from nnspec.importing.recover.params import REQUIRED
 from nnspec.importing.recover.sizes import free_axes
 from nnspec.importing.recover.spelling import class_name, distinct, escaped
-from nnspec.importing.recover.steps import Formula, mapped
+from nnspec.importing.recover.steps import Formula, Origin, mapped
 
 AXIS_NAMES = {1: ("length",), 2: ("height", "width"), 3: ("frames", "height", "width")}
 Section = dict[str, Any]
@@ -50,6 +50,7 @@ def spec_data(
         "title": f"{title}-{{variant}}" if family.has_variants else title,
         "source": escaped(origin.source),
         "doc": escaped(doc.removesuffix(".") + ".") if doc else "",
+        "notes": _path_notes(origin),
         "inputs": inputs,
         "shared": {shared[key]: _definition(node) for key, node in entries.items()},
         **_graph(model, shared),
@@ -62,6 +63,14 @@ def spec_data(
     if len(columns) < len(_varied(family, shown)):
         sections["poster"]["table"] = columns
     return {key: section for key, section in sections.items() if section}
+
+
+def _path_notes(origin: Origin) -> list[str]:
+    """Lest a path that a checkpoint can switch off be taken for a fixed part."""
+    uniform = (x for x in origin.consulted if len(x.numbers) == 1)
+    values = dict.fromkeys(f"{x.key.rpartition('.')[2]} = {x.numbers[0]:g}" for x in uniform)
+    note = f"Drawn for the stored {', '.join(values)}. Other values may take another path."
+    return [escaped(note)] if values else []
 
 
 def _params(family: Family, shown: Mapping[str, Any] | None, sizes: Section) -> Section:

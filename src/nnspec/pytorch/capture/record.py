@@ -73,6 +73,8 @@ class Captured:
     calls: dict[ModuleCall, dict[str, fx.Node]] = field(default_factory=dict)  # what each returned
     arguments: dict[ModuleCall, list[fx.Node]] = field(default_factory=dict)  # by position
     reads: list[Read] = field(default_factory=list)
+    # The weights whose values Python saw, each with whether it took them for true or false.
+    consulted: dict[str, bool] = field(default_factory=dict)
     parameters: set[str] = field(default_factory=set)  # the attributes that learn
     narrowed: set[str] = field(default_factory=set)  # the ops that have no float64 kernel
 

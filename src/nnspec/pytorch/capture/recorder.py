@@ -17,6 +17,7 @@ import torch
 from torch import fx, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
+from nnspec.core.walks import reachable
 from nnspec.pytorch.capture.bindings import Bindings, ByTensor
 from nnspec.pytorch.capture.borrowing import borrowed
 from nnspec.pytorch.capture.conditions import PythonCalls, settings, widened
@@ -38,6 +39,7 @@ from nnspec.pytorch.capture.record import (
     RunError,
     facts,
     named_arguments,
+    value_sources,
 )
 from nnspec.pytorch.capture.steady import as_in_evaluation, settle_draw
 from nnspec.pytorch.capture.views import as_if_contiguous
@@ -231,6 +233,12 @@ class _Recorder(LightDispatchMode):
         number = outcome if isinstance(outcome, float) else None
         read = Read(how, node, self.stack, line, varies, position, seen, number)
         self.captured.reads.append(read)
+        if facts(node).from_weights and not varies:
+            consulted = self.captured.consulted
+            for source in reachable([node], value_sources):
+                if source.op == "get_attr" and facts(source).from_weights:
+                    name = str(source.target)
+                    consulted[name] = consulted.get(name, False) or isinstance(outcome, bool)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, operands = func.overloadpacket.__name__, list[torch.Tensor]()
