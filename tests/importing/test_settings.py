@@ -1,5 +1,6 @@
 """Arguments and a config's fields become params, and several variants become one spec."""
 
+import functools
 import json
 from collections import OrderedDict
 from xml.etree import ElementTree
@@ -287,3 +288,43 @@ def test_a_depth_counts_a_first_copy_that_is_wired_apart():
     assert arch.params[name] == 3 and f"{name} - 1" in arch.text
     deeper, module = nnspec.loads(arch.text, **{name: 6}), model(6).eval()
     torch.testing.assert_close(built(deeper, module)(IMAGE), module(IMAGE))
+
+
+class Perceptron(nn.Module):
+    def __init__(self, depth, ends_bare=False):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(depth))
+        self.activated = depth - ends_bare
+
+    def forward(self, x):
+        for number, layer in enumerate(self.layers):
+            x = layer(x).relu() if number < self.activated else layer(x)
+        return x
+
+
+def test_a_short_loop_is_a_repeat_up_to_its_bare_last_layer():
+    assert "repeat: 3" in nnspec.from_module(Perceptron(4, ends_bare=True), torch.rand(1, 4)).text
+
+
+@pytest.mark.parametrize("depth", [1, 2, 9])
+def test_the_depth_of_a_short_loop_is_a_param(depth):
+    x, module = torch.rand(2, 4), Perceptron(depth)
+    imported = nnspec.from_factory(Perceptron, x, variants={"s": {"depth": 3}})
+    arch = nnspec.loads(imported.text, depth=depth)
+    model = arch.build()
+    arch.load_weights(model, module.state_dict())
+    torch.testing.assert_close(model(x), module(x))
+
+
+class Unrolled(nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        self.acts = [torch.tanh, torch.relu, torch.sigmoid, torch.sin, torch.cos][:depth]
+
+    def forward(self, x):
+        return functools.reduce(lambda x, act: act(x), self.acts, x)
+
+
+def test_a_param_is_dropped_if_it_only_suits_the_values_that_it_was_fitted_to():
+    text = nnspec.from_factory(Unrolled, torch.rand(1, 4), variants={"s": {"depth": 3}}).text
+    assert "No formula was found that follows `depth`." in text

@@ -112,6 +112,8 @@ class Search:
             raise UnfitError(()) from None
         if probes and not self._predicts_another(found.text):
             raise UnfitError(())
+        if wrong := [x for x in self.singles if not self._predicts_a_new_value(found.text, x)]:
+            raise UnfitError(wrong)
         return found
 
     def _listed(self) -> list[Member]:
@@ -197,6 +199,17 @@ class Search:
             if (verdict := self.predicts(text, arguments)) is not None:
                 return verdict
         return False
+
+    def _predicts_a_new_value(self, text: str, name: str) -> bool:
+        """An argument that could not be doubled has only had values that were fitted to."""
+        value, probed = self.base[name], self.singles[name].arguments[name]
+        if isinstance(value, float) or probed == 2 * value:
+            return True
+        fitted = {probed, *(source.arguments[name] for source in self.sources)}
+        options = dict.fromkeys((value // 4, value - 1, value + 3, 3 * value))
+        new = (x for x in options if x > 0 and x not in fitted)
+        verdicts = (self.predicts(text, self.base | {name: x}) for x in new)
+        return next((verdict for verdict in verdicts if verdict is not None), True)
 
     def _fails_alone(self, name: str) -> bool:
         singles, self.singles = self.singles, {name: self.singles[name]}

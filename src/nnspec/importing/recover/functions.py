@@ -7,7 +7,7 @@ tables of positions. It says little of the architecture, so a poster shows it as
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 
 import networkx
 
@@ -40,6 +40,8 @@ def settle_functions(program: Program) -> None:
     calls = Counter((x.class_id, outer[x]) for x in functions if _is_long(x, parts[x]))
     loops = _loops(members)
     side_by_side = {x for turns in loops if run_side_by_side(turns) for x in turns}
+    uses = Counter(key for step in program.steps for key in step.weights.values())
+    stacked = {x for turns in loops for x in _plain_stack(turns, uses)}
     dissolved = set()
     for scope, steps in functions.items():
         places = [position[step] for step in steps if step in position]
@@ -51,7 +53,7 @@ def settle_functions(program: Program) -> None:
         has_layers = any(step.weights or step.scope[-1].kind == "module" for step in steps)
         if scope.is_turn and _only_calls_a_function(scope, steps):
             is_block = False
-        elif scope in side_by_side:
+        elif scope in side_by_side or scope in stacked:
             is_block = len(parts[scope]) > 1
         elif scope.is_turn or has_layers:  # only what is done again and again
             fewest = 2 if len(parts[scope]) >= FEWEST_REPEATED else FEWEST_SHORT_TURNS
@@ -73,6 +75,25 @@ def settle_functions(program: Program) -> None:
         if _is_spelt_out_layer(scope, steps):
             for step in steps[:-1]:  # the last keeps the layer's name
                 _leave(step, {scope})
+
+
+def _plain_stack(turns: dict[Scope, list[ScopedStep]], uses: Counter[str]) -> set[Scope]:
+    """Like turns with weights of their own, each on the last one's result, as in an MLP.
+
+    However short they are, only a `repeat` lets their number be a param. The ends may differ.
+    """
+    keys = [key for steps in turns.values() for step in steps for key in step.weights.values()]
+    if not keys or any(uses[key] > 1 for key in keys):
+        return set()
+    found = {x for pair in pairwise(turns) if _goes_on(*map(turns.__getitem__, pair)) for x in pair}
+    return found if len(found) >= max(FEWEST_FOLDED, len(turns) - 2) else set()
+
+
+def _goes_on(before: list[ScopedStep], steps: list[ScopedStep]) -> bool:
+    """A last turn that takes another branch is seen as the end of the one before."""
+    old, new = ([(x.op_name, x.arguments) for x in turn] for turn in (before, steps))
+    taken = {port.step for step in steps for port in step.operands} - {*steps}
+    return old == new[: len(old)] and taken == {before[-1]}
 
 
 def _is_source(step: ScopedStep) -> bool:
