@@ -70,6 +70,28 @@ def test_windowed_and_global_layers_are_told_apart(load):
     )
     assert "with global attention in copy 3" in words(picture, "test/a")
     assert "with windows of 9 tokens" in " ".join(picture.panels["Layer"].lines)
+    assert "only with global attention" in words(picture, "Layer/flat")
+
+
+def test_a_panel_gives_the_size_of_the_runs_that_it_leaves_out(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4]}
+        nodes:
+          a: {op: Unit, width: 6}
+          b: {op: Unit, width: 7}
+          c: {op: Last}
+        blocks:
+          Unit:
+            params: {width}
+            nodes: {up: {op: Linear, out_features: width}, act: {op: ReLU}}
+          Last:
+            label: Unit
+            poster: {draw: box}
+            nodes: {norm: {op: LayerNorm}, gate: {op: Tanh}, down: {op: Linear, out_features: 2}}
+        """)
+    )
+    assert "It also runs once on 7" in " ".join(picture.panels["Unit"].lines)
 
 
 def test_a_step_says_what_it_is_handed_and_hands_on(load):

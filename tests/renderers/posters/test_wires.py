@@ -173,3 +173,27 @@ def test_a_sum_between_two_columns_takes_each_wire_on_its_own_side(load):
         """)
     picture = Picture(arch.svg())
     assert (picture.faults(), picture.crossings()) == ([], 0)
+
+
+def test_a_short_side_chain_keeps_its_wire_into_a_crowded_block(load):
+    arch = load("""
+        inputs: {x: [4], y: [4], z: [4], memory: [4]}
+        nodes:
+          value: {op: Tanh, from: memory}
+          a:     {op: Linear, from: x, out_features: 4}
+          b:     {op: ReLU}
+          c:     {op: Linear, out_features: 4}
+          d:     {op: ReLU}
+          e:     {op: Linear, out_features: 4}
+          mix:   {op: Mix, from: [e, y, z, value]}
+          out:   {op: ReLU}
+        blocks:
+          Mix:
+            inputs: [p, q, r, s]
+            nodes:
+              one: {op: Bilinear, from: [p, q], out_features: 4}
+              two: {op: Bilinear, from: [r, s], out_features: 4}
+              sum: {op: Add, from: [one, two]}
+        """)
+    picture = Picture(arch.svg())
+    assert (picture.faults(), picture.lines.count("value")) == ([], 0)

@@ -166,6 +166,19 @@ def _count_runs(
         panel.subtitle += f"; drawn for the {place}"
     elif not {*others} <= {*panel.covers, *alike}:
         panel.subtitle += f"; drawn for {drawn:,} of them"
+        _note_other_size(panel, others, times)
+
+
+def _note_other_size(panel: Panel, others: list[Graph], times: Times) -> None:
+    """Its boxes and its table lack the size of a last stage, if that has a form of its own."""
+    rest = [x for x in others if x not in panel.covers]
+    drawn, undrawn = (
+        {str(value) for x in graphs for value in [*x.inputs.values()][:1]}
+        for graphs in ((*panel.graphs, *panel.covers), rest)
+    )
+    if len(drawn) > 1 and len(undrawn) == 1 and drawn.isdisjoint(undrawn):
+        count = times_text(sum(times[x] for x in rest))
+        panel.notes.append(f"It also runs {count} on {undrawn.pop()}.")
 
 
 def _note_others(panel: Panel, others: list[Graph], times: Times, places: dict[Graph, str]) -> None:
@@ -228,6 +241,10 @@ def _where(having: list[Graph], graphs: list[Graph], times: Times, places: dict[
         return f"only in the {place}"
     if place := _which([x for x in graphs if x not in having], places):
         return f"not in the {place}"
+    lacking = [x for x in graphs if x not in having]
+    spans = {other_span(x, y).text() for x in lacking for y in having}
+    if len(spans) == 1 and (span := spans.pop()):
+        return f"only {span}"
     some, total = (sum(times[x] for x in own) for own in (having, graphs))
     return f"only in {some:,} of {total:,}"
 

@@ -9,6 +9,7 @@ from string import digits
 
 from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.core.tensors import Bundle, tensors
+from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.terminals import spans
 
@@ -120,8 +121,11 @@ def tag_side_inputs(section: Section) -> None:
     feeds: dict[Box, list[Edge]] = {box: [] for box in section.boxes}
     readers: dict[tuple[Box, Path], list[Edge]] = {}
     depths = dict.fromkeys(section.boxes, 0)
+    neighbours: dict[Box, set[Box]] = {box: set() for box in section.boxes}
     for edge in section.edges:
         feeds[edge.target].append(edge)
+        neighbours[edge.source].add(edge.target)
+        neighbours[edge.target].add(edge.source)
         depths[edge.target] = max(depths[edge.target], depths[edge.source] + 1)
         if edge.target.role == "node" and edge.source.form != "tag":
             readers.setdefault((edge.source, edge.port), []).append(edge)
@@ -143,6 +147,7 @@ def tag_side_inputs(section: Section) -> None:
         if not (spread and aside) or any(feeds[edge.target][0] == edge for edge in edges):
             far = (x for x in edges if lowest[x.target] - depths[source] >= _apart(x, feeds))
             edges = [edge for edge in far if edge in skips or _is_unclear(edge, feeds[edge.target])]
+            edges = [edge for edge in edges if not _is_from_an_island(edge, neighbours)]
             edges += [edge for edge in readers[source, port] if edge in taps and edge not in edges]
             if source in read_again:
                 edges = readers[source, port]
@@ -218,12 +223,18 @@ def _skips_of_twin_streams(feeds: dict[Box, list[Edge]], depths: dict[Box, int])
     return skips if are_twins and len(skips) > MANY else set()
 
 
+def _is_from_an_island(edge: Edge, neighbours: dict[Box, set[Box]]) -> bool:
+    """Whether a tag would leave a few small boxes with no wire to the rest."""
+    island = reachable([edge.source], lambda box: neighbours[box] - {edge.target})
+    return len(island) <= MANY and edge.source.kind != "block"
+
+
 def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:
     """The more wires meet a box, the shorter are those that get in each other's way."""
     if len(feeds[edge.target]) > CROWDED + 1:
         return APART - 2
     results = len(result_names(edge.source))
-    is_busy = results >= CROWDED or (results > 1 and edge.target.kind == "block")
+    is_busy = results >= MANY or (results > 1 and edge.target.kind == "block")
     return APART - 1 if is_busy else APART
 
 
