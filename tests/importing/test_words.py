@@ -46,6 +46,8 @@ def conv(stride=1):
         ("An NMS-free head.", nn.ReLU(), True),
         ("Builds a feature pyramid.", conv(stride=2), True),
         ("Builds a feature pyramid.", conv(), False),
+        ("Conv -> activation.", nn.ReLU(), True),
+        ("Conv -> activation.", conv(), False),
         ("A 2-conv stem.", conv(), True),
         ("A 2-conv stem.", nn.ReLU(), False),
         ("A stride-1 block.", conv(), True),

@@ -197,3 +197,20 @@ def test_a_short_side_chain_keeps_its_wire_into_a_crowded_block(load):
         """)
     picture = Picture(arch.svg())
     assert (picture.faults(), picture.lines.count("value")) == ([], 0)
+
+
+def test_a_result_of_an_earlier_step_has_a_wire_of_its_own(load):
+    arch = load("""
+        inputs: {x: [8]}
+        poster: {stack: [step]}
+        nodes: {step1: {op: Early}, step2: {op: Linear, from: step1.state, out_features: 8}}
+        outputs: {state: step2, boxes: step1.boxes}
+        blocks:
+          Early:
+            nodes: {state: {op: ReLU}, boxes: {op: Linear, out_features: 4}}
+            outputs: [state, boxes]
+        """)
+    panel = Picture(arch.svg()).panels["test"]
+    starts = {wire.points[0] for wire in panel.wires if own_name(wire.source) == "step2"}
+    assert len(starts) == 2
+    assert "boxes: 4" in " ".join(panel.nodes["test/step2"].lines)

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.renderers.poster.attending import attention_in, parts_of_splits, parts_played
 from nnspec.renderers.poster.content import Box, Edge, Section, WireName
+from nnspec.renderers.poster.results import result_names
 from nnspec.renderers.poster.sketch import drawn_as
 from nnspec.renderers.poster.terminals import spans
-from nnspec.renderers.poster.wires import MANY, Path, result_names
+from nnspec.renderers.poster.wires import MANY, Path
 
 LONGEST_NAME = 28  # letters
 _DULL = re.compile(r"(x|y|in|inp|out|input|output)_?\d*|[a-z_]{3,}\d")

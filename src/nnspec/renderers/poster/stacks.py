@@ -10,6 +10,7 @@ from nnspec.compiler.graph.checked import called_by
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
 from nnspec.renderers.poster.listing import MOST, Lister
+from nnspec.renderers.poster.results import result_names
 
 
 def stack_boxes(section: Section, stems: Collection[str]) -> None:
@@ -47,6 +48,7 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
     shapes = list(dict.fromkeys(box.facts[0] for box in boxes if box.facts))
     if is_chain or len(shapes) == 1:
         facts = [fact for fact in top.facts if not fact.startswith("repeats=")]
+        facts[1:1] = _given_early(section, boxes) if is_chain else []
     elif ":" in "".join(shapes):  # each has several results
         facts = [Lister().text(own) for own in zip(*(box.facts for box in boxes), strict=False)]
     else:
@@ -64,6 +66,17 @@ def _stack(section: Section, boxes: list[Box], after: set[Box]) -> None:
     section.boxes.sort(key=lambda box: (box in after, box is top))
     places = {box: place for place, box in enumerate(section.boxes)}
     section.edges.sort(key=lambda edge: places[edge.target])
+
+
+def _given_early(section: Section, boxes: list[Box]) -> list[str]:
+    """The named results that leave a row before its last step, if that has only one."""
+    leaving = (x for x in section.edges if x.source in boxes[:-1] and x.target not in boxes)
+    found: dict[str, None] = {}
+    for source, _, port in () if result_names(boxes[-1]) else leaving:
+        names = result_names(source)
+        if len(port) == 1 and any(names):
+            found |= dict.fromkeys(x for x in source.facts if x.startswith(f"{names[port[0]]}: "))
+    return list(found)
 
 
 def _read_in_turn(section: Section, boxes: list[Box]) -> list[str]:
@@ -90,7 +103,9 @@ def merge_boxes(section: Section, stands_for: dict[Box, Box]) -> None:
             # Boxes side by side may each give the same one of their results.
             port = edge.port if source.stacked and not source.in_a_row else ()
             port = port if edge.source in stands_for and len(port) == 1 else ()
-            port = edge.port if source.in_a_row and source is edge.source else port
+            # An earlier step's result is not to be taken for the last one's only result.
+            is_apart = source is edge.source or not result_names(source)
+            port = edge.port if source.in_a_row and is_apart else port
             if edges.setdefault((source, target), Edge(source, target, port)).port != port:
                 edges[source, target] = Edge(source, target)
     section.boxes = [box for box in section.boxes if stands_for.get(box, box) is box]

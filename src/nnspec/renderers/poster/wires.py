@@ -11,6 +11,7 @@ from nnspec.compiler.graph.checked import Graph, Wire
 from nnspec.core.tensors import Bundle, tensors
 from nnspec.core.walks import reachable
 from nnspec.renderers.poster.content import Box, Edge, Section
+from nnspec.renderers.poster.results import result_names
 from nnspec.renderers.poster.terminals import spans
 
 Path = tuple[int, ...]  # to one of a box's results
@@ -92,16 +93,6 @@ def _is_one_of_each(ports: list[Path]) -> bool:
 def _copy_result(box: Box, port: Path) -> str:
     result = box.members[0][1][-1].calls[0].result
     return result.names[port[1]] if isinstance(result, Bundle) and result.names else ""
-
-
-def result_names(box: Box) -> list[str]:
-    """Empty for a primitive, whose few results have a meaning each."""
-    nodes = box.members[0][1] if box.members else []
-    if not nodes or not isinstance(result := nodes[-1].result, Bundle):
-        return []
-    if box.kind != "opaque" and not isinstance(nodes[-1].calls[0].target, Graph):
-        return []
-    return list(result.names) or [""] * len(result.items)
 
 
 def _takes_lists(box: Box) -> bool:

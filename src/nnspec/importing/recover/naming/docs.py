@@ -39,6 +39,9 @@ def _is_true(doc: str, block: Block) -> bool:
         return False
     if re.search(r"pyramid features|feature pyramid", doc, re.IGNORECASE) and _has_one_scale(block):
         return False
+    kinds = {step.op.kind for step in block.steps if step.op}
+    if re.search(r"(->|→) activation", doc) and "activation" not in kinds:
+        return False
     convolutions = sum(1 for x in block.steps if x.op and x.op.kind == "conv")
     if (counted := re.search(r"\b(\d+)-conv\b", doc)) and int(counted[1]) != convolutions:
         return False
