@@ -38,6 +38,12 @@ def test_a_huge_model_has_real_buffers_and_no_weights():
     assert not module.rotary_emb.inv_freq.is_meta
 
 
+def test_a_saved_field_that_was_worked_out_still_follows_its_source(tmp_path):
+    transformers.DeepseekV3Config(num_hidden_layers=1, own_number=5).save_pretrained(tmp_path)
+    config = build(read_config(str(tmp_path)), {"qk_rope_head_dim": 32}, meta=True).config
+    assert (config.head_dim, config.own_number) == (32, 5)
+
+
 def test_a_change_reaches_a_sub_config_and_what_derives_from_it():
     config = config_of({"model_type": "clip", "text_config": {"num_hidden_layers": 1}})
     module = build(config, {"vision_config.num_hidden_layers": 3}, meta=True)

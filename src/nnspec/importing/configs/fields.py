@@ -15,7 +15,7 @@ from nnspec.importing.probes import Arguments
 from nnspec.importing.recover.family import as_params, param_of
 from nnspec.importing.settings import numbers_in
 
-NOT_SHAPING = re.compile(r"_|init(ializer)?_|[be]os_token")
+NOT_SHAPING = re.compile(r"_|init(ializer)?_|[be]os_token|LABEL_")
 LONGEST_LIST = 8
 DEEPEST = 12  # small setting, which must still have a layer of each kind
 

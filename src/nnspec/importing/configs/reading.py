@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 import inspect
 import json
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,11 +96,24 @@ def config_of(fields: Any, source: str = "the config") -> Config:
             raise _unknown(library, fields["_class_name"], fields, source)
         return Config(found, fields)
     if isinstance(fields, dict) and isinstance(fields.get("model_type"), str):
-        return Config(_transformers_class(fields, source), fields)
+        return _without_echoes(Config(_transformers_class(fields, source), fields))
     raise NnspecError(
         f"{source} is not a config of transformers or diffusers:"
         " it has no `model_type` and no `_class_name`"
     )
+
+
+def _without_echoes(config: Config) -> Config:
+    """A saved config also holds what its class worked out, which would then follow nothing."""
+    with suppress(Exception):  # building it will say what is wrong
+        taken = inspect.signature(type(config.transformers_config())).parameters
+        extra = {key for key, x in config.fields.items() if key not in taken and type(x) is int}
+        bare = replace(config, fields={k: x for k, x in config.fields.items() if k not in extra})
+        derived = bare.completed()
+        kept = {k: x for k, x in config.fields.items() if k not in extra or derived.get(k) != x}
+        if (lean := replace(config, fields=kept)).completed() == config.completed():
+            return lean
+    return config
 
 
 def _transformers_class(fields: Fields, source: str) -> Any:
