@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import permutations
 from math import prod
 
@@ -11,25 +12,32 @@ from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.pytorch.capture import Place, overwritten
 
+Shape = tuple[int, ...]
 Box = list[range]  # the positions on each axis
 
 
 def assigned(add: Builder, old: Operand, new: Operand, at: Place, new_at: Place) -> Operand:
     """Both are views of one storage, and `old` is read after `new` was written."""
-    marks = torch.arange(1, prod(new.shape) + 1).view(new.shape)
-    landed = overwritten(torch.zeros(old.shape, dtype=torch.long), marks, at, new_at)
+    box, source, order = _landing(tuple(old.shape), tuple(new.shape), at, new_at)
+    for axis, span in enumerate(source):
+        new = cut(add, new, axis, span)
+    turned = new if order == tuple(range(new.rank)) else add.permute(new, order)
+    return _pasted(add, old, add.reshape(turned, tuple(map(len, box))), box, 0)
+
+
+@lru_cache(maxsize=256)  # every layer of a model writes in the same way
+def _landing(old: Shape, new: Shape, at: Place, new_at: Place) -> tuple[Box, Box, Shape]:
+    """Where the values land, which of them do if not all, and the order of their axes."""
+    marks = torch.arange(1, prod(new) + 1).view(new)
+    landed = overwritten(torch.zeros(old, dtype=torch.long), marks, at, new_at)
     box = _box(landed > 0)
     arrived = landed[_slices(box)]
     # The view that is read may hold only a part of what was written.
-    source = _box(torch.isin(marks, arrived)) if arrived.count_nonzero() < marks.numel() else None
-    if source:
-        marks = marks[_slices(source)]
-        for axis, span in enumerate(source):
-            new = cut(add, new, axis, span)
-    for order in permutations(range(new.rank)):
+    source = _box(torch.isin(marks, arrived)) if arrived.count_nonzero() < marks.numel() else []
+    marks = marks[_slices(source)]
+    for order in permutations(range(len(new))):
         if torch.equal(arrived.flatten(), marks.permute(order).flatten()):
-            turned = new if order == tuple(range(new.rank)) else add.permute(new, order)
-            return _pasted(add, old, add.reshape(turned, arrived.shape), box, 0)
+            return box, source, order
     raise InexpressibleError("writes to something other than a slice of a tensor")
 
 

@@ -37,12 +37,24 @@ class FunctionCall:
     latest: int = -1  # the instruction that it was last seen at
     last_call: tuple[int, int] | None = None  # the instruction and turn that last made one
     turns: int = 0  # how often it has been seen to start its outermost loop again
+    now: Frame | None = None  # kept until it moves, as most are waiting for the calls below them
+
+    def frame(self) -> Frame:
+        self.now = Frame(self, self.latest, self.turns)
+        return self.now
+
+    def move_to(self, instruction: int) -> None:
+        if instruction < self.latest:
+            ends = (instruction, self.latest)
+            round_both = [loop for loop in _loops(self.code) if all(x in loop for x in ends)]
+            self.turns += len(round_both) < 2
+        self.latest, self.now = instruction, None
 
     def note_call(self) -> None:
         """A second call from one instruction shows a jump back that was not seen."""
         is_nested = sum(self.latest in loop for loop in _loops(self.code)) > 1
         if self.last_call == (self.latest, self.turns) and not is_nested:
-            self.turns += 1
+            self.turns, self.now = self.turns + 1, None
         self.last_call = self.latest, self.turns
 
     @cached_property
@@ -72,8 +84,7 @@ class Frame(NamedTuple):
     @property
     def loop(self) -> int | None:
         """Where the outermost `for` loop starts that the instruction is in."""
-        loops = _loops(self.call.code)
-        return next((x.start for x in loops if self.instruction in x), None) if loops else None
+        return _loop_round(self.call.code, self.instruction)
 
     @property
     def variable(self) -> str:
@@ -95,6 +106,7 @@ class Frames:
         """It sees the frames below `top`, but not those of files that start with `hidden`."""
         self.top, self.hidden, self.node_of = top, hidden, node_of
         self.live: list[tuple[FrameType, FunctionCall]] = []
+        self.places: dict[FrameType | None, int] = {}  # in that list, from 1
         self.count = 0
 
     def enter_module(self, depth: int) -> None:
@@ -107,30 +119,28 @@ class Frames:
     def current(self, depth: int) -> tuple[Frame, ...]:
         """Outermost first. `depth` modules are running, and a new frame belongs to the last."""
         new, frame = [], sys._getframe().f_back
-        places = {id(known): place for place, (known, _) in enumerate(self.live, 1)}
-        while frame and frame.f_code is not self.top and id(frame) not in places:
+        places = self.places
+        while frame and frame.f_code is not self.top and frame not in places:
             if not frame.f_code.co_filename.startswith(self.hidden):
                 new.append(frame)
             frame = frame.f_back
-        self.end_calls(places.get(id(frame), 0))
+        self.end_calls(places.get(frame, 0))
         running = len(self.live)
         for frame in reversed(new):
             self.live.append((frame, self._call(frame, depth)))
+            places[frame] = len(self.live)
         for frame, call in self.live:
-            if frame.f_lasti < call.latest:
-                ends = (frame.f_lasti, call.latest)
-                round_both = [loop for loop in _loops(call.code) if all(x in loop for x in ends)]
-                if len(round_both) < 2:
-                    call.turns += 1
-            call.latest = frame.f_lasti
+            if frame.f_lasti != call.latest:
+                call.move_to(frame.f_lasti)
         for (_, caller), (_, call) in pairwise(self.live[max(running - 1, 0) :] if new else ()):
             if call.is_helper and call.depth == caller.depth:
                 caller.note_call()
-        return tuple(Frame(call, call.latest, call.turns) for _, call in self.live)
+        return tuple([call.now or call.frame() for _, call in self.live])
 
     def end_calls(self, still_running: int) -> None:
         """A frame that has returned keeps its variables for as long as it is held."""
         for frame, call in self.live[still_running:]:
+            del self.places[frame]
             if call.in_forward:
                 for name, value in frame.f_locals.items():
                     found = ((self.node_of(x), key) for key, x in _shallow(name, value))
@@ -184,6 +194,11 @@ def _unpackings(code: CodeType) -> dict[int, list[str]]:
             first = place - 1 - (steps[place - 2].opname == "PRECALL")
             found |= dict.fromkeys(range(steps[first].offset, step.offset), names)
     return found
+
+
+@cache
+def _loop_round(code: CodeType, instruction: int) -> int | None:
+    return next((x.start for x in _loops(code) if instruction in x), None)
 
 
 @cache
