@@ -128,8 +128,9 @@ def check_shapes(checked: Model, proof: Proof) -> None:
         if wanted not in (without_ones(theirs.shape[1:]), without_ones(theirs.shape)):
             raise MismatchError(f"the output `{name}` has another shape than the module's")
     state, prefix = proof.saved.state_with({}), checked.spec.layouts[RENAMED].key_start
-    shapes = {key: tuple(map(int, weight.shape)) for key, weight in checked.weights().items()}
-    learned = {key for key, weight in checked.weights().items() if weight.trained}
+    weights = checked.weights().items()
+    shapes = {key: tuple(map(int, weight.shape)) for key, weight in weights}
+    learned = {key for key, weight in weights if weight.trained}
     for key, stored in arrange(checked, RENAMED, shapes).tensors.items():
         if prefix + key not in state:
             if not learned.isdisjoint(stored.parts):

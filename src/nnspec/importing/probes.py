@@ -77,8 +77,11 @@ class Prober:
     def _lined_up(
         self, module: nn.Module, example: Any, arguments: Arguments
     ) -> tuple[Program, Saved]:
+        runs = self._first[2]
+        if module.state_dict().keys() != runs.saved.state.keys():  # which spares a run
+            raise UnlikeError
         with self._one_run(module, example) as (subject, saved, trial):
-            setting, runs = self._first[1]._replace(saved=saved), self._first[2]
+            setting = self._first[1]._replace(saved=saved)
             same_size = subject.example_shapes == runs.subject.example_shapes
             if saved.tensors.keys() != runs.saved.tensors.keys() or not same_size:
                 raise UnlikeError
