@@ -79,6 +79,7 @@ def test_a_mask_says_that_it_is_causal_by_blocks(test, is_said):
     mask = F.pad(test(frames, frames[:, None]), (1, 0, 1, 0), value=True)
     arch = import_whole(Masked(mask), torch.rand(1, 2, 41, 4))
     assert ("Causal in blocks of 8 tokens." in arch.text) == is_said
+    assert ("Causal in blocks" in arch.svg()) == is_said
 
 
 @pytest.mark.parametrize(

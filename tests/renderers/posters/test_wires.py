@@ -203,8 +203,12 @@ def test_a_result_of_an_earlier_step_has_a_wire_of_its_own(load):
     arch = load("""
         inputs: {x: [8]}
         poster: {stack: [step]}
-        nodes: {step1: {op: Early}, step2: {op: Linear, from: step1.state, out_features: 8}}
-        outputs: {state: step2, boxes: step1.boxes}
+        nodes:
+          step1: {op: Early}
+          step2: {op: Linear, from: step1.state, out_features: 8}
+          state: {op: Tanh}
+          boxes: {op: Sigmoid, from: step1.boxes}
+        outputs: [state, boxes]
         blocks:
           Early:
             nodes: {state: {op: ReLU}, boxes: {op: Linear, out_features: 4}}

@@ -8,11 +8,11 @@ from math import prod
 
 import torch
 
+from nnspec.core.tensors import Shape
 from nnspec.importing.modules.batch import InexpressibleError, Operand
 from nnspec.importing.modules.builder import Builder
 from nnspec.pytorch.capture import Place, overwritten
 
-Shape = tuple[int, ...]
 Box = list[range]  # the positions on each axis
 
 

@@ -75,7 +75,7 @@ def draw_notes(training: Training) -> list[str]:
 
 def weight_notes(program: Program, saved: Saved) -> list[str]:
     """The weights that the spec lacks, and those that no checkpoint, or only one, can fill."""
-    used = {key for step in program.steps for key in (*step.weights.values(), *step.hidden_keys)}
+    used = program.held_keys
     unused = [key for x in program.steps if x.op_name == "Unused" for key in x.weights]
     sources = [x for x in program.steps if x.op_name == "Parameter" and "init" not in x.arguments]
     notes = {

@@ -69,8 +69,7 @@ class Saved:
             for step in program.steps:
                 step.weights = {ours: self.keys.get(x, x) for ours, x in step.weights.items()}
                 step.hidden_keys = [self.keys.get(name, name) for name in step.hidden_keys]
-        used = {key for x in program.steps for key in (*x.weights.values(), *x.hidden_keys)}
-        if unused := self._unused(used):
+        if unused := self._unused(program.held_keys):
             program.steps.append(_holder(unused, program))
         return program
 

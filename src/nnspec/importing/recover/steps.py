@@ -159,6 +159,11 @@ class Program:
     # Where the source has the batch, for each output in which the spec has it elsewhere.
     output_folds: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def held_keys(self) -> set[str]:
+        """The source's keys of all the weights that its steps have."""
+        return {key for step in self.steps for key in (*step.weights.values(), *step.hidden_keys)}
+
     def prune(self) -> None:
         """Drops the steps that no output needs."""
         needed = {port.step for port in self.outputs.values()}

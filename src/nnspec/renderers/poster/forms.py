@@ -239,9 +239,9 @@ def _with_their_feeders(steps: list[Step], graph: Graph) -> set[Node]:
 def _where(having: list[Graph], graphs: list[Graph], times: Times, places: dict[Graph, str]) -> str:
     if place := _which(having, places):
         return f"only in the {place}"
-    if place := _which([x for x in graphs if x not in having], places):
-        return f"not in the {place}"
     lacking = [x for x in graphs if x not in having]
+    if place := _which(lacking, places):
+        return f"not in the {place}"
     spans = {other_span(x, y).text() for x in lacking for y in having}
     if len(spans) == 1 and (span := spans.pop()):
         return f"only {span}"

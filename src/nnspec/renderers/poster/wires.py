@@ -216,8 +216,9 @@ def _skips_of_twin_streams(feeds: dict[Box, list[Edge]], depths: dict[Box, int])
 
 def _is_from_an_island(edge: Edge, neighbours: dict[Box, set[Box]]) -> bool:
     """Whether a tag would leave a few small boxes with no wire to the rest."""
-    island = reachable([edge.source], lambda box: neighbours[box] - {edge.target})
-    return len(island) <= MANY and edge.source.kind != "block"
+    if edge.source.kind == "block":
+        return False
+    return len(reachable([edge.source], lambda box: neighbours[box] - {edge.target})) <= MANY
 
 
 def _apart(edge: Edge, feeds: dict[Box, list[Edge]]) -> int:
