@@ -53,10 +53,41 @@ class Gated(nn.Module):
         self.gate = nn.Parameter(torch.ones(()))
 
     def forward(self, x):
-        return x * self.gate if self.gate.abs() < 100 else x
+        return x * self.gate if self.gate.isfinite() else x
 
 
 def test_a_tested_weight_that_the_spec_loads_is_noted():
     text = import_whole(Gated(), EXAMPLE).text
     assert "The code looks at `gate`." in text
     assert "constants" not in text
+
+
+class Branching(nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.gate, self.layer, self.run = nn.Parameter(torch.ones(())), nn.Linear(4, 4), forward
+
+    def forward(self, x):
+        return self.run(self.layer(x), self.gate)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, gate: x * gate if gate.abs() < 100 else x,
+        lambda x, gate: x.tanh() if gate > 0 else x,
+    ],
+)
+def test_a_branch_that_a_loaded_weight_may_turn_is_opaque(forward):
+    arch = nnspec.from_module(nn.Sequential(Branching(forward), nn.Linear(4, 2)), EXAMPLE)
+    assert len(arch.opaque) == 1
+    assert "branches on the values of a weight" in arch.text
+
+
+def test_a_shortcut_for_some_values_of_a_weight_gives_way_to_the_general_path():
+    module = Branching(lambda x, gate: x + (gate - 5).relu() * x.tanh() if gate > 5 else x)
+    arch = import_whole(module, EXAMPLE)
+    model = arch.build()
+    module.gate.data.fill_(7)
+    arch.load_weights(model, module.state_dict())
+    torch.testing.assert_close(model(EXAMPLE), module(EXAMPLE))

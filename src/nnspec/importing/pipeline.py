@@ -55,7 +55,7 @@ from nnspec.importing.recover.pipeline import recover_spec
 from nnspec.importing.recover.sizes import SizeBoundError
 from nnspec.importing.recover.steps import Origin, Program
 from nnspec.importing.thinning import like_copies, skipping
-from nnspec.pytorch.capture import facts
+from nnspec.pytorch.capture import Read, facts
 
 log = logging.getLogger(__name__)
 MANY_PARAMETERS = 50_000_000
@@ -173,6 +173,10 @@ def origin_of(runs: Runs, title: str | None, remarks: Sequence[str]) -> Origin:
     )
 
 
+def _tested(test: Read) -> str:
+    return "its input" if test.from_inputs else "a weight"
+
+
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
@@ -207,7 +211,7 @@ class _Import:
             others = [trial.captured for trial in self.runs.varied]
             if tests := deciding_tests(self.runs.main.captured, others):
                 where = located(tests[0].stack, tests[0].line)
-                message = f"the code {where} depends on the values of its input"
+                message = f"the code {where} depends on the values of {_tested(tests[0])}"
                 raise NnspecError(f"{message}, and no one path suits them all") from error
             raise
 
@@ -248,7 +252,7 @@ class _Import:
 
     def deciding_regions(self, regions: Regions) -> list[Region]:
         tests = deciding_tests(self.runs.main.captured, [x.captured for x in self.runs.varied])
-        return [regions.of_test(test, "it branches on the values of its input") for test in tests]
+        return [regions.of_test(x, f"it branches on the values of {_tested(x)}") for x in tests]
 
     def partial(self, given: Callable[[Regions], list[Region]], cut: bool = False) -> Draft:
         """Each opaque node must get what the module's code got, and then gives what that gave."""

@@ -46,21 +46,22 @@ def value_tests(captured: Captured) -> list[Read]:
     return [read for read in captured.reads if read.from_inputs]
 
 
+def outcomes(captured: Captured) -> dict[object, list[str]]:
+    """Of its tests of inputs and of weights, by their places."""
+    found: dict[object, list[str]] = {}
+    for read in (read for read in captured.reads if read.outcome):
+        found.setdefault((read.stack[-1].path, read.line), []).append(read.outcome)
+    return found
+
+
 def path_of(captured: Captured) -> tuple[str, ...]:
     return tuple(op_name(node) for node in captured.graph.nodes if node.op == "call_function")
 
 
 def deciding_tests(main: Captured, others: Sequence[Captured]) -> list[Read]:
     """The tests of `main` that came out another way in some run."""
-
-    def outcomes(captured: Captured) -> dict[object, list[str]]:
-        found: dict[object, list[str]] = {}
-        for read in value_tests(captured):
-            found.setdefault((read.stack[-1].path, read.line), []).append(read.outcome)
-        return found
-
     own, varied = outcomes(main), list(map(outcomes, others))
     changed = {
         place for place in own if any(x.get(place, own[place]) != own[place] for x in varied)
     }
-    return [x for x in value_tests(main) if (x.stack[-1].path, x.line) in changed]
+    return [x for x in main.reads if x.outcome and (x.stack[-1].path, x.line) in changed]

@@ -134,7 +134,7 @@ def rewrite(captured: Captured, folders: Iterable[Callable[[Captured], bool]]) -
 
 
 def _drop_unused(captured: Captured, before: list[fx.Node]) -> None:
-    captured.reads = [read for read in captured.reads if read.from_inputs]
+    captured.reads = [read for read in captured.reads if read.outcome]
     roots = [before[-1], *captured.inputs, *(read.node for read in captured.reads)]
     kept = set(reachable(roots, lambda node: node.all_input_nodes))
     for node in reversed(captured.graph.nodes):

@@ -13,8 +13,9 @@ from torch import nn
 
 from nnspec.core.diagnostics import NnspecError
 from nnspec.importing.modules.batch import BATCH
-from nnspec.importing.modules.branches import path_of, value_tests, variations
+from nnspec.importing.modules.branches import outcomes, path_of, value_tests, variations
 from nnspec.importing.modules.constructs import Marker
+from nnspec.importing.modules.consulted import other_weights
 from nnspec.importing.modules.examples import Example
 from nnspec.importing.modules.places import Place, batch_axes
 from nnspec.importing.modules.probing import OtherSizes, Way, first_run, other_sizes
@@ -74,6 +75,11 @@ class Runs:
             for variation in variations(self.main.inputs):
                 with suppress(RunError):  # the module refuses such inputs
                     found.append(self.subject.again(self.main, variation=variation))
+        for weights in () if self.way.follow_branches else other_weights(self.main, self.saved):
+            with suppress(RunError):
+                trial = self.subject.again(self.main, weights=weights)
+                if outcomes(trial.captured) != outcomes(self.main.captured):
+                    found.append(trial)
         return found
 
     @property

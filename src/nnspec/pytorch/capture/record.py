@@ -59,7 +59,7 @@ class Read(NamedTuple):
     line: Line | None
     from_inputs: bool
     position: int  # the number of nodes before it
-    outcome: str  # what Python saw
+    outcome: str  # what Python saw, if it was of the inputs or a test of weights
     number: float | None = None  # the same, if it was one float
 
 

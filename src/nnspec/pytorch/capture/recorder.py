@@ -227,7 +227,8 @@ class _Recorder(LightDispatchMode):
     def note_read(self, how: str, tensor: torch.Tensor, outcome: object) -> None:
         node, position = self._node(self._used(tensor)), len(self.captured.graph.nodes)
         line, varies = _current_place()[0], facts(node).from_inputs
-        seen = str(outcome) if varies else ""
+        is_a_test = isinstance(outcome, bool) and facts(node).from_weights
+        seen = str(outcome) if varies or is_a_test else ""
         if varies:
             self.last_read = tensor
         number = outcome if isinstance(outcome, float) else None
@@ -238,7 +239,7 @@ class _Recorder(LightDispatchMode):
             for source in reachable([node], value_sources):
                 if source.op == "get_attr" and facts(source).from_weights:
                     name = str(source.target)
-                    consulted[name] = consulted.get(name, False) or isinstance(outcome, bool)
+                    consulted[name] = consulted.get(name, False) or is_a_test
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, operands = func.overloadpacket.__name__, list[torch.Tensor]()
