@@ -433,3 +433,26 @@ def test_a_shorter_row_lists_its_layers_and_does_not_lack_a_last_one(load):
 
 def test_arithmetic_that_only_an_optional_layer_reads_is_optional_too(load):
     assert "only in 3 of 4" in words(drawn(load(LONGER_AND_SHORTER)), "Unit/log")
+
+
+def test_of_two_forms_with_as_many_boxes_the_deeper_gets_the_panel(load):
+    picture = drawn(
+        load("""
+        inputs: {x: [4]}
+        nodes: {layers: {op: Layer, repeat: 4, dense: i == 0}}
+        blocks:
+          Layer:
+            poster: {params: [], draw: once}
+            params: {dense}
+            nodes:
+              norm:  {op: LayerNorm}
+              plain: {op: MLP, when: dense}
+              mixed: {op: Mixture, from: norm, when: not dense, else: plain}
+              add:   {op: Add, from: [x, mixed]}
+          MLP:
+            nodes: {up: {op: Linear, out_features: 4}, act: {op: ReLU}}
+          Mixture:
+            nodes: {a: {op: MLP}, b: {op: MLP, from: x}, both: {op: Mul, from: [a, b]}}
+        """)
+    )
+    assert {"Layer", "Mixture", "MLP"} <= picture.panels.keys()

@@ -118,7 +118,7 @@ class Panels:
         found = self._reached()
         for block, graphs in found.items():
             if block.hints.get("draw") == "once":
-                fullest = max(self._wirings(graphs), key=lambda x: len(self.sketch(x[0])))
+                fullest = max(self._wirings(graphs), key=self._fullness)
                 self.left_out |= set(graphs) - set(fullest)
         found = self._reached() if self.left_out else found
         # A panel counts its block's calls inside closed boxes too.
@@ -144,6 +144,11 @@ class Panels:
         for graph in graphs:
             groups.setdefault(wiring(self.sketch(graph)), []).append(graph)
         return list(groups.values())
+
+    def _fullness(self, alike: list[Graph]) -> tuple[int, int]:
+        """Of two with as many boxes, the one with more blocks within, as experts beside an MLP."""
+        within = {graph.definition for graph in alike[0].descendants()}
+        return len(self.sketch(alike[0])), len(within)
 
     def opened(self, closed: Iterable[Graph]) -> list[Panel]:
         """Panels for closed blocks, and then for the blocks that they call."""
@@ -211,7 +216,7 @@ class Panels:
     def definitions(self, graphs: list[Graph]) -> list[Panel]:
         """A panel for each wiring of one block."""
         groups, panels = self._wirings(graphs), list[Panel]()
-        fullest = max(groups, key=lambda alike: len(self.sketch(alike[0])))
+        fullest = max(groups, key=self._fullness)
         for alike, title in zip(groups, wiring_titles(groups, self.times), strict=True):
             name = self.claim(alike[0].name)
             usage = self.usage(alike)
