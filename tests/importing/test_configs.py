@@ -8,6 +8,7 @@ import torch
 from nnspec import NnspecError
 from nnspec.importing.configs.building import build
 from nnspec.importing.configs.examples import accepted_inputs, example_inputs
+from nnspec.importing.configs.fields import Fields
 from nnspec.importing.configs.reading import config_of, read_config
 from nnspec.importing.configs.shrinking import shrinkings
 
@@ -42,6 +43,11 @@ def test_a_saved_field_that_was_worked_out_still_follows_its_source(tmp_path):
     transformers.DeepseekV3Config(num_hidden_layers=1, own_number=5).save_pretrained(tmp_path)
     config = build(read_config(str(tmp_path)), {"qk_rope_head_dim": 32}, meta=True).config
     assert (config.head_dim, config.own_number) == (32, 5)
+
+
+def test_the_numbers_of_labels_are_not_fields():
+    config = config_of({"model_type": "vit", "label2id": {"cat": 0, "dog": 1}})
+    assert [name for name in Fields(config).full if "label" in name] == []
 
 
 def test_a_change_reaches_a_sub_config_and_what_derives_from_it():

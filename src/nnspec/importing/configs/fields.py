@@ -15,7 +15,7 @@ from nnspec.importing.probes import Arguments
 from nnspec.importing.recover.family import as_params, param_of
 from nnspec.importing.settings import numbers_in
 
-NOT_SHAPING = re.compile(r"_|init(ializer)?_|[be]os_token|LABEL_")
+NOT_SHAPING = re.compile(r"_|init(ializer)?_|[be]os_token")
 LONGEST_LIST = 8
 DEEPEST = 12  # small setting, which must still have a layer of each kind
 
@@ -39,6 +39,7 @@ class Fields:
             if name not in self.tables
             and name not in derived
             and not NOT_SHAPING.match(_last(name))
+            and "label2id" not in name.split(".")
             if 0 < len(numbers_in({name: value})) <= LONGEST_LIST
             if type(value) is not int or value  # a 0 switches something off
             if all(part.isidentifier() for part in name.split("."))
