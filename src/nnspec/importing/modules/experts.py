@@ -140,13 +140,14 @@ class _Mixture:
 
     def _routed(self) -> Iterator[fx.Node]:
         """All that follows from the choices, in order, as far as the next such choices."""
-        found, node = {self.choices}, self.choices.next
-        while node.op != "output":
-            if not found.isdisjoint(node.all_input_nodes):
+        waiting, node = set(self.choices.users), self.choices.next
+        while waiting and node.op != "output":
+            if node in waiting:
+                waiting.remove(node)
                 if node not in self.plumbing and _chooses(node):
                     return
                 if not self.holder or self.holder in facts(node).stack:
-                    found.add(node)
+                    waiting.update(node.users)
                     yield node
             node = node.next
 

@@ -62,8 +62,8 @@ def merge(runs: Sequence[Program]) -> Program:
             other_results=[other.result for other in others],
             value=first.value if all(other.value == first.value for other in others) else None,
         )
-        for name in first.arguments:
-            joined.update(**{name: _merged([step.arguments[name] for step in steps], first)})
+        given = [step.arguments for step in steps]
+        joined.update(**{name: _merged([x[name] for x in given], first) for name in given[0]})
         merged |= dict.fromkeys(steps, joined)
     if any(len(run.steps) != len(runs[0].steps) for run in runs):
         raise SizeBoundError(runs[0].inputs[0])

@@ -103,17 +103,18 @@ def _drop_duplicates(program: Program) -> None:
 def _is_idle(step: ScopedStep) -> bool:
     if len(step.operands) != 1 or step.ports[0].tensor.dtype != step.operands[0].tensor.dtype:
         return False
-    given, same = step.arguments, axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])
+    given = step.arguments
     match step.op_name:
         case "Reshape" | "Expand" | "Concat" | "Chunk":
-            return same
+            return _keeps_shape(step)
         case "Permute":
             return list(given["dims"]) == sorted(given["dims"])
         case "Slice":  # a fixed bound may yet cut a larger input
             fixed = not isinstance(
                 number(axis_sizes(step.operands[0])[written_axis(given["dim"])]), Varying
             )
-            return same and (fixed or not any(type(given.get(k)) is int for k in ("start", "stop")))
+            is_open = not any(type(given.get(bound)) is int for bound in ("start", "stop"))
+            return _keeps_shape(step) and (fixed or is_open)
         case "Dropout" | "Dropout2d":
             return bool(given["p"] == 0)
         case "Mul" | "Div":
@@ -121,6 +122,10 @@ def _is_idle(step: ScopedStep) -> bool:
         case "Add" | "Sub":
             return bool(given["other"] == 0)
     return isinstance(step.op, Pad) and set(items(given["padding"])) == {0}
+
+
+def _keeps_shape(step: ScopedStep) -> bool:
+    return axis_sizes(step.ports[0]) == axis_sizes(step.operands[0])
 
 
 def _fuse(program: Program) -> None:

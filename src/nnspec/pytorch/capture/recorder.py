@@ -270,7 +270,8 @@ class _Recorder(LightDispatchMode):
             result = torch.ops.aten.alias(result)  # so that the operand keeps its own node
         if name == "as_strided" and (place := as_if_contiguous(result, args[0])):
             node_args, node_kwargs = (node_args[0], *place), {}  # a node has no layout in memory
-        node = self.captured.graph.create_node("call_function", func, node_args, node_kwargs, name)
+        node = self.captured.graph.create_node("call_function", func, name=name)
+        node.args, node.kwargs = node_args, node_kwargs  # spares fx's slow search for symbols
         if self.steady and isinstance(result, torch.Tensor):
             settle_draw(node, result)
         self._bind_results(node, written if result is None else result, written)
